@@ -1,0 +1,4 @@
+// Command rekindle is the command line.
+package main
+
+func main() {}
