@@ -1,0 +1,56 @@
+package criu
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/utsns"
+)
+
+// Destination describes where a dump is about to be restored.
+type Destination struct {
+	Hostname, Domainname string
+	// OldAddrs were the source's own addresses, and NewAddrs take their place.
+	OldAddrs, NewAddrs []netip.Addr
+	// SharedNetwork means that the source may still be running in the same network namespace.
+	SharedNetwork bool
+	// Renewed maps a held file that the destination has its own version of to that version's path.
+	Renewed map[string]string
+}
+
+// Fit edits the images in dir so that they restore at the destination. Edited images get new
+// inodes, so dir may consist of hard links.
+func Fit(dir string, to Destination) error {
+	if err := fitHostname(dir, to); err != nil {
+		return err
+	}
+	files, err := readFiles(dir)
+	if err != nil {
+		return err
+	}
+	if err := fitSockets(files, to); err != nil {
+		return err
+	}
+	for _, file := range files {
+		if path, ok := to.Renewed[file.GetReg().GetName()]; ok {
+			// Without a size CRIU accepts whatever content it finds.
+			file.Reg.Name, file.Reg.Size, file.Reg.BuildId = &path, nil, nil
+		}
+	}
+	return writeFiles(dir, files)
+}
+
+// fitHostname is needed because CRIU writes the dumped names even into a namespace that it joins.
+func fitHostname(dir string, to Destination) error {
+	paths, err := imagesNamed(dir, "utsns")
+	if err != nil {
+		return err
+	}
+	for _, path := range paths {
+		names := &utsns.UtsnsEntry{Nodename: &to.Hostname, Domainname: &to.Domainname}
+		if err := writeEntries(path, "UTSNS", names); err != nil {
+			return fmt.Errorf("set the hostname: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package criu
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
+	inet "github.com/checkpoint-restore/go-criu/v8/crit/images/sk-inet"
+	sockopts "github.com/checkpoint-restore/go-criu/v8/crit/images/sk-opts"
+	"golang.org/x/sys/unix"
+)
+
+const tcpClose = 7 // the kernel's TCP_CLOSE state
+
+type connection struct{ local, remote netip.AddrPort }
+
+// fitSockets closes the TCP connections that leave the dump and moves every other socket to the
+// new addresses.
+func fitSockets(files []*fdinfo.FileEntry, to Destination) error {
+	var sockets []*inet.InetSkEntry
+	dumped := map[connection]bool{}
+	for _, file := range files {
+		if socket := file.GetIsk(); socket != nil {
+			sockets = append(sockets, socket)
+			if conn, ok := connectionOf(socket); ok {
+				dumped[conn] = true
+			}
+		}
+	}
+	for _, socket := range sockets {
+		conn, connected := connectionOf(socket)
+		if connected && (to.SharedNetwork || !dumped[connection{local: conn.remote, remote: conn.local}]) {
+			disconnect(socket)
+			continue
+		}
+		for _, words := range [][]uint32{socket.GetSrcAddr(), socket.GetDstAddr()} {
+			if err := moveAddr(words, to); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func connectionOf(socket *inet.InetSkEntry) (connection, bool) {
+	return connection{
+		local:  netip.AddrPortFrom(addrOf(socket.GetSrcAddr()).Unmap(), uint16(socket.GetSrcPort())),
+		remote: netip.AddrPortFrom(addrOf(socket.GetDstAddr()).Unmap(), uint16(socket.GetDstPort())),
+	}, socket.GetProto() == unix.IPPROTO_TCP && socket.GetDstPort() != 0
+}
+
+// disconnect leaves an unbound socket that is shut down both ways: it polls as hung up, a read
+// gives end of file and a write gives EPIPE. CRIU's own tcp-close does that to every connection.
+func disconnect(socket *inet.InetSkEntry) {
+	socket.State = new(uint32(tcpClose))
+	socket.SrcPort, socket.DstPort = new(uint32(0)), new(uint32(0))
+	clear(socket.GetSrcAddr())
+	clear(socket.GetDstAddr())
+	socket.Ifname = nil
+	socket.Shutdown = sockopts.SkShutdown_BOTH.Enum()
+}
+
+func moveAddr(words []uint32, to Destination) error {
+	stored := addrOf(words)
+	old := stored.Unmap()
+	if !slices.Contains(to.OldAddrs, old) {
+		return nil
+	}
+	i := slices.IndexFunc(to.NewAddrs, func(addr netip.Addr) bool { return addr.Is4() == old.Is4() })
+	if i < 0 {
+		return fmt.Errorf("a socket was bound to %s, and there is no address of that family to move it to", old)
+	}
+	moved := to.NewAddrs[i]
+	if stored.Is4In6() {
+		moved = netip.AddrFrom16(moved.As16())
+	}
+	_, err := binary.Decode(moved.AsSlice(), binary.NativeEndian, words)
+	return err
+}
+
+// addrOf reads an address, which CRIU stores as its network-order bytes cast to words.
+func addrOf(words []uint32) netip.Addr {
+	var bytes []byte
+	for _, word := range words {
+		bytes = binary.NativeEndian.AppendUint32(bytes, word)
+	}
+	addr, _ := netip.AddrFromSlice(bytes)
+	return addr
+}
