@@ -1,0 +1,111 @@
+package hooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+var (
+	errExited = fmt.Errorf("the container has exited: %w", os.ErrProcessDone)
+	errStuck  = errors.New("the container's file system did not answer in time")
+)
+
+// container is a Target whose init is pinned, so that a reused PID is never mistaken for it.
+type container struct {
+	Target
+	init  process
+	pidfd *os.File
+	// busy is held while a call of isolated runs.
+	busy chan struct{}
+}
+
+func openContainer(t Target) (*container, error) {
+	fd, err := unix.PidfdOpen(t.PID, 0)
+	if errors.Is(err, unix.ESRCH) {
+		return nil, errExited
+	} else if err != nil {
+		return nil, fmt.Errorf("open process %d: %w", t.PID, err)
+	}
+	// os.NewFile hands only non-blocking descriptors to the poller.
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	c := &container{Target: t, pidfd: os.NewFile(uintptr(fd), "pidfd"), busy: make(chan struct{}, 1)}
+	c.init, err = openProcess(t.PID)
+	// Checked second: if the process still lives, the PID was still its own just now.
+	if hasExited(uintptr(fd)) {
+		err = errExited
+	}
+	if err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *container) close() {
+	c.init.close()
+	_ = c.pidfd.Close()
+}
+
+// awaitExit blocks until init exits (true) or the container is closed (false).
+func (c *container) awaitExit() bool {
+	conn, err := c.pidfd.SyscallConn()
+	return err == nil && conn.Read(hasExited) == nil
+}
+
+func hasExited(pidfd uintptr) bool {
+	for {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+		if !errors.Is(err, unix.EINTR) {
+			return ready > 0
+		}
+	}
+}
+
+// isolated runs fn on a disposable thread, and stops waiting for it when ctx ends. A container can
+// stall a system call for good, with a FUSE or NFS mount, so it gets to hold one thread at most.
+func (c *container) isolated(ctx context.Context, fn func() error) error {
+	select {
+	case c.busy <- struct{}{}:
+	case <-ctx.Done():
+		return errStuck
+	}
+	result := make(chan error, 1)
+	goOnDisposableThread(func() {
+		err := fn()
+		<-c.busy
+		result <- err
+	})
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return errStuck
+	}
+}
+
+// goOnDisposableThread starts fn on a thread that ends with it, so that fn may change that
+// thread's credentials and namespaces.
+func goOnDisposableThread(fn func()) {
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != unix.Getpid() {
+			fn()
+			return
+		}
+		// The main thread never ends, and /proc/self shows it. Occupy it until fn has another.
+		defer runtime.UnlockOSThread()
+		placed := make(chan struct{})
+		goOnDisposableThread(func() {
+			close(placed)
+			fn()
+		})
+		<-placed
+	}()
+}

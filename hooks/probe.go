@@ -1,0 +1,113 @@
+package hooks
+
+import (
+	"cmp"
+	"context"
+	"time"
+)
+
+// Probe asks a container whether it is ready. Exactly one handler is set, and a number that is
+// zero has its default.
+type Probe struct {
+	File      *File   `json:"file,omitempty"`
+	HTTPGet   *HTTP   `json:"httpGet,omitempty"`
+	TCPSocket *TCP    `json:"tcpSocket,omitempty"`
+	Exec      *Exec   `json:"exec,omitempty"`
+	Signal    *Signal `json:"signal,omitempty"`
+
+	InitialDelaySeconds int32 `json:"initialDelaySeconds,omitempty"`
+	PeriodSeconds       int32 `json:"periodSeconds,omitempty"`
+	TimeoutSeconds      int32 `json:"timeoutSeconds,omitempty"`
+	SuccessThreshold    int32 `json:"successThreshold,omitempty"`
+}
+
+// prober makes one try of a probe.
+type prober interface {
+	probe(ctx context.Context, c *container) error
+}
+
+// Normalize checks the probe and returns a deep copy in canonical spelling, with unset fields left
+// unset. A nil probe stays nil. The error is a [*FieldError].
+func (p *Probe) Normalize() (*Probe, error) {
+	if p == nil {
+		return nil, nil
+	}
+	var choice handlerChoice
+	out := *p
+	out.File = offer(&choice, "file", p.File)
+	out.HTTPGet = offer(&choice, "httpGet", p.HTTPGet)
+	out.TCPSocket = offer(&choice, "tcpSocket", p.TCPSocket)
+	out.Exec = offer(&choice, "exec", p.Exec)
+	out.Signal = offer(&choice, "signal", p.Signal)
+	if err := cmp.Or(
+		choice.err(),
+		checkRange("initialDelaySeconds", p.InitialDelaySeconds, maxInitialDelaySeconds),
+		checkRange("periodSeconds", p.PeriodSeconds, maxPeriodSeconds),
+		checkRange("timeoutSeconds", p.TimeoutSeconds, maxTimeoutSeconds),
+		checkRange("successThreshold", p.SuccessThreshold, maxSuccessThreshold),
+	); err != nil {
+		return nil, err
+	}
+	return &out, nil
+}
+
+// Resolve is [Probe.Normalize], and also fills in defaults and turns a port's name into its
+// number. Resolved probes that mean the same marshal to the same JSON.
+func (p *Probe) Resolve(ports map[string]uint16) (*Probe, error) {
+	out, err := p.Normalize()
+	if out == nil {
+		return nil, err
+	}
+	switch {
+	case out.HTTPGet != nil:
+		err = out.HTTPGet.Port.resolve("httpGet.port", ports)
+	case out.TCPSocket != nil:
+		err = out.TCPSocket.Port.resolve("tcpSocket.port", ports)
+	}
+	if err != nil {
+		return nil, err
+	}
+	out.PeriodSeconds = cmp.Or(out.PeriodSeconds, defaultPeriodSeconds)
+	out.TimeoutSeconds = cmp.Or(out.TimeoutSeconds, defaultTimeoutSeconds)
+	out.SuccessThreshold = cmp.Or(out.SuccessThreshold, defaultSuccessThreshold)
+	return out, nil
+}
+
+// Wait returns nil once the probe has passed SuccessThreshold times in a row. The initial delay
+// counts from started. Each failed try is passed to onFailure, which may be nil.
+//
+// Wait ends early only with ctx, or with [os.ErrProcessDone] when the container exits.
+// A port's name must have been resolved.
+func (p *Probe) Wait(ctx context.Context, t Target, started time.Time, onFailure func(error)) error {
+	resolved, err := p.Resolve(nil)
+	if resolved == nil {
+		return err
+	}
+	return resolved.pacing(started, onFailure).against(ctx, t, resolved.handler().probe)
+}
+
+func (p *Probe) pacing(started time.Time, onFailure func(error)) pacing {
+	return pacing{
+		// A clock that was set back must not stretch the delay.
+		delay:     seconds(p.InitialDelaySeconds) - max(time.Since(started), 0),
+		period:    seconds(p.PeriodSeconds),
+		timeout:   seconds(p.TimeoutSeconds),
+		passes:    p.SuccessThreshold,
+		onFailure: onFailure,
+	}
+}
+
+func (p *Probe) handler() prober {
+	switch {
+	case p.File != nil:
+		return p.File
+	case p.HTTPGet != nil:
+		return p.HTTPGet
+	case p.TCPSocket != nil:
+		return p.TCPSocket
+	case p.Exec != nil:
+		return p.Exec
+	default:
+		return p.Signal
+	}
+}
