@@ -1,0 +1,117 @@
+// Package config reads the node's configuration file, which all of Rekindle's commands share.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// Path is where the file is. It is fixed, because containerd passes no flags to the runtime.
+const Path = "/etc/rekindle/config.toml"
+
+// Config is the content of the file.
+type Config struct {
+	// Runtime is the OCI runtime to wrap, as a path or a name on PATH.
+	Runtime string `toml:"runtime"`
+	// CRIU is the path of a program named criu, or that name alone.
+	CRIU             string `toml:"criu"`
+	StoreDir         string `toml:"store_dir"`
+	StateDir         string `toml:"state_dir"`
+	ContainerdSocket string `toml:"containerd_socket"`
+	NRISocket        string `toml:"nri_socket"`
+	// Kubeconfig is the kubelet's. Without it the daemon does not talk to an API server.
+	Kubeconfig string `toml:"kubeconfig"`
+	// NodeName defaults to the hostname, as the kubelet's does.
+	NodeName string `toml:"node_name"`
+	// MetricsAddress is where Prometheus metrics are served. Empty turns them off.
+	MetricsAddress string `toml:"metrics_address"`
+	// StoreQuotaMiB bounds the snapshots together.
+	StoreQuotaMiB int64 `toml:"store_quota_mib"`
+	// MinFreePercent of the store's disk is never taken for a snapshot.
+	MinFreePercent int64 `toml:"min_free_percent"`
+}
+
+func defaults() Config {
+	return Config{
+		Runtime:          "runc",
+		CRIU:             "criu",
+		StoreDir:         "/var/lib/rekindle",
+		StateDir:         "/run/rekindle",
+		ContainerdSocket: "/run/containerd/containerd.sock",
+		NRISocket:        "/var/run/nri/nri.sock",
+		StoreQuotaMiB:    50 << 10,
+		MinFreePercent:   20, // kubelet evicts pods below 15% free on the image disk
+	}
+}
+
+// Load reads the file at path; a missing file means the defaults. With an error it still returns
+// what it could read, because the runtime must go on serving containers.
+func Load(path string) (Config, error) {
+	cfg := defaults()
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return cfg, nil
+	} else if err != nil {
+		return cfg, err
+	}
+	decoder := toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
+	if err = explain(decoder.DisallowUnknownFields().Decode(&cfg)); err == nil {
+		err = cfg.check()
+	}
+	if err != nil {
+		return cfg, fmt.Errorf("%s: %w", path, err)
+	}
+	return cfg, nil
+}
+
+func explain(err error) error {
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		first := unknown.Errors[0]
+		line, _ := first.Position()
+		return fmt.Errorf("line %d: unknown key %q; remove it or correct its spelling", line, strings.Join(first.Key(), "."))
+	}
+	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := malformed.Position()
+		return fmt.Errorf(`line %d: %w; write key = "text" or key = number, in UTF-8`, line, err)
+	}
+	return err
+}
+
+func (c Config) check() error {
+	paths := []struct{ key, value, bare string }{
+		{"runtime", c.Runtime, filepath.Base(c.Runtime)},
+		{"criu", c.CRIU, "criu"},
+		{"store_dir", c.StoreDir, "/"},
+		{"state_dir", c.StateDir, "/"},
+		{"containerd_socket", c.ContainerdSocket, "/"},
+		{"nri_socket", c.NRISocket, "/"},
+		{"kubeconfig", c.Kubeconfig, ""},
+	}
+	for _, p := range paths {
+		if !filepath.IsAbs(p.value) && p.value != p.bare {
+			return fmt.Errorf("%s is %q; give an absolute path", p.key, p.value)
+		}
+	}
+	if _, _, err := net.SplitHostPort(c.MetricsAddress); err != nil && c.MetricsAddress != "" {
+		return fmt.Errorf(`metrics_address is %q; give a host and a port, such as "127.0.0.1:9464"`, c.MetricsAddress)
+	}
+	switch {
+	case filepath.Base(c.CRIU) != "criu":
+		return fmt.Errorf("criu is %q, but runc looks for a program named criu; give the path of one, or of a link to it", c.CRIU)
+	case filepath.Clean(c.StoreDir) == filepath.Clean(c.StateDir):
+		return errors.New("store_dir and state_dir are the same; put store_dir on a disk and state_dir under /run")
+	case c.StoreQuotaMiB < 1 || c.StoreQuotaMiB > 1<<40:
+		return fmt.Errorf("store_quota_mib is %d; give a positive number of mebibytes", c.StoreQuotaMiB)
+	case c.MinFreePercent < 0 || c.MinFreePercent > 99:
+		return fmt.Errorf("min_free_percent is %d; give a number from 0 to 99", c.MinFreePercent)
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+// Layer is the writable layer of a container's overlayfs root.
+type Layer struct {
+	rootfs, upperDir, workDir string
+	flags                     uintptr
+	options                   []string
+	top                       unix.Stat_t
+}
+
+var mountFlags = map[string]uintptr{
+	"nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC,
+	"noatime": unix.MS_NOATIME, "nodiratime": unix.MS_NODIRATIME,
+}
+
+// OpenLayer finds the layer behind the root that is mounted at rootfs.
+func OpenLayer(rootfs string) (Layer, error) {
+	resolved, err := filepath.EvalSymlinks(rootfs)
+	if err != nil {
+		return Layer{}, err
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.SingleEntryFilter(resolved))
+	if err != nil {
+		return Layer{}, err
+	}
+	l := Layer{rootfs: rootfs}
+	if len(mounts) == 1 && mounts[0].FSType == "overlay" {
+		l.readOptions(mounts[0])
+	}
+	if !filepath.IsAbs(l.upperDir) || !filepath.IsAbs(l.workDir) {
+		return l, errors.New("the container's root is not a writable overlay; use containerd's overlayfs snapshotter")
+	}
+	if err := unix.Stat(l.upperDir, &l.top); err != nil {
+		return l, &os.PathError{Op: "stat", Path: l.upperDir, Err: err}
+	}
+	return l, nil
+}
+
+func (l *Layer) readOptions(mount *mountinfo.Info) {
+	for option := range strings.SplitSeq(mount.Options, ",") {
+		l.flags |= mountFlags[option]
+	}
+	for option := range strings.SplitSeq(mount.VFSOptions, ",") {
+		switch key, value, _ := strings.Cut(option, "="); key {
+		case "rw", "seclabel":
+			continue // shown by the kernel, and not overlayfs' to parse
+		case "upperdir":
+			l.upperDir = value
+		case "workdir":
+			l.workDir = value
+		}
+		l.options = append(l.options, option)
+	}
+}
+
+// DiskUsage estimates the bytes that Save would write.
+func (l Layer) DiskUsage() int64 { return DiskUsage(l.upperDir) }
+
+// Pristine reports whether the root is still exactly the image.
+func (l Layer) Pristine() (bool, error) {
+	entries, err := os.ReadDir(l.upperDir)
+	return len(entries) == 0, err
+}
+
+// Reset makes the root the image again. No process may be using it. It changes the working
+// directory for a moment, so nothing else in this process may use relative paths meanwhile.
+func (l Layer) Reset() error {
+	// Changes under a mounted overlay are undefined, so it is taken down first.
+	if err := unix.Unmount(l.rootfs, unix.MNT_DETACH); err != nil {
+		return fmt.Errorf("unmount the root: %w", err)
+	}
+	emptied := errors.Join(emptyDir(l.upperDir), emptyDir(l.workDir),
+		unix.Chown(l.upperDir, int(l.top.Uid), int(l.top.Gid)), unix.Chmod(l.upperDir, l.top.Mode))
+	if err := errors.Join(emptied, l.mount()); err != nil {
+		return fmt.Errorf("mount a fresh root: %w", err)
+	}
+	return nil
+}
+
+func (l Layer) mount() error {
+	previous, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	// For an image with many layers, containerd names them relative to its snapshots directory.
+	snapshots := filepath.Dir(filepath.Dir(l.upperDir))
+	if err := os.Chdir(snapshots); err != nil {
+		return err
+	}
+	// The kernel shows more options than it was given, and takes one page of them at most.
+	options := slices.Clone(l.options)
+	if len(strings.Join(options, ",")) >= os.Getpagesize() {
+		for i, option := range options {
+			options[i] = strings.ReplaceAll(option, snapshots+"/", "")
+		}
+	}
+	return errors.Join(unix.Mount("overlay", l.rootfs, "overlay", l.flags, strings.Join(options, ",")), os.Chdir(previous))
+}
+
+func emptyDir(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+	}
+	return err
+}

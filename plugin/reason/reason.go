@@ -1,0 +1,82 @@
+// Package reason names why a container was or was not captured or restored. The names appear in
+// pod conditions, events and metrics.
+package reason
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Reason is one such name.
+type Reason string
+
+// Reasons of both conditions.
+const (
+	Pending                         Reason = "Pending"
+	NotRequested                    Reason = "NotRequested"
+	InvalidSettings                 Reason = "InvalidSettings"
+	InvalidCheckpointReadinessProbe Reason = "InvalidCheckpointReadinessProbe"
+	NotPrepared                     Reason = "NotPrepared"
+	WrongRuntime                    Reason = "WrongRuntime"
+	Unsupported                     Reason = "Unsupported"
+)
+
+// Reasons of a restore.
+const (
+	Restored            Reason = "Restored"
+	NoSnapshot          Reason = "NoSnapshot"
+	SnapshotMismatch    Reason = "SnapshotMismatch"
+	SnapshotExpired     Reason = "SnapshotExpired"
+	SnapshotDamaged     Reason = "SnapshotDamaged"
+	SnapshotQuarantined Reason = "SnapshotQuarantined"
+	SnapshotTooNew      Reason = "SnapshotTooNew"
+	VolumeConflict      Reason = "VolumeConflict"
+	RestoreFailed       Reason = "RestoreFailed"
+	RestoreInterrupted  Reason = "RestoreInterrupted"
+	PostRestoreFailed   Reason = "PostRestoreFailed"
+)
+
+// Reasons of a capture.
+const (
+	Captured                      Reason = "Captured"
+	WaitingForCheckpointReadiness Reason = "WaitingForCheckpointReadiness"
+	Capturing                     Reason = "Capturing"
+	Skipped                       Reason = "Skipped"
+	NoReadinessProbe              Reason = "NoReadinessProbe"
+	PerPodValue                   Reason = "PerPodValue"
+	ConfigurationChanged          Reason = "ConfigurationChanged"
+	FreezeTooLong                 Reason = "FreezeTooLong"
+	StoreFull                     Reason = "StoreFull"
+	BackOff                       Reason = "BackOff"
+	PreCheckpointFailed           Reason = "PreCheckpointFailed"
+	PostCheckpointFailed          Reason = "PostCheckpointFailed"
+	CaptureFailed                 Reason = "CaptureFailed"
+	CaptureInterrupted            Reason = "CaptureInterrupted"
+)
+
+// Reasons of the condition rekindle.dev/Settled.
+const (
+	NoFreezeAhead Reason = "NoFreezeAhead"
+	FreezeAhead   Reason = "FreezeAhead"
+)
+
+// Outcome is a reason with its message, which names the cause and the fix. It serves as an error too.
+type Outcome struct {
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+}
+
+func (o Outcome) Error() string { return o.Message }
+
+// Because returns the outcome with a formatted message.
+func (r Reason) Because(format string, args ...any) Outcome {
+	return Outcome{Reason: r, Message: fmt.Sprintf(format, args...)}
+}
+
+// Of turns err into an outcome, with the reason that it wraps or else with fallback.
+func Of(err error, fallback Reason) Outcome {
+	if wrapped, ok := errors.AsType[Outcome](err); ok {
+		fallback = wrapped.Reason
+	}
+	return Outcome{Reason: fallback, Message: err.Error()}
+}

@@ -1,0 +1,73 @@
+package runc
+
+import (
+	"slices"
+	"strings"
+)
+
+// Call is a command line that containerd's shim passes to the runtime.
+type Call struct {
+	Command, ID string
+	// Globals are the global flags that choose runc's state and cgroup driver.
+	Globals []string
+	// Log is the file that the shim reads errors from.
+	Log string
+
+	// The flags of create.
+	Bundle, PIDFile, ConsoleSocket string
+	// Other holds the flags of the command that have no field above.
+	Other []string
+}
+
+// ParseCall reads a command line. What it does not understand leaves Command empty or lands in Other.
+func ParseCall(args []string) Call {
+	var call Call
+	var logFormat string
+	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		rest := args[1:]
+		switch name, _, _ := strings.Cut(strings.TrimLeft(args[0], "-"), "="); name {
+		case "log":
+			call.Log, rest = flagValue(args)
+		case "log-format":
+			logFormat, rest = flagValue(args)
+		case "root", "criu", "rootless":
+			_, rest = flagValue(args)
+			fallthrough
+		default:
+			call.Globals = append(call.Globals, args[:len(args)-len(rest)]...)
+		}
+		args = rest
+	}
+	if len(args) < 2 {
+		return call
+	}
+	if logFormat != "json" {
+		call.Log = ""
+	}
+	call.Command, call.ID = args[0], args[len(args)-1]
+	for args = args[1 : len(args)-1]; len(args) > 0; {
+		switch name, _, _ := strings.Cut(args[0], "="); name {
+		case "--bundle", "-b":
+			call.Bundle, args = flagValue(args)
+		case "--pid-file":
+			call.PIDFile, args = flagValue(args)
+		case "--console-socket":
+			call.ConsoleSocket, args = flagValue(args)
+		default:
+			call.Other, args = append(call.Other, args[0]), args[1:]
+		}
+	}
+	return call
+}
+
+func flagValue(args []string) (value string, rest []string) {
+	if _, value, ok := strings.Cut(args[0], "="); ok || len(args) == 1 {
+		return value, args[1:]
+	}
+	return args[1], args[2:]
+}
+
+// Restorable reports whether `runc restore` can do all that this create asks for.
+func (c Call) Restorable() bool {
+	return !slices.ContainsFunc(c.Other, func(flag string) bool { return flag != "--no-new-keyring" })
+}

@@ -1,0 +1,67 @@
+package runc
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/criu"
+)
+
+// cleanupGrace is how long runc gets to clean up after what it started has been killed.
+const cleanupGrace = 3 * time.Second
+
+// RestoreOptions are the inputs of `runc restore`.
+type RestoreOptions struct {
+	ImageDir, WorkDir, PIDFile, ConsoleSocket string
+	// ProcessLabel and MountLabel are the new pod's SELinux labels.
+	ProcessLabel, MountLabel string
+}
+
+// Restore starts the container from CRIU's images, on the caller's own standard streams, and
+// returns the PID of its init.
+func (c Container) Restore(ctx context.Context, opts RestoreOptions) (int, error) {
+	log := filepath.Join(opts.WorkDir, runcLog)
+	// Without a subreaper, init passes to the shim when runc exits.
+	args := slices.Concat(logTo(log),
+		[]string{"restore", "--detach", "--no-subreaper", "--bundle", c.Bundle, "--pid-file", opts.PIDFile},
+		criu.RuncFlags(opts.ImageDir, opts.WorkDir))
+	if opts.ConsoleSocket != "" {
+		args = append(args, "--console-socket", opts.ConsoleSocket)
+	}
+	if opts.ProcessLabel != "" {
+		args = append(args, "--lsm-profile", "selinux:"+opts.ProcessLabel, "--lsm-mount-context", opts.MountLabel)
+	}
+	cmd := c.command(append(args, c.ID)...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := runUntil(ctx, cmd); ctx.Err() != nil {
+		return 0, fmt.Errorf("CRIU did not finish: %w", context.Cause(ctx))
+	} else if err != nil {
+		return 0, diagnose("restore", err, log, filepath.Join(opts.WorkDir, criu.RestoreLog))
+	}
+	pid, err := os.ReadFile(opts.PIDFile)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(strings.TrimSpace(string(pid)))
+}
+
+// killChildren ends what runc started, with its process group, and so lets runc clean up after it.
+func killChildren(runcPID int) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", runcPID))
+	for _, list := range lists {
+		children, _ := os.ReadFile(list) // a thread may just have ended
+		for child := range strings.FieldsSeq(string(children)) {
+			if pid, err := strconv.Atoi(child); err == nil && pid > 1 {
+				_ = syscall.Kill(-pid, syscall.SIGKILL)
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+		}
+	}
+}
