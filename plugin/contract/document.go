@@ -20,18 +20,33 @@ func parseDocument(text string) (*yaml.Node, error) {
 	if !utf8.ValidString(text) {
 		return nil, invalid(AnnotationContainers, "is not valid UTF-8; save it as UTF-8")
 	}
-	text = strings.TrimPrefix(text, "\ufeff")
-
-	root, err := parseTree(text)
+	root, err := parsePadded(strings.TrimPrefix(text, "\ufeff"))
 	if err != nil {
-		// Space at either end can be indentation or a stray tab. Only a failure tells which.
-		var trimmedErr error
-		if root, trimmedErr = parseTree(strings.TrimSpace(text)); trimmedErr != nil {
-			return nil, invalid(AnnotationContainers, "is not valid YAML or JSON (%s); check its indentation, brackets and quotes", describeSyntaxError(err))
-		}
+		return nil, invalid(AnnotationContainers, "is not valid YAML or JSON (%s); check its indentation, brackets and quotes", describeSyntaxError(err))
 	}
 	budget := expansionBudget{values: maxValues, bytes: MaxAnnotationBytes}
 	return budget.expand(root, 1)
+}
+
+// parsePadded trims space only after a failure, because it may be the first line's indentation or
+// the end of a block scalar.
+func parsePadded(text string) (*yaml.Node, error) {
+	root, err := parseTree(text)
+	if err == nil {
+		return root, nil
+	}
+	trimmed := strings.TrimSpace(text)
+	if trimmed == text {
+		return nil, err
+	}
+	padding, _, _ := strings.Cut(text, trimmed)
+	indentation := padding[strings.LastIndexByte(padding, '\n')+1:]
+	for _, retry := range []string{indentation + trimmed, trimmed} {
+		if root, retryErr := parseTree(retry); retryErr == nil {
+			return root, nil
+		}
+	}
+	return nil, err
 }
 
 // parseTree gives JSON its own parser, because the YAML one refuses some of its tabs and escapes.
