@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// abandonAfter lets a call that is not stuck finish, so that it has no effect after its hook returned.
+const abandonAfter = 250 * time.Millisecond
 
 var (
 	errExited = fmt.Errorf("the container has exited: %w", os.ErrProcessDone)
@@ -68,7 +72,7 @@ func hasExited(pidfd uintptr) bool {
 	}
 }
 
-// isolated runs fn on a disposable thread, and stops waiting for it when ctx ends. A container can
+// isolated runs fn on a disposable thread, and stops waiting soon after ctx ends. A container can
 // stall a system call for good, with a FUSE or NFS mount, so it gets to hold one thread at most.
 func (c *container) isolated(ctx context.Context, fn func() error) error {
 	select {
@@ -86,6 +90,11 @@ func (c *container) isolated(ctx context.Context, fn func() error) error {
 	case err := <-result:
 		return err
 	case <-ctx.Done():
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(abandonAfter):
 		return errStuck
 	}
 }

@@ -1,0 +1,67 @@
+package hooks
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestHooksEndWithTheContainer(t *testing.T) {
+	g := startGuest(t, guestSpec{OwnRoot: true})
+	wantDone := func(err error) {
+		t.Helper()
+		if !errors.Is(err, os.ErrProcessDone) {
+			t.Fatalf("got %v, want os.ErrProcessDone", err)
+		}
+	}
+	probe, action := fileProbe("/never"), fileAction("/tmp/flag")
+	probe.PeriodSeconds = maxPeriodSeconds
+	err := probe.Wait(t.Context(), g.Target, time.Now(), func(error) { must(t, g.cmd.Process.Kill()) })
+	wantDone(err)
+	wantError(t, err, "no such file")
+
+	wantDone(action.Run(t.Context(), g.Target, Restored)) // a zombie
+	g.stop()
+	wantDone(action.Run(t.Context(), g.Target, Restored))
+	wantDone(RemoveFile(g.Target, "/tmp/flag"))
+}
+
+func TestDisposableThreadsAreNeverMainNorReused(t *testing.T) {
+	seen := map[int]bool{unix.Getpid(): true}
+	for range 200 {
+		thread := make(chan int)
+		goOnDisposableThread(func() { thread <- unix.Gettid() })
+		id := <-thread
+		if seen[id] {
+			t.Fatalf("thread %d is the main one, or was used before", id)
+		}
+		seen[id] = true
+	}
+}
+
+func TestAStuckCallHoldsOneThread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &container{busy: make(chan struct{}, 1)}
+		calls, release := make(chan struct{}, 3), make(chan struct{})
+		for range cap(calls) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			err := c.isolated(ctx, func() error {
+				calls <- struct{}{}
+				<-release
+				return nil
+			})
+			cancel()
+			wantError(t, err, "did not answer")
+		}
+		if len(calls) != 1 {
+			t.Errorf("%d calls are stuck, want 1", len(calls))
+		}
+		close(release)
+		must(t, c.isolated(t.Context(), func() error { return nil }))
+	})
+}

@@ -1,0 +1,91 @@
+package hooks
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var errNotYet = errors.New("not yet")
+
+// script plays one letter a try (pass, fail, slow failure, hang), and notes when each began on
+// synctest's clock.
+type script struct {
+	steps   string
+	origin  time.Time
+	started []float64
+}
+
+func (s *script) step(ctx context.Context) error {
+	letter := s.steps[len(s.started)]
+	s.started = append(s.started, time.Since(s.origin).Seconds())
+	switch letter {
+	case 'p':
+		return nil
+	case 's':
+		<-time.After(time.Second / 2)
+	case 'h':
+		<-ctx.Done()
+		return errors.New("hung")
+	}
+	return errNotYet
+}
+
+func TestProbePacing(t *testing.T) {
+	for _, tc := range []struct {
+		name     string
+		probe    Probe
+		age      time.Duration
+		steps    string
+		want     []float64
+		failures int
+	}{
+		{"first try at once", Probe{}, 0, "p", []float64{0}, 0},
+		{"fixed rate", Probe{PeriodSeconds: 2}, 0, "ssp", []float64{0, 2, 4}, 2},
+		{"delay counts from the start", Probe{InitialDelaySeconds: 10}, 3 * time.Second, "fp", []float64{7, 8}, 1},
+		{"delay already over", Probe{InitialDelaySeconds: 10}, time.Hour, "p", []float64{0}, 0},
+		{"start in the future", Probe{InitialDelaySeconds: 10}, -time.Hour, "p", []float64{10}, 0},
+		{"failure resets the count", Probe{SuccessThreshold: 3}, 0, "ppfppp", []float64{0, 1, 2, 3, 4, 5}, 1},
+		{"timeout", Probe{TimeoutSeconds: 3, PeriodSeconds: 2}, 0, "hfp", []float64{0, 3, 4}, 2},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				tc.probe.File = &File{Path: "/ready"}
+				probe, err := tc.probe.Resolve(nil)
+				must(t, err)
+				s, failures := script{steps: tc.steps, origin: time.Now()}, 0
+				must(t, probe.pacing(s.origin.Add(-tc.age), func(error) { failures++ }).repeat(t.Context(), s.step))
+				if !slices.Equal(s.started, tc.want) || failures != tc.failures {
+					t.Fatalf("tries began at %v with %d failures, want %v with %d", s.started, failures, tc.want, tc.failures)
+				}
+			})
+		})
+	}
+}
+
+func TestActionDeadline(t *testing.T) {
+	for _, tc := range []struct {
+		steps    string
+		deadline time.Duration
+		want     string
+	}{
+		{"", 0, "context deadline exceeded"},
+		{"h", time.Second / 2, "context deadline exceeded; last failure: hung"},
+		{"hff", 4500 * time.Millisecond, "context deadline exceeded; last failure: not yet"},
+		{"fh", 2500 * time.Millisecond, "context deadline exceeded; last failure: not yet"},
+		{"fh", 3500 * time.Millisecond, "context deadline exceeded; last failure: hung (timeoutSeconds is 1)"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), tc.deadline)
+			defer cancel()
+			s, action := script{steps: tc.steps}, Action{PeriodSeconds: 2, TimeoutSeconds: 1}
+			err := action.pacing().repeat(ctx, s.step)
+			if !errors.Is(err, context.DeadlineExceeded) || err.Error() != tc.want || len(s.started) != len(tc.steps) {
+				t.Errorf("%q: got %q after %d tries, want %q", tc.steps, err, len(s.started), tc.want)
+			}
+		})
+	}
+}
