@@ -1,0 +1,38 @@
+NODES ?= 1
+
+# Built as the environment builds the product, so that both share Go's cache.
+STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
+
+.PHONY: build demo bench test test-unit test-node test-cluster lint cluster-up cluster-down bin/testenv
+.NOTPARALLEL:
+
+build: bin/testenv
+	$(STATIC) go build -o bin/ ./cmd/...
+
+bin/testenv:
+	@$(STATIC) go build -o $@ ./test/cmd/testenv
+
+demo:
+	@$(STATIC) go run ./test/demo
+
+bench:
+	@$(STATIC) go run ./test/bench
+
+test: test-unit test-node test-cluster
+
+test-unit:
+	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster)(/|$$)')
+
+# With no package named, go test shows output as it comes, and so set-up's progress.
+test-node test-cluster: test-%:
+	$(STATIC) go test -C test/$* -count=1 -timeout=30m
+
+lint:
+	golangci-lint run ./...
+	go vet ./...
+
+cluster-up: bin/testenv
+	@bin/testenv up --nodes $(NODES)
+
+cluster-down: bin/testenv
+	@bin/testenv down

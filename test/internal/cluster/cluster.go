@@ -1,0 +1,74 @@
+// Package cluster runs Kubernetes on the node that this process is in.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	nodev1 "k8s.io/api/node/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/rekindle-dev/rekindle/test/internal/machine"
+	"github.com/rekindle-dev/rekindle/test/internal/node"
+	"github.com/rekindle-dev/rekindle/test/internal/service"
+)
+
+// Boot starts Kubernetes, and returns once a pod can be created and run.
+func Boot(ctx context.Context) error {
+	if err := errors.Join(writeIdentities(), defineControlPlane(ctx), defineKubelet(ctx)); err != nil {
+		return err
+	}
+	if err := etcd.Client().Start(ctx); err != nil {
+		return err
+	}
+	if err := StartAPIServer(ctx); err != nil {
+		return err
+	}
+	for _, name := range []service.Name{kubelet, controllerManager, scheduler} {
+		if err := name.Client().Start(ctx); err != nil {
+			return err
+		}
+	}
+
+	client, err := adminClient()
+	if err != nil {
+		return err
+	}
+	class := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: node.Handler}, Handler: node.Handler}
+	if _, err := client.NodeV1().RuntimeClasses().Create(ctx, class, metav1.CreateOptions{}); err != nil {
+		return fmt.Errorf("creating the RuntimeClass: %w", err)
+	}
+	if err := controllerManager.Await(ctx, func(ctx context.Context) error { return namespaceUsable(ctx, client) }); err != nil {
+		return err
+	}
+	return kubelet.Await(ctx, func(ctx context.Context) error { return nodeSchedulable(ctx, client) })
+}
+
+func adminClient() (*kubernetes.Clientset, error) {
+	config, err := AdminConfig()
+	if err != nil {
+		return nil, err
+	}
+	return kubernetes.NewForConfig(config)
+}
+
+// namespaceUsable looks for the two objects that every pod's token volume needs.
+func namespaceUsable(ctx context.Context, client kubernetes.Interface) error {
+	_, accountErr := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+	_, caErr := client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
+	return errors.Join(accountErr, caErr)
+}
+
+// nodeSchedulable relies on a new node being tainted until it is Ready.
+func nodeSchedulable(ctx context.Context, client kubernetes.Interface) error {
+	object, err := client.CoreV1().Nodes().Get(ctx, machine.Hostname, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if len(object.Spec.Taints) > 0 {
+		return fmt.Errorf("the node has the taint %s", object.Spec.Taints[0].Key)
+	}
+	return nil
+}

@@ -1,0 +1,55 @@
+package cluster
+
+import (
+	"errors"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/rekindle-dev/rekindle/test/internal/machine"
+	"github.com/rekindle-dev/rekindle/test/internal/node"
+)
+
+const (
+	configDir = "/etc/kubernetes"
+	// AdminKubeconfig may do anything.
+	AdminKubeconfig = configDir + "/admin.conf"
+	// KubeletKubeconfig holds the node's identity.
+	KubeletKubeconfig = configDir + "/kubelet.conf"
+)
+
+// AdminConfig returns the administrator's access, with no client-side rate limit.
+func AdminConfig() (*rest.Config, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", AdminKubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	return config, nil
+}
+
+func writeIdentities() error {
+	ca, err := newAuthority()
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		ca.issueServer(servingCredential, node.IP, "127.0.0.1", apiServiceIP),
+		ca.issueServer(serviceAccountCredential),
+		ca.issueClient(adminCredential, "admin", "system:masters"),
+		ca.issueClient(kubeletCredential, "system:node:"+machine.Hostname, "system:nodes"),
+		writeKubeconfig(AdminKubeconfig, adminCredential),
+		writeKubeconfig(KubeletKubeconfig, kubeletCredential),
+	)
+}
+
+func writeKubeconfig(path string, user credential) error {
+	const name = "testenv"
+	config := clientcmdapi.NewConfig()
+	config.Clusters[name] = &clientcmdapi.Cluster{Server: "https://" + node.IP + ":6443", CertificateAuthority: caCredential.cert()}
+	config.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificate: user.cert(), ClientKey: user.key()}
+	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
+	config.CurrentContext = name
+	return clientcmd.WriteToFile(*config, path)
+}

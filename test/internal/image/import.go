@@ -1,0 +1,67 @@
+package image
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os/exec"
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/test/internal/command"
+)
+
+// Prepare fills the caches that Import needs, which takes the network.
+func Prepare(ctx context.Context, name Name) error {
+	_, err := name.build(ctx)
+	return err
+}
+
+// Import gives the image to the environment's containerd, unless it has this
+// very one already. It runs inside the environment.
+func Import(ctx context.Context, name Name) error {
+	image, err := name.build(ctx)
+	if err != nil {
+		return err
+	}
+	listed, err := command.Output(ctrImages(ctx, "list", fmt.Sprintf("name==%q", name)))
+	if err != nil {
+		return err
+	}
+	if strings.Contains(listed, image.manifest.digest.String()) {
+		return nil
+	}
+
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() { writer.CloseWithError(image.writeArchive(writer)) }()
+	cmd := ctrImages(ctx, "import", "--local", "-")
+	cmd.Stdin = reader
+	if err := command.Run(cmd); err != nil {
+		return fmt.Errorf("importing %s: %w", name, err)
+	}
+	return nil
+}
+
+func ctrImages(ctx context.Context, args ...string) *exec.Cmd {
+	return command.New(ctx, "ctr", append([]string{"--namespace", "k8s.io", "images"}, args...)...)
+}
+
+func (n Name) build(ctx context.Context) (*ociImage, error) {
+	recipe, err := n.recipe()
+	if err != nil {
+		return nil, err
+	}
+	var layers []blob
+	if len(recipe.packages) > 0 {
+		base, err := recipe.baseLayer(ctx, n)
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, base)
+	}
+	top, err := recipe.topLayer(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("building %s: %w", n, err)
+	}
+	return assemble(n, recipe.command, append(layers, top))
+}

@@ -1,0 +1,78 @@
+// Package image builds the test images without Docker, and imports them into containerd.
+package image
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// A Name is an image's reference.
+type Name string
+
+// The images that can be built.
+const (
+	Pause     = "rekindle.test/pause:latest"
+	Workloads = "rekindle.test/workloads:latest"
+	Java      = "rekindle.test/java:latest"
+	Node      = "rekindle.test/node:latest"
+	Scratch   = "rekindle.test/scratch:latest"
+)
+
+// A recipe makes a Debian layer, if it has packages, under a thin layer from the checkout.
+type recipe struct {
+	packages []string
+	// setup is a shell script that stands in for the packages' install scripts.
+	setup string
+	// app is a folder of the checkout, copied to /app.
+	app string
+	// programs matches folders of the checkout. Those that hold a Go main
+	// package are built into /usr/local/bin.
+	programs string
+	command  []string
+}
+
+var recipes = map[Name]recipe{
+	Pause: {
+		programs: "test/internal/image/pause",
+		command:  []string{"/usr/local/bin/pause"},
+	},
+	Workloads: {
+		packages: []string{"python3", "python3-numpy", "python3-sklearn"},
+		// Without bytecode, every cold start would pay for compiling it.
+		setup: `
+			for library in /usr/lib/*/blas/*.so.3 /usr/lib/*/lapack/*.so.3; do
+				ln -s "$library" "${library%/*/*}/"
+			done
+			cd /usr/lib/python3/dist-packages
+			find scipy sklearn -type d -name tests -prune -exec rm -r {} +
+			python3 -m compileall -q -x /tests/ /usr/lib/python3*`,
+		app:      "test/workloads/python",
+		programs: "test/workloads/*",
+		command:  []string{"python3"},
+	},
+	Java: {
+		packages: []string{"default-jdk-headless"},
+		setup: `
+			ln -s /usr/lib/jvm/default-java/bin/* /usr/bin/
+			rm -r /usr/lib/jvm/default-java/jmods`,
+		app:     "test/workloads/java",
+		command: []string{"java"},
+	},
+	Node: {
+		packages: []string{"nodejs"},
+		app:      "test/workloads/node",
+		command:  []string{"node"},
+	},
+	Scratch: {
+		programs: "test/workloads/*",
+	},
+}
+
+func (n Name) recipe() (recipe, error) {
+	r, ok := recipes[n]
+	if !ok {
+		return recipe{}, fmt.Errorf("no image %q: there are %v", n, slices.Sorted(maps.Keys(recipes)))
+	}
+	return r, nil
+}

@@ -1,0 +1,63 @@
+// Package lane puts environments together. From outside it fetches and builds
+// what one needs; then it runs this program again inside, to start the services.
+package lane
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/rekindle-dev/rekindle/test/internal/image"
+	"github.com/rekindle-dev/rekindle/test/internal/machine"
+)
+
+// A Lane is a kind of environment.
+type Lane string
+
+// The lanes.
+const (
+	Node    Lane = "node"
+	Cluster Lane = "cluster"
+)
+
+// A Request says what an environment should hold.
+type Request struct {
+	Lane Lane
+	// Images are made ready to import, beside those that every environment has.
+	Images []image.Name
+}
+
+var standardImages = []image.Name{image.Pause, image.Workloads}
+
+// TakeRole must be the first call of a program that starts environments. If
+// the process was started to be a part of one, it never returns.
+func TakeRole() {
+	machine.TakeRole()
+	if os.Args[0] != provisionRole {
+		return
+	}
+	if err := provision(os.Args[1]); err != nil {
+		fmt.Fprintln(os.Stderr, "testenv:", err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// Of returns a machine's lane, or nothing until it has come up in full.
+func Of(m machine.Machine) Lane {
+	name, _ := os.ReadFile(laneFile(m))
+	return Lane(name)
+}
+
+func laneFile(m machine.Machine) string { return filepath.Join(m.Dir, "lane") }
+
+func checkHost() error {
+	if os.Geteuid() != 0 {
+		return errors.New("this needs root, to run containers and CRIU")
+	}
+	if _, inside := machine.Current(); inside {
+		return errors.New("this is already inside an environment: run it from the host")
+	}
+	return nil
+}

@@ -1,0 +1,105 @@
+package lane
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rekindle-dev/rekindle/test/internal/cluster"
+	"github.com/rekindle-dev/rekindle/test/internal/image"
+	"github.com/rekindle-dev/rekindle/test/internal/machine"
+	"github.com/rekindle-dev/rekindle/test/internal/node"
+	"github.com/rekindle-dev/rekindle/test/internal/progress"
+)
+
+const provisionRole = "testenv-provision"
+
+// A plan is what the process inside is told.
+type plan struct {
+	Request
+	Node node.Config
+}
+
+func provisionInside(ctx context.Context, m machine.Machine, p plan) error {
+	encoded, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, "/proc/self/exe", string(encoded))
+	cmd.Args[0], cmd.Env = provisionRole, environ(m, p.Lane)
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
+	defer progress.IfSlow("starting the " + string(p.Lane))()
+	if err := m.Enter(cmd); err != nil {
+		return err
+	}
+	if cmd.Wait() != nil {
+		return errors.New("the " + string(p.Lane) + " did not start; " + keepLogs(m, p.Lane))
+	}
+	return nil
+}
+
+func provision(encoded string) error {
+	var p plan
+	if err := json.Unmarshal([]byte(encoded), &p); err != nil {
+		return err
+	}
+	m, inside := machine.Current()
+	if !inside {
+		return errors.New("refusing to provision the host")
+	}
+	ctx := context.Background()
+	if Of(m) != "" {
+		return refresh(ctx, p.Lane)
+	}
+	if err := boot(ctx, p); err != nil {
+		return err
+	}
+	return os.WriteFile(laneFile(m), []byte(p.Lane), 0o600)
+}
+
+func boot(ctx context.Context, p plan) error {
+	if err := node.Boot(ctx, p.Node); err != nil {
+		return err
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return importStandardImages(groupCtx) })
+	if p.Lane == Cluster {
+		group.Go(func() error { return cluster.Boot(groupCtx) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return node.StartRekindled(ctx)
+}
+
+// refresh also starts what an interrupted test may have left stopped.
+func refresh(ctx context.Context, lane Lane) error {
+	if err := node.Rekindled.Client().Stop(ctx); err != nil {
+		return err
+	}
+	if err := node.StartContainerd(ctx); err != nil {
+		return err
+	}
+	if lane == Cluster {
+		if err := cluster.StartAPIServer(ctx); err != nil {
+			return err
+		}
+	}
+	if err := importStandardImages(ctx); err != nil {
+		return err
+	}
+	return node.StartRekindled(ctx)
+}
+
+func importStandardImages(ctx context.Context) error {
+	for _, name := range standardImages {
+		if err := image.Import(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package node
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/rekindle-dev/rekindle/test/internal/image"
+	"github.com/rekindle-dev/rekindle/test/internal/machine"
+	"github.com/rekindle-dev/rekindle/test/internal/service"
+)
+
+const (
+	// Containerd is the container runtime's service.
+	Containerd service.Name = "containerd"
+	// Endpoint is where containerd serves CRI.
+	Endpoint = "unix:///run/containerd/containerd.sock"
+	// Handler is the name of Rekindle's runtime handler and RuntimeClass.
+	Handler = "rekindle"
+)
+
+const containerdConfig = `version = 4
+# Both would use the host's /opt.
+disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.image-verifier.v1.bindir"]
+
+[plugins."io.containerd.nri.v1.nri"]
+plugin_path = "/etc/nri/plugins"
+
+[plugins."io.containerd.cri.v1.images".pinned_images]
+sandbox = %q
+
+[plugins."io.containerd.cri.v1.runtime"]
+# Lowering a score takes CAP_SYS_RESOURCE, which root may lack.
+restrict_oom_score_adj = true
+# Loading a profile would change the host's kernel.
+disable_apparmor = true
+
+[plugins."io.containerd.cri.v1.runtime".cni]
+bin_dirs = [%q]
+
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+
+[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.` + Handler + `]
+runtime_type = "io.containerd.runc.v2"
+options.BinaryName = %q
+`
+
+func defineContainerd(ctx context.Context, config Config) error {
+	m, _ := machine.Current()
+	content := fmt.Sprintf(containerdConfig, image.Pause, config.CNIPlugins, m.Bin("rekindle-runtime"))
+	if err := WriteConfig("/etc/containerd/config.toml", content); err != nil {
+		return err
+	}
+	return Containerd.Define(ctx)
+}
+
+// StartContainerd returns once pods can be run, and a running rekindled has reconnected.
+func StartContainerd(ctx context.Context) error { return startAndConnect(ctx, Containerd) }
+
+// Dial returns a connection to containerd, which is made on first use.
+func Dial(options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	return grpc.NewClient(Endpoint, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+}
+
+func criReady(ctx context.Context) error {
+	conn, err := Dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	response, err := runtimeapi.NewRuntimeServiceClient(conn).Status(ctx, &runtimeapi.StatusRequest{})
+	if err != nil {
+		return err
+	}
+	for _, condition := range response.GetStatus().GetConditions() {
+		required := condition.Type == runtimeapi.RuntimeReady || condition.Type == runtimeapi.NetworkReady
+		if required && !condition.Status {
+			return fmt.Errorf("%s: %s", condition.Reason, condition.Message)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package node
+
+import (
+	"context"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/test/internal/machine"
+	"github.com/rekindle-dev/rekindle/test/internal/service"
+)
+
+// Rekindled is the service of Rekindle's daemon.
+const Rekindled service.Name = "rekindled"
+
+// pluginConnected is what containerd logs once an NRI plugin gets events. It
+// has no API that lists its plugins.
+const pluginConnected = "connected and synchronized"
+
+func defineRekindled(ctx context.Context, config Config) error {
+	content := fmt.Sprintf("runtime = %q\ncriu = %q\nmetrics_address = \"127.0.0.1:9464\"\n", config.Runtime.Runc, config.Runtime.CRIU)
+	if config.Kubeconfig != "" {
+		content += fmt.Sprintf("kubeconfig = %q\nnode_name = %q\n", config.Kubeconfig, machine.Hostname)
+	}
+	if err := WriteConfig("/etc/rekindle/config.toml", content); err != nil {
+		return err
+	}
+	return Rekindled.Define(ctx)
+}
+
+// StartRekindled returns once the daemon gets NRI events, or at once if containerd is stopped.
+func StartRekindled(ctx context.Context) error { return startAndConnect(ctx, Rekindled) }
+
+// startAndConnect starts either end of the NRI connection. Without the wait, a
+// container created next could slip past the plugin.
+func startAndConnect(ctx context.Context, name service.Name) error {
+	if status, err := name.Client().Status(ctx); err != nil || status.Wanted {
+		return err
+	}
+	connectionsBefore := countConnections()
+	if err := name.Client().Start(ctx); err != nil {
+		return err
+	}
+	if status, err := Containerd.Client().Status(ctx); err != nil || !status.Wanted {
+		return err
+	}
+	if err := Containerd.Await(ctx, criReady); err != nil {
+		return err
+	}
+	if status, err := Rekindled.Client().Status(ctx); err != nil || !status.Wanted || !linksNRI() {
+		return err
+	}
+	return Rekindled.Await(ctx, func(context.Context) error {
+		if countConnections() == connectionsBefore {
+			return errors.New("it has not connected to NRI")
+		}
+		return nil
+	})
+}
+
+func countConnections() int {
+	log, _ := Containerd.Log() // there is none before the first start
+	return strings.Count(log, pluginConnected)
+}
+
+// linksNRI tells whether this build of rekindled can connect at all.
+func linksNRI() bool {
+	m, _ := machine.Current()
+	info, err := buildinfo.ReadFile(m.Bin(string(Rekindled)))
+	return err != nil || slices.ContainsFunc(info.Deps, func(module *debug.Module) bool {
+		return module.Path == "github.com/containerd/nri"
+	})
+}

@@ -1,0 +1,20 @@
+// Package parts fetches the third-party programs of a node and a cluster.
+package parts
+
+// Every version is pinned here, but for programs built from Go modules, which
+// test/tools/go.mod pins. Debian serves only the current version of a package,
+// so those have a lower bound.
+const (
+	// ImageSuite is the Debian release that workload images are made of.
+	ImageSuite = "trixie"
+
+	runtimeSuite = "forky"
+	criuPackage  = "criu (>= 4.2)"
+	runcPackage  = "runc (>= 1.4)"
+
+	kubernetesVersion = "1.34.3"
+	etcdVersion       = "3.4.16"
+)
+
+// runcSuites are where a new runc is found until it reaches runtimeSuite.
+var runcSuites = []string{"sid", "experimental"}

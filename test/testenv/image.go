@@ -1,0 +1,28 @@
+package testenv
+
+import (
+	"context"
+
+	"github.com/rekindle-dev/rekindle/test/internal/image"
+)
+
+// An Image is the reference of a test image.
+type Image = image.Name
+
+// The constants are untyped, to serve both as an Image and in a pod's spec.
+const (
+	// WorkloadsImage has Python with numpy and scikit-learn, a shell,
+	// test/workloads/python at /app, and the Go workloads in /usr/local/bin.
+	// Every environment has it. The others take NeedImage.
+	WorkloadsImage = image.Workloads
+	// JavaImage has a JDK, and test/workloads/java at /app.
+	JavaImage = image.Java
+	// NodeImage has Node.js, and test/workloads/node at /app.
+	NodeImage = image.Node
+	// ScratchImage has the Go workloads and an empty /tmp, and nothing else.
+	ScratchImage = image.Scratch
+)
+
+// NeedImage imports an image, unless containerd has it as the checkout would
+// build it. There is no network inside, so Main or Run must have named it.
+func NeedImage(ctx context.Context, name Image) error { return image.Import(ctx, name) }
