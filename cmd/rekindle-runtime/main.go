@@ -1,4 +1,5 @@
-// Command rekindle-runtime stands in for runc under containerd's runc shim.
+// Command rekindle-runtime stands in for runc under containerd's runc shim. It turns create into a
+// restore where the daemon has planned one, and hands every other call to the real runtime.
 package main
 
 import (
@@ -6,13 +7,39 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/restore"
+	"github.com/rekindle-dev/rekindle/plugin/runc"
 )
 
 func main() {
-	runc, err := exec.LookPath("runc")
-	if err == nil {
-		err = syscall.Exec(runc, append([]string{runc}, os.Args[1:]...), os.Environ())
+	call := runc.ParseCall(os.Args[1:])
+	if err := run(call); err != nil {
+		if call.Report(err) != nil {
+			fmt.Fprintln(os.Stderr, err)
+		}
+		os.Exit(1)
 	}
-	fmt.Fprintln(os.Stderr, err)
-	os.Exit(1)
+}
+
+func run(call runc.Call) error {
+	// The daemon reports a bad config. Containers must start all the same.
+	cfg, _ := config.Load(config.Path)
+	var err error
+	if cfg.Runtime, err = exec.LookPath(cfg.Runtime); err != nil {
+		return fmt.Errorf("rekindle: %w; set runtime in %s to the path of runc", err, config.Path)
+	}
+	var restored bool
+	switch call.Command {
+	case "create":
+		restored, err = restore.Create(cfg, call)
+	case "start":
+		restored, err = restore.Start(cfg, call)
+	}
+	if restored || err != nil {
+		return err
+	}
+	err = syscall.Exec(cfg.Runtime, append([]string{cfg.Runtime}, os.Args[1:]...), os.Environ())
+	return fmt.Errorf("rekindle: run %s: %w", cfg.Runtime, err)
 }

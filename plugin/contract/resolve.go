@@ -134,8 +134,8 @@ func (s *Settings) checkPauseEnds() error {
 }
 
 func (s *Settings) checkFiles() error {
-	if s.ProbeFile() == identityFile {
-		return invalid(probeField+".file.path", "Rekindle writes %s itself; choose another path", identityFile)
+	if s.ProbeFile() == IdentityFile {
+		return invalid(probeField+".file.path", "Rekindle writes %s itself; choose another path", IdentityFile)
 	}
 	for _, slot := range s.Lifecycle.slots() {
 		field := slot.field + ".file.path"
@@ -143,8 +143,8 @@ func (s *Settings) checkFiles() error {
 		case path == "":
 		case path == s.ProbeFile():
 			return invalid(field, "%.128q is also the probe's file; choose another path", path)
-		case path == identityFile:
-			return invalid(field, "Rekindle writes %s itself; choose another path", identityFile)
+		case path == IdentityFile:
+			return invalid(field, "Rekindle writes %s itself; choose another path", IdentityFile)
 		case s.Dynamo() && (path == snapshotCompleteFile || path == RestoreFailedFile):
 			return invalid(field, "%s tells the application to exit; use %s", path, restoreCompleteFile)
 		}

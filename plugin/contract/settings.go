@@ -13,10 +13,14 @@ const ControlDir = "/snapshot-control"
 // RestoreFailedFile tells an application written for ai-dynamo/snapshot that its restore failed.
 const RestoreFailedFile = ControlDir + "/restore-failed"
 
-const (
-	identityFile = ControlDir + "/identity.json"
+// IdentityFile tells a restored process which pod it is in.
+const IdentityFile = ControlDir + "/identity.json"
 
-	// The other files of ai-dynamo/snapshot's protocol.
+// DynamoVariables are set to ControlDir for an application written for ai-dynamo/snapshot.
+func DynamoVariables() []string { return []string{"SNAPSHOT_CONTROL_DIR", "DYN_SNAPSHOT_CONTROL_DIR"} }
+
+// The other files of ai-dynamo/snapshot's protocol.
+const (
 	readyFile            = ControlDir + "/ready-for-snapshot"
 	restoreCompleteFile  = ControlDir + "/restore-complete"
 	snapshotCompleteFile = ControlDir + "/snapshot-complete"

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,6 +41,11 @@ func (c Container) Restore(ctx context.Context, opts RestoreOptions) (int, error
 	}
 	cmd := c.command(append(args, c.ID)...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	// A runc that outlived its caller would go on to make a container that nobody knows of. The
+	// signal is tied to the thread that starts it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	if err := runUntil(ctx, cmd); ctx.Err() != nil {
 		return 0, fmt.Errorf("CRIU did not finish: %w", context.Cause(ctx))
 	} else if err != nil {

@@ -1,0 +1,95 @@
+package fingerprint
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/plugin/volume"
+)
+
+func (b *builder) addMounts(mounts volume.Mounts) {
+	for _, m := range mounts {
+		options := slices.DeleteFunc(slices.Clone(m.Options), func(o string) bool { return strings.HasPrefix(o, "context=") })
+		description := append([]string{string(m.Kind), m.Type}, sorted(options)...)
+		add(b, "mount "+m.Destination, description)
+		switch source := "source of mount " + m.Destination; {
+		case m.Kind == volume.Image:
+			add(b, source, m.Origin)
+		case m.Kind == volume.Host, m.Kind == volume.Persistent:
+			// Two workloads that differ only in their data must not stand in for each other unasked.
+			addAutomatic(b, source, m.Origin)
+		case m.Kind == volume.Content:
+			b.addContent(m)
+		case m.Kind == volume.PodFile && (m.Destination == "/etc/hosts" || m.Destination == "/etc/resolv.conf"):
+			b.addNameService(m)
+		}
+	}
+}
+
+// ChangedContent names the volumes whose content is no longer what it was when f was computed.
+func (f Fingerprint) ChangedContent(mounts volume.Mounts, pod Pod) (Differences, error) {
+	b := &builder{pod: pod, parts: Fingerprint{}}
+	var changed Differences
+	for _, m := range mounts {
+		if name := Content(m.Destination); m.Kind == volume.Content {
+			if b.addContent(m); b.parts[name] != f[name] {
+				changed = append(changed, name)
+			}
+		}
+	}
+	return changed, b.err
+}
+
+func (b *builder) addContent(m volume.Mount) {
+	name, sum := Content(m.Destination), sha256.New()
+	// Kubelet keeps the files behind this link, in a directory named by the time. A subPath has none.
+	root, err := filepath.EvalSymlinks(filepath.Join(m.Source, volume.DataLink))
+	if err != nil {
+		root = m.Source
+	}
+	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		info, statErr := entry.Info()
+		data, readErr := os.ReadFile(path)
+		if err := errors.Join(statErr, readErr); err != nil {
+			return err
+		}
+		content := string(data)
+		if token, ok := parseToken(content); ok && token.Kubernetes.Pod.UID == b.pod.UID {
+			content = token.lastingClaims()
+			if !b.pod.Declared {
+				b.serviceAccount = token.serviceAccount()
+			}
+		} else {
+			b.checkPerPod(name, content)
+		}
+		fmt.Fprintf(sum, "%q %o %d\n%s", strings.TrimPrefix(path, root), info.Mode().Perm(), len(content), content)
+		return nil
+	})
+	if err != nil {
+		b.fail(fmt.Errorf("read the volume at %q: %w", m.Destination, err))
+	}
+	b.parts[name] = Part{Digest: hex.EncodeToString(sum.Sum(nil))}
+}
+
+// addNameService covers hostAliases and dnsConfig, which resolvers cache.
+func (b *builder) addNameService(m volume.Mount) {
+	data, err := os.ReadFile(m.Source)
+	b.fail(err)
+	lines := slices.DeleteFunc(slices.Collect(strings.Lines(string(data))), func(line string) bool {
+		first, _, _ := strings.Cut(line, "\t")
+		addr, err := netip.ParseAddr(first)
+		return err == nil && !b.pod.HostNetwork && slices.Contains(b.pod.IPs, addr)
+	})
+	add(b, Content(m.Destination), lines)
+}

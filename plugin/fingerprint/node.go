@@ -1,0 +1,94 @@
+package fingerprint
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Node describes the machine, as far as a snapshot depends on it.
+type Node struct {
+	Architecture  string   `json:"architecture"`
+	PageSize      int      `json:"pageSize"`
+	CgroupVersion int      `json:"cgroupVersion"`
+	CPUs          int      `json:"cpus"`
+	CPUFeatures   []string `json:"cpuFeatures"`
+	Kernel        string   `json:"kernel"`
+	// CRIU is its version, or "" if it would not tell.
+	CRIU string `json:"criu"`
+}
+
+// ReadNode describes this machine.
+func ReadNode(criuVersion string) (Node, error) {
+	node := Node{Architecture: runtime.GOARCH, PageSize: os.Getpagesize(), CgroupVersion: 1, CRIU: criuVersion}
+	var cgroups unix.Statfs_t
+	if err := unix.Statfs("/sys/fs/cgroup", &cgroups); err != nil {
+		return node, fmt.Errorf("find the cgroup version: %w", err)
+	} else if cgroups.Type == unix.CGROUP2_SUPER_MAGIC {
+		node.CgroupVersion = 2
+	}
+	var names unix.Utsname
+	if err := unix.Uname(&names); err != nil {
+		return node, err
+	}
+	node.Kernel = unix.ByteSliceToString(names.Release[:])
+
+	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
+	for line := range strings.Lines(string(cpuinfo)) {
+		switch key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) {
+		case "processor":
+			node.CPUs++
+		case "flags", "Features":
+			node.CPUFeatures = sorted(strings.Fields(value))
+		}
+	}
+	return node, err
+}
+
+// Lacks names what this node would need to restore a snapshot from source.
+func (n Node) Lacks(source Node) Differences {
+	var lacking Differences
+	for _, feature := range source.CPUFeatures {
+		if _, found := slices.BinarySearch(n.CPUFeatures, feature); !found {
+			lacking = append(lacking, "CPU feature "+feature)
+		}
+	}
+	if older(n.Kernel, source.Kernel) {
+		lacking = append(lacking, "kernel version")
+	}
+	if n.CRIU != "" && older(n.CRIU, source.CRIU) {
+		lacking = append(lacking, "CRIU version")
+	}
+	return lacking
+}
+
+// older compares major and minor numbers. A patch release changes no format.
+func older(version, than string) bool {
+	var a, b [2]int
+	_, _ = fmt.Sscanf(version, "%d.%d", &a[0], &a[1]) // what is missing counts as 0
+	_, _ = fmt.Sscanf(than, "%d.%d", &b[0], &b[1])
+	return slices.Compare(a[:], b[:]) < 0
+}
+
+// countCPUs reads a cpuset such as "0-3,8".
+func countCPUs(list string) (int, error) {
+	count := 0
+	for span := range strings.SplitSeq(list, ",") {
+		first, last, isRange := strings.Cut(strings.TrimSpace(span), "-")
+		from, err := strconv.Atoi(first)
+		to := from
+		if isRange && err == nil {
+			to, err = strconv.Atoi(last)
+		}
+		if err != nil {
+			return 0, fmt.Errorf("read the cpuset %q: %w", list, err)
+		}
+		count += to - from + 1
+	}
+	return count, nil
+}

@@ -1,0 +1,61 @@
+package plan
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/runc"
+)
+
+// Attempt is a restore that has begun. Its record outlives the container, so that the pod's next
+// start learns of a runtime that was killed.
+type Attempt struct {
+	Snapshot string         `json:"snapshot"`
+	Runc     runc.Container `json:"runc"`
+}
+
+func (s State) podDir(podUID string) string {
+	return filepath.Join(string(s), "pods", filepath.Base(podUID))
+}
+
+func (s State) attemptFile(p Plan) string {
+	return filepath.Join(s.podDir(p.Pod.UID), filepath.Base(p.Container)+".json")
+}
+
+// BeginAttempt records an attempt. It counts as abandoned if this process ends without calling end.
+func (s State) BeginAttempt(p Plan, a Attempt) (end func() error, err error) {
+	if err := os.MkdirAll(s.podDir(p.Pod.UID), 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := disk.WriteLocked(s.attemptFile(p), a)
+	if err != nil {
+		return nil, err
+	}
+	return func() error { return errors.Join(os.Remove(s.attemptFile(p)), lock.Close()) }, nil
+}
+
+// AbandonedAttempt finds an attempt for the container's name in its pod that no runtime works on.
+func (s State) AbandonedAttempt(p Plan) (Attempt, bool) {
+	if locked, err := disk.Locked(s.attemptFile(p)); locked || err != nil {
+		return Attempt{}, false
+	}
+	a, err := disk.Read[Attempt](s.attemptFile(p))
+	return a, err == nil
+}
+
+// ForgetAttempt removes the record of an abandoned attempt.
+func (s State) ForgetAttempt(p Plan) error {
+	if err := os.Remove(s.attemptFile(p)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Pods lists the UIDs of the pods that have records.
+func (s State) Pods() ([]string, error) { return disk.Names(filepath.Join(string(s), "pods")) }
+
+// RemovePod removes a pod's records.
+func (s State) RemovePod(uid string) error { return os.RemoveAll(s.podDir(uid)) }

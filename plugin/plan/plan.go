@@ -1,0 +1,79 @@
+// Package plan holds the records by which the daemon and the runtime work together. The daemon
+// writes a container's plan, the runtime its result, and neither needs the other to be running.
+package plan
+
+import (
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/rekindle-dev/rekindle/hooks"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// Plan is what the daemon decided when a container was created.
+type Plan struct {
+	ContainerID string           `json:"containerID"`
+	SandboxID   string           `json:"sandboxID"`
+	Container   string           `json:"container"`
+	Pod         fingerprint.Pod  `json:"pod"`
+	Image       store.Image      `json:"image"`
+	NodeName    string           `json:"nodeName"`
+	Node        fingerprint.Node `json:"node"`
+
+	Request contract.Pod `json:"request"`
+	// Settings are resolved. With a Refusal they are the defaults.
+	Settings contract.Settings `json:"settings"`
+	// Selected names the pod's containers that are captured and restored. It is empty if only the
+	// API server could tell, and had not.
+	Selected []string `json:"selected,omitempty"`
+	// Refusal rules out both capture and restore.
+	Refusal *reason.Outcome `json:"refusal,omitempty"`
+}
+
+// Result is what the runtime did with the plan.
+type Result struct {
+	Runc    runc.Container `json:"runc"`
+	Outcome reason.Outcome `json:"outcome"`
+	// Snapshot is the ID of the snapshot that was restored or tried.
+	Snapshot string        `json:"snapshot,omitempty"`
+	Duration time.Duration `json:"duration,omitempty"`
+	// Refused means that there was no cold start, as onRestoreFailure asked.
+	Refused bool `json:"refused,omitempty"`
+	// Cgroup is the directory in which a restored container stays frozen until it is started.
+	Cgroup string `json:"cgroup,omitempty"`
+
+	Fingerprint fingerprint.Fingerprint `json:"fingerprint,omitempty"`
+	// Obstacle rules out a capture.
+	Obstacle *reason.Outcome `json:"obstacle,omitempty"`
+}
+
+// Restored reports whether the container runs a restored process.
+func (r Result) Restored() bool { return r.Outcome.Reason == reason.Restored }
+
+// Progress is how far the daemon has come with a running container, for the daemon that follows it.
+type Progress struct {
+	// Counted is set once the result is in the log and the metrics.
+	Counted bool `json:"counted,omitempty"`
+	// Passed is set once the probe has passed and a capture has been considered.
+	Passed bool `json:"passed,omitempty"`
+	// Request is the last name that a capture was asked for under.
+	Request string `json:"request,omitempty"`
+	// Round counts the captures that were considered, and Outcome is that of the last.
+	Round   int            `json:"round,omitempty"`
+	Outcome reason.Outcome `json:"outcome,omitzero"`
+	// Owed is the event that postCheckpoint has yet to deliver.
+	Owed hooks.Event `json:"owed,omitempty"`
+}
+
+// Target aims hooks at the container's running init.
+func (p Plan) Target(pid int, user specs.User, c runc.Container) hooks.Target {
+	return hooks.Target{
+		PID: pid, UID: user.UID, GID: user.GID, Groups: user.AdditionalGids,
+		PodIPs: p.Pod.IPs, HostNetwork: p.Pod.HostNetwork, Exec: c.Exec,
+	}
+}

@@ -1,0 +1,197 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/hooks"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// spoiltError means that a failed restore could not be undone. A cold start would run among the
+// snapshot's files, so the start fails, and kubelet makes a fresh container.
+type spoiltError struct{ error }
+
+func (e spoiltError) Unwrap() error { return e.error }
+
+// restoration is one attempt to restore a snapshot.
+type restoration struct {
+	*creation
+	snapshot store.Snapshot
+	undo     []func() error
+}
+
+func (r *restoration) onFailure(undo func() error) { r.undo = append(r.undo, undo) }
+
+// attempt restores the snapshot, or else leaves the container as it found it.
+func (c *creation) attempt(snapshot store.Snapshot) error {
+	end, err := c.state.BeginAttempt(c.plan, plan.Attempt{Snapshot: snapshot.ID, Runc: c.result.Runc})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = end() }() // a record that stays costs one cold start
+	timeout := c.plan.Settings.RestoreTimeout()
+	ctx, cancel := context.WithDeadlineCause(context.Background(), c.began.Add(timeout), fmt.Errorf("restoreTimeoutSeconds (%v) ran out", timeout))
+	defer cancel()
+
+	r := &restoration{creation: c, snapshot: snapshot}
+	err = survive(func() error { return r.restore(ctx) })
+	if err == nil {
+		_, _ = c.checkout.Trim(), snapshot.MarkUsed() // neither is worth failing a restore for
+		return nil
+	}
+	var undone error
+	for _, undo := range slices.Backward(r.undo) {
+		undone = errors.Join(undone, survive(undo))
+	}
+	err = r.blame(err)
+	_ = c.checkout.Empty() // goes with the container at the latest
+	if undone != nil {
+		return spoiltError{fmt.Errorf("%w; and it could not be undone: %w", err, undone)}
+	}
+	r.tellFailure()
+	return err
+}
+
+// blame holds a failure against the snapshot, unless it lies with this pod.
+func (r *restoration) blame(err error) error {
+	outcome := reason.Of(err, reason.RestoreFailed)
+	switch outcome.Reason {
+	case reason.RestoreFailed, reason.PostRestoreFailed:
+		err = r.store.KeepLog(filepath.Join(string(r.checkout.Dir()), criu.RestoreLog), r.plan.ContainerID, err)
+		fallthrough
+	case reason.SnapshotDamaged:
+		_ = r.snapshot.Strike(outcome) // on a full disk the next pod finds out for itself
+	case reason.SnapshotMismatch:
+		_ = r.snapshot.MarkOutdated()
+	}
+	return err
+}
+
+func (r *restoration) restore(ctx context.Context) error {
+	mapped := mapsMemory(r.snapshot.Settings.Memory, r.plan.Settings.Memory)
+	if err := r.checkout.Fill(r.snapshot, mapped); err != nil {
+		return err
+	}
+	for _, step := range []func(context.Context) error{r.checkExternalFiles, r.layFiles, r.writeIdentity, r.checkNotReleased, r.fitImages} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	streams, err := r.openStreams()
+	if err != nil {
+		return err
+	}
+	defer streams.close()
+
+	r.onFailure(r.endProcess)
+	pid, err := r.result.Runc.Restore(ctx, runc.RestoreOptions{
+		ImageDir: r.checkout.Dir().Images(), WorkDir: string(r.checkout.Dir()), PIDFile: r.call.PIDFile,
+		ConsoleSocket: streams.consoleSocket(), ProcessLabel: r.Spec.Process.SelinuxLabel, MountLabel: r.Spec.Linux.MountLabel,
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.release(ctx, pid); err != nil {
+		return err
+	}
+
+	r.result.Duration = time.Since(r.began)
+	r.result.Outcome = reason.Restored.Because("restored from snapshot %s of pod %s in %v", r.snapshot.ID, r.snapshot.Pod, r.result.Duration.Round(time.Millisecond))
+	if mapped && r.snapshot.MappedBytes > 0 {
+		r.result.Outcome.Message += fmt.Sprintf(", with %d MiB mapped", r.snapshot.MappedBytes>>20)
+	}
+	if err := r.dir.WriteResult(r.result); err != nil {
+		return err
+	}
+	return streams.handOver()
+}
+
+// mapsMemory lets a pod that restores by name ask for less mapping than its source did, never for more.
+func mapsMemory(source, own contract.Memory) bool {
+	return own != contract.MemoryCopy && (source != contract.MemoryMap || own == contract.MemoryMap)
+}
+
+func (r *restoration) fitImages(context.Context) error {
+	to := criu.Destination{OldAddrs: r.snapshot.PodIPs, NewAddrs: r.plan.Pod.IPs, SharedNetwork: r.plan.Pod.HostNetwork, Renewed: map[string]string{}}
+	var err error
+	if to.Hostname, to.Domainname, err = hostnames(r.Spec); err != nil {
+		return err
+	}
+	for _, path := range r.snapshot.Renewed {
+		if m, within, ok := r.Mounts.Locate(path); ok {
+			to.Renewed[path] = m.Current(within)
+		}
+	}
+	return criu.Fit(r.checkout.Dir().Images(), to)
+}
+
+// release runs postRestore, and then holds the container still until start. Otherwise one that is
+// done at once would end before containerd has started it, and lose its exit code.
+func (r *restoration) release(ctx context.Context, pid int) error {
+	group, err := cgroupOf(pid)
+	if err != nil {
+		return exited(err)
+	}
+	r.result.Cgroup = string(group)
+	if err := group.adjustOOMScore(pid, r.Spec.Process.OOMScoreAdj); err != nil {
+		return exited(err)
+	}
+	target := r.plan.Target(pid, r.Spec.Process.User, r.result.Runc)
+	for _, action := range r.snapshot.Settings.RestoreActions() {
+		if err := action.Run(ctx, target, hooks.Restored); errors.Is(err, os.ErrProcessDone) {
+			return exited(err)
+		} else if err != nil {
+			return reason.PostRestoreFailed.Because("postRestore did not succeed within restoreTimeoutSeconds: %v; check that the application handles it", err)
+		}
+	}
+	if err := group.freeze(); err != nil {
+		return err
+	}
+	if !group.holds(pid) {
+		return exited(os.ErrProcessDone)
+	}
+	return nil
+}
+
+func exited(err error) error {
+	if errors.Is(err, os.ErrProcessDone) || errors.Is(err, os.ErrNotExist) {
+		return reason.RestoreFailed.Because("the process exited right after its restore; check how it bears closed connections, and its postRestore")
+	}
+	return err
+}
+
+func (r *restoration) endProcess() error {
+	err := r.result.Runc.Delete()
+	if removed := os.Remove(r.call.PIDFile); !errors.Is(removed, os.ErrNotExist) {
+		err = errors.Join(err, removed)
+	}
+	// What runc and the clone printed would be taken for the cold start's output.
+	saveOutput(filepath.Join(string(r.checkout.Dir()), criu.RestoreLog))
+	return errors.Join(err, r.removeStaleFiles())
+}
+
+// CleanUpAbandoned ends what is left of a restore whose runtime was killed, and says so. The record
+// stays until the pod's next start, which is then cold.
+func CleanUpAbandoned(state plan.State, snapshots store.Store, p plan.Plan) (reason.Outcome, bool) {
+	attempt, ok := state.AbandonedAttempt(p)
+	if !ok {
+		return reason.Outcome{}, false
+	}
+	outcome := reason.RestoreInterrupted.Because("the restore of snapshot %s was cut off, so the next start is cold", attempt.Snapshot)
+	_ = attempt.Runc.Delete() // containerd tries the same
+	if snapshot, err := snapshots.Get(attempt.Snapshot); err == nil && attempt.Runc.ID != p.ContainerID {
+		_ = snapshot.Strike(outcome)
+	}
+	return outcome, true
+}

@@ -1,0 +1,127 @@
+// Package restore is the runtime plugin's work: it turns the shim's create into a restore, and
+// leaves the container ready for a cold start when that fails.
+package restore
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// creation is one call of create.
+type creation struct {
+	call     runc.Call
+	state    plan.State
+	dir      plan.Dir
+	store    store.Store
+	checkout store.Checkout
+	plan     plan.Plan
+	plan.Bundle
+
+	began  time.Time
+	result plan.Result
+	// failed is set once a restore was due and did not come about.
+	failed bool
+}
+
+// Create handles the shim's create. Unless it restored the container or returns an error, the
+// caller passes the call on to the real runtime.
+func Create(cfg config.Config, call runc.Call) (restored bool, err error) {
+	c := &creation{call: call, state: plan.State(cfg.StateDir), store: store.Store(cfg.StoreDir), began: time.Now()}
+	c.dir, c.checkout = c.state.Container(call.ID), c.store.Checkout(call.ID)
+	if c.plan, err = c.dir.Plan(); errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	c.result.Runc = runc.Container{Runtime: cfg.Runtime, Globals: call.Globals, CRIU: cfg.CRIU, ID: call.ID, Bundle: call.Bundle}
+	if err == nil {
+		err = survive(c.run)
+	}
+	if err == nil {
+		return true, nil
+	}
+
+	c.result.Outcome, c.result.Cgroup = reason.Of(err, reason.RestoreFailed), ""
+	_, spoilt := errors.AsType[spoiltError](err)
+	c.result.Refused = spoilt || (c.failed && c.plan.Settings.OnRestoreFailure == contract.Fail)
+	_ = c.dir.WriteResult(c.result) // a cold start matters more than its record
+	if c.result.Refused {
+		return false, fmt.Errorf("rekindle: %s: %w", c.result.Outcome.Reason, err)
+	}
+	return false, nil
+}
+
+// survive turns a panic into an error, so that a bug here costs the restore and not the pod.
+func survive(run func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("a bug in Rekindle, please report it: %v", p)
+		}
+	}()
+	return run()
+}
+
+// run returns nil once the container is restored and that is on record.
+func (c *creation) run() error {
+	if err := c.prepare(); err != nil {
+		c.result.Obstacle = new(reason.Of(err, reason.NotPrepared))
+		return *c.result.Obstacle
+	}
+	if len(c.plan.Selected) > 0 && !slices.Contains(c.plan.Selected, c.plan.Container) {
+		return reason.NotRequested.Because("the container is not selected")
+	}
+	if interrupted, ok := CleanUpAbandoned(c.state, c.store, c.plan); ok {
+		c.failed = true
+		return errors.Join(interrupted, c.state.ForgetAttempt(c.plan))
+	}
+	snapshot, err := c.find()
+	if err != nil {
+		return err
+	}
+	c.failed, c.result.Snapshot = true, snapshot.ID
+	return c.attempt(snapshot)
+}
+
+func (c *creation) find() (store.Snapshot, error) {
+	request := c.plan.Request
+	query := store.Query{
+		Namespace: c.plan.Pod.Namespace, Container: c.plan.Container, Source: request.RestoreFrom,
+		Fingerprint: c.result.Fingerprint, PerPodEnv: c.plan.Settings.PerPodEnv, Node: c.plan.Node,
+	}
+	var namedMiss error
+	if query.Source != nil {
+		snapshot, err := c.store.Match(query)
+		c.failed = err != nil
+		if err == nil || request.Mode != contract.ModeAuto || c.plan.Settings.OnRestoreFailure == contract.Fail {
+			return snapshot, err
+		}
+		namedMiss, query.Source = err, nil
+	}
+	if request.Mode != contract.ModeAuto {
+		return store.Snapshot{}, reason.NotRequested.Because("no restore was asked for; set %s to restore a snapshot by name", contract.AnnotationRestoreFrom)
+	}
+	snapshot, err := c.store.Match(query)
+	if err != nil {
+		err = cmp.Or(namedMiss, err)
+	}
+	return snapshot, err
+}
+
+// Start handles the shim's start. Unless it reports the container as restored, the caller passes
+// the call on to the real runtime.
+func Start(cfg config.Config, call runc.Call) (restored bool, err error) {
+	result, err := plan.State(cfg.StateDir).Container(call.ID).Result()
+	if err != nil || !result.Restored() {
+		return false, nil
+	}
+	return true, cgroup(result.Cgroup).thaw()
+}

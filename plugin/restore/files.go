@@ -1,0 +1,86 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+
+	"github.com/rekindle-dev/rekindle/plugin/files"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
+)
+
+// layFiles brings back the writable layer and the captured volumes.
+func (r *restoration) layFiles(ctx context.Context) error {
+	layer, err := files.OpenLayer(r.Rootfs)
+	if err != nil {
+		return reason.Unsupported.Because("%v", err)
+	}
+	if pristine, err := layer.Pristine(); err != nil {
+		return err
+	} else if !pristine {
+		return reason.Unsupported.Because("something on the node wrote to the container's root before its start, and a failed restore could not bring that back")
+	}
+	r.onFailure(layer.Reset)
+	if err := layer.Lay(ctx, r.checkout.Dir().Layer()); err != nil {
+		return fmt.Errorf("bring back the writable layer: %w", err)
+	}
+
+	for i, saved := range r.snapshot.Volumes {
+		at := slices.IndexFunc(r.Mounts, func(m volume.Mount) bool { return m.Destination == saved.Destination && m.Kind == volume.Scratch })
+		if at < 0 {
+			return fmt.Errorf("the container has no volume of its own at %q", saved.Destination)
+		}
+		held := map[string]bool{}
+		for _, path := range saved.Held {
+			held[path] = true
+		}
+		undo, err := files.LayVolume(ctx, r.checkout.Dir().Volume(i), r.Mounts[at].Source, held)
+		r.onFailure(undo)
+		if conflict, ok := errors.AsType[*files.ConflictError](err); ok {
+			return reason.VolumeConflict.Because("%q is in the volume already, and differs from the file that the snapshot's process held; close it in preCheckpoint",
+				filepath.Join(saved.Destination, conflict.Path))
+		} else if err != nil {
+			return fmt.Errorf("bring back the volume at %q: %w", saved.Destination, err)
+		}
+	}
+	return nil
+}
+
+// checkExternalFiles is needed because a process would go on reading a replaced file at its old offsets.
+func (r *restoration) checkExternalFiles(context.Context) error {
+	for _, file := range r.snapshot.External {
+		info, err := r.lstat(file.Path)
+		if err != nil || info.Size() != file.Size || !info.ModTime().Equal(file.Modified) {
+			return reason.SnapshotMismatch.Because("snapshot %s does not fit: %q, which its process held open, differs", r.snapshot.ID, file.Path)
+		}
+	}
+	return nil
+}
+
+// lstat looks at a path as the container is going to see it.
+func (c *creation) lstat(path string) (fs.FileInfo, error) {
+	m, within, inMount, err := c.Mounts.LocateName(c.Rootfs, path)
+	source := m.Source
+	switch {
+	case err != nil:
+		return nil, err
+	case !inMount:
+		source = c.Rootfs
+	case m.Kind == volume.Virtual:
+		return nil, fs.ErrNotExist
+	case within == ".":
+		return os.Stat(source)
+	}
+	dir, err := securejoin.SecureJoin(source, filepath.Dir(within))
+	if err != nil {
+		return nil, err
+	}
+	return os.Lstat(filepath.Join(dir, filepath.Base(within)))
+}

@@ -1,0 +1,79 @@
+package store
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
+)
+
+// Draft is a snapshot that is being written.
+type Draft struct {
+	Dir
+	store Store
+}
+
+// NewDraft makes an empty draft. The caller commits or discards it.
+func (s Store) NewDraft() (Draft, error) {
+	id := make([]byte, 8)
+	_, _ = rand.Read(id) // never fails
+	d := Draft{Dir: Dir(s.path("staging", hex.EncodeToString(id))), store: s}
+	if err := errors.Join(os.MkdirAll(d.Images(), 0o700), os.MkdirAll(d.MappedImages(), 0o700)); err != nil {
+		return d, errors.Join(err, d.Discard())
+	}
+	return d, nil
+}
+
+// Discard removes the draft. After Commit it does nothing.
+func (d Draft) Discard() error { return os.RemoveAll(string(d.Dir)) }
+
+// DiscardDrafts removes what a process that died has left half written or half removed.
+func (s Store) DiscardDrafts() error { return os.RemoveAll(s.path("staging")) }
+
+// Commit makes the draft a snapshot that survives a power cut.
+func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {
+	parent, err := d.store.namespaceDir(namespace)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	contents, err := seal(d.Dir)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	m.Version, m.Size = FormatVersion, contents.size()
+	if err := disk.Write(d.file(manifestFile), m); err != nil {
+		return Snapshot{}, err
+	}
+	manifest, err := sealFile(d.Dir, manifestFile)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	if err := disk.Write(d.file(contentsFile), append(contents, manifest)); err != nil {
+		return Snapshot{}, err
+	}
+	if err := errors.Join(flush(d.file(contentsFile), d.Images(), d.MappedImages(), string(d.Dir)), os.MkdirAll(parent, 0o700)); err != nil {
+		return Snapshot{}, err
+	}
+	id := filepath.Base(string(d.Dir))
+	committed := Snapshot{ID: id, Namespace: namespace, Dir: Dir(filepath.Join(parent, id)), Manifest: m}
+	if err := os.Rename(string(d.Dir), string(committed.Dir)); err != nil {
+		return Snapshot{}, err
+	}
+	return committed, flush(parent, filepath.Dir(parent))
+}
+
+func flush(paths ...string) error {
+	for _, path := range paths {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(f.Sync(), f.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

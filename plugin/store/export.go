@@ -1,0 +1,28 @@
+package store
+
+import (
+	"io"
+
+	metadata "github.com/checkpoint-restore/checkpointctl/lib"
+
+	"github.com/rekindle-dev/rekindle/criu"
+)
+
+// Export writes the snapshot as an archive that checkpointctl reads.
+func (s Snapshot) Export(w io.Writer) error {
+	if err := s.Verify(true); err != nil {
+		return err
+	}
+	archive := criu.Archive{
+		Config: metadata.ContainerConfig{
+			ID: s.ContainerID, Name: s.Container, OCIRuntime: "runc",
+			RootfsImage: s.Image.Name, RootfsImageName: s.Image.Name, RootfsImageRef: s.Image.ConfigDigest,
+			CreatedTime: s.Started, CheckpointedAt: s.Created,
+		},
+		ImageDir: s.Dir.Images(), WorkDir: string(s.Dir), SpecFile: s.Dir.Spec(), RootfsFile: s.Dir.Layer(),
+	}
+	for i := range s.Volumes {
+		archive.VolumeFiles = append(archive.VolumeFiles, s.Dir.Volume(i))
+	}
+	return archive.Write(w)
+}

@@ -1,0 +1,89 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// maxStrikes is how many clones in a row may fail before their snapshot is quarantined.
+const maxStrikes = 3
+
+// Health is what a node has learned of a snapshot by using it.
+type Health struct {
+	LastUsed time.Time `json:"lastUsed,omitzero"`
+	Strikes  int       `json:"strikes,omitempty"`
+	// Proven is set once a clone has lived long enough to vouch for the snapshot.
+	Proven bool `json:"proven,omitempty"`
+	// Outdated is set once a pod has found other files than the snapshot's process held.
+	Outdated bool `json:"outdated,omitempty"`
+	// Quarantine says why the snapshot is no longer restored.
+	Quarantine    *reason.Outcome `json:"quarantine,omitempty"`
+	QuarantinedAt time.Time       `json:"quarantinedAt,omitzero"`
+}
+
+// readHealth takes a missing or torn record for a clean one. The snapshot then earns it again.
+func readHealth(dir Dir) Health {
+	health, _ := disk.Read[Health](dir.file(healthFile))
+	return health
+}
+
+func (s Snapshot) update(change func(*Health)) error {
+	lock, err := disk.Lock(string(s.Dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	health := readHealth(s.Dir)
+	change(&health)
+	if err := disk.Write(s.Dir.file(healthFile), health); err != nil {
+		return fmt.Errorf("record the health of snapshot %s: %w", s.ID, err)
+	}
+	return nil
+}
+
+// MarkUsed puts the snapshot last in line for eviction.
+func (s Snapshot) MarkUsed() error { return s.update(func(h *Health) { h.LastUsed = time.Now() }) }
+
+// MarkOutdated lets the next cold start replace the snapshot.
+func (s Snapshot) MarkOutdated() error { return s.update(func(h *Health) { h.Outdated = true }) }
+
+// Vouch records a clone that has lived long enough.
+func (s Snapshot) Vouch() error { return s.update(func(h *Health) { h.Strikes, h.Proven = 0, true }) }
+
+// Strike records a clone that failed. Damage quarantines the snapshot at once.
+func (s Snapshot) Strike(cause reason.Outcome) error {
+	return s.update(func(h *Health) {
+		h.Strikes++
+		switch {
+		case h.Quarantine != nil:
+			return
+		case cause.Reason == reason.SnapshotDamaged:
+			h.Quarantine = &cause
+		case h.Strikes >= maxStrikes:
+			h.Quarantine = new(reason.SnapshotQuarantined.Because("snapshot %s is quarantined after %d clones failed in a row, the last with: %s", s.ID, h.Strikes, cause))
+		default:
+			return
+		}
+		h.QuarantinedAt = time.Now()
+	})
+}
+
+// Successor returns the generation of a snapshot that replaces this one, and the earliest time for
+// it. A workload whose every snapshot fails is so tried ever more rarely.
+func (s Snapshot) Successor() (generation int, notBefore time.Time) {
+	switch {
+	case s.Health.Quarantine == nil:
+		return 0, time.Time{}
+	case s.Generation == 0 || s.Health.Proven || s.Health.Quarantine.Reason == reason.SnapshotDamaged:
+		return 1, time.Time{}
+	}
+	const first, longest = 10 * time.Minute, 24 * time.Hour
+	return s.Generation + 1, s.Health.QuarantinedAt.Add(min(first<<min(s.Generation-1, 10), longest))
+}

@@ -1,0 +1,32 @@
+package store
+
+import (
+	"fmt"
+	"path/filepath"
+)
+
+const (
+	manifestFile = "manifest.json"
+	contentsFile = "contents.json"
+	healthFile   = "health.json"
+)
+
+// Dir is the directory of a snapshot, committed or not. CRIU's log and statistics lie at its top.
+type Dir string
+
+func (d Dir) file(name string) string { return filepath.Join(string(d), name) }
+
+// Images holds CRIU's images as they were dumped.
+func (d Dir) Images() string { return d.file("checkpoint") }
+
+// MappedImages holds the images that replace some of Images in the mapped form.
+func (d Dir) MappedImages() string { return d.file("mapped") }
+
+// Spec is the source's OCI spec. It is there for inspection, and no restore reads it.
+func (d Dir) Spec() string { return d.file("spec.json") }
+
+// Layer is the tar of the writable layer.
+func (d Dir) Layer() string { return d.file("rootfs-diff.tar") }
+
+// Volume is the tar of the manifest's volume of that index.
+func (d Dir) Volume(index int) string { return d.file(fmt.Sprintf("volume-%d.tar", index)) }

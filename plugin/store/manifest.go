@@ -1,0 +1,78 @@
+package store
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+)
+
+// FormatVersion is the version of the snapshots that this release writes, and the newest that it reads.
+const FormatVersion = 1
+
+// Manifest describes a snapshot. It never changes once the snapshot is committed.
+type Manifest struct {
+	Version int `json:"version"`
+	// Name is empty for a snapshot that nobody asked for by name.
+	Name string `json:"name,omitempty"`
+	// Automatic snapshots are restored into every container that they fit.
+	Automatic bool      `json:"automatic"`
+	Created   time.Time `json:"created"`
+	// Generation counts the quarantined snapshots that this one follows without a break.
+	Generation int `json:"generation,omitempty"`
+
+	Pod         string       `json:"pod"`
+	PodUID      string       `json:"podUID"`
+	PodIPs      []netip.Addr `json:"podIPs,omitempty"`
+	Container   string       `json:"container"`
+	ContainerID string       `json:"containerID"`
+	Image       Image        `json:"image"`
+	// Started is when the source container started.
+	Started time.Time `json:"started"`
+
+	Settings    contract.Settings       `json:"settings"`
+	Fingerprint fingerprint.Fingerprint `json:"fingerprint"`
+	Node        fingerprint.Node        `json:"node"`
+
+	Size int64 `json:"size"`
+	// PageFiles are the images that the mapped form maps, MappedBytes of them in all.
+	PageFiles   []string `json:"pageFiles,omitempty"`
+	MappedBytes uint64   `json:"mappedBytes,omitempty"`
+
+	Volumes []Volume `json:"volumes,omitempty"`
+	// Renewed are the held files that each pod has its own version of.
+	Renewed []string `json:"renewed,omitempty"`
+	// External are the held files on persistent and host volumes.
+	External []ExternalFile `json:"external,omitempty"`
+}
+
+// Image names a container's image.
+type Image struct {
+	Name         string `json:"name"`
+	ConfigDigest string `json:"configDigest"`
+}
+
+// Volume is a captured volume. Its place in the list names its tar file.
+type Volume struct {
+	Destination string `json:"destination"`
+	// Held are the paths within it that a process had open or mapped.
+	Held []string `json:"held,omitempty"`
+}
+
+// ExternalFile is a file that is not in the snapshot, and that must be as it was.
+type ExternalFile struct {
+	Path     string    `json:"path"`
+	Size     int64     `json:"size"`
+	Modified time.Time `json:"modified"`
+}
+
+// Key is equal for the automatic snapshots that fit the same containers.
+func (m Manifest) Key() string {
+	return m.Fingerprint.Key(fingerprint.Scope{Automatic: true, PerPodEnv: m.Settings.PerPodEnv})
+}
+
+// Expired reports whether the snapshot is too old to be restored automatically.
+func (m Manifest) Expired(now time.Time) bool {
+	return m.Settings.MaxAge > 0 && now.Sub(m.Created) > time.Duration(m.Settings.MaxAge)
+}

@@ -1,0 +1,91 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// Query describes a container that looks for a snapshot.
+type Query struct {
+	Namespace, Container string
+	// Source is nil for an automatic snapshot.
+	Source      *contract.Source
+	Fingerprint fingerprint.Fingerprint
+	PerPodEnv   []string
+	Node        fingerprint.Node
+}
+
+// Match returns the newest snapshot that fits. Otherwise the error is a [reason.Outcome] about the
+// closest one, and a snapshot that fits but is expired or quarantined comes with it.
+func (s Store) Match(q Query) (Snapshot, error) {
+	snapshots, err := s.In(q.Namespace)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	var miss *reason.Outcome
+	var closest fingerprint.Differences
+	for _, snapshot := range snapshots {
+		if snapshot.Unreadable != nil {
+			miss = cmp.Or(miss, snapshot.Unreadable)
+			continue
+		}
+		if !q.considers(snapshot) {
+			continue
+		}
+		differences := q.differences(snapshot)
+		if len(differences) == 0 {
+			return snapshot, q.usable(snapshot)
+		}
+		if (q.Source != nil || !differences.Unrelated()) && (closest == nil || len(differences) < len(closest)) {
+			closest = differences
+			miss = new(reason.SnapshotMismatch.Because("the closest snapshot, %s of pod %s, does not fit: %s", snapshot.ID, snapshot.Pod, differences))
+		}
+	}
+	return Snapshot{}, *cmp.Or(miss, new(q.none()))
+}
+
+func (q Query) considers(s Snapshot) bool {
+	if q.Source == nil {
+		return s.Automatic
+	}
+	return s.Name == q.Source.Name && s.Container == cmp.Or(q.Source.Container, q.Container)
+}
+
+func (q Query) differences(s Snapshot) fingerprint.Differences {
+	scope := fingerprint.Scope{Automatic: q.Source == nil, PerPodEnv: slices.Concat(q.PerPodEnv, s.Settings.PerPodEnv)}
+	return append(q.Fingerprint.Differences(s.Fingerprint, scope), q.Node.Lacks(s.Node)...)
+}
+
+func (q Query) usable(s Snapshot) error {
+	switch {
+	case s.Health.Quarantine != nil:
+		return *s.Health.Quarantine
+	case q.Source == nil && s.Expired(time.Now()):
+		return reason.SnapshotExpired.Because("snapshot %s is older than maxAge; the next capture replaces it", s.ID)
+	}
+	return nil
+}
+
+func (q Query) none() reason.Outcome {
+	if q.Source == nil {
+		return reason.NoSnapshot.Because("this node has no snapshot of the container yet")
+	}
+	return reason.NoSnapshot.Because("this node has no snapshot %q of a container %q in namespace %s; check %s, or capture one with %s",
+		q.Source.Name, cmp.Or(q.Source.Container, q.Container), q.Namespace, contract.AnnotationRestoreFrom, contract.AnnotationCheckpoint)
+}
+
+// Named lists the newest snapshot of each container that was captured under a name.
+func (s Store) Named(namespace, name string) ([]Snapshot, error) {
+	snapshots, err := s.In(namespace)
+	seen := map[string]bool{}
+	return slices.DeleteFunc(snapshots, func(s Snapshot) bool {
+		skip := s.Unreadable != nil || s.Name != name || seen[s.Container]
+		seen[s.Container] = seen[s.Container] || !skip
+		return skip
+	}), err
+}

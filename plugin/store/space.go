@@ -1,0 +1,100 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/plugin/files"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// Quota bounds the store.
+type Quota struct {
+	Bytes          int64
+	MinFreePercent int64
+}
+
+// MakeRoom evicts automatic snapshots, the least recently used first, until another of that size
+// fits. If it cannot fit, nothing is evicted. written is how much of it is on the disk already.
+func (s Store) MakeRoom(quota Quota, size, written int64) error {
+	all, err := s.All()
+	if err != nil {
+		return err
+	}
+	var disk unix.Statfs_t
+	if err := errors.Join(os.MkdirAll(string(s), 0o700), unix.Statfs(string(s), &disk)); err != nil {
+		return err
+	}
+	overQuota := Usage(all) + size - quota.Bytes
+	overDisk := int64(disk.Blocks)*disk.Frsize/100*quota.MinFreePercent + size - written - int64(disk.Bavail)*disk.Frsize
+
+	spare := slices.DeleteFunc(all, func(s Snapshot) bool { return s.Name != "" || s.Version > FormatVersion || s.mapped() })
+	slices.SortFunc(spare, func(a, b Snapshot) int { return a.lastUse().Compare(b.lastUse()) })
+	const mebibyte = 1 << 20
+	switch freeable := Usage(spare); {
+	case overQuota > freeable:
+		return reason.StoreFull.Because("a snapshot of about %d MiB does not fit the node's quota of %d MiB; raise store_quota_mib, or remove snapshots with `rekindle rm`", size/mebibyte, quota.Bytes/mebibyte)
+	case overDisk > freeable:
+		return reason.StoreFull.Because("a snapshot of about %d MiB would leave less than %d%% of the node's disk free; free some space, or lower min_free_percent", size/mebibyte, quota.MinFreePercent)
+	}
+	for excess := max(overQuota, overDisk); excess > 0; spare = spare[1:] {
+		excess -= Usage(spare[:1])
+		if err := s.Remove(spare[0]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Usage adds up the sizes of snapshots.
+func Usage(snapshots []Snapshot) (bytes int64) {
+	for _, s := range snapshots {
+		if s.Unreadable != nil {
+			s.Size = files.DiskUsage(string(s.Dir))
+		}
+		bytes += s.Size
+	}
+	return bytes
+}
+
+// mapped reports whether a container has the snapshot's pages, so that removing it would free little.
+func (s Snapshot) mapped() bool {
+	return slices.ContainsFunc(s.PageFiles, func(name string) bool {
+		info, err := os.Stat(filepath.Join(s.Dir.Images(), name))
+		return err == nil && info.Sys().(*syscall.Stat_t).Nlink > 1
+	})
+}
+
+func (s Snapshot) lastUse() time.Time {
+	switch {
+	case s.Health.Quarantine != nil:
+		return time.Time{}
+	case s.Health.LastUsed.IsZero():
+		return s.Created
+	}
+	return s.Health.LastUsed
+}
+
+// Supersede removes the snapshots that a new one leaves with no purpose, and those beyond reading.
+func (s Store) Supersede(newest Snapshot) error {
+	snapshots, err := s.In(newest.Namespace)
+	for _, old := range snapshots {
+		obsolete := old.Name == newest.Name && old.Container == newest.Container
+		if old.Name == "" {
+			obsolete = newest.Automatic && old.Key() == newest.Key()
+		}
+		if old.Unreadable != nil {
+			obsolete = old.Unreadable.Reason == reason.SnapshotDamaged
+		}
+		if obsolete && old.ID != newest.ID {
+			err = errors.Join(err, s.Remove(old))
+		}
+	}
+	return err
+}
