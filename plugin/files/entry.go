@@ -83,6 +83,23 @@ func portableXattr(name string) bool {
 		strings.HasPrefix(name, "system.posix_acl_") || name == "security.capability"
 }
 
+// A PAX key cannot hold "=", so attribute names are escaped as GNU tar does it.
+var (
+	escapeXattr   = strings.NewReplacer("%", "%25", "=", "%3D").Replace
+	unescapeXattr = strings.NewReplacer("%25", "%", "%3D", "=").Replace
+)
+
+// clearXattrs removes the portable attributes.
+func (n node) clearXattrs() error {
+	names, err := n.xattrNames()
+	for _, name := range names {
+		if portableXattr(name) && err == nil {
+			err = unix.Removexattr(n.path(), name)
+		}
+	}
+	return err
+}
+
 func (n node) xattrNames() ([]string, error) {
 	list, err := readSized(func(buf []byte) (int, error) { return unix.Listxattr(n.path(), buf) })
 	if errors.Is(err, unix.ENOTSUP) {

@@ -52,7 +52,7 @@ func lay(ctx context.Context, tarFile, dir string, place func(*placer, *tar.Head
 	defer root.close()
 
 	p := &placer{root: root}
-	for in := tar.NewReader(bufio.NewReaderSize(f, 64<<10)); ctx.Err() == nil; {
+	for in := tar.NewReader(tarSource{ctx, bufio.NewReaderSize(f, 64<<10)}); ctx.Err() == nil; {
 		h, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			return p.finishDirs()
@@ -67,6 +67,24 @@ func lay(ctx context.Context, tarFile, dir string, place func(*placer, *tar.Head
 		}
 	}
 	return context.Cause(ctx)
+}
+
+// tarSource stops within a large file when ctx ends. It also refuses a tar without its end marker,
+// which archive/tar takes for a whole one.
+type tarSource struct {
+	ctx  context.Context
+	file *bufio.Reader
+}
+
+func (s tarSource) Read(buf []byte) (int, error) {
+	if s.ctx.Err() != nil {
+		return 0, context.Cause(s.ctx)
+	}
+	n, err := s.file.Read(buf)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
 }
 
 func isBeneath(name string) bool {
@@ -153,13 +171,17 @@ func (p *placer) setMetadata(h *tar.Header) error {
 	if err := unix.Fchownat(n.fd, "", h.Uid, h.Gid, unix.AT_EMPTY_PATH); err != nil {
 		return err
 	}
+	// The image's directory may have attributes that were removed, and a new file inherits ACLs.
+	if err := n.clearXattrs(); err != nil {
+		return err
+	}
 	if h.Typeflag != tar.TypeSymlink {
 		if err := unix.Chmod(n.path(), uint32(h.Mode)); err != nil {
 			return err
 		}
 	}
 	for key, value := range h.PAXRecords {
-		if attribute, ok := strings.CutPrefix(key, xattrRecord); ok && portableXattr(attribute) {
+		if attribute, ok := strings.CutPrefix(unescapeXattr(key), xattrRecord); ok && portableXattr(attribute) {
 			if err := unix.Setxattr(n.path(), attribute, []byte(value), 0); err != nil {
 				return fmt.Errorf("attribute %q: %w", attribute, err)
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -15,6 +16,7 @@ import (
 // Layer is the writable layer of a container's overlayfs root.
 type Layer struct {
 	rootfs, upperDir, workDir string
+	lowerDirs                 []string
 	flags                     uintptr
 	options                   []string
 	top                       unix.Stat_t
@@ -45,17 +47,32 @@ func OpenLayer(rootfs string) (Layer, error) {
 	if err := unix.Stat(l.upperDir, &l.top); err != nil {
 		return l, &os.PathError{Op: "stat", Path: l.upperDir, Err: err}
 	}
+	// Reset must not take down a root that it cannot put back.
+	for _, dir := range l.lowerDirs {
+		if !filepath.IsAbs(dir) {
+			dir = filepath.Join(l.snapshotsDir(), dir)
+		}
+		if _, err := os.Stat(dir); err != nil {
+			return l, fmt.Errorf("the container's root could not be mounted again after a failed restore, as in a pod with hostUsers: false: %w", err)
+		}
+	}
 	return l, nil
 }
+
+// snapshotsDir is what containerd names the layers relative to, for an image with many.
+func (l Layer) snapshotsDir() string { return filepath.Dir(filepath.Dir(l.upperDir)) }
 
 func (l *Layer) readOptions(mount *mountinfo.Info) {
 	for option := range strings.SplitSeq(mount.Options, ",") {
 		l.flags |= mountFlags[option]
 	}
 	for option := range strings.SplitSeq(mount.VFSOptions, ",") {
+		option = strings.ReplaceAll(option, `\040`, " ")
 		switch key, value, _ := strings.Cut(option, "="); key {
 		case "rw", "seclabel":
 			continue // shown by the kernel, and not overlayfs' to parse
+		case "lowerdir", "lowerdir+":
+			l.lowerDirs = append(l.lowerDirs, strings.FieldsFunc(value, func(r rune) bool { return r == ':' })...)
 		case "upperdir":
 			l.upperDir = value
 		case "workdir":
@@ -74,39 +91,50 @@ func (l Layer) Pristine() (bool, error) {
 	return len(entries) == 0, err
 }
 
-// Reset makes the root the image again. No process may be using it. It changes the working
-// directory for a moment, so nothing else in this process may use relative paths meanwhile.
+// Reset makes the root the image again. No process may be using it.
 func (l Layer) Reset() error {
 	// Changes under a mounted overlay are undefined, so it is taken down first.
 	if err := unix.Unmount(l.rootfs, unix.MNT_DETACH); err != nil {
 		return fmt.Errorf("unmount the root: %w", err)
 	}
-	emptied := errors.Join(emptyDir(l.upperDir), emptyDir(l.workDir),
-		unix.Chown(l.upperDir, int(l.top.Uid), int(l.top.Gid)), unix.Chmod(l.upperDir, l.top.Mode))
+	emptied := errors.Join(emptyDir(l.upperDir), emptyDir(l.workDir), l.resetTop())
 	if err := errors.Join(emptied, l.mount()); err != nil {
 		return fmt.Errorf("mount a fresh root: %w", err)
 	}
 	return nil
 }
 
-func (l Layer) mount() error {
-	previous, err := os.Getwd()
+func (l Layer) resetTop() error {
+	top, err := openRoot(l.upperDir)
 	if err != nil {
 		return err
 	}
-	// For an image with many layers, containerd names them relative to its snapshots directory.
-	snapshots := filepath.Dir(filepath.Dir(l.upperDir))
-	if err := os.Chdir(snapshots); err != nil {
-		return err
-	}
+	defer top.close()
+	return errors.Join(top.clearXattrs(), unix.Chown(l.upperDir, int(l.top.Uid), int(l.top.Gid)), unix.Chmod(l.upperDir, l.top.Mode))
+}
+
+func (l Layer) mount() error {
 	// The kernel shows more options than it was given, and takes one page of them at most.
 	options := slices.Clone(l.options)
 	if len(strings.Join(options, ",")) >= os.Getpagesize() {
 		for i, option := range options {
-			options[i] = strings.ReplaceAll(option, snapshots+"/", "")
+			options[i] = strings.ReplaceAll(option, l.snapshotsDir()+"/", "")
 		}
 	}
-	return errors.Join(unix.Mount("overlay", l.rootfs, "overlay", l.flags, strings.Join(options, ",")), os.Chdir(previous))
+	mounted := make(chan error)
+	go func() {
+		// The thread gets a working directory of its own, and ends with the goroutine.
+		runtime.LockOSThread()
+		err := unix.Unshare(unix.CLONE_FS)
+		if err == nil {
+			err = unix.Chdir(l.snapshotsDir())
+		}
+		if err == nil {
+			err = unix.Mount("overlay", l.rootfs, "overlay", l.flags, strings.Join(options, ","))
+		}
+		mounted <- err
+	}()
+	return <-mounted
 }
 
 func emptyDir(dir string) error {

@@ -75,7 +75,8 @@ func (s *saver) changes(name string, upper, merged node) error {
 		return err
 	}
 	return s.children(name, upper, func(childName string, child node) error {
-		if child.isWhiteout() {
+		// A socket is not saved, but it may hide a file of the image.
+		if child.isWhiteout() || child.kind() == unix.S_IFSOCK {
 			return s.deletion(childName)
 		}
 		mergedChild, err := openNode(merged.fd, path.Base(childName))
@@ -89,7 +90,8 @@ func (s *saver) changes(name string, upper, merged node) error {
 
 // hidesLowerDir reports the marks of a directory that was made anew or renamed.
 func hidesLowerDir(attribute string) bool {
-	return attribute == "trusted.overlay.opaque" || attribute == "trusted.overlay.redirect"
+	// In a user namespace containerd mounts with userxattr, which has no redirects.
+	return attribute == "trusted.overlay.opaque" || attribute == "user.overlay.opaque" || attribute == "trusted.overlay.redirect"
 }
 
 func (s *saver) tree(name string, n node) error {
@@ -174,7 +176,7 @@ func (s *saver) header(name string, n node) (*tar.Header, error) {
 	attributes, err := n.xattrNames()
 	for _, attribute := range attributes {
 		if portableXattr(attribute) && err == nil {
-			h.PAXRecords[xattrRecord+attribute], err = n.xattr(attribute)
+			h.PAXRecords[xattrRecord+escapeXattr(attribute)], err = n.xattr(attribute)
 		}
 	}
 	return h, err

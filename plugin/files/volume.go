@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 
@@ -24,6 +25,9 @@ func (e *ConflictError) Error() string { return fmt.Sprintf("%q differs from the
 // what is there stays, and is a *ConflictError if it differs and its relative path is in held.
 // undo removes what was added, and is to be called after an error too.
 func LayVolume(ctx context.Context, tarFile, dir string, held map[string]bool) (undo func() error, err error) {
+	if held, err = withFirstNames(tarFile, held); err != nil {
+		return func() error { return nil }, err
+	}
 	var added []string
 	err = lay(ctx, tarFile, dir, func(p *placer, h *tar.Header, content io.Reader) error {
 		existing, err := p.root.lookUp(h.Name)
@@ -49,6 +53,30 @@ func LayVolume(ctx context.Context, tarFile, dir string, held map[string]bool) (
 		return err
 	})
 	return func() error { return removeAdded(dir, added) }, err
+}
+
+// withFirstNames adds, for each held hard link, the name under which the tar has its content.
+func withFirstNames(tarFile string, held map[string]bool) (map[string]bool, error) {
+	if len(held) == 0 {
+		return held, nil
+	}
+	f, err := os.Open(tarFile)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	held = maps.Clone(held)
+	for in := tar.NewReader(f); ; {
+		h, err := in.Next()
+		if errors.Is(err, io.EOF) {
+			return held, nil
+		} else if err != nil {
+			return nil, fmt.Errorf("read %s: %w", tarFile, err)
+		}
+		if h.Typeflag == tar.TypeLink && held[h.Name] {
+			held[h.Linkname] = true
+		}
+	}
 }
 
 func removeAdded(dir string, added []string) error {
