@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -62,14 +63,30 @@ func Load(path string) (Config, error) {
 	} else if err != nil {
 		return cfg, err
 	}
-	decoder := toml.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff"))))
-	if err = explain(decoder.DisallowUnknownFields().Decode(&cfg)); err == nil {
+	if err = cfg.decode(bytes.TrimPrefix(data, []byte("\ufeff"))); err == nil {
 		err = cfg.check()
+	}
+	if cfg.checkRuntime() != nil {
+		cfg.Runtime = defaults().Runtime
 	}
 	if err != nil {
 		return cfg, fmt.Errorf("%s: %w", path, err)
 	}
 	return cfg, nil
+}
+
+func (c *Config) decode(data []byte) error {
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		return errors.New("the file is in UTF-16; save it as UTF-8")
+	}
+	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(c)
+	if err != nil {
+		// The decoder stops at a bad line, and the runtime may be named below it.
+		for line := range bytes.Lines(data) {
+			_ = toml.Unmarshal(line, c)
+		}
+	}
+	return explain(err)
 }
 
 func explain(err error) error {
@@ -80,14 +97,29 @@ func explain(err error) error {
 	}
 	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := malformed.Position()
+		if strings.Contains(err.Error(), "cannot decode TOML") { // and goes on to name Go's types
+			return fmt.Errorf("line %d: %s has the wrong type; put text in quotes, and write a whole number without quotes or a unit", line, strings.Join(malformed.Key(), "."))
+		}
 		return fmt.Errorf(`line %d: %w; write key = "text" or key = number, in UTF-8`, line, err)
 	}
 	return err
 }
 
+func (c Config) checkRuntime() error {
+	switch name := filepath.Base(c.Runtime); {
+	case name == "rekindle-runtime":
+		return fmt.Errorf("runtime is %q, which would call itself for ever; give the runtime to wrap, such as runc", c.Runtime)
+	case name != c.Runtime && !filepath.IsAbs(c.Runtime):
+		return fmt.Errorf("runtime is %q; give an absolute path or a name on PATH", c.Runtime)
+	}
+	return nil
+}
+
 func (c Config) check() error {
+	if err := c.checkRuntime(); err != nil {
+		return err
+	}
 	paths := []struct{ key, value, bare string }{
-		{"runtime", c.Runtime, filepath.Base(c.Runtime)},
 		{"criu", c.CRIU, "criu"},
 		{"store_dir", c.StoreDir, "/"},
 		{"state_dir", c.StateDir, "/"},
@@ -98,9 +130,12 @@ func (c Config) check() error {
 	for _, p := range paths {
 		if !filepath.IsAbs(p.value) && p.value != p.bare {
 			return fmt.Errorf("%s is %q; give an absolute path", p.key, p.value)
+		} else if filepath.Clean(p.value) == "/" {
+			return fmt.Errorf("%s is %q; give a path below it", p.key, p.value)
 		}
 	}
-	if _, _, err := net.SplitHostPort(c.MetricsAddress); err != nil && c.MetricsAddress != "" {
+	_, port, _ := net.SplitHostPort(c.MetricsAddress) // empty on any error
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil && c.MetricsAddress != "" {
 		return fmt.Errorf(`metrics_address is %q; give a host and a port, such as "127.0.0.1:9464"`, c.MetricsAddress)
 	}
 	switch {
