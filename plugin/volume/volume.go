@@ -2,7 +2,10 @@
 package volume
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,7 +40,7 @@ const (
 type Mount struct {
 	specs.Mount
 	Kind Kind
-	// Path is the destination as processes see it, with the image's symlinks resolved.
+	// Path is the destination as processes see it, with symlinks resolved.
 	Path string
 	// Origin tells apart mounts of the kinds whose content Rekindle does not read.
 	Origin string
@@ -62,7 +65,7 @@ type Mounts []Mount
 func Classify(mounts []specs.Mount, rootfs string, owner Owner) (Mounts, error) {
 	classified := make(Mounts, len(mounts))
 	for i, m := range mounts {
-		path, err := Resolve(rootfs, m.Destination)
+		path, err := classified[:i].resolve(rootfs, m.Destination)
 		if err != nil {
 			return nil, err
 		}
@@ -76,8 +79,49 @@ func Classify(mounts []specs.Mount, rootfs string, owner Owner) (Mounts, error) 
 
 // Resolve follows the symlinks of a container's path within its root.
 func Resolve(rootfs, path string) (string, error) {
-	resolved, err := securejoin.SecureJoin(rootfs, path)
-	return filepath.Join("/", strings.TrimPrefix(resolved, rootfs)), err
+	return Mounts{}.resolve(rootfs, path)
+}
+
+func (ms Mounts) resolve(rootfs, path string) (string, error) {
+	return securejoin.SecureJoinVFS("/", path, mountedView{rootfs, ms})
+}
+
+// mountedView is the container's file system as the host can read it. A mount hides the image's
+// symlinks, such as an old /dev/shm, and may bring its own.
+type mountedView struct {
+	rootfs string
+	mounts Mounts
+}
+
+func (v mountedView) hostPath(path string) (string, error) {
+	switch m, within, mounted := v.mounts.Locate(filepath.Clean(path)); {
+	case !mounted:
+		return filepath.Join(v.rootfs, within), nil
+	case m.Kind == Virtual || within == ".":
+		return "", fs.ErrNotExist // so no symlink
+	default:
+		return filepath.Join(m.Source, within), nil
+	}
+}
+
+func (v mountedView) Lstat(path string) (fs.FileInfo, error) {
+	path, err := v.hostPath(path)
+	if err != nil {
+		return nil, err
+	}
+	info, err := os.Lstat(path)
+	if errors.Is(err, fs.ErrPermission) {
+		err = fs.ErrNotExist // NFS may keep root out
+	}
+	return info, err
+}
+
+func (v mountedView) Readlink(path string) (string, error) {
+	path, err := v.hostPath(path)
+	if err != nil {
+		return "", err
+	}
+	return os.Readlink(path)
 }
 
 func (o Owner) kindOf(m specs.Mount) (kind Kind, origin string, err error) {
@@ -131,7 +175,7 @@ func pluginKind(plugin, name string) (kind Kind, origin string, err error) {
 
 // pluginOf finds the plugin of a volume. It is "" for a host path, which has no directory.
 func pluginOf(podDir, name string) (string, error) {
-	volumes, err := filepath.Glob(filepath.Join(podDir, "volumes", "*", name))
+	volumes, err := fs.Glob(os.DirFS(podDir), "volumes/*/"+name)
 	if err != nil || len(volumes) == 0 {
 		return "", err
 	}
@@ -151,7 +195,7 @@ func (ms Mounts) Locate(path string) (m Mount, within string, ok bool) {
 
 // LocateName is Locate for a path as a user wrote it. A final symlink is not followed.
 func (ms Mounts) LocateName(rootfs, path string) (m Mount, within string, ok bool, err error) {
-	dir, err := Resolve(rootfs, filepath.Dir(path))
+	dir, err := ms.resolve(rootfs, filepath.Dir(path))
 	m, within, ok = ms.Locate(filepath.Join(dir, filepath.Base(path)))
 	return m, within, ok, err
 }
