@@ -38,14 +38,18 @@ func ParseCall(args []string) Call {
 		}
 		args = rest
 	}
-	if len(args) < 2 {
+	if len(args) < 2 || strings.HasPrefix(args[len(args)-1], "-") {
 		return call
 	}
 	if logFormat != "json" {
 		call.Log = ""
 	}
-	call.Command, call.ID = args[0], args[len(args)-1]
-	for args = args[1 : len(args)-1]; len(args) > 0; {
+	id := len(args) - 1
+	if args[0] == "kill" && id > 1 && !strings.HasPrefix(args[id-1], "-") {
+		id-- // the signal follows it
+	}
+	call.Command, call.ID = args[0], args[id]
+	for args = slices.Concat(args[1:id], args[id+1:]); len(args) > 0; {
 		switch name, _, _ := strings.Cut(args[0], "="); name {
 		case "--bundle", "-b":
 			call.Bundle, args = flagValue(args)
