@@ -37,7 +37,9 @@ func Diagnose(logPath string) string {
 	defer f.Close()
 
 	var first string
-	for lines := bufio.NewScanner(f); lines.Scan(); {
+	lines := bufio.NewScanner(f)
+	lines.Buffer(nil, 16<<20)
+	for lines.Scan() {
 		_, located, isError := strings.Cut(lines.Text(), "Error (")
 		_, message, _ := strings.Cut(located, "): ")
 		if !isError || slices.ContainsFunc(harmless, func(h string) bool { return strings.Contains(message, h) }) {

@@ -109,7 +109,7 @@ func chunkAt(p *process, base uint64) (chunk, bool, error) {
 	}
 	// memalign writes a second header before the aligned address. From then on realloc keeps
 	// only that one up to date.
-	for alignment := uint64(2 * chunkHeaderSize); alignment <= first.size(); alignment *= 2 {
+	for alignment := uint64(2 * chunkHeaderSize); alignment != 0 && alignment <= first.size(); alignment *= 2 {
 		aligned := (base + chunkHeaderSize + alignment - 1) &^ (alignment - 1)
 		second, ok, err := headerAt(p, base, aligned-chunkHeaderSize-base)
 		if err != nil || ok {

@@ -73,6 +73,7 @@ func TestGlibcRegions(t *testing.T) {
 		want   []span
 	}{
 		{"as they are", func(*craftedHeap) {}, both},
+		{"huge size", func(h *craftedHeap) { h.header(90, 0, 1<<63|2) }, both},
 		{"ledger with padding", func(h *craftedHeap) { h.ledger(68, 2, 80*pageSize) }, both},
 		{"libc before 2.34", func(h *craftedHeap) { h.libc = "/lib/libc-2.31.so" }, both},
 		{"huge page advice", func(h *craftedHeap) { h.areas[1].Madv = new(uint64(1 << unix.MADV_HUGEPAGE)) }, both},

@@ -1,6 +1,9 @@
 package criu
 
-import "golang.org/x/sys/unix"
+import (
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/mm"
+	"golang.org/x/sys/unix"
+)
 
 // HeldFile is a path that a dumped process has open or mapped, or uses as a directory.
 type HeldFile struct {
@@ -15,15 +18,41 @@ func HeldFiles(dir string) ([]HeldFile, error) {
 	if err != nil {
 		return nil, err
 	}
+	mappedForWriting, err := writableMappings(dir)
+	if err != nil {
+		return nil, err
+	}
 	var held []HeldFile
 	for _, file := range files {
 		if reg := file.GetReg(); reg != nil {
 			held = append(held, HeldFile{
 				Path:     reg.GetName(),
 				Mode:     reg.GetMode(),
-				Writable: reg.GetFlags()&unix.O_ACCMODE != unix.O_RDONLY,
+				Writable: reg.GetFlags()&unix.O_ACCMODE != unix.O_RDONLY || mappedForWriting[uint64(file.GetId())],
 			})
 		}
 	}
 	return held, nil
+}
+
+// writableMappings finds the IDs of files that are written through memory. CRIU keeps that with
+// the mapping and not with the file.
+func writableMappings(dir string) (map[uint64]bool, error) {
+	paths, err := imagesNamed(dir, "mm")
+	if err != nil {
+		return nil, err
+	}
+	ids := map[uint64]bool{}
+	for _, path := range paths {
+		memory, err := readSingle(path, &mm.MmEntry{})
+		if err != nil {
+			return nil, err
+		}
+		for _, area := range memory.GetVmas() {
+			if area.GetStatus()&vmaFileShared != 0 && area.GetFdflags()&unix.O_ACCMODE != unix.O_RDONLY {
+				ids[area.GetShmid()] = true
+			}
+		}
+	}
+	return ids, nil
 }

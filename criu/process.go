@@ -22,6 +22,7 @@ const (
 	vmaRegular     = 1 << 0
 	vmaHeap        = 1 << 5
 	vmaFilePrivate = 1 << 6
+	vmaFileShared  = 1 << 7
 	vmaAnonPrivate = 1 << 9
 )
 

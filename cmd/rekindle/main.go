@@ -1,4 +1,23 @@
-// Command rekindle is the command line.
+// Command rekindle is Rekindle's command line.
 package main
 
-func main() {}
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/cli"
+	"github.com/rekindle-dev/rekindle/plugin/config"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	err := cli.New(config.Path).ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "rekindle:", err)
+		os.Exit(1)
+	}
+}

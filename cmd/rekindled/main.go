@@ -1,14 +1,70 @@
-// Command rekindled is the node daemon.
+// Command rekindled is the node daemon: an NRI plugin that prepares containers, captures them and
+// reports on them.
 package main
 
 import (
 	"context"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
 	"os/signal"
+	"strings"
 	"syscall"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/nri"
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	flag.Usage = func() {
+		fmt.Fprintf(flag.CommandLine.Output(), "rekindled is Rekindle's node daemon. It takes no arguments, and reads %s.\n", config.Path)
+	}
+	if flag.Parse(); flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	klog.SetSlogLogger(slog.Default())
+	if err := run(); err != nil {
+		slog.Error("rekindled cannot run", "error", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	<-ctx.Done()
+	cfg, err := config.Load(config.Path)
+	if err != nil {
+		return err
+	}
+	if cfg.NodeName == "" {
+		hostname, err := os.Hostname()
+		if err != nil {
+			return err
+		}
+		cfg.NodeName = strings.ToLower(hostname)
+	}
+	node, err := fingerprint.ReadNode(criuVersion(ctx, cfg.CRIU))
+	if err != nil {
+		return err
+	}
+	return nri.Run(ctx, cfg, node)
+}
+
+// criuVersion does not stop the daemon, which must release waiting applications even without CRIU.
+func criuVersion(ctx context.Context, path string) string {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	version, err := criu.Version(ctx, path)
+	if err != nil {
+		slog.Error("captures and restores will fail; set criu in "+config.Path+" to CRIU 4.2 or later", "error", err)
+	}
+	return version
 }

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -35,6 +36,11 @@ type Plan struct {
 	Refusal *reason.Outcome `json:"refusal,omitempty"`
 }
 
+// Bystander reports whether the container is known not to be selected.
+func (p Plan) Bystander() bool {
+	return len(p.Selected) > 0 && !slices.Contains(p.Selected, p.Container)
+}
+
 // Result is what the runtime did with the plan.
 type Result struct {
 	Runc    runc.Container `json:"runc"`
@@ -61,11 +67,13 @@ type Progress struct {
 	Counted bool `json:"counted,omitempty"`
 	// Passed is set once the probe has passed and a capture has been considered.
 	Passed bool `json:"passed,omitempty"`
+	// Unready is set for a container whose readiness nothing tells.
+	Unready *reason.Outcome `json:"unready,omitempty"`
 	// Request is the last name that a capture was asked for under.
 	Request string `json:"request,omitempty"`
-	// Round counts the captures that were considered, and Outcome is that of the last.
-	Round   int            `json:"round,omitempty"`
+	// Outcome is that of the last capture that was considered, as of Updated.
 	Outcome reason.Outcome `json:"outcome,omitzero"`
+	Updated time.Time      `json:"updated,omitzero"`
 	// Owed is the event that postCheckpoint has yet to deliver.
 	Owed hooks.Event `json:"owed,omitempty"`
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"slices"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
@@ -76,7 +75,7 @@ func (c *creation) run() error {
 		c.result.Obstacle = new(reason.Of(err, reason.NotPrepared))
 		return *c.result.Obstacle
 	}
-	if len(c.plan.Selected) > 0 && !slices.Contains(c.plan.Selected, c.plan.Container) {
+	if c.plan.Bystander() {
 		return reason.NotRequested.Because("the container is not selected")
 	}
 	if interrupted, ok := CleanUpAbandoned(c.state, c.store, c.plan); ok {

@@ -14,6 +14,9 @@ import (
 
 // removeStaleFiles removes the probe and action files that an earlier container left in a volume.
 func (c *creation) removeStaleFiles() error {
+	if c.plan.Bystander() {
+		return nil // it may share a volume with a selected container
+	}
 	process, settings := c.Spec.Process, c.plan.Settings
 	for _, path := range append(settings.ActionFiles(), settings.ProbeFile()) {
 		if path == "" {

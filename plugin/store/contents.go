@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
@@ -65,6 +66,14 @@ func (cs contents) size() (total int64) {
 		total += c.Size
 	}
 	return total
+}
+
+func (cs contents) dirs(top Dir) []string {
+	var dirs []string
+	for _, c := range cs {
+		dirs = append(dirs, filepath.Dir(top.file(c.Name)))
+	}
+	return slices.Compact(dirs)
 }
 
 // Verify checks that no file has gone or been written to. Only thorough also finds a large file

@@ -54,7 +54,7 @@ func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {
 	if err := disk.Write(d.file(contentsFile), append(contents, manifest)); err != nil {
 		return Snapshot{}, err
 	}
-	if err := errors.Join(flush(d.file(contentsFile), d.Images(), d.MappedImages(), string(d.Dir)), os.MkdirAll(parent, 0o700)); err != nil {
+	if err := errors.Join(flush(contents.dirs(d.Dir)...), flush(d.file(contentsFile), string(d.Dir)), os.MkdirAll(parent, 0o700)); err != nil {
 		return Snapshot{}, err
 	}
 	id := filepath.Base(string(d.Dir))

@@ -23,13 +23,27 @@ type Quota struct {
 // MakeRoom evicts automatic snapshots, the least recently used first, until another of that size
 // fits. If it cannot fit, nothing is evicted. written is how much of it is on the disk already.
 func (s Store) MakeRoom(quota Quota, size, written int64) error {
+	evicted, err := s.evictions(quota, size, written)
+	for _, snapshot := range evicted {
+		err = errors.Join(err, s.Remove(snapshot))
+	}
+	return err
+}
+
+// CheckRoom reports whether MakeRoom would succeed.
+func (s Store) CheckRoom(quota Quota, size int64) error {
+	_, err := s.evictions(quota, size, 0)
+	return err
+}
+
+func (s Store) evictions(quota Quota, size, written int64) ([]Snapshot, error) {
 	all, err := s.All()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var disk unix.Statfs_t
 	if err := errors.Join(os.MkdirAll(string(s), 0o700), unix.Statfs(string(s), &disk)); err != nil {
-		return err
+		return nil, err
 	}
 	overQuota := Usage(all) + size - quota.Bytes
 	overDisk := int64(disk.Blocks)*disk.Frsize/100*quota.MinFreePercent + size - written - int64(disk.Bavail)*disk.Frsize
@@ -39,17 +53,15 @@ func (s Store) MakeRoom(quota Quota, size, written int64) error {
 	const mebibyte = 1 << 20
 	switch freeable := Usage(spare); {
 	case overQuota > freeable:
-		return reason.StoreFull.Because("a snapshot of about %d MiB does not fit the node's quota of %d MiB; raise store_quota_mib, or remove snapshots with `rekindle rm`", size/mebibyte, quota.Bytes/mebibyte)
+		return nil, reason.StoreFull.Because("a snapshot of about %d MiB does not fit the node's quota of %d MiB; raise store_quota_mib, or remove snapshots with `rekindle rm`", size/mebibyte, quota.Bytes/mebibyte)
 	case overDisk > freeable:
-		return reason.StoreFull.Because("a snapshot of about %d MiB would leave less than %d%% of the node's disk free; free some space, or lower min_free_percent", size/mebibyte, quota.MinFreePercent)
+		return nil, reason.StoreFull.Because("a snapshot of about %d MiB would leave less than %d%% of the node's disk free; free some space, or lower min_free_percent", size/mebibyte, quota.MinFreePercent)
 	}
-	for excess := max(overQuota, overDisk); excess > 0; spare = spare[1:] {
-		excess -= Usage(spare[:1])
-		if err := s.Remove(spare[0]); err != nil {
-			return err
-		}
+	count := 0
+	for excess := max(overQuota, overDisk); excess > 0 && count < len(spare); count++ {
+		excess -= Usage(spare[count : count+1])
 	}
-	return nil
+	return spare[:count], nil
 }
 
 // Usage adds up the sizes of snapshots.

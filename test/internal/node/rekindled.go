@@ -2,11 +2,8 @@ package node
 
 import (
 	"context"
-	"debug/buildinfo"
 	"errors"
 	"fmt"
-	"runtime/debug"
-	"slices"
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
@@ -21,7 +18,7 @@ const Rekindled service.Name = "rekindled"
 const pluginConnected = "connected and synchronized"
 
 func defineRekindled(ctx context.Context, config Config) error {
-	content := fmt.Sprintf("runtime = %q\ncriu = %q\nmetrics_address = \"127.0.0.1:9464\"\n", config.Runtime.Runc, config.Runtime.CRIU)
+	content := fmt.Sprintf("runtime = %q\ncriu = %q\nmetrics_address = \"127.0.0.1:9464\"\nmin_free_percent = 1\n", config.Runtime.Runc, config.Runtime.CRIU)
 	if config.Kubeconfig != "" {
 		content += fmt.Sprintf("kubeconfig = %q\nnode_name = %q\n", config.Kubeconfig, machine.Hostname)
 	}
@@ -50,7 +47,7 @@ func startAndConnect(ctx context.Context, name service.Name) error {
 	if err := Containerd.Await(ctx, criReady); err != nil {
 		return err
 	}
-	if status, err := Rekindled.Client().Status(ctx); err != nil || !status.Wanted || !linksNRI() {
+	if status, err := Rekindled.Client().Status(ctx); err != nil || !status.Wanted {
 		return err
 	}
 	return Rekindled.Await(ctx, func(context.Context) error {
@@ -64,13 +61,4 @@ func startAndConnect(ctx context.Context, name service.Name) error {
 func countConnections() int {
 	log, _ := Containerd.Log() // there is none before the first start
 	return strings.Count(log, pluginConnected)
-}
-
-// linksNRI tells whether this build of rekindled can connect at all.
-func linksNRI() bool {
-	m, _ := machine.Current()
-	info, err := buildinfo.ReadFile(m.Bin(string(Rekindled)))
-	return err != nil || slices.ContainsFunc(info.Deps, func(module *debug.Module) bool {
-		return module.Path == "github.com/containerd/nri"
-	})
 }

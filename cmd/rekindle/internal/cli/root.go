@@ -1,0 +1,52 @@
+// Package cli holds the commands of rekindle.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// New returns the root command, for the node whose config file is at configPath.
+func New(configPath string) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "rekindle",
+		Short:         "Inspect the snapshots from which this node starts containers warm",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	n := node{configPath}
+	root.AddCommand(n.snapshotsCommand(), n.exportCommand(), n.removeCommand())
+	return root
+}
+
+type node struct{ configPath string }
+
+// withStore makes a command's RunE.
+func (n node) withStore(run func(cmd *cobra.Command, args []string, snapshots store.Store) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		cfg, err := config.Load(n.configPath)
+		if err == nil {
+			err = run(cmd, args, store.Store(cfg.StoreDir))
+		}
+		if errors.Is(err, fs.ErrPermission) {
+			return fmt.Errorf("%w; snapshots hold secrets, so run this as root", err)
+		}
+		return err
+	}
+}
+
+// needs is cobra.RangeArgs with a message that shows the usage.
+func needs(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}

@@ -1,0 +1,60 @@
+package nri
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/containerd/nri/pkg/api"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// adjust makes the sources of Rekindle's mounts, and returns the changes to the container.
+func (d *daemon) adjust(p plan.Plan, container *api.Container) (*api.ContainerAdjustment, error) {
+	adjustment := &api.ContainerAdjustment{}
+	free := func(destination string) bool {
+		return !slices.ContainsFunc(container.GetMounts(), func(m *api.Mount) bool { return path.Clean(m.GetDestination()) == destination })
+	}
+	bind := func(source, destination, mode string) {
+		adjustment.AddMount(&api.Mount{Source: source, Destination: destination, Type: "bind", Options: []string{"rbind", "rprivate", "nosuid", "nodev", mode}})
+	}
+	if dir := d.state.Container(p.ContainerID); free(contract.ControlDir) {
+		if err := dir.MountControlDir(); err != nil {
+			return nil, err
+		}
+		bind(dir.ControlDir(), contract.ControlDir, "rw")
+	}
+	if p.Refusal != nil {
+		return adjustment, nil
+	}
+
+	checkout := d.store.Checkout(p.ContainerID)
+	if !free(store.PagesMountPoint) {
+		return adjustment, errors.New("the pod mounts a volume at " + store.PagesMountPoint + ", which Rekindle needs; mount it elsewhere")
+	}
+	if err := checkout.Create(); err != nil {
+		return adjustment, err
+	}
+	bind(checkout.PagesDir(), store.PagesMountPoint, "ro")
+
+	env := fingerprint.Variables(container.GetEnv())
+	setEnv := func(name, value string) {
+		if _, ok := env[name]; ok {
+			adjustment.RemoveEnv(name) // or NRI fails the container if another plugin set it
+		}
+		adjustment.AddEnv(name, value)
+	}
+	// Go listens with Multipath TCP, which CRIU cannot save. The pod's own setting comes last, and so wins.
+	setEnv("GODEBUG", strings.TrimSuffix("multipathtcp=0,"+env["GODEBUG"], ","))
+	if p.Settings.Dynamo() {
+		for _, name := range contract.DynamoVariables() {
+			setEnv(name, contract.ControlDir)
+		}
+	}
+	return adjustment, nil
+}

@@ -1,0 +1,114 @@
+package nri
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	grpcstatus "google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// criClient asks containerd what NRI does not tell. Its calls wait while containerd is down.
+type criClient struct {
+	conn    *grpc.ClientConn
+	runtime runtimeapi.RuntimeServiceClient
+}
+
+func dialCRI(socket string) (criClient, error) {
+	conn, err := grpc.NewClient("unix://"+socket,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(64<<20)),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second},
+			MinConnectTimeout: 10 * time.Second,
+		}))
+	return criClient{conn, runtimeapi.NewRuntimeServiceClient(conn)}, err
+}
+
+func (c criClient) close() { _ = c.conn.Close() }
+
+// containerState is a container as CRI shows it.
+type containerState struct {
+	*runtimeapi.ContainerStatus `json:"-"`
+
+	PID  int        `json:"pid"`
+	Spec specs.Spec `json:"runtimeSpec"`
+}
+
+func (s containerState) running() bool {
+	return s.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING
+}
+func (s containerState) exited() bool {
+	return s.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED
+}
+
+func (s containerState) started() time.Time { return time.Unix(0, s.GetStartedAt()) }
+
+func (s containerState) limits() fingerprint.Limits {
+	now := s.GetResources().GetLinux()
+	return fingerprint.LimitsOf(&specs.LinuxResources{
+		Memory: &specs.LinuxMemory{Limit: new(now.GetMemoryLimitInBytes())},
+		CPU:    &specs.LinuxCPU{Quota: new(now.GetCpuQuota()), Period: new(uint64(now.GetCpuPeriod()))},
+	})
+}
+
+func notFound(err error) bool { return grpcstatus.Code(err) == codes.NotFound }
+
+func (c criClient) state(ctx context.Context, id string) (containerState, error) {
+	response, err := c.runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id})
+	return containerState{ContainerStatus: response.GetStatus()}, err
+}
+
+// inspect is state with the PID and the spec.
+func (c criClient) inspect(ctx context.Context, id string) (containerState, error) {
+	response, err := c.runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id, Verbose: true})
+	if err != nil {
+		return containerState{}, err
+	}
+	var state containerState
+	err = json.Unmarshal([]byte(response.GetInfo()["info"]), &state)
+	state.ContainerStatus, state.Spec.Process = response.GetStatus(), cmp.Or(state.Spec.Process, &specs.Process{})
+	return state, err
+}
+
+// image relies on containerd's image ID, which is the digest of the image's config.
+func (c criClient) image(ctx context.Context, id string) (store.Image, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	listed, err := c.runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{Id: id}})
+	if err != nil || len(listed.GetContainers()) != 1 {
+		return store.Image{}, cmp.Or(err, fmt.Errorf("CRI does not list container %s", id))
+	}
+	container := listed.GetContainers()[0]
+	return store.Image{
+		Name:         cmp.Or(container.GetImage().GetUserSpecifiedImage(), container.GetImage().GetImage()),
+		ConfigDigest: cmp.Or(container.GetImageId(), container.GetImageRef()),
+	}, nil
+}
+
+// exec serves the hooks of a container that rekindle-runtime has not seen.
+func (c criClient) exec(ctx context.Context, id string, argv []string) error {
+	deadline, _ := ctx.Deadline() // every try of a hook has one
+	timeout := max(int64(math.Ceil(time.Until(deadline).Seconds())), 1)
+	response, err := c.runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: argv, Timeout: timeout})
+	switch {
+	case err != nil:
+		// The error's text may repeat the command.
+		return fmt.Errorf("containerd could not run the command: %s", grpcstatus.Code(err))
+	case response.GetExitCode() != 0:
+		return fmt.Errorf("exit status %d", response.GetExitCode())
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+// Package nri is the node daemon's NRI plugin. Its handlers only decide and record: they write a
+// plan for each container of a pod that opted in, and leave the slow work to that container's gate.
+package nri
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/rekindle-dev/rekindle/plugin/capture"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/metrics"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/status"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+type daemon struct {
+	// ctx ends when the daemon stops. Gates outlive the request that starts them.
+	ctx      context.Context
+	nodeName string
+	node     fingerprint.Node
+	state    plan.State
+	store    store.Store
+	cri      criClient
+	cluster  *cluster.Cluster
+	reporter *status.Reporter
+	metrics  *metrics.Metrics
+	capturer *capture.Capturer
+	// recovered is closed once nothing is frozen that an earlier daemon froze.
+	recovered chan struct{}
+
+	work  sync.WaitGroup
+	mu    sync.Mutex
+	gates map[string]*gate // by container ID
+}
+
+// Run serves the node until ctx ends, and then until a capture in progress has let its container go.
+func Run(ctx context.Context, cfg config.Config, node fingerprint.Node) error {
+	d := &daemon{
+		ctx: ctx, nodeName: cfg.NodeName, node: node, state: plan.State(cfg.StateDir), store: store.Store(cfg.StoreDir),
+		cluster: cluster.New(cfg.Kubeconfig, cfg.NodeName), recovered: make(chan struct{}), gates: map[string]*gate{},
+	}
+	lock, err := d.state.Claim()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if d.cri, err = dialCRI(cfg.ContainerdSocket); err != nil {
+		return err
+	}
+	defer d.cri.close()
+	d.reporter, d.metrics = status.New(d.cluster), metrics.New(d.store)
+	d.capturer = capture.New(d.state, d.store, store.Quota{Bytes: cfg.StoreQuotaMiB << 20, MinFreePercent: cfg.MinFreePercent})
+
+	d.work.Go(func() {
+		defer close(d.recovered)
+		logFailure("clean up after the last daemon", d.capturer.Recover())
+	})
+	d.work.Go(func() { d.cluster.Run(ctx, d.podChanged) })
+	d.work.Go(func() { d.reporter.Run(ctx) })
+	if cfg.MetricsAddress != "" {
+		d.work.Go(func() { logFailure("serve metrics", d.metrics.Serve(ctx, cfg.MetricsAddress)) })
+	}
+	d.stayConnected(cfg.NRISocket)
+	d.work.Wait()
+	return nil
+}
+
+func (d *daemon) podChanged(ref cluster.PodRef) {
+	d.reporter.Changed(ref)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, g := range d.gates {
+		if g.pod == ref {
+			g.wake()
+		}
+	}
+}
+
+func logFailure(doing string, err error) {
+	if err != nil {
+		slog.Error("could not "+doing, "error", err)
+	}
+}

@@ -1,0 +1,139 @@
+package nri
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/containerd/nri/pkg/api"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+func podRef(pod *api.PodSandbox) cluster.PodRef {
+	return cluster.PodRef{Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: pod.GetUid()}
+}
+
+// newPlan decides what becomes of a container. declared is the API server's pod, or nil.
+func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared *corev1.Pod) plan.Plan {
+	p := plan.Plan{
+		ContainerID: container.GetId(), SandboxID: pod.GetId(), Container: container.GetName(),
+		Pod: d.describePod(pod), NodeName: d.nodeName, Node: d.node,
+		Image: store.Image{Name: container.GetImage().GetName(), ConfigDigest: container.GetImage().GetConfigDigest()},
+	}
+	settings, err := d.readRequest(&p, pod.GetAnnotations())
+	if err == nil && declared != nil {
+		err = p.Request.CheckContainers(names(cluster.LongRunning(declared)))
+	}
+	if err != nil {
+		p.Selected = nil
+	} else {
+		p.Settings, err = settings.Resolve(contract.Ports(container.GetAnnotations()))
+	}
+	if err != nil {
+		p.Refusal = new(settingsOutcome(err))
+		p.Settings, _ = contract.Settings{Name: p.Container}.Resolve(nil) // the defaults are valid
+	} else if name := p.Request.Lifecycle; name != "" && name != "default" {
+		p.Refusal = new(reason.InvalidSettings.Because("%s: this node knows no ClusterLifecycle %q; put the settings in %s", contract.AnnotationLifecycle, name, contract.AnnotationContainers))
+	}
+	if declared != nil {
+		addDeclared(&p, declared)
+	}
+	return p
+}
+
+// readRequest fills in what the annotations ask for, and returns the container's own settings.
+func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own contract.Settings, err error) {
+	if p.Request, err = contract.Parse(annotations); err != nil {
+		return own, err
+	}
+	listed, source := p.Request.Containers, p.Request.RestoreFrom
+	own.Name = p.Container
+	if len(listed) == 0 && source != nil {
+		snapshots, err := d.store.Named(p.Pod.Namespace, source.Name)
+		logFailure("list snapshots", err)
+		for _, s := range snapshots {
+			switch source.Container {
+			case "":
+				listed = append(listed, s.Settings)
+			case s.Container:
+				own, own.Name = s.Settings, p.Container
+			}
+		}
+	}
+	for _, settings := range listed {
+		if p.Selected = append(p.Selected, settings.Name); settings.Name == p.Container {
+			own = settings
+		}
+	}
+	return own, nil
+}
+
+// addDeclared adds what only the API server knows.
+func addDeclared(p *plan.Plan, pod *corev1.Pod) {
+	present := names(cluster.LongRunning(pod))
+	// Names that were taken from a snapshot need not be this pod's.
+	p.Selected = slices.DeleteFunc(slices.Clone(p.Selected), func(name string) bool { return !slices.Contains(present, name) })
+	if len(p.Selected) == 0 {
+		// As `kubectl logs` picks one.
+		p.Selected = []string{present[max(slices.Index(present, p.Request.DefaultContainer), 0)]}
+	}
+	p.Pod.Declared, p.Pod.ServiceAccount = true, pod.Spec.ServiceAccountName
+	if container, ok := cluster.Find(pod, p.Container); ok {
+		p.Pod.Derived = container.Derived()
+	} else {
+		p.Refusal = new(reason.NotRequested.Because("an init container runs as always"))
+	}
+}
+
+func isInit(p plan.Plan) bool { return p.Refusal != nil && p.Refusal.Reason == reason.NotRequested }
+
+func names(containers []cluster.Container) (names []string) {
+	for _, c := range containers {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+func settingsOutcome(err error) reason.Outcome {
+	if mistake, ok := errors.AsType[*contract.Error](err); ok && mistake.InProbe() {
+		return reason.Of(err, reason.InvalidCheckpointReadinessProbe)
+	}
+	return reason.Of(err, reason.InvalidSettings)
+}
+
+func (d *daemon) describePod(pod *api.PodSandbox) fingerprint.Pod {
+	described := fingerprint.Pod{Name: pod.GetName(), Namespace: pod.GetNamespace(), UID: pod.GetUid()}
+	described.HostNetwork = !slices.ContainsFunc(pod.GetLinux().GetNamespaces(), func(ns *api.LinuxNamespace) bool { return ns.GetType() == "network" })
+	if described.HostNetwork {
+		described.IPs = d.nodeIPs()
+	}
+	for _, text := range pod.GetIps() {
+		if ip, err := netip.ParseAddr(text); err == nil {
+			described.IPs = append(described.IPs, ip)
+		}
+	}
+	return described
+}
+
+// nodeIPs takes the machine's first address where there is no Node to ask.
+func (d *daemon) nodeIPs() []netip.Addr {
+	if ips := d.cluster.NodeIPs(); len(ips) > 0 {
+		return ips
+	}
+	addrs, err := net.InterfaceAddrs()
+	logFailure("list the node's addresses", err)
+	for _, addr := range addrs {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
+			return []netip.Addr{prefix.Addr()}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package nri
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+
+	"github.com/containerd/nri/pkg/api"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// No handler returns an error, because containerd would fail the container for it.
+
+// CreateContainer plans a container, and gives it what a capture or a restore needs.
+func (d *daemon) CreateContainer(ctx context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
+	if !contract.OptedIn(pod.GetAnnotations()) {
+		return nil, nil, nil
+	}
+	p := d.newPlan(pod, container, d.cluster.AwaitPod(ctx, podRef(pod)))
+	dir := d.state.Container(p.ContainerID)
+	var adjustment *api.ContainerAdjustment
+	err := dir.Create()
+	if err == nil && !isInit(p) {
+		adjustment, err = d.adjust(p, container)
+	}
+	if err != nil {
+		p.Refusal = new(reason.NotPrepared.Because("the node could not prepare the container: %v", err))
+	}
+	if err := dir.WritePlan(p); err != nil {
+		p.Refusal = new(reason.NotPrepared.Because("the node could not record its plan for the container: %v", err))
+	}
+	d.openGate(p, container)
+	return adjustment, nil, nil
+}
+
+// PostCreateContainer completes the plan on a containerd whose NRI does not tell the image's digest.
+func (d *daemon) PostCreateContainer(ctx context.Context, _ *api.PodSandbox, container *api.Container) error {
+	dir := d.state.Container(container.GetId())
+	p, err := dir.Plan()
+	if err != nil || p.Image.ConfigDigest != "" {
+		return nil
+	}
+	if p.Image, err = d.cri.image(ctx, p.ContainerID); err == nil {
+		err = dir.WritePlan(p)
+	}
+	logFailure("find a container's image", err)
+	return nil
+}
+
+// PostStartContainer lets the gate begin at once.
+func (d *daemon) PostStartContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
+	d.withGate(container.GetId(), (*gate).wake)
+	return nil
+}
+
+// StopContainer is also sent for a container that exits by itself.
+func (d *daemon) StopContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) ([]*api.ContainerUpdate, error) {
+	d.withGate(container.GetId(), func(g *gate) { g.stopped() })
+	return nil, nil
+}
+
+// RemoveContainer lets the gate remove what the node keeps for the container.
+func (d *daemon) RemoveContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
+	d.withGate(container.GetId(), func(g *gate) { g.removed() })
+	return nil
+}
+
+// RemovePodSandbox removes what the node keeps for the pod.
+func (d *daemon) RemovePodSandbox(_ context.Context, pod *api.PodSandbox) error {
+	if contract.OptedIn(pod.GetAnnotations()) {
+		logFailure("remove a pod's records", d.state.RemovePod(pod.GetUid()))
+	}
+	return nil
+}
+
+// Synchronize makes up for the events that were missed. containerd lists no container that has exited.
+func (d *daemon) Synchronize(_ context.Context, pods []*api.PodSandbox, containers []*api.Container) ([]*api.ContainerUpdate, error) {
+	sandboxes, listed := map[string]*api.PodSandbox{}, map[string]bool{}
+	for _, pod := range pods {
+		sandboxes[pod.GetId()] = pod
+	}
+	for _, container := range containers {
+		listed[container.GetId()] = true
+		if pod := sandboxes[container.GetPodSandboxId()]; contract.OptedIn(pod.GetAnnotations()) {
+			d.adopt(pod, container)
+		}
+	}
+	d.sweep(listed, func(uid string) bool {
+		return slices.ContainsFunc(pods, func(pod *api.PodSandbox) bool { return pod.GetUid() == uid })
+	})
+	slog.Info("connected to containerd", "pods", len(pods), "containers", len(containers))
+	return nil, nil
+}
+
+func (d *daemon) adopt(pod *api.PodSandbox, container *api.Container) {
+	if d.withGate(container.GetId(), (*gate).wake) {
+		return
+	}
+	dir := d.state.Container(container.GetId())
+	p, err := dir.Plan()
+	if err != nil {
+		if p = d.newPlan(pod, container, d.cluster.Pod(podRef(pod))); p.Refusal == nil {
+			p.Refusal = new(reason.NotPrepared.Because("rekindled was not connected to containerd when the container was created; the next start tries again"))
+		}
+		if err = dir.Create(); err == nil {
+			err = dir.WritePlan(p)
+		}
+		logFailure("record a plan", err)
+	}
+	d.openGate(p, container)
+}
+
+// sweep removes what the node keeps for containers and pods that are gone.
+func (d *daemon) sweep(listed map[string]bool, podExists func(uid string) bool) {
+	planned, err := d.state.Containers()
+	logFailure("list the plans", err)
+	checkedOut, err := d.store.Checkouts()
+	logFailure("list the checkouts", err)
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(planned, checkedOut)))) {
+		if !listed[id] && !d.withGate(id, (*gate).recheck) {
+			d.work.Go(func() { d.discard(id) })
+		}
+	}
+	uids, err := d.state.Pods()
+	logFailure("list the pods' records", err)
+	for _, uid := range slices.DeleteFunc(uids, podExists) {
+		logFailure("remove a pod's records", d.state.RemovePod(uid))
+	}
+}
+
+func (d *daemon) discard(containerID string) {
+	<-d.recovered
+	logFailure("remove a container's records", d.state.Container(containerID).Remove())
+	logFailure("remove a container's checkout", d.store.Checkout(containerID).Remove())
+}

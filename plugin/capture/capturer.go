@@ -1,0 +1,143 @@
+// Package capture takes snapshots of running containers. Whatever happens, the source runs on.
+package capture
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/hooks"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// Capturer captures a node's containers, one at a time.
+type Capturer struct {
+	state plan.State
+	store store.Store
+	quota store.Quota
+	// turn is held from a freeze to its commit.
+	turn chan struct{}
+
+	mu       sync.Mutex
+	inFlight map[claim]string // the pod's name
+	failures map[claim]failures
+	// bytesPerSecond is how fast this node has dumped.
+	bytesPerSecond float64
+}
+
+// New returns a capturer. It captures nothing before [Capturer.Recover] has run.
+func New(state plan.State, snapshots store.Store, quota store.Quota) *Capturer {
+	c := &Capturer{
+		state: state, store: snapshots, quota: quota, turn: make(chan struct{}, 1),
+		inFlight: map[claim]string{}, failures: map[claim]failures{}, bytesPerSecond: assumedBytesPerSecond,
+	}
+	c.turn <- struct{}{}
+	return c
+}
+
+// Request asks for a snapshot of a running container.
+type Request struct {
+	Plan    plan.Plan
+	Result  plan.Result
+	Target  hooks.Target
+	Started time.Time
+	// Limits are the container's limits now.
+	Limits fingerprint.Limits
+	// LongestFreeze is what the liveness probe allows. Zero is no limit.
+	LongestFreeze time.Duration
+
+	// Name and Automatic say what the snapshot is for. It may be for both.
+	Name      string
+	Automatic bool
+	// Begun is called before the application is touched, and Thawed once it is dumped and runs
+	// again. An error from Begun calls the capture off.
+	Begun  func() error
+	Thawed func(freeze time.Duration)
+}
+
+// Capture takes the snapshot, unless it is not needed. An error is a [reason.Outcome] or wraps one.
+func (c *Capturer) Capture(ctx context.Context, req Request) (store.Snapshot, error) {
+	j := &job{Capturer: c, Request: req, dir: c.state.Container(req.Plan.ContainerID)}
+	release, err := j.claim()
+	if err != nil {
+		return store.Snapshot{}, err
+	}
+	timeout := req.Plan.Settings.CheckpointTimeout()
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("checkpointTimeoutSeconds (%v) ran out", timeout))
+	defer cancel()
+	snapshot, err := j.run(ctx)
+	// A pod that is deleted meanwhile says nothing about the next one.
+	release(err != nil && j.disturbed && !errors.Is(ctx.Err(), context.Canceled))
+	if err != nil {
+		return snapshot, reason.Of(err, reason.CaptureFailed)
+	}
+	return snapshot, nil
+}
+
+// job is one capture.
+type job struct {
+	*Capturer
+	Request
+	plan.Bundle
+	dir      plan.Dir
+	draft    store.Draft
+	manifest store.Manifest
+	// disturbed is set once the application has been asked to pause, or frozen.
+	disturbed bool
+}
+
+func (j *job) run(ctx context.Context) (snapshot store.Snapshot, err error) {
+	if j.Bundle, err = j.dir.OpenBundle(j.Plan, j.Result.Runc, j.store); err != nil {
+		return snapshot, err
+	}
+	size, err := j.checkFeasible()
+	if err != nil {
+		return snapshot, err
+	}
+	if err := j.Begun(); err != nil {
+		return snapshot, err
+	}
+	j.disturbed = true
+	if err := j.quiesce(ctx); err != nil {
+		return snapshot, err
+	}
+
+	select {
+	case j.turn <- struct{}{}:
+		defer func() { <-j.turn }()
+	case <-ctx.Done():
+		return snapshot, fmt.Errorf("waiting for the node's other captures: %w", context.Cause(ctx))
+	}
+	if err := j.store.MakeRoom(j.quota, size, 0); err != nil {
+		return snapshot, err
+	}
+	if j.draft, err = j.store.NewDraft(); err != nil {
+		return snapshot, err
+	}
+	defer func() { err = errors.Join(err, j.draft.Discard()) }()
+	freeze, err := j.whileFrozen(j.dump)
+	if err != nil {
+		return snapshot, err
+	}
+	j.learnSpeed(size, freeze)
+	j.Thawed(freeze)
+	return j.commit()
+}
+
+// quiesce runs preCheckpoint, once the files that would release the application at once are gone.
+func (j *job) quiesce(ctx context.Context) error {
+	for _, path := range j.Plan.Settings.ActionFiles() {
+		if err := hooks.RemoveFile(j.Target, path); err != nil {
+			return reason.PreCheckpointFailed.Because("%v", err)
+		}
+	}
+	if err := j.Plan.Settings.Lifecycle.PreCheckpoint.Run(ctx, j.Target, hooks.Checkpointing); err != nil {
+		return reason.PreCheckpointFailed.Because("preCheckpoint did not succeed within checkpointTimeoutSeconds: %v; check that the application handles it", err)
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package capture
+
+import (
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// claim stands for a snapshot that is being made: by its key, or by its name and container.
+type claim struct{ namespace, key, name, container string }
+
+type failures struct {
+	count int
+	last  time.Time
+}
+
+const firstBackOff, longestBackOff = time.Minute, time.Hour
+
+// notBefore lets one failure pass as chance. After that, a workload is frozen for nothing ever more rarely.
+func (f failures) notBefore() time.Time {
+	if f.count < 2 {
+		return time.Time{}
+	}
+	return f.last.Add(min(firstBackOff<<min(f.count-2, 10), longestBackOff))
+}
+
+// claim settles what the snapshot is for, and keeps replicas from making the same one.
+func (j *job) claim() (release func(failed bool), err error) {
+	j.manifest = store.Manifest{
+		Name: j.Name, Pod: j.Plan.Pod.Name, PodUID: j.Plan.Pod.UID, PodIPs: j.Plan.Pod.IPs,
+		Container: j.Plan.Container, ContainerID: j.Plan.ContainerID, Image: j.Plan.Image, Started: j.Started,
+		Settings: j.Plan.Settings, Fingerprint: j.Result.Fingerprint, Node: j.Plan.Node,
+	}
+	byKey := claim{namespace: j.Plan.Pod.Namespace, key: j.manifest.Key()}
+	byName := claim{namespace: j.Plan.Pod.Namespace, name: j.Name, container: j.Plan.Container}
+
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var claims []claim
+	if j.Automatic {
+		if err = j.checkNeeded(byKey); err == nil {
+			j.manifest.Automatic, claims = true, append(claims, byKey)
+		}
+	}
+	if j.Name != "" {
+		if err = j.checkNotInFlight(byName); err == nil {
+			claims = append(claims, byName)
+		} else {
+			j.manifest.Name = ""
+		}
+	}
+	if len(claims) == 0 {
+		return nil, err
+	}
+	for _, c := range claims {
+		j.inFlight[c] = j.Plan.Pod.Name
+	}
+	return func(failed bool) {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		for _, c := range claims {
+			delete(j.inFlight, c)
+		}
+		j.countFailure(byKey, failed)
+	}, nil
+}
+
+func (c *Capturer) countFailure(key claim, failed bool) {
+	if failed {
+		c.failures[key] = failures{count: c.failures[key].count + 1, last: time.Now()}
+	}
+	for key, f := range c.failures {
+		if time.Since(f.last) > 2*longestBackOff {
+			delete(c.failures, key)
+		}
+	}
+}
+
+func (c *Capturer) checkNotInFlight(wanted claim) error {
+	if pod, ok := c.inFlight[wanted]; ok {
+		return reason.Skipped.Because("pod %s, which is alike, was captured instead", pod)
+	}
+	return nil
+}
+
+// checkNeeded returns nil if an automatic snapshot is due.
+func (j *job) checkNeeded(byKey claim) error {
+	if err := j.checkNotInFlight(byKey); err != nil {
+		return err
+	}
+	existing, miss := j.store.Match(store.Query{
+		Namespace: j.Plan.Pod.Namespace, Container: j.Plan.Container,
+		Fingerprint: j.Result.Fingerprint, PerPodEnv: j.Plan.Settings.PerPodEnv, Node: j.Plan.Node,
+	})
+	if miss == nil && !existing.Health.Outdated {
+		return reason.Skipped.Because("snapshot %s of pod %s fits this container already", existing.ID, existing.Pod)
+	}
+	var notBefore time.Time
+	if j.manifest.Generation, notBefore = existing.Successor(); time.Now().Before(notBefore) {
+		return reason.BackOff.Because("the last %d snapshots of this container could not be restored, so there is no capture before %s; see the condition Restored for the cause",
+			existing.Generation+1, notBefore.UTC().Format(time.RFC3339))
+	}
+	if f := j.failures[byKey]; time.Now().Before(f.notBefore()) {
+		return reason.BackOff.Because("the last %d captures of this container failed, so there is none before %s; see the events of the earlier pods for the cause",
+			f.count, f.notBefore().UTC().Format(time.RFC3339))
+	}
+	return nil
+}

@@ -1,0 +1,50 @@
+package capture
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/files"
+	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+var policies = map[contract.Memory]criu.Policy{
+	contract.MemoryCopy: criu.MapNothing,
+	contract.MemoryAuto: criu.MapRecognised,
+	contract.MemoryMap:  criu.MapEverything,
+}
+
+// commit does all that can wait until after the thaw.
+func (j *job) commit() (store.Snapshot, error) {
+	if err := criu.Fold(j.draft.Images(), store.PagesMountPoint, j.store.Checkout(j.Plan.ContainerID).PagesDir()); err != nil {
+		return store.Snapshot{}, fmt.Errorf("fold in the mapped pages: %w", err)
+	}
+	mapped, err := criu.Derive(j.draft.Images(), j.draft.MappedImages(), store.PagesMountPoint, policies[j.Plan.Settings.Memory])
+	if err != nil {
+		// The dump as it is restores more slowly, and just as well.
+		slog.Warn("memory is copied instead of mapped", "containerID", j.Plan.ContainerID, "error", err)
+		if err := os.RemoveAll(j.draft.MappedImages()); err != nil {
+			return store.Snapshot{}, err
+		}
+	}
+	j.manifest.PageFiles, j.manifest.MappedBytes = mapped.PageFiles, mapped.Bytes
+	if err := disk.Write(j.draft.Spec(), j.Spec); err != nil {
+		return store.Snapshot{}, err
+	}
+	size := files.DiskUsage(string(j.draft.Dir))
+	if err := j.store.MakeRoom(j.quota, size, size); err != nil {
+		return store.Snapshot{}, err
+	}
+	snapshot, err := j.draft.Commit(j.Plan.Pod.Namespace, j.manifest)
+	if err != nil {
+		return snapshot, fmt.Errorf("commit the snapshot: %w", err)
+	}
+	if err := j.store.Supersede(snapshot); err != nil {
+		slog.Warn("an older snapshot stays", "snapshot", snapshot.ID, "error", err)
+	}
+	return snapshot, nil
+}

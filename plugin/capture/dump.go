@@ -1,0 +1,113 @@
+package capture
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/files"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
+)
+
+// dump saves the frozen container's memory and files.
+func (j *job) dump(lock *os.File) error {
+	j.manifest.Created = time.Now()
+	if err := j.checkContent(); err != nil {
+		return err
+	}
+	if err := j.Result.Runc.Checkpoint(j.draft.Images(), string(j.draft.Dir), lock); err != nil {
+		return j.store.KeepLog(filepath.Join(string(j.draft.Dir), criu.DumpLog), j.Plan.ContainerID, err)
+	}
+	held, err := j.noteHeldFiles()
+	if err != nil {
+		return err
+	}
+	return j.saveFiles(held)
+}
+
+// noteHeldFiles records what a restore must know of the files that the processes hold. It returns
+// those in captured volumes, by the volume's destination.
+func (j *job) noteHeldFiles() (map[string][]string, error) {
+	held, err := criu.HeldFiles(j.draft.Images())
+	if err != nil {
+		return nil, err
+	}
+	inVolumes, seen := map[string][]string{}, map[criu.HeldFile]bool{}
+	for _, file := range held {
+		m, within, inMount := j.Mounts.Locate(file.Path)
+		if !inMount || seen[file] {
+			continue
+		}
+		seen[file] = true
+		switch {
+		case m.Kind == volume.Content, m.Kind == volume.PodFile, file.Path == contract.IdentityFile:
+			j.manifest.Renewed = append(j.manifest.Renewed, file.Path)
+		case m.Kind == volume.Scratch && file.Mode&unix.S_IFMT != unix.S_IFDIR:
+			inVolumes[m.Destination] = append(inVolumes[m.Destination], within)
+		case m.Kind == volume.Persistent, m.Kind == volume.Host:
+			if err := j.noteExternalFile(file, m, within); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return inVolumes, nil
+}
+
+func (j *job) noteExternalFile(file criu.HeldFile, m volume.Mount, within string) error {
+	switch kind := file.Mode & unix.S_IFMT; {
+	case kind == unix.S_IFDIR:
+		return nil
+	case file.Writable:
+		return reason.Unsupported.Because("%q is open for writing on a %s volume, which a restore cannot roll back; close it in preCheckpoint, or move it to an emptyDir", file.Path, m.Kind)
+	case kind != unix.S_IFREG:
+		return nil
+	}
+	source, err := securejoin.SecureJoin(m.Source, within)
+	if err != nil {
+		return err
+	}
+	info, err := os.Lstat(source)
+	if err != nil {
+		return reason.Unsupported.Because("%q is open but was deleted from its %s volume; close it in preCheckpoint", file.Path, m.Kind)
+	}
+	j.manifest.External = append(j.manifest.External, store.ExternalFile{Path: file.Path, Size: info.Size(), Modified: info.ModTime()})
+	return nil
+}
+
+func (j *job) saveFiles(held map[string][]string) error {
+	omit := map[string][]string{} // by the volume's source, and "" for the layer
+	for _, path := range append(j.Plan.Settings.ActionFiles(), contract.IdentityFile) {
+		m, within, _, err := j.Mounts.LocateName(j.Rootfs, path)
+		if err != nil {
+			return err
+		}
+		omit[m.Source] = append(omit[m.Source], within)
+	}
+	layer, err := files.OpenLayer(j.Rootfs)
+	if err == nil {
+		err = layer.Save(j.draft.Layer(), omit[""])
+	}
+	if err != nil {
+		return fmt.Errorf("save the writable layer: %w", err)
+	}
+	for _, m := range j.Mounts {
+		saved := slices.ContainsFunc(j.manifest.Volumes, func(v store.Volume) bool { return v.Destination == m.Destination })
+		if m.Kind != volume.Scratch || saved {
+			continue
+		}
+		if err := files.SaveVolume(j.draft.Volume(len(j.manifest.Volumes)), m.Source, omit[m.Source]); err != nil {
+			return fmt.Errorf("save the volume at %q: %w", m.Destination, err)
+		}
+		j.manifest.Volumes = append(j.manifest.Volumes, store.Volume{Destination: m.Destination, Held: held[m.Destination]})
+	}
+	return nil
+}

@@ -1,0 +1,85 @@
+package capture
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/files"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
+)
+
+const (
+	// shortestFreeze is what runc and CRIU take for a process with next to no memory.
+	shortestFreeze        = 300 * time.Millisecond
+	assumedBytesPerSecond = 300 << 20
+	// tellingSize is the size from which a dump's time says more about the disk than about runc.
+	tellingSize = 256 << 20
+)
+
+// checkFeasible refuses what can be refused before the application notices, and estimates the snapshot's size.
+func (j *job) checkFeasible() (size int64, err error) {
+	if j.Limits != fingerprint.LimitsOf(j.Spec.Linux.Resources) {
+		return 0, reason.ConfigurationChanged.Because("the container was resized after its start, so it is like no new one; the next container that starts cold is captured")
+	}
+	if err := j.checkContent(); err != nil {
+		return 0, err
+	}
+	layer, err := files.OpenLayer(j.Rootfs)
+	if err != nil {
+		return 0, reason.Unsupported.Because("%v", err)
+	}
+	if size, err = j.anonymousMemory(); err != nil {
+		return 0, err
+	}
+	size += layer.DiskUsage()
+	for _, m := range j.Mounts {
+		if m.Kind == volume.Scratch {
+			size += files.DiskUsage(m.Source)
+		}
+	}
+
+	j.mu.Lock()
+	freeze := shortestFreeze + time.Duration(float64(size)/j.bytesPerSecond*float64(time.Second))
+	j.mu.Unlock()
+	if j.LongestFreeze > 0 && freeze > j.LongestFreeze {
+		return 0, reason.FreezeTooLong.Because("saving %d MiB would freeze the container for about %v, and its liveness probe allows %v; raise that probe's failureThreshold or periodSeconds",
+			size>>20, freeze.Round(100*time.Millisecond), j.LongestFreeze)
+	}
+	// Mapped pages cost no freeze, because they are folded in after the thaw.
+	return size, j.store.CheckRoom(j.quota, size+files.DiskUsage(j.store.Checkout(j.Plan.ContainerID).PagesDir()))
+}
+
+func (j *job) checkContent() error {
+	changed, err := j.Result.Fingerprint.ChangedContent(j.Mounts, j.Plan.Pod)
+	if err == nil && len(changed) > 0 {
+		err = reason.ConfigurationChanged.Because("since the container's start, %s, so it is like no new one; the next container that starts cold is captured", changed)
+	}
+	return err
+}
+
+func (j *job) anonymousMemory() (bytes int64, err error) {
+	pids, err := j.Result.Runc.PIDs()
+	for _, pid := range pids {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // it may just have ended
+		for line := range strings.Lines(string(status)) {
+			if key, value, _ := strings.Cut(line, ":"); key == "RssAnon" || key == "RssShmem" || key == "VmSwap" {
+				var kibibytes int64
+				_, _ = fmt.Sscan(value, &kibibytes) // the kernel's format
+				bytes += kibibytes << 10
+			}
+		}
+	}
+	return bytes, err
+}
+
+func (c *Capturer) learnSpeed(size int64, freeze time.Duration) {
+	if size >= tellingSize {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.bytesPerSecond = (c.bytesPerSecond + float64(size)/freeze.Seconds()) / 2
+	}
+}

@@ -1,0 +1,150 @@
+// Package cluster is the node's view of the API server, under the kubelet's own identity. The
+// daemon works without one, so every answer here may be "not known".
+package cluster
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// PodRef names a pod as the node knows it.
+type PodRef struct{ Namespace, Name, UID string }
+
+// Cluster watches a node and its pods.
+type Cluster struct {
+	kubeconfig, nodeName string
+	connection           atomic.Pointer[connection]
+}
+
+type connection struct {
+	client      *typedcorev1.CoreV1Client
+	pods, nodes cache.Store
+}
+
+// New returns a cluster that knows nothing until it runs, and never does without a kubeconfig.
+func New(kubeconfig, nodeName string) *Cluster {
+	return &Cluster{kubeconfig: kubeconfig, nodeName: nodeName}
+}
+
+// Configured reports whether there is an API server to wait for.
+func (c *Cluster) Configured() bool { return c.kubeconfig != "" }
+
+// Run watches until ctx ends, and calls changed for each pod that appears or changes.
+func (c *Cluster) Run(ctx context.Context, changed func(PodRef)) {
+	client := c.awaitClient(ctx)
+	if client == nil {
+		return
+	}
+	notify := func(object any) {
+		if pod, ok := object.(*corev1.Pod); ok {
+			changed(refOf(pod))
+		}
+	}
+	watch := func(resource, field string, kind runtime.Object) (cache.Store, cache.Controller) {
+		return cache.NewInformerWithOptions(cache.InformerOptions{
+			ListerWatcher: cache.NewListWatchFromClient(client.RESTClient(), resource, metav1.NamespaceAll, fields.OneTermEqualSelector(field, c.nodeName)),
+			ObjectType:    kind,
+			Handler:       cache.ResourceEventHandlerFuncs{AddFunc: notify, UpdateFunc: func(_, object any) { notify(object) }},
+		})
+	}
+	pods, podWatcher := watch("pods", "spec.nodeName", &corev1.Pod{})
+	nodes, nodeWatcher := watch("nodes", "metadata.name", &corev1.Node{})
+	c.connection.Store(&connection{client: client, pods: pods, nodes: nodes})
+	var watchers sync.WaitGroup
+	watchers.Go(func() { podWatcher.RunWithContext(ctx) })
+	watchers.Go(func() { nodeWatcher.RunWithContext(ctx) })
+	watchers.Wait()
+}
+
+// awaitClient waits because kubelet writes its kubeconfig only when the node joins a cluster.
+func (c *Cluster) awaitClient(ctx context.Context) (client *typedcorev1.CoreV1Client) {
+	if !c.Configured() {
+		return nil
+	}
+	var logged sync.Once
+	_ = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(context.Context) (bool, error) {
+		config, err := clientcmd.BuildConfigFromFlags("", c.kubeconfig)
+		if err == nil {
+			config.ContentType, config.UserAgent = runtime.ContentTypeProtobuf, "rekindled"
+			config.QPS, config.Burst = 50, 100 // as kubelet's
+			client, err = typedcorev1.NewForConfig(config)
+		}
+		if err != nil {
+			logged.Do(func() { slog.Warn("waiting for a kubeconfig", "error", err) })
+		}
+		return err == nil, nil
+	})
+	return client
+}
+
+// refOf knows that a static pod runs under another UID than its mirror in the API has.
+func refOf(pod *corev1.Pod) PodRef {
+	ref := PodRef{Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID)}
+	if static, ok := pod.Annotations[corev1.MirrorPodAnnotationKey]; ok {
+		ref.UID = static
+	}
+	return ref
+}
+
+// Client returns nil while there is no kubeconfig.
+func (c *Cluster) Client() *typedcorev1.CoreV1Client {
+	if conn := c.connection.Load(); conn != nil {
+		return conn.client
+	}
+	return nil
+}
+
+// Pod returns a pod, which must not be changed, or nil.
+func (c *Cluster) Pod(ref PodRef) *corev1.Pod {
+	conn := c.connection.Load()
+	if conn == nil {
+		return nil
+	}
+	object, _, _ := conn.pods.GetByKey(ref.Namespace + "/" + ref.Name) // a cache has no errors
+	if pod, ok := object.(*corev1.Pod); ok && refOf(pod) == ref {
+		return pod
+	}
+	return nil
+}
+
+// AwaitPod is Pod for one that kubelet has just heard of. It waits well within the time that NRI gives a plugin.
+func (c *Cluster) AwaitPod(ctx context.Context, ref PodRef) (pod *corev1.Pod) {
+	if !c.Configured() {
+		return nil
+	}
+	_ = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, 300*time.Millisecond, true, func(context.Context) (bool, error) {
+		pod = c.Pod(ref)
+		return pod != nil, nil
+	})
+	return pod
+}
+
+// NodeIPs returns the addresses that kubelet gives the pods on the node's network.
+func (c *Cluster) NodeIPs() (ips []netip.Addr) {
+	conn := c.connection.Load()
+	if conn == nil {
+		return nil
+	}
+	object, _, _ := conn.nodes.GetByKey(c.nodeName)
+	if node, ok := object.(*corev1.Node); ok {
+		for _, address := range node.Status.Addresses {
+			if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
+				ips = append(ips, ip)
+			}
+		}
+	}
+	return ips
+}

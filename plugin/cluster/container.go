@@ -1,0 +1,117 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+)
+
+// Container is one container of a pod, as the API server describes it.
+type Container struct {
+	*corev1.Container
+	pod *corev1.Pod
+}
+
+// LongRunning lists a pod's containers and then its native sidecars, but not its ordinary init containers.
+func LongRunning(pod *corev1.Pod) []Container {
+	var containers []Container
+	for i := range pod.Spec.Containers {
+		containers = append(containers, Container{&pod.Spec.Containers[i], pod})
+	}
+	for i, c := range pod.Spec.InitContainers {
+		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			containers = append(containers, Container{&pod.Spec.InitContainers[i], pod})
+		}
+	}
+	return containers
+}
+
+// Find looks among the containers of LongRunning. The pod may be nil.
+func Find(pod *corev1.Pod, name string) (Container, bool) {
+	if pod != nil {
+		for _, c := range LongRunning(pod) {
+			if c.Name == name {
+				return c, true
+			}
+		}
+	}
+	return Container{}, false
+}
+
+// Probed reports whether being Ready says anything about the application.
+func (c Container) Probed() bool { return c.ReadinessProbe != nil || c.StartupProbe != nil }
+
+// Ready reports whether the instance with that ID is Ready.
+func (c Container) Ready(containerID string) bool {
+	return slices.ContainsFunc(slices.Concat(c.pod.Status.ContainerStatuses, c.pod.Status.InitContainerStatuses), func(s corev1.ContainerStatus) bool {
+		return s.Ready && strings.HasSuffix(s.ContainerID, "://"+containerID)
+	})
+}
+
+// LongestFreeze is the time from the start of a liveness probe to the failure that kills. Zero is no limit.
+func (c Container) LongestFreeze() time.Duration {
+	probe := c.LivenessProbe
+	if probe == nil {
+		return 0
+	}
+	return time.Duration(int64(probe.FailureThreshold-1)*int64(probe.PeriodSeconds)+int64(probe.TimeoutSeconds)) * time.Second
+}
+
+// Derived names the parts of the fingerprint that are made from the pod's own name, UID or IP.
+func (c Container) Derived() []string {
+	var parts, references []string
+	refersToOne := func(text string) bool {
+		text = strings.ReplaceAll(text, "$$", "") // the escape for a $
+		return slices.ContainsFunc(references, func(reference string) bool { return strings.Contains(text, reference) })
+	}
+	for _, env := range c.Env {
+		if refersToOne(env.Value) || (env.ValueFrom != nil && c.perPod(env.ValueFrom.FieldRef)) {
+			parts, references = append(parts, fingerprint.Env(env.Name)), append(references, "$("+env.Name+")")
+		}
+	}
+	if slices.ContainsFunc(slices.Concat(c.Command, c.Args), refersToOne) {
+		parts = append(parts, fingerprint.Command)
+	}
+	for _, mount := range c.VolumeMounts {
+		if slices.ContainsFunc(c.downwardFiles(mount.Name), func(file corev1.DownwardAPIVolumeFile) bool {
+			return c.perPod(file.FieldRef) && strings.HasPrefix(file.Path, mount.SubPath)
+		}) {
+			parts = append(parts, fingerprint.Content(mount.MountPath))
+		}
+	}
+	return parts
+}
+
+func (c Container) perPod(field *corev1.ObjectFieldSelector) bool {
+	if field == nil {
+		return false
+	}
+	switch field.FieldPath {
+	case "metadata.name", "metadata.uid":
+		return true
+	case "status.podIP", "status.podIPs":
+		return !c.pod.Spec.HostNetwork
+	}
+	return false
+}
+
+func (c Container) downwardFiles(volumeName string) (files []corev1.DownwardAPIVolumeFile) {
+	for _, v := range c.pod.Spec.Volumes {
+		switch {
+		case v.Name != volumeName:
+		case v.DownwardAPI != nil:
+			files = v.DownwardAPI.Items
+		case v.Projected != nil:
+			for _, source := range v.Projected.Sources {
+				if source.DownwardAPI != nil {
+					files = append(files, source.DownwardAPI.Items...)
+				}
+			}
+		}
+	}
+	return files
+}

@@ -1,0 +1,86 @@
+// Package metrics counts a node's captures and restores for Prometheus.
+package metrics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// Metrics are those of one daemon.
+type Metrics struct {
+	registry            *prometheus.Registry
+	captures, fallbacks *prometheus.CounterVec
+	restores            prometheus.Counter
+	freeze, restore     prometheus.Histogram
+}
+
+// New returns metrics that start at zero.
+func New(snapshots store.Store) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with, byReason := promauto.With(registry), []string{"reason"}
+	seconds := prometheus.ExponentialBuckets(0.05, 2, 12)
+	gauge := func(name, help string, measure func([]store.Snapshot) int64) {
+		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
+			all, _ := snapshots.All() // what can be read is counted
+			return float64(measure(all))
+		})
+	}
+	gauge("rekindle_store_bytes", "Size of the node's snapshots.", store.Usage)
+	gauge("rekindle_store_snapshots", "Number of the node's snapshots.", func(all []store.Snapshot) int64 { return int64(len(all)) })
+	m := &Metrics{
+		registry:  registry,
+		captures:  with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_captures_total", Help: "Captures that were due, by outcome."}, byReason),
+		fallbacks: with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_fallbacks_total", Help: "Containers that could have been restored and were not, by reason."}, byReason),
+		restores:  with.NewCounter(prometheus.CounterOpts{Name: "rekindle_restores_total", Help: "Containers that were restored."}),
+		freeze:    with.NewHistogram(prometheus.HistogramOpts{Name: "rekindle_freeze_duration_seconds", Help: "Time for which a capture froze its container.", Buckets: seconds}),
+		restore:   with.NewHistogram(prometheus.HistogramOpts{Name: "rekindle_restore_duration_seconds", Help: "Time that a restore took, postRestore included.", Buckets: seconds}),
+	}
+	// A series must exist before its first rise for rate() to see that.
+	m.captures.WithLabelValues(string(reason.Captured))
+	m.fallbacks.WithLabelValues(string(reason.NoSnapshot))
+	return m
+}
+
+// Started counts a container's start.
+func (m *Metrics) Started(outcome reason.Reason, restore time.Duration) {
+	switch outcome {
+	case reason.Restored:
+		m.restores.Inc()
+		m.restore.Observe(restore.Seconds())
+	case reason.NotRequested:
+	default:
+		m.fallbacks.WithLabelValues(string(outcome)).Inc()
+	}
+}
+
+// Considered counts a capture that was due, whatever became of it.
+func (m *Metrics) Considered(outcome reason.Reason) {
+	m.captures.WithLabelValues(string(outcome)).Inc()
+}
+
+// Froze records the length of a freeze.
+func (m *Metrics) Froze(freeze time.Duration) { m.freeze.Observe(freeze.Seconds()) }
+
+// Serve serves /metrics until ctx ends.
+func (m *Metrics) Serve(ctx context.Context, address string) error {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve metrics: %w", err)
+	}
+	return nil
+}

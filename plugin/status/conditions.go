@@ -1,0 +1,90 @@
+package status
+
+import (
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// The pod conditions.
+const (
+	Checkpointed corev1.PodConditionType = "rekindle.dev/Checkpointed"
+	Restored     corev1.PodConditionType = "rekindle.dev/Restored"
+	Settled      corev1.PodConditionType = "rekindle.dev/Settled"
+)
+
+// maxMessage is the most that the API takes for an event.
+const maxMessage = 1024
+
+// conditions sums up the reports of a pod's containers, of which there is at least one.
+func conditions(reports []Report) []corev1.PodCondition {
+	newest, byName := reports[0], map[string]Report{}
+	for _, r := range reports {
+		if r.Created.After(newest.Created) {
+			newest = r
+		}
+		if earlier, ok := byName[r.Container]; !ok || r.Created.After(earlier.Created) {
+			byName[r.Container] = r
+		}
+	}
+	selected := make([]Report, len(newest.Selected))
+	for i, name := range newest.Selected {
+		var ok bool
+		if selected[i], ok = byName[name]; !ok {
+			selected[i] = Report{Container: name, Restore: NotStarted(), Capture: NotStarted()}
+		}
+	}
+	return []corev1.PodCondition{
+		sumUp(Checkpointed, reason.Captured, selected, func(r Report) reason.Outcome { return r.Capture }),
+		sumUp(Restored, reason.Restored, selected, func(r Report) reason.Outcome { return r.Restore }),
+		sumUp(Settled, reason.NoFreezeAhead, selected, func(r Report) reason.Outcome {
+			if r.Settled {
+				return reason.NoFreezeAhead.Because("no freeze lies ahead")
+			}
+			return reason.FreezeAhead.Because("it may yet be frozen for a capture")
+		}),
+	}
+}
+
+// NotStarted is the outcome of a container that has yet to start.
+func NotStarted() reason.Outcome { return reason.Pending.Because("it has not started yet") }
+
+// sumUp is True if every container has the wanted reason. Otherwise it speaks of those that do not.
+func sumUp(kind corev1.PodConditionType, wanted reason.Reason, reports []Report, outcomeOf func(Report) reason.Outcome) corev1.PodCondition {
+	condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, Reason: string(wanted)}
+	var good, bad []string
+	for _, r := range reports {
+		outcome := outcomeOf(r)
+		if outcome.Reason == wanted {
+			good = append(good, describe(r.Container, outcome))
+			continue
+		}
+		if len(bad) == 0 || condition.Reason == string(reason.Pending) {
+			condition.Status, condition.Reason = corev1.ConditionFalse, string(outcome.Reason)
+		}
+		bad = append(bad, describe(r.Container, outcome))
+	}
+	if len(bad) > 0 {
+		good = bad
+	}
+	condition.Message = clip(strings.Join(good, ". "))
+	return condition
+}
+
+func describe(container string, outcome reason.Outcome) string {
+	if aboutSettings(outcome) {
+		return outcome.Message // which names its container, if it is about one
+	}
+	return fmt.Sprintf("container %q: %s", container, outcome.Message)
+}
+
+func aboutSettings(outcome reason.Outcome) bool {
+	return outcome.Reason == reason.InvalidSettings || outcome.Reason == reason.InvalidCheckpointReadinessProbe
+}
+
+func clip(message string) string {
+	return strings.ToValidUTF8(message[:min(len(message), maxMessage)], "")
+}
