@@ -94,11 +94,7 @@ func (r *restoration) restore(ctx context.Context) error {
 	}
 	defer streams.close()
 
-	r.onFailure(r.endProcess)
-	pid, err := r.result.Runc.Restore(ctx, runc.RestoreOptions{
-		ImageDir: r.checkout.Dir().Images(), WorkDir: string(r.checkout.Dir()), PIDFile: r.call.PIDFile,
-		ConsoleSocket: streams.consoleSocket(), ProcessLabel: r.Spec.Process.SelinuxLabel, MountLabel: r.Spec.Linux.MountLabel,
-	})
+	pid, err := r.runCRIU(ctx, streams.consoleSocket())
 	if err != nil {
 		return err
 	}
@@ -115,6 +111,23 @@ func (r *restoration) restore(ctx context.Context) error {
 		return err
 	}
 	return streams.handOver()
+}
+
+func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (pid int, err error) {
+	view, err := r.cgroupView()
+	if err != nil {
+		return 0, fmt.Errorf("find the container's cgroups: %w", err)
+	}
+	// A later dump reads the same file, and must not see the mounts.
+	defer func() { err = errors.Join(err, criu.WriteConfig(r.dir.CRIUConfig(), nil)) }()
+	if err := criu.WriteConfig(r.dir.CRIUConfig(), view); err != nil {
+		return 0, err
+	}
+	r.onFailure(r.endProcess)
+	return r.result.Runc.Restore(ctx, runc.RestoreOptions{
+		ImageDir: r.checkout.Dir().Images(), WorkDir: string(r.checkout.Dir()), PIDFile: r.call.PIDFile,
+		ConsoleSocket: consoleSocket, ProcessLabel: r.Spec.Process.SelinuxLabel, MountLabel: r.Spec.Linux.MountLabel,
+	})
 }
 
 // mapsMemory lets a pod that restores by name ask for less mapping than its source did, never for more.

@@ -23,8 +23,7 @@ func cgroupOf(pid int) (cgroup, error) {
 	}
 	var unified string
 	for line := range strings.Lines(string(memberships)) {
-		_, membership, _ := strings.Cut(strings.TrimSpace(line), ":")
-		switch controller, path, _ := strings.Cut(membership, ":"); {
+		switch controller, path := parseMembership(line); {
 		case path == "/":
 			// A process that has exited is shown in the root, which must never be frozen.
 		case controller == "freezer":
@@ -37,6 +36,13 @@ func cgroupOf(pid int) (cgroup, error) {
 		return "", os.ErrProcessDone
 	}
 	return cgroup(filepath.Join(cgroupRoot, unified)), nil
+}
+
+// parseMembership reads a line of /proc/PID/cgroup.
+func parseMembership(line string) (controllers, path string) {
+	_, membership, _ := strings.Cut(strings.TrimSpace(line), ":")
+	controllers, path, _ = strings.Cut(membership, ":")
+	return controllers, path
 }
 
 func (g cgroup) file(name string) string { return filepath.Join(string(g), name) }

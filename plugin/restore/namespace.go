@@ -5,10 +5,15 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 )
+
+func hasNamespace(spec *specs.Spec, kind specs.LinuxNamespaceType) bool {
+	return slices.ContainsFunc(spec.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == kind })
+}
 
 // joinedPath returns the path of the namespace that the container joins, or "" if it joins none of that kind.
 func joinedPath(spec *specs.Spec, kind specs.LinuxNamespaceType) string {

@@ -36,7 +36,7 @@ func (c *creation) prepare() (err error) {
 	if err := c.checkSupported(); err != nil {
 		return err
 	}
-	if err := os.WriteFile(c.dir.CRIUConfig(), []byte(criu.Config), 0o600); err != nil {
+	if err := criu.WriteConfig(c.dir.CRIUConfig(), nil); err != nil {
 		return err
 	}
 	if err := amendSpec(c.result.Runc.SpecFile(), c.Spec, c.dir.CRIUConfig()); err != nil {

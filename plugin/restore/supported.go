@@ -1,7 +1,6 @@
 package restore
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -11,13 +10,10 @@ import (
 
 // checkSupported refuses the containers that `runc restore` would not bring back as `runc create` makes them.
 func (c *creation) checkSupported() error {
-	has := func(kind specs.LinuxNamespaceType) bool {
-		return slices.ContainsFunc(c.Spec.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == kind })
-	}
 	switch hooks := c.Spec.Hooks; {
-	case has(specs.UserNamespace):
+	case hasNamespace(c.Spec, specs.UserNamespace):
 		return reason.Unsupported.Because("the pod has a user namespace, which runc cannot restore into; remove hostUsers: false")
-	case !has(specs.PIDNamespace) || onNode(c.Spec, specs.PIDNamespace):
+	case !hasNamespace(c.Spec, specs.PIDNamespace) || onNode(c.Spec, specs.PIDNamespace):
 		return reason.Unsupported.Because("the pod shares the node's process IDs, which a clone could not get back; remove hostPID")
 	case hooks != nil && len(hooks.CreateContainer)+len(hooks.StartContainer) > 0:
 		return reason.Unsupported.Because("the container has OCI hooks that a restore would not run, as GPUs and other CDI devices do; remove the device")

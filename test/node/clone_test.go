@@ -1,0 +1,142 @@
+package node_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+)
+
+func TestCloneIsAnOrdinaryContainer(t *testing.T) {
+	w := newWorkload(t, warmProbe, httpLifecycle).setup("print('cold start')")
+	w.security().Seccomp = &runtimeapi.SecurityProfile{ProfileType: runtimeapi.SecurityProfile_RuntimeDefault}
+	w.limit(&runtimeapi.LinuxContainerResources{MemoryLimitInBytes: 256 << 20, OomScoreAdj: 900})
+	source := w.source()
+	source.expect(observe.Start, "NoSnapshot")
+	source.awaitEvents("checkpointing", "captured")
+	token := source.token()
+	source.remove()
+
+	w.container.Linux.Resources.OomScoreAdj = 950
+	clone := w.clone()
+	equal(t, "token", clone.token(), token)
+	clone.awaitEvents("checkpointing", "restored")
+	equal(t, "hostname", eval[string](clone, "socket.gethostname()"), clone.Pod.Name)
+	equal(t, "PID", eval[int](clone, "os.getpid()"), 1)
+	equal(t, "OOM score", eval[int](clone, "int(open('/proc/1/oom_score_adj').read())"), 950)
+	equal(t, "memory limit", eval[int](clone, `
+limits = ['/sys/fs/cgroup/memory.max', '/sys/fs/cgroup/memory/memory.limit_in_bytes']
+int(open(next(filter(os.path.exists, limits))).read())`), 256<<20)
+	clone.check(`'Seccomp:\t2' in open('/proc/1/status').read()`)
+
+	pid, err := clone.PID(t.Context())
+	must(t, err)
+	cgroups, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
+	must(t, err)
+	contains(t, string(cgroups), clone.ID)
+	if strings.Contains(string(cgroups), source.ID) {
+		t.Errorf("the clone is in a cgroup of its source:\n%s", cgroups)
+	}
+
+	clone.run("print('to stdout'); print('to stderr', file=open('/dev/stderr', 'w'), flush=True)")
+	clone.awaitLog("to stdout")
+	equal(t, "size of the log", len(clone.awaitLog("to stderr")), len("to stdout\nto stderr\n"))
+	command, err := clone.Output(t.Context(), "cat", "/proc/1/cmdline")
+	must(t, err)
+	contains(t, command, "puppet.py")
+
+	must(t, clone.Stop(t.Context(), time.Minute))
+	equal(t, "exit code", clone.awaitExit().GetExitCode(), 42)
+}
+
+func TestCrashedContainerIsRestored(t *testing.T) {
+	source := newWorkload(t, warmProbe).source()
+	token := source.token()
+	restarted := source.restart()
+	restarted.expect(observe.Start, "Restored")
+	equal(t, "token", restarted.token(), token)
+}
+
+func TestCloneThatEndsAtOnceKeepsItsExitCode(t *testing.T) {
+	w := newWorkload(t, "checkpointReadinessProbe: {file: {path: /tmp/warm}}", "lifecycle: {postRestore: {file: {path: /tmp/go}}}")
+	w.container.Command = []string{"sh", "-c", "touch /tmp/warm; until [ -e /tmp/go ]; do sleep 0.05; done; sleep 0.02; echo done; exit 7"}
+	w.source()
+	clone := w.clone()
+	equal(t, "exit code", clone.awaitExit().GetExitCode(), 7)
+	clone.awaitLog("done")
+}
+
+func TestCloneWithATerminal(t *testing.T) {
+	w := newWorkload(t, warmProbe)
+	w.container.Tty, w.container.Stdin = true, true
+	token := w.source().token()
+	clone := w.clone()
+	equal(t, "token", clone.token(), token)
+	clone.check("print('on the terminal'); os.isatty(1)")
+	clone.awaitLog("on the terminal")
+}
+
+func TestCloneOnTheHostNetwork(t *testing.T) {
+	w := newWorkload(t, warmProbe, httpLifecycle)
+	w.pod.HostNetwork = true
+	source := w.source()
+	token := source.token()
+
+	// While the source has the port, the restore fails as the cold start then does.
+	rival := w.start()
+	rival.expect(observe.Start, "RestoreFailed", "port")
+	rival.awaitExit()
+	source.remove()
+	clone := w.clone()
+	equal(t, "token", clone.token(), token)
+	equal(t, "hostname", eval[string](clone, "socket.gethostname()"), testenv.NodeName)
+}
+
+func TestCloneInASharedPIDNamespace(t *testing.T) {
+	w := newWorkload(t, warmProbe, httpLifecycle)
+	w.pod.SharePID = true
+	token := w.source().token()
+	clone := w.clone()
+	equal(t, "token", clone.token(), token)
+	clone.check("'pause' in open('/proc/1/cmdline').read()")
+}
+
+func TestRestoreNeedsNoDaemon(t *testing.T) {
+	w := newWorkload(t, warmProbe, httpLifecycle)
+	token := w.source().token()
+	planned := w.create()
+	stopService(t, testenv.Rekindled)
+	must(t, planned.Start(t.Context()))
+	equal(t, "token", planned.token(), token)
+
+	unplanned := w.start()
+	if unplanned.token() == token {
+		t.Error("a container that had no plan was restored")
+	}
+	must(t, testenv.Rekindled.Start(t.Context()))
+	planned.expect(observe.Start, "Restored")
+	unplanned.expect(observe.Start, "NotPrepared")
+	unplanned.awaitEvents("failed")
+}
+
+func TestPodThatDidNotOptInIsUntouched(t *testing.T) {
+	w := newWorkload(t)
+	clear(w.pod.Annotations)
+	r := w.start()
+	r.check("not os.path.exists('/snapshot-control') and not os.path.exists('/.rekindle') and 'GODEBUG' not in os.environ")
+	r.check(`'Seccomp:\t0' in open('/proc/1/status').read()`)
+}
+
+func TestPodOnPlainRuncIsReleased(t *testing.T) {
+	w := newWorkload(t, "checkpointReadinessProbe: {exec: {command: [/bin/true]}}", httpLifecycle)
+	w.pod.RuntimeHandler = ""
+	r := w.start()
+	r.expect(observe.Start, "WrongRuntime", "runtimeClassName: rekindle")
+	r.awaitEvents("failed")
+}
