@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
+	"github.com/rekindle-dev/rekindle/plugin/files"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
@@ -85,6 +86,7 @@ type job struct {
 	Request
 	plan.Bundle
 	dir      plan.Dir
+	layer    files.Layer
 	draft    store.Draft
 	manifest store.Manifest
 	// disturbed is set once the application has been asked to pause, or frozen.
@@ -132,7 +134,12 @@ func (j *job) run(ctx context.Context) (snapshot store.Snapshot, err error) {
 // quiesce runs preCheckpoint, once the files that would release the application at once are gone.
 func (j *job) quiesce(ctx context.Context) error {
 	for _, path := range j.Plan.Settings.ActionFiles() {
-		if err := hooks.RemoveFile(j.Target, path); err != nil {
+		_, within, inMount, err := j.Mounts.LocateName(j.Rootfs, path)
+		// A file of the image is no action's, and the source may need it.
+		if err == nil && (inMount || j.layer.Changed(within)) {
+			err = hooks.RemoveFile(j.Target, path)
+		}
+		if err != nil {
 			return reason.PreCheckpointFailed.Because("%v", err)
 		}
 	}

@@ -92,11 +92,7 @@ func (j *job) saveFiles(held map[string][]string) error {
 		}
 		omit[m.Source] = append(omit[m.Source], within)
 	}
-	layer, err := files.OpenLayer(j.Rootfs)
-	if err == nil {
-		err = layer.Save(j.draft.Layer(), omit[""])
-	}
-	if err != nil {
+	if err := j.layer.Save(j.draft.Layer(), omit[""]); err != nil {
 		return fmt.Errorf("save the writable layer: %w", err)
 	}
 	for _, m := range j.Mounts {

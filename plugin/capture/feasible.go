@@ -28,14 +28,13 @@ func (j *job) checkFeasible() (size int64, err error) {
 	if err := j.checkContent(); err != nil {
 		return 0, err
 	}
-	layer, err := files.OpenLayer(j.Rootfs)
-	if err != nil {
+	if j.layer, err = files.OpenLayer(j.Rootfs); err != nil {
 		return 0, reason.Unsupported.Because("%v", err)
 	}
 	if size, err = j.anonymousMemory(); err != nil {
 		return 0, err
 	}
-	size += layer.DiskUsage()
+	size += j.layer.DiskUsage()
 	for _, m := range j.Mounts {
 		if m.Kind == volume.Scratch {
 			size += files.DiskUsage(m.Source)

@@ -85,6 +85,12 @@ func (l *Layer) readOptions(mount *mountinfo.Info) {
 // DiskUsage estimates the bytes that Save would write.
 func (l Layer) DiskUsage() int64 { return DiskUsage(l.upperDir) }
 
+// Changed reports whether a resolved, relative path is not as in the image.
+func (l Layer) Changed(name string) bool {
+	_, err := os.Lstat(filepath.Join(l.upperDir, name))
+	return err == nil
+}
+
 // Pristine reports whether the root is still exactly the image.
 func (l Layer) Pristine() (bool, error) {
 	entries, err := os.ReadDir(l.upperDir)

@@ -104,7 +104,7 @@ func (r *restoration) restore(ctx context.Context) error {
 
 	r.result.Duration = time.Since(r.began)
 	r.result.Outcome = reason.Restored.Because("restored from snapshot %s of pod %s in %v", r.snapshot.ID, r.snapshot.Pod, r.result.Duration.Round(time.Millisecond))
-	if mapped && r.snapshot.MappedBytes > 0 {
+	if mapped && r.snapshot.MappedBytes >= 1<<20 {
 		r.result.Outcome.Message += fmt.Sprintf(", with %d MiB mapped", r.snapshot.MappedBytes>>20)
 	}
 	if err := r.dir.WriteResult(r.result); err != nil {

@@ -3,6 +3,7 @@ package node_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -263,6 +264,23 @@ func (r *replica) check(source string) {
 	if !eval[bool](r, source) {
 		r.t.Errorf("not true in %s: %s", r.Pod.Name, source)
 	}
+}
+
+func (r *replica) awaitTrue(source string) {
+	r.t.Helper()
+	eventually(r.t, source, func() error {
+		if !eval[bool](r, source) {
+			return errors.New("it is not true")
+		}
+		return nil
+	})
+}
+
+// layIn writes an empty file into one of the replica's volumes, from the node.
+func (r *replica) layIn(mountPath, name string) {
+	r.t.Helper()
+	at := slices.IndexFunc(r.config.Mounts, func(m *runtimeapi.Mount) bool { return m.ContainerPath == mountPath })
+	must(r.t, os.WriteFile(filepath.Join(r.config.Mounts[at].HostPath, name), nil, 0o644))
 }
 
 func (r *replica) token() string { return eval[string](r, "token") }

@@ -1,0 +1,109 @@
+package node_test
+
+import (
+	"strings"
+	"testing"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+)
+
+const secret = "s3cret-value"
+
+// fingerprinted never passes its probe unasked, so that a miss adds no snapshot.
+func fingerprinted(t *testing.T) *workload {
+	w := newWorkload(t, warmProbe, "perPodEnv: [POD_NAME]").setup("warm = False").env("LEVEL", "info").env("POD_NAME", "$(name)").
+		mount("secret", "/secret", map[string]string{"key": "first"})
+	source := w.start()
+	source.run("warm = True")
+	source.expect(observe.Capture, "Captured")
+	return w
+}
+
+func TestEachDifferenceStartsCold(t *testing.T) {
+	w := fingerprinted(t)
+	must(t, testenv.NeedImage(t.Context(), testenv.NodeImage))
+	type resources = runtimeapi.LinuxContainerResources
+	for part, change := range map[string]func(v *workload){
+		"image":             func(v *workload) { v.container.Image = &runtimeapi.ImageSpec{Image: testenv.NodeImage} },
+		"command":           func(v *workload) { v.setup("warm = 0") },
+		"working directory": func(v *workload) { v.container.WorkingDir = "/tmp" },
+		"terminal":          func(v *workload) { v.container.Tty = true },
+		"stdin":             func(v *workload) { v.container.Stdin = true },
+		"env LEVEL":         func(v *workload) { v.env("LEVEL", secret) },
+		"env DB_PORT":       func(v *workload) { v.env("DB_PORT", "5432") },
+		"user":              func(v *workload) { v.security().RunAsUser = &runtimeapi.Int64Value{Value: 1000} },
+		"group list":        func(v *workload) { v.security().SupplementalGroups = []int64{7} },
+		"capability set": func(v *workload) {
+			v.security().Capabilities = &runtimeapi.Capability{DropCapabilities: []string{"NET_RAW"}}
+		},
+		"seccomp profile": func(v *workload) {
+			v.security().Seccomp = &runtimeapi.SecurityProfile{ProfileType: runtimeapi.SecurityProfile_RuntimeDefault}
+		},
+		"no-new-privileges": func(v *workload) { v.security().NoNewPrivs = true },
+		"read-only root":    func(v *workload) { v.security().ReadonlyRootfs = true },
+		"masked path list":  func(v *workload) { v.security().MaskedPaths = []string{"/proc/keys"} },
+		"device list": func(v *workload) {
+			v.container.Devices = []*runtimeapi.Device{{HostPath: "/dev/null", ContainerPath: "/dev/extra", Permissions: "r"}}
+		},
+		"sharing of the pid namespace":      func(v *workload) { v.pod.SharePID = true },
+		"memory limit":                      func(v *workload) { v.limit(&resources{MemoryLimitInBytes: 1 << 30}) },
+		"CPU limit":                         func(v *workload) { v.limit(&resources{CpuQuota: 50_000, CpuPeriod: 100_000}) },
+		"number of CPUs":                    func(v *workload) { v.limit(&resources{CpusetCpus: "0"}) },
+		"mount /data":                       func(v *workload) { v.mount("empty-dir", "/data", nil) },
+		"mount /secret":                     func(v *workload) { v.volumes[0].plugin = "csi" },
+		"content of /secret":                func(v *workload) { v.volumes[0].files = map[string]string{"key": secret} },
+		containersKey:                       func(v *workload) { v.set(warmProbe, "perPodEnv: [POD_NAME]", "memory: Copy") },
+		"rekindle.dev/revision":             func(v *workload) { v.pod.Annotations["rekindle.dev/revision"] = "2" },
+		"kubectl.kubernetes.io/restartedAt": func(v *workload) { v.pod.Annotations["kubectl.kubernetes.io/restartedAt"] = "now" },
+	} {
+		t.Run(part, func(t *testing.T) {
+			v := w.variant(t)
+			change(v)
+			r := v.create()
+			_ = r.Start(t.Context()) // the other image has no Python, and the miss is told all the same
+			r.expect(observe.Start, "SnapshotMismatch", part+" differs")
+		})
+	}
+	newWorkload(t).like(w).start().expect(observe.Start, "NoSnapshot")
+
+	if log, err := testenv.Rekindled.Log(); err != nil || strings.Contains(log, secret) {
+		t.Errorf("the daemon's log holds a value (%v)", err)
+	}
+}
+
+// like takes over another workload's pod template, and keeps the namespace.
+func (w *workload) like(other *workload) *workload {
+	v := other.variant(w.t)
+	v.pod.Namespace = w.pod.Namespace
+	return v
+}
+
+func TestWhatIsLeftOutStillRestores(t *testing.T) {
+	w := fingerprinted(t)
+	w.pod.Hostname, w.pod.Annotations["example.com/other"] = "another-host", "x"
+	w.limit(&runtimeapi.LinuxContainerResources{CpuShares: 512, OomScoreAdj: 500})
+	for name, value := range map[string]string{
+		"SERVICE_HOST": "10.0.0.9", "SERVICE_PORT": "80", "SERVICE_PORT_HTTP": "80", "PORT": "tcp://10.0.0.9:80",
+		"PORT_80_TCP": "tcp://10.0.0.9:80", "PORT_80_TCP_ADDR": "10.0.0.9", "PORT_80_TCP_PORT": "80", "PORT_80_TCP_PROTO": "tcp",
+	} {
+		w.env("WEB_"+name, value)
+	}
+	w.pod.Annotations[containersKey] = `[{"name": "main", "memory": "auto", "perPodEnv": ["POD_NAME"],` + "\r\n" + `"checkpointReadinessProbe": {"httpGet": {"path": "/warm", "port": "8080"}}}]`
+	equal(t, "hostname", eval[string](w.clone(), "socket.gethostname()"), "another-host")
+}
+
+func TestPerPodValueIsNotCaptured(t *testing.T) {
+	r := newWorkload(t, warmProbe, httpLifecycle).env("WHO", "I am $(name)").start()
+	r.expect(observe.Capture, "PerPodValue", "env WHO", "perPodEnv")
+	r.awaitEvents("failed")
+}
+
+func TestChangedContentIsNotCaptured(t *testing.T) {
+	r := newWorkload(t, warmProbe).setup("warm = False").mount("configmap", "/config", map[string]string{"level": "info"}).start()
+	r.layIn("/config", "level")
+	r.run("warm = True")
+	r.expect(observe.Capture, "ConfigurationChanged", "content of /config")
+}
