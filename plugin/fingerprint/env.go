@@ -4,7 +4,6 @@ import (
 	"maps"
 	"net"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/plugin/contract"
@@ -48,6 +47,9 @@ func dropServiceLinks(variables map[string]string) {
 			continue
 		}
 		prefix, port, protocol, host := match[1], match[2], strings.ToLower(match[3]), all[name+"_ADDR"]
+		if _, whole := all[prefix+"_SERVICE_HOST"]; !whole {
+			continue
+		}
 		if url != protocol+"://"+net.JoinHostPort(host, port) || all[name+"_PORT"] != port || all[name+"_PROTO"] != protocol {
 			continue
 		}
@@ -63,9 +65,13 @@ func dropServiceLinks(variables map[string]string) {
 		if prefix, ok := strings.CutSuffix(name, "_SERVICE_HOST"); ok && value != "" && hosts[prefix] == value {
 			return true
 		}
-		// PREFIX_SERVICE_PORT, and PREFIX_SERVICE_PORT_NAME for a port with a name.
-		i := strings.LastIndex(name+"_", "_SERVICE_PORT_")
-		_, err := strconv.Atoi(value)
-		return i > 0 && err == nil && ports[[2]string{name[:i], value}]
+		// PREFIX_SERVICE_PORT, and PREFIX_SERVICE_PORT_NAME for a port with a name. The Service's
+		// name and the port's may both hold "service-port".
+		for i := range name {
+			if rest := name[i:]; (rest == "_SERVICE_PORT" || strings.HasPrefix(rest, "_SERVICE_PORT_")) && ports[[2]string{name[:i], value}] {
+				return true
+			}
+		}
+		return false
 	})
 }

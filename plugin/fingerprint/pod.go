@@ -46,5 +46,7 @@ func containsAddr(text string, ip netip.Addr) bool {
 	if ip.Is6() {
 		alphabet = "0123456789abcdef:"
 	}
-	return slices.Contains(strings.FieldsFunc(text, func(r rune) bool { return !strings.ContainsRune(alphabet, r) }), ip.String())
+	words := strings.FieldsFunc(text, func(r rune) bool { return !strings.ContainsRune(alphabet, r) })
+	// The dots are those of a host name, such as web.10.0.0.1.nip.io.
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Trim(word, ".") == ip.String() })
 }
