@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
@@ -20,7 +21,9 @@ func (s Store) KeepLog(log, containerID string, cause error) error {
 		return cause
 	}
 	names, _ := disk.Names(dir) // the next failure tidies up, if this one cannot
-	for _, name := range names[:max(len(names)-keptFailures, 0)] {
+	// This log need not sort last: others may be of the same second, or the clock set back.
+	others := slices.DeleteFunc(names, func(name string) bool { return name == filepath.Base(kept) })
+	for _, name := range others[:max(len(others)+1-keptFailures, 0)] {
 		_ = os.Remove(filepath.Join(dir, name))
 	}
 	return fmt.Errorf("%w (CRIU's log is %s on the node)", cause, kept)
