@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -63,27 +64,39 @@ func (c Container) LongestFreeze() time.Duration {
 
 // Derived names the parts of the fingerprint that are made from the pod's own name, UID or IP.
 func (c Container) Derived() []string {
-	var parts, references []string
+	var variables, parts []string
 	refersToOne := func(text string) bool {
 		text = strings.ReplaceAll(text, "$$", "") // the escape for a $
-		return slices.ContainsFunc(references, func(reference string) bool { return strings.Contains(text, reference) })
+		return slices.ContainsFunc(variables, func(name string) bool { return strings.Contains(text, "$("+name+")") })
 	}
 	for _, env := range c.Env {
-		if refersToOne(env.Value) || (env.ValueFrom != nil && c.perPod(env.ValueFrom.FieldRef)) {
-			parts, references = append(parts, fingerprint.Env(env.Name)), append(references, "$("+env.Name+")")
+		derived := refersToOne(env.Value) || (env.ValueFrom != nil && c.perPod(env.ValueFrom.FieldRef))
+		// The last of a name wins.
+		variables = slices.DeleteFunc(variables, func(name string) bool { return name == env.Name })
+		if derived {
+			variables = append(variables, env.Name)
 		}
+	}
+	for _, name := range variables {
+		parts = append(parts, fingerprint.Env(name))
 	}
 	if slices.ContainsFunc(slices.Concat(c.Command, c.Args), refersToOne) {
 		parts = append(parts, fingerprint.Command)
 	}
 	for _, mount := range c.VolumeMounts {
 		if slices.ContainsFunc(c.downwardFiles(mount.Name), func(file corev1.DownwardAPIVolumeFile) bool {
-			return c.perPod(file.FieldRef) && strings.HasPrefix(file.Path, mount.SubPath)
+			return c.perPod(file.FieldRef) && within(file.Path, mount.SubPath)
 		}) {
 			parts = append(parts, fingerprint.Content(mount.MountPath))
 		}
 	}
 	return parts
+}
+
+// within reports whether a mount of subPath shows the file. An empty subPath is the whole volume.
+func within(file, subPath string) bool {
+	rel, err := filepath.Rel(subPath, file)
+	return err == nil && filepath.IsLocal(rel)
 }
 
 func (c Container) perPod(field *corev1.ObjectFieldSelector) bool {

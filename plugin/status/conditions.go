@@ -2,6 +2,7 @@ package status
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -70,7 +71,8 @@ func sumUp(kind corev1.PodConditionType, wanted reason.Reason, reports []Report,
 	if len(bad) > 0 {
 		good = bad
 	}
-	condition.Message = clip(strings.Join(good, ". "))
+	// A mistake in the annotations is the outcome of each container.
+	condition.Message = clip(strings.Join(slices.Compact(good), ". "))
 	return condition
 }
 
