@@ -1,10 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -28,7 +28,7 @@ The archive holds the application's memory, and so its secrets.`,
 			case err != nil:
 				return err
 			case args[1] == "-":
-				return snapshot.Export(cmd.OutOrStdout())
+				return snapshot.Export(interruptible{cmd.Context(), cmd.OutOrStdout()})
 			}
 			return exportFile(cmd.Context(), snapshot, args[1])
 		}),
@@ -37,7 +37,7 @@ The archive holds the application's memory, and so its secrets.`,
 
 // exportFile leaves a whole archive at path, or else what was there before.
 func exportFile(ctx context.Context, snapshot store.Snapshot, path string) error {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+	if info, err := os.Lstat(path); path == "" || (err == nil && !info.Mode().IsRegular()) {
 		return fmt.Errorf("%q is not a regular file; give a file's name, or - for standard output", path)
 	}
 	f, err := os.CreateTemp(filepath.Dir(path), ".rekindle-export-")
@@ -46,12 +46,24 @@ func exportFile(ctx context.Context, snapshot store.Snapshot, path string) error
 	}
 	defer os.Remove(f.Name())
 	defer f.Close()
-	defer context.AfterFunc(ctx, func() { f.Close() })()
-	if err := snapshot.Export(f); err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+	if err := snapshot.Export(interruptible{ctx, f}); err != nil {
+		return err
 	}
 	if err := f.Sync(); err != nil {
 		return err
 	}
 	return os.Rename(f.Name(), path)
+}
+
+// interruptible stops writing once ctx ends. main catches Ctrl-C, so nothing else would stop an export.
+type interruptible struct {
+	ctx context.Context
+	to  io.Writer
+}
+
+func (w interruptible) Write(p []byte) (int, error) {
+	if err := context.Cause(w.ctx); err != nil {
+		return 0, err
+	}
+	return w.to.Write(p)
 }
