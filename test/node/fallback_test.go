@@ -74,13 +74,8 @@ func TestDamagedSnapshotIsReplaced(t *testing.T) {
 
 // breakCRIU puts a script in CRIU's place, until the test ends or repair is called.
 func breakCRIU(t *testing.T, script string) (repair func()) {
-	config, err := os.ReadFile("/etc/rekindle/config.toml")
+	repair, err := observe.BreakCRIU(t.TempDir(), script)
 	must(t, err)
-	criu := string(regexp.MustCompile(`criu = "(.*)"`).FindSubmatch(config)[1])
-	broken := filepath.Join(t.TempDir(), "criu")
-	must(t, os.WriteFile(broken, []byte("#!/bin/sh\n"+script+"\n"), 0o755))
-	must(t, syscall.Mount(broken, criu, "", syscall.MS_BIND, ""))
-	repair = func() { _ = syscall.Unmount(criu, syscall.MNT_DETACH) }
 	t.Cleanup(repair)
 	return repair
 }

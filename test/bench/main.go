@@ -1,0 +1,53 @@
+// Command bench measures Rekindle on a throwaway node, each figure beside a baseline from the same
+// run. docs/performance.md has the method.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/cri"
+)
+
+type benchmark struct {
+	name string
+	run  func(context.Context, *cri.Client) ([]result, error)
+}
+
+var benchmarks = []benchmark{
+	{"mapped", mappedMemory},
+	{"hooks", postRestoreCost},
+	{"probe", captureDelay},
+}
+
+func main() {
+	only := regexp.MustCompile("")
+	flag.TextVar(only, "run", only, "run only the benchmarks whose names match this `pattern`")
+	flag.Parse()
+	os.Exit(testenv.Run(testenv.NodeLane, func(ctx context.Context) error { return runAll(ctx, only) }))
+}
+
+func runAll(ctx context.Context, only *regexp.Regexp) error {
+	client, err := cri.Connect()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	var results []result
+	for _, b := range benchmarks {
+		if !only.MatchString(b.name) {
+			continue
+		}
+		fmt.Fprintln(os.Stderr, "bench: running", b.name)
+		measured, err := b.run(ctx, client)
+		if err != nil {
+			return fmt.Errorf("%s: %w", b.name, err)
+		}
+		results = append(results, measured...)
+	}
+	return writeTable(os.Stdout, results)
+}
