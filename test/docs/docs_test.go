@@ -1,0 +1,234 @@
+// Package docs_test keeps the README and the pages under docs/ true to the code.
+package docs_test
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pelletier/go-toml/v2"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+)
+
+// Every other path here is relative to root.
+const root = "../.."
+
+var fence = regexp.MustCompile("(?ms)^( *)```(\\w*)\n(.*?)^ *```$")
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(root, path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func glob(t *testing.T, pattern string) []string {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(root, pattern))
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("nothing matches %s: %v", pattern, err)
+	}
+	for i, path := range paths {
+		paths[i] = strings.TrimPrefix(path, root+"/")
+	}
+	return paths
+}
+
+func pages(t *testing.T) []string { return append(glob(t, "docs/*.md"), "README.md") }
+
+// prose is a page without its code blocks.
+func prose(t *testing.T, page string) string { return fence.ReplaceAllString(read(t, page), "") }
+
+// captures returns the first group of each match.
+func captures(pattern, text string) (found []string) {
+	for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		found = append(found, match[1])
+	}
+	return found
+}
+
+// blocks returns a page's code in one language, less the indentation of a list that it stands in.
+func blocks(t *testing.T, page, language string) (found []string) {
+	for _, match := range fence.FindAllStringSubmatch(read(t, page), -1) {
+		if match[2] == language {
+			found = append(found, strings.ReplaceAll("\n"+match[3], "\n"+match[1], "\n")[1:])
+		}
+	}
+	return found
+}
+
+// annotationSets returns each mapping in a page's YAML that has a key of Rekindle's.
+func annotationSets(t *testing.T, page string) (sets []map[string]string) {
+	var walk func(*yaml.Node)
+	walk = func(node *yaml.Node) {
+		for i, child := range node.Content {
+			if node.Kind == yaml.MappingNode && i%2 == 0 && strings.HasPrefix(child.Value, "rekindle.dev/") {
+				var set map[string]string
+				if err := node.Decode(&set); err != nil {
+					t.Errorf("%s: annotations must be strings: %v", page, err)
+				}
+				sets = append(sets, set)
+				return
+			}
+			walk(child)
+		}
+	}
+	for _, block := range blocks(t, page, "yaml") {
+		for text := range strings.SplitSeq(block, "\n---\n") {
+			var document yaml.Node
+			if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+				t.Errorf("%s: %v in:\n%s", page, err, text)
+			}
+			walk(&document)
+		}
+	}
+	return sets
+}
+
+func TestAnnotationsAreValid(t *testing.T) {
+	var sets int
+	for _, page := range pages(t) {
+		for _, annotations := range annotationSets(t, page) {
+			sets++
+			pod, err := contract.Parse(annotations)
+			if err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+			for _, settings := range pod.Containers {
+				if _, err := settings.Resolve(map[string]uint16{"http": 8080}); err != nil {
+					t.Errorf("%s: %v", page, err)
+				}
+			}
+		}
+	}
+	if sets == 0 {
+		t.Error("no page sets an annotation")
+	}
+}
+
+func TestRecipesShowTheExamplesSettings(t *testing.T) {
+	const page = "docs/workloads.md"
+	sets := annotationSets(t, page)
+	for _, path := range glob(t, "test/workloads/*/*.yaml") {
+		settings := read(t, path)
+		if !slices.ContainsFunc(sets, func(set map[string]string) bool { return set[contract.AnnotationContainers] == settings }) {
+			t.Errorf("%s does not show %s as it is", page, path)
+		}
+	}
+}
+
+func TestConfigsLoad(t *testing.T) {
+	var configs int
+	for _, page := range pages(t) {
+		for _, block := range blocks(t, page, "toml") {
+			var keys map[string]any
+			if err := toml.Unmarshal([]byte(block), &keys); err != nil {
+				t.Errorf("%s: %v in:\n%s", page, err, block)
+			}
+			if _, isContainerds := keys["plugins"]; isContainerds {
+				continue
+			}
+			configs++
+			path := filepath.Join(t.TempDir(), "config.toml")
+			if err := os.WriteFile(path, []byte(block), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := config.Load(path); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+	}
+	if configs == 0 {
+		t.Error("no page shows a config")
+	}
+}
+
+// fieldNames returns the names that a tag gives to a struct's fields, at any depth.
+func fieldNames(of reflect.Type, tag string) (names []string) {
+	switch of.Kind() {
+	case reflect.Pointer:
+		return fieldNames(of.Elem(), tag)
+	case reflect.Struct:
+		for field := range of.Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get(tag), ",")
+			names = append(append(names, name), fieldNames(field.Type, tag)...)
+		}
+	}
+	return names
+}
+
+func TestEveryNameIsDocumented(t *testing.T) {
+	// Constants cannot be listed at run time, so they are read from the source.
+	inSource := func(files, pattern string) (names []string) {
+		for _, path := range glob(t, files) {
+			if !strings.HasSuffix(path, "_test.go") {
+				names = append(names, captures(pattern, read(t, path))...)
+			}
+		}
+		return names
+	}
+	const reference = "docs/reference.md"
+	reasons := inSource("plugin/reason/*.go", `Reason += "(\w+)"`)
+	for _, c := range []struct {
+		kind, page string
+		names      []string
+	}{
+		{"reason", reference, reasons},
+		{"reason", "docs/troubleshooting.md", reasons},
+		{"metric", reference, inSource("plugin/metrics/*.go", `"(rekindle_\w+)"`)},
+		{"condition", reference, inSource("plugin/status/*.go", `PodConditionType = "(.+)"`)},
+		{"listing field", reference, inSource("cmd/rekindle/internal/cli/snapshots.go", `json:"(\w+)`)},
+		{"identity field", "docs/workloads.md", inSource("plugin/restore/identity.go", `json:"(\w+)`)},
+		{"config key", reference, fieldNames(reflect.TypeFor[config.Config](), "toml")},
+		{"setting", reference, fieldNames(reflect.TypeFor[contract.Settings](), "json")},
+	} {
+		if len(c.names) == 0 {
+			t.Errorf("found no %s in the code", c.kind)
+		}
+		text := prose(t, c.page)
+		for _, name := range c.names {
+			if !strings.Contains(text, "`"+name+"`") {
+				t.Errorf("%s lacks the %s %s", c.page, c.kind, name)
+			}
+		}
+	}
+}
+
+// anchors returns the fragments that lead to a page's headings.
+func anchors(t *testing.T, page string) map[string]bool {
+	punctuation, found := regexp.MustCompile(`[^\w -]`), map[string]bool{}
+	for _, heading := range captures(`(?m)^#+ (.+)$`, prose(t, page)) {
+		found[strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading), ""), " ", "-")] = true
+	}
+	return found
+}
+
+func TestLinksResolve(t *testing.T) {
+	for _, page := range pages(t) {
+		// A link with a colon leaves the repository.
+		for _, link := range captures(`\]\(([^):]+)\)`, prose(t, page)) {
+			path, fragment, _ := strings.Cut(link, "#")
+			target := page
+			if path != "" {
+				target = filepath.Join(filepath.Dir(page), path)
+			}
+			if _, err := os.Stat(filepath.Join(root, target)); err != nil {
+				t.Errorf("%s links to %s: %v", page, link, err)
+			} else if fragment != "" {
+				if known := anchors(t, target); !known[fragment] {
+					t.Errorf("%s links to %s, but that page has only %q", page, link, slices.Sorted(maps.Keys(known)))
+				}
+			}
+		}
+	}
+}
