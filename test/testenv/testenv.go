@@ -31,9 +31,9 @@ const (
 
 const (
 	// NodeName is the node's hostname, and the name of its Node.
-	NodeName = machine.Hostname
+	NodeName = node.FirstName
 	// NodeIP is the node's address, and so that of a pod on the host network.
-	NodeIP = node.IP
+	NodeIP = node.FirstIP
 	// RuntimeHandler is the name of Rekindle's runtime handler and RuntimeClass.
 	RuntimeHandler = node.Handler
 )

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/internal/image"
 	"github.com/rekindle-dev/rekindle/test/internal/lane"
+	"github.com/rekindle-dev/rekindle/test/internal/node"
 	"github.com/rekindle-dev/rekindle/test/internal/progress"
 )
 
@@ -38,13 +40,16 @@ func upCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	nodeOnly := cmd.Flags().Bool("node-only", false, "leave Kubernetes out")
-	nodes := cmd.Flags().Int("nodes", 1, "number of nodes")
+	nodes := cmd.Flags().Int("nodes", 1, fmt.Sprintf("number of nodes, at most %d", node.Last))
 	images := cmd.Flags().StringSlice("image", nil, "also fetch what these images need, so that tests inside can import them")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if *nodes != 1 {
-			return fmt.Errorf("--nodes %d is not supported: the environment has one node", *nodes)
+		if *nodes < 1 || *nodes > int(node.Last) {
+			return fmt.Errorf("--nodes is %d: give a number from 1 to %d", *nodes, node.Last)
 		}
-		request := lane.Request{Lane: lane.Cluster}
+		if *nodeOnly && *nodes > 1 {
+			return errors.New("more than one node takes Kubernetes: leave out --node-only")
+		}
+		request := lane.Request{Lane: lane.Cluster, ExtraNodes: *nodes - 1}
 		if *nodeOnly {
 			request.Lane = lane.Node
 		}
@@ -61,29 +66,36 @@ func upCommand() *cobra.Command {
 }
 
 func execCommand() *cobra.Command {
+	var n node.Number
 	cmd := &cobra.Command{
 		Use:   "exec -- COMMAND [ARG...]",
-		Short: "Run a command on the node, in the present directory",
+		Short: "Run a command on a node, in the present directory",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			code, err := lane.Exec(cmd.Context(), args)
+			code, err := lane.Exec(cmd.Context(), n, args)
 			if code != 0 {
 				os.Exit(code)
 			}
 			return err
 		},
 	}
+	addNodeFlag(cmd, &n)
 	cmd.Flags().SetInterspersed(false)
 	return cmd
 }
 
+func addNodeFlag(cmd *cobra.Command, n *node.Number) {
+	cmd.Flags().IntVar((*int)(n), "node", int(node.First), "number of the node")
+}
+
 func logsCommand() *cobra.Command {
-	return &cobra.Command{
+	var n node.Number
+	cmd := &cobra.Command{
 		Use:   "logs SERVICE",
 		Short: "Print a service's log",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			m, err := lane.Standing(cmd.Context())
+			m, err := lane.Standing(cmd.Context(), n)
 			if err != nil {
 				return err
 			}
@@ -100,6 +112,8 @@ func logsCommand() *cobra.Command {
 			return err
 		},
 	}
+	addNodeFlag(cmd, &n)
+	return cmd
 }
 
 func downCommand() *cobra.Command {

@@ -10,14 +10,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
 	"github.com/rekindle-dev/rekindle/test/internal/service"
 )
 
 // Boot starts Kubernetes, and returns once a pod can be created and run.
 func Boot(ctx context.Context) error {
-	if err := errors.Join(writeIdentities(), defineControlPlane(ctx), defineKubelet(ctx)); err != nil {
+	if err := errors.Join(writeIdentities(), defineControlPlane(ctx), defineKubelet(ctx, node.First)); err != nil {
 		return err
 	}
 	if err := etcd.Client().Start(ctx); err != nil {
@@ -43,7 +42,7 @@ func Boot(ctx context.Context) error {
 	if err := controllerManager.Await(ctx, func(ctx context.Context) error { return namespaceUsable(ctx, client) }); err != nil {
 		return err
 	}
-	return kubelet.Await(ctx, func(ctx context.Context) error { return nodeSchedulable(ctx, client) })
+	return kubelet.Await(ctx, func(ctx context.Context) error { return Schedulable(ctx, node.First) })
 }
 
 func adminClient() (*kubernetes.Clientset, error) {
@@ -59,16 +58,4 @@ func namespaceUsable(ctx context.Context, client kubernetes.Interface) error {
 	_, accountErr := client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
 	_, caErr := client.CoreV1().ConfigMaps(metav1.NamespaceDefault).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
 	return errors.Join(accountErr, caErr)
-}
-
-// nodeSchedulable relies on a new node being tainted until it is Ready.
-func nodeSchedulable(ctx context.Context, client kubernetes.Interface) error {
-	object, err := client.CoreV1().Nodes().Get(ctx, machine.Hostname, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	if len(object.Spec.Taints) > 0 {
-		return fmt.Errorf("the node has the taint %s", object.Spec.Taints[0].Key)
-	}
-	return nil
 }

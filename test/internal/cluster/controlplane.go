@@ -41,7 +41,7 @@ func defineControlPlane(ctx context.Context) error {
 		),
 		APIServer.Define(ctx,
 			"--etcd-servers="+etcdURL,
-			"--advertise-address="+node.IP,
+			"--advertise-address="+node.FirstIP,
 			"--service-cluster-ip-range="+serviceCIDR,
 			"--tls-cert-file="+servingCredential.cert(),
 			"--tls-private-key-file="+servingCredential.key(),

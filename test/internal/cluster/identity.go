@@ -7,7 +7,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
 )
 
@@ -29,25 +28,31 @@ func AdminConfig() (*rest.Config, error) {
 	return config, nil
 }
 
+// writeIdentities also provides for every node that may join later.
 func writeIdentities() error {
 	ca, err := newAuthority()
 	if err != nil {
 		return err
 	}
+	addresses := []string{"127.0.0.1", apiServiceIP}
+	for n := node.First; n <= node.Last; n++ {
+		addresses = append(addresses, n.IP())
+		if err := ca.issueClient(kubeletCredential(n), "system:node:"+n.Name(), "system:nodes"); err != nil {
+			return err
+		}
+	}
 	return errors.Join(
-		ca.issueServer(servingCredential, node.IP, "127.0.0.1", apiServiceIP),
+		ca.issueServer(servingCredential, addresses...),
 		ca.issueServer(serviceAccountCredential),
 		ca.issueClient(adminCredential, "admin", "system:masters"),
-		ca.issueClient(kubeletCredential, "system:node:"+machine.Hostname, "system:nodes"),
 		writeKubeconfig(AdminKubeconfig, adminCredential),
-		writeKubeconfig(KubeletKubeconfig, kubeletCredential),
 	)
 }
 
 func writeKubeconfig(path string, user credential) error {
 	const name = "testenv"
 	config := clientcmdapi.NewConfig()
-	config.Clusters[name] = &clientcmdapi.Cluster{Server: "https://" + node.IP + ":6443", CertificateAuthority: caCredential.cert()}
+	config.Clusters[name] = &clientcmdapi.Cluster{Server: "https://" + node.FirstIP + ":6443", CertificateAuthority: caCredential.cert()}
 	config.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificate: user.cert(), ClientKey: user.key()}
 	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	config.CurrentContext = name

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
@@ -42,12 +43,12 @@ featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 1s}
 `
 
-func defineKubelet(ctx context.Context) error {
+func defineKubelet(ctx context.Context, n node.Number) error {
 	const path = configDir + "/kubelet.yaml"
 	m, _ := machine.Current()
 	content := fmt.Sprintf(kubeletConfig, servingCredential.cert(), servingCredential.key(), caCredential.cert(), m.Cgroup())
-	if err := node.WriteConfig(path, content); err != nil {
+	if err := errors.Join(node.WriteConfig(path, content), writeKubeconfig(KubeletKubeconfig, kubeletCredential(n))); err != nil {
 		return err
 	}
-	return kubelet.Define(ctx, "--config="+path, "--kubeconfig="+KubeletKubeconfig, "--node-ip="+node.IP)
+	return kubelet.Define(ctx, "--config="+path, "--kubeconfig="+KubeletKubeconfig, "--node-ip="+n.IP())
 }

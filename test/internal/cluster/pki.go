@@ -11,6 +11,8 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/rekindle-dev/rekindle/test/internal/node"
 )
 
 // A credential is the name of a certificate and its key.
@@ -24,8 +26,9 @@ const (
 	servingCredential        credential = "serving"
 	serviceAccountCredential credential = "service-accounts"
 	adminCredential          credential = "admin"
-	kubeletCredential        credential = "kubelet"
 )
+
+func kubeletCredential(n node.Number) credential { return credential(n.Name()) }
 
 type authority struct {
 	cert *x509.Certificate

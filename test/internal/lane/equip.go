@@ -26,14 +26,22 @@ var (
 	toolPrograms = []string{"containerd", "containerd-shim-runc-v2", "ctr", "checkpointctl"}
 )
 
+// A member is a machine and its place in an environment.
+type member struct {
+	machine.Machine
+	number node.Number
+	// first is the machine of the first node, for the others to join.
+	first machine.Machine
+}
+
 // equip brings a machine to what the request and the checkout say, whether it
 // is new or has been equipped before.
-func equip(ctx context.Context, m machine.Machine, request Request) error {
-	config, err := installParts(ctx, m, request.Lane)
+func equip(ctx context.Context, m member, request Request) error {
+	config, err := installParts(ctx, m.Machine, request.Lane)
 	if err != nil {
 		return err
 	}
-	if err := installProduct(ctx, m); err != nil {
+	if err := installProduct(ctx, m.Machine); err != nil {
 		return err
 	}
 	for _, name := range slices.Concat(standardImages, request.Images) {
@@ -41,7 +49,8 @@ func equip(ctx context.Context, m machine.Machine, request Request) error {
 			return err
 		}
 	}
-	return provisionInside(ctx, m, plan{Request: request, Node: config})
+	config.Number = m.number
+	return provisionInside(ctx, m.Machine, plan{Request: request, Node: config, First: m.first})
 }
 
 // installParts does what may rule the host out before the long build.

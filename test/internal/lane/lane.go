@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/internal/image"
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
+	"github.com/rekindle-dev/rekindle/test/internal/node"
 )
 
 // A Lane is a kind of environment.
@@ -24,9 +25,13 @@ const (
 // A Request says what an environment should hold.
 type Request struct {
 	Lane Lane
+	// ExtraNodes is how many nodes Up adds to the first.
+	ExtraNodes int
 	// Images are made ready to import, beside those that every environment has.
 	Images []image.Name
 }
+
+func (r Request) lastNode() node.Number { return node.First + node.Number(r.ExtraNodes) }
 
 var standardImages = []image.Name{image.Pause, image.Workloads}
 

@@ -21,7 +21,8 @@ const provisionRole = "testenv-provision"
 // A plan is what the process inside is told.
 type plan struct {
 	Request
-	Node node.Config
+	Node  node.Config
+	First machine.Machine
 }
 
 func provisionInside(ctx context.Context, m machine.Machine, p plan) error {
@@ -53,7 +54,7 @@ func provision(encoded string) error {
 	}
 	ctx := context.Background()
 	if Of(m) != "" {
-		return refresh(ctx, p.Lane)
+		return refresh(ctx, p)
 	}
 	if err := boot(ctx, p); err != nil {
 		return err
@@ -67,7 +68,9 @@ func boot(ctx context.Context, p plan) error {
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return importStandardImages(groupCtx) })
-	if p.Lane == Cluster {
+	if p.Node.Number != node.First {
+		group.Go(func() error { return cluster.Join(groupCtx, p.First, p.Node.Number) })
+	} else if p.Lane == Cluster {
 		group.Go(func() error { return cluster.Boot(groupCtx) })
 	}
 	if err := group.Wait(); err != nil {
@@ -77,15 +80,18 @@ func boot(ctx context.Context, p plan) error {
 }
 
 // refresh also starts what an interrupted test may have left stopped.
-func refresh(ctx context.Context, lane Lane) error {
+func refresh(ctx context.Context, p plan) error {
 	if err := node.Rekindled.Client().Stop(ctx); err != nil {
 		return err
 	}
 	if err := node.StartContainerd(ctx); err != nil {
 		return err
 	}
-	if lane == Cluster {
+	if p.Lane == Cluster && p.Node.Number == node.First {
 		if err := cluster.StartAPIServer(ctx); err != nil {
+			return err
+		}
+		if err := cluster.ForgetNodesAfter(ctx, p.lastNode()); err != nil {
 			return err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
+	"github.com/rekindle-dev/rekindle/test/internal/node"
 	"github.com/rekindle-dev/rekindle/test/internal/progress"
 )
 
@@ -34,7 +35,7 @@ func Rerun(request Request) (code int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(unlessInterrupted(ctx, err), m.Close()) }()
-	if err := equip(ctx, m.Machine, request); err != nil {
+	if err := equip(ctx, member{Machine: m.Machine, number: node.First}, request); err != nil {
 		return 0, err
 	}
 	code, err = runSelf(ctx, m.Machine)

@@ -11,23 +11,34 @@ import (
 
 // Enter starts cmd inside the machine, in the present working directory. It is
 // an ordinary child otherwise, with our terminal and process group.
-func (m Machine) Enter(cmd *exec.Cmd) error {
-	pids, err := m.pids()
-	if err != nil {
-		return err
-	}
+func (m Machine) Enter(cmd *exec.Cmd) (err error) {
 	if cmd.Dir, err = os.Getwd(); err != nil {
 		return err
 	}
 	if err := checkVisible(cmd.Dir); err != nil {
 		return err
 	}
+	return m.Within(cmd.Start)
+}
+
+// Within runs f on a thread that is in the machine's namespaces.
+func (m Machine) Within(f func() error) error {
+	pid, err := m.InitPID()
+	if err != nil {
+		return err
+	}
 	return onSpareThread(func() error {
-		if err := join(pids.Init); err != nil {
+		if err := join(pid); err != nil {
 			return fmt.Errorf("entering the environment: %w", err)
 		}
-		return cmd.Start()
+		return f()
 	})
+}
+
+// InitPID returns the machine's first process, as numbered outside.
+func (m Machine) InitPID() (int, error) {
+	pids, err := m.pids()
+	return pids.Init, err
 }
 
 // join moves the calling thread, and so its children, into a process's namespaces.

@@ -47,7 +47,6 @@ func (m Machine) boot() (net.Listener, error) {
 		m.bindPrivateFolders,
 		// Kubelet needs shared mounts. Having been private, they have no peers on the host.
 		func() error { return mount("", "/", "", unix.MS_REC|unix.MS_SHARED, "") },
-		func() error { return unix.Sethostname([]byte(Hostname)) },
 		func() error { return netlink.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Name: "lo"}}) },
 	} {
 		if err := step(); err != nil {

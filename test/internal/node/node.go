@@ -12,6 +12,7 @@ import (
 
 // Config is what differs between nodes.
 type Config struct {
+	Number  Number
 	Runtime parts.Runtime
 	// CNIPlugins is the folder of the plugins' programs.
 	CNIPlugins string
@@ -27,7 +28,7 @@ func Boot(ctx context.Context, config Config) error {
 			return err
 		}
 	}
-	if err := setUpNetwork(); err != nil {
+	if err := config.Number.setUpNetwork(); err != nil {
 		return err
 	}
 	if err := defineRekindled(ctx, config); err != nil {

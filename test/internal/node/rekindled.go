@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/service"
 )
 
@@ -20,7 +19,7 @@ const pluginConnected = "connected and synchronized"
 func defineRekindled(ctx context.Context, config Config) error {
 	content := fmt.Sprintf("runtime = %q\ncriu = %q\nmetrics_address = \"127.0.0.1:9464\"\nmin_free_percent = 1\n", config.Runtime.Runc, config.Runtime.CRIU)
 	if config.Kubeconfig != "" {
-		content += fmt.Sprintf("kubeconfig = %q\nnode_name = %q\n", config.Kubeconfig, machine.Hostname)
+		content += fmt.Sprintf("kubeconfig = %q\nnode_name = %q\n", config.Kubeconfig, config.Number.Name())
 	}
 	if err := WriteConfig("/etc/rekindle/config.toml", content); err != nil {
 		return err

@@ -70,7 +70,7 @@ func (c *Client) RunPod(ctx context.Context, config PodConfig) (*Pod, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("status of pod %s: %w", config.Name, err), pod.Remove(context.WithoutCancel(ctx)))
 	}
-	pod.IP = cmp.Or(status.GetStatus().GetNetwork().GetIp(), node.IP)
+	pod.IP = cmp.Or(status.GetStatus().GetNetwork().GetIp(), node.FirstIP)
 	return pod, nil
 }
 
