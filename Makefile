@@ -3,7 +3,7 @@ NODES ?= 1
 # Built as the environment builds the product, so that both share Go's cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build demo bench test test-unit test-node test-cluster lint cluster-up cluster-down bin/testenv
+.PHONY: build demo bench soak test test-unit test-node test-cluster lint cluster-up cluster-down bin/testenv
 .NOTPARALLEL:
 
 build: bin/testenv
@@ -19,6 +19,11 @@ bench:
 	@$(STATIC) go run ./test/bench
 
 test: test-unit test-node test-cluster
+
+SEED ?= 1
+
+soak:
+	$(STATIC) go test -C test/node -count=1 -timeout=2h -v -run='^TestFaults$$|^TestManyRestores$$' -faults=100 -restores=500 -seed=$(SEED)
 
 test-unit:
 	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster)(/|$$)')

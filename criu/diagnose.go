@@ -15,8 +15,9 @@ var symptoms = []symptom{
 	{"Can't get rlimit", "the node lacks CAP_SYS_RESOURCE, which CRIU needs for a process that is not root"},
 	{"io_uring", "the process uses io_uring, which CRIU cannot save; make it use epoll"},
 	{"Unsupported proto 262", "the process has a Multipath TCP socket, which CRIU cannot save; turn MPTCP off"},
-	{"External socket is used", "the process is connected to a Unix socket outside the container; close it in preCheckpoint"},
-	{"Can't dump half of stream unix connection", "the process is connected to a Unix socket outside the container; close it in preCheckpoint"},
+	{"without peer", "the process is connected to a Unix datagram socket outside the pod; close it in preCheckpoint"},
+	{"Dangling connection", "the process waits for a Unix socket outside the pod to accept it; close it in preCheckpoint"},
+	{"is traced", "a debugger or profiler is attached to the process; detach it"},
 	{"Can't dump ghost file", "the process holds a deleted file of over 1 GiB; close it in preCheckpoint"},
 	{"Can't dump that handle", "the process watches a file that CRIU cannot find again; remove the watch in preCheckpoint"},
 	{"Address already in use", "a port that the process listened on is taken; free it"},
@@ -56,3 +57,6 @@ func Diagnose(logPath string) string {
 	}
 	return first
 }
+
+// Lasting reports whether a diagnosis lies with what the process holds, so that another try would fail alike.
+func Lasting(diagnosis string) bool { return strings.HasPrefix(diagnosis, "the process ") }

@@ -12,6 +12,8 @@ type Destination struct {
 	Hostname, Domainname string
 	// OldAddrs were the source's own addresses, and NewAddrs take their place.
 	OldAddrs, NewAddrs []netip.Addr
+	// LinkLocal takes the place of any IPv6 link-local address.
+	LinkLocal netip.Addr
 	// SharedNetwork means that the source may still be running in the same network namespace.
 	SharedNetwork bool
 	// Renewed maps a held file that the destination has its own version of to that version's path.
@@ -31,12 +33,13 @@ func Fit(dir string, to Destination) error {
 	if err := fitSockets(files, to); err != nil {
 		return err
 	}
-	for _, file := range files {
-		if path, ok := to.Renewed[file.GetReg().GetName()]; ok {
-			// Without a size CRIU accepts whatever content it finds.
-			file.Reg.Name, file.Reg.Size, file.Reg.BuildId = &path, nil, nil
-		}
+	if files, err = cutUnixSockets(dir, files); err != nil {
+		return err
 	}
+	if err := renew(dir, files, to.Renewed); err != nil {
+		return err
+	}
+	rearmTimers(files)
 	return writeFiles(dir, files)
 }
 

@@ -95,7 +95,7 @@ func TestFitSockets(t *testing.T) {
 			[]string{"tcp 192.0.2.1:80 192.0.2.9:999", "tcp [2001:db8::1]:999 [2001:db8::9]:80"}, []string{closed4, closed6}},
 		{"connection to a sidecar", false, loopback[:1], []string{closed4}},
 		{"loopback pair", false, loopback, loopback},
-		{"loopback pair that the source still has", true, loopback, []string{closed4, closed4}},
+		{"connection to a sidecar on the node's network", true, loopback[:1], []string{closed4}},
 		{"pair of two families on the pod's address", false,
 			[]string{"tcp [::ffff:192.0.2.1]:80 [::ffff:192.0.2.1]:999", "tcp 192.0.2.1:999 192.0.2.1:80"},
 			[]string{"tcp [::ffff:192.0.2.2]:80 [::ffff:192.0.2.2]:999", "tcp 192.0.2.2:999 192.0.2.2:80"}},

@@ -1,11 +1,14 @@
 package criu
 
 import (
+	"slices"
+
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/mm"
 	"golang.org/x/sys/unix"
 )
 
-// HeldFile is a path that a dumped process has open or mapped, or uses as a directory.
+// HeldFile is a path that a process has open or mapped. One that it only watches, or uses as a
+// directory, has the mode of a directory.
 type HeldFile struct {
 	Path     string
 	Mode     uint32 // st_mode
@@ -31,6 +34,9 @@ func HeldFiles(dir string) ([]HeldFile, error) {
 				Writable: reg.GetFlags()&unix.O_ACCMODE != unix.O_RDONLY || mappedForWriting[uint64(file.GetId())],
 			})
 		}
+		for _, watch := range file.GetIfy().GetWd() {
+			held = append(held, HeldFile{Path: watch.GetFHandle().GetPath(), Mode: unix.S_IFDIR})
+		}
 	}
 	return held, nil
 }
@@ -55,4 +61,12 @@ func writableMappings(dir string) (map[uint64]bool, error) {
 		}
 	}
 	return ids, nil
+}
+
+// HasSystemVIPC reports whether the dump in dir holds System V objects. CRIU writes no empty image.
+func HasSystemVIPC(dir string) bool {
+	return slices.ContainsFunc([]string{"ipcns-shm", "ipcns-sem", "ipcns-msg"}, func(kind string) bool {
+		images, _ := imagesNamed(dir, kind) // the pattern is valid
+		return len(images) > 0
+	})
 }

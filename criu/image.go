@@ -61,6 +61,10 @@ func writeEntries[T proto.Message](path, magic string, entries ...T) error {
 	for _, entry := range entries {
 		img.Entries = append(img.Entries, &crit.CriuEntry{Message: entry})
 	}
+	return encode(path, img)
+}
+
+func encode(path string, img *crit.CriuImage) error {
 	f, err := replace(path)
 	if err != nil {
 		return err

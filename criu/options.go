@@ -3,6 +3,8 @@ package criu
 import (
 	"fmt"
 	"os"
+	"path"
+	"slices"
 	"strings"
 )
 
@@ -10,26 +12,57 @@ import (
 //
 // The network lock stays off: it needs iptables, drops the source's packets during a dump, and
 // outlives a failed restore, which would leave the cold start unreachable. The ghost limit bounds
-// a file that is deleted and still open; CRIU's own is 1 MiB.
+// a file that is deleted and still open; CRIU's own is 1 MiB. Without force-irmap, a clone might
+// watch its source's files.
 const baseConfig = `network-lock skip
 skip-in-flight
 ghost-limit 1G
+link-remap
+force-irmap
 `
 
-// ExternalMount gives a restored bind mount another source than runc would.
+// Config is what one dump or restore must be told. It wins over runc's own options.
+type Config struct {
+	// Mounts, for a restore, get another source than runc would give them.
+	Mounts []ExternalMount
+	// UnixSockets, for a dump, may be connected to the outside.
+	UnixSockets []uint64
+	// WatchedPaths, for a dump, are where files under inotify are found.
+	WatchedPaths []string
+}
+
+// ExternalMount is a bind mount.
 type ExternalMount struct{ Destination, Source string }
 
-// WriteConfig writes a container's CRIU configuration file. Its options win over runc's.
-func WriteConfig(path string, mounts []ExternalMount) error {
-	config := baseConfig
-	for _, m := range mounts {
-		option := fmt.Sprintf("mnt[%s]:%s", m.Destination, m.Source)
-		if strings.ContainsAny(option, " \t\r\n#\"\\") {
-			return fmt.Errorf("CRIU's configuration cannot hold the mount %q", option)
+// Write writes the configuration file.
+func (c Config) Write(file string) error {
+	var options []string
+	for _, m := range c.Mounts {
+		if !plain(m.Destination + m.Source) {
+			return fmt.Errorf("CRIU's configuration cannot name the mount of %q at %q", m.Source, m.Destination)
 		}
-		config += "external " + option + "\n"
+		options = append(options, fmt.Sprintf("external mnt[%s]:%s\n", m.Destination, m.Source))
 	}
-	return os.WriteFile(path, []byte(config), 0o600)
+	for _, inode := range c.UnixSockets {
+		options = append(options, fmt.Sprintf("external unix[%d]\n", inode))
+	}
+	var wide []string
+	for _, watched := range c.WatchedPaths {
+		// CRIU searches downwards, so a directory above does for a name that the file cannot hold.
+		for watched = path.Join("/", watched); !plain(watched); {
+			watched = path.Dir(watched)
+		}
+		wide = append(wide, "irmap-scan-path "+watched+"\n")
+	}
+	// CRIU searches them in turn, so a directory comes after what is in it.
+	slices.Sort(wide)
+	slices.Reverse(wide)
+	return os.WriteFile(file, []byte(baseConfig+strings.Join(slices.Concat(options, slices.Compact(wide)), "")), 0o600)
+}
+
+// plain reports whether CRIU's parser takes text as it is. It has no escape for a line break.
+func plain(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`#"\`, r) })
 }
 
 // RuncFlags returns the flags that `runc checkpoint` and `runc restore` must agree on.

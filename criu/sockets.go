@@ -3,6 +3,7 @@ package criu
 import (
 	"encoding/binary"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 
@@ -20,20 +21,29 @@ type connection struct{ local, remote netip.AddrPort }
 // new addresses.
 func fitSockets(files []*fdinfo.FileEntry, to Destination) error {
 	var sockets []*inet.InetSkEntry
-	dumped := map[connection]bool{}
+	dumped, ports := map[connection]bool{}, portMoves{}
 	for _, file := range files {
 		if socket := file.GetIsk(); socket != nil {
 			sockets = append(sockets, socket)
 			if conn, ok := connectionOf(socket); ok {
 				dumped[conn] = true
+			} else if socket.GetProto() == unix.IPPROTO_TCP {
+				ports[socket.GetSrcPort()] = socket.GetSrcPort()
 			}
 		}
 	}
 	for _, socket := range sockets {
 		conn, connected := connectionOf(socket)
-		if connected && (to.SharedNetwork || !dumped[connection{local: conn.remote, remote: conn.local}]) {
+		if connected && !dumped[connection{local: conn.remote, remote: conn.local}] {
 			disconnect(socket)
 			continue
+		}
+		if connected && to.SharedNetwork {
+			for _, port := range []*uint32{socket.SrcPort, socket.DstPort} {
+				if err := ports.move(port); err != nil {
+					return err
+				}
+			}
 		}
 		for _, words := range [][]uint32{socket.GetSrcAddr(), socket.GetDstAddr()} {
 			if err := moveAddr(words, to); err != nil {
@@ -41,6 +51,23 @@ func fitSockets(files []*fdinfo.FileEntry, to Destination) error {
 			}
 		}
 	}
+	return nil
+}
+
+// portMoves gives the connections inside a dump new ports, except for those of its listeners. On a
+// shared network the source's own connections may still exist.
+type portMoves map[uint32]uint32
+
+func (moves portMoves) move(port *uint32) error {
+	if _, known := moves[*port]; !known {
+		free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			return fmt.Errorf("find a free port: %w", err)
+		}
+		moves[*port] = uint32(free.Addr().(*net.TCPAddr).Port)
+		free.Close()
+	}
+	*port = moves[*port]
 	return nil
 }
 
@@ -65,6 +92,9 @@ func disconnect(socket *inet.InetSkEntry) {
 func moveAddr(words []uint32, to Destination) error {
 	stored := addrOf(words)
 	old := stored.Unmap()
+	if linkLocal(old) && to.LinkLocal.IsValid() {
+		return setAddr(words, to.LinkLocal)
+	}
 	if !slices.Contains(to.OldAddrs, old) {
 		return nil
 	}
@@ -76,7 +106,27 @@ func moveAddr(words []uint32, to Destination) error {
 	if stored.Is4In6() {
 		moved = netip.AddrFrom16(moved.As16())
 	}
-	_, err := binary.Decode(moved.AsSlice(), binary.NativeEndian, words)
+	return setAddr(words, moved)
+}
+
+func setAddr(words []uint32, addr netip.Addr) error {
+	_, err := binary.Decode(addr.AsSlice(), binary.NativeEndian, words)
+	return err
+}
+
+func linkLocal(addr netip.Addr) bool { return addr.Is6() && addr.IsLinkLocalUnicast() }
+
+// CheckAddrs refuses a dump with a socket on an address that [Fit] cannot move, because it is none of own.
+func CheckAddrs(dir string, own []netip.Addr) error {
+	files, err := readFiles(dir)
+	for _, file := range files {
+		if socket := file.GetIsk(); socket != nil {
+			conn, connected := connectionOf(socket)
+			if addr := conn.local.Addr(); !connected && addr.IsGlobalUnicast() && !slices.Contains(own, addr) {
+				return refuse("a socket is bound to %s, which is not the pod's own address, so a clone could not have it; bind to the pod's IP or to all addresses", conn.local)
+			}
+		}
+	}
 	return err
 }
 

@@ -1,6 +1,7 @@
 package nri
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -28,18 +29,14 @@ func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared
 		Pod: d.describePod(pod), NodeName: d.nodeName, Node: d.node,
 		Image: store.Image{Name: container.GetImage().GetName(), ConfigDigest: container.GetImage().GetConfigDigest()},
 	}
-	settings, err := d.readRequest(&p, pod.GetAnnotations())
-	if err == nil && declared != nil {
-		err = p.Request.CheckContainers(names(cluster.LongRunning(declared)))
+	settings, mistake := d.readRequest(&p, pod.GetAnnotations())
+	// Settings that are sound are kept beside a mistake elsewhere, so that the application is still released.
+	var err error
+	if p.Settings, err = settings.Resolve(contract.Ports(container.GetAnnotations())); err != nil {
+		p.Settings = defaultSettings(p.Container)
 	}
-	if err != nil {
-		p.Selected = nil
-	} else {
-		p.Settings, err = settings.Resolve(contract.Ports(container.GetAnnotations()))
-	}
-	if err != nil {
-		p.Refusal = new(settingsOutcome(err))
-		p.Settings, _ = contract.Settings{Name: p.Container}.Resolve(nil) // the defaults are valid
+	if mistake = cmp.Or(mistake, err); mistake != nil {
+		p.Refusal = new(settingsOutcome(mistake))
 	} else if name := p.Request.Lifecycle; name != "" && name != "default" {
 		p.Refusal = new(reason.InvalidSettings.Because("%s: this node knows no ClusterLifecycle %q; put the settings in %s", contract.AnnotationLifecycle, name, contract.AnnotationContainers))
 	}
@@ -49,10 +46,15 @@ func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared
 	return p
 }
 
+func defaultSettings(container string) contract.Settings {
+	settings, _ := contract.Settings{Name: container}.Resolve(nil) // the defaults are valid
+	return settings
+}
+
 // readRequest fills in what the annotations ask for, and returns the container's own settings.
-func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own contract.Settings, err error) {
-	if p.Request, err = contract.Parse(annotations); err != nil {
-		return own, err
+func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own contract.Settings, mistake error) {
+	if p.Request, mistake = contract.Parse(annotations); mistake != nil {
+		p.Request, _ = contract.Parse(map[string]string{contract.AnnotationContainers: annotations[contract.AnnotationContainers]})
 	}
 	listed, source := p.Request.Containers, p.Request.RestoreFrom
 	own.Name = p.Container
@@ -73,21 +75,27 @@ func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own c
 			own = settings
 		}
 	}
-	return own, nil
+	return own, mistake
 }
 
 // addDeclared adds what only the API server knows.
 func addDeclared(p *plan.Plan, pod *corev1.Pod) {
 	present := names(cluster.LongRunning(pod))
+	if err := p.Request.CheckContainers(present); err != nil {
+		p.Refusal = new(settingsOutcome(err))
+	}
 	// Names that were taken from a snapshot need not be this pod's.
 	p.Selected = slices.DeleteFunc(slices.Clone(p.Selected), func(name string) bool { return !slices.Contains(present, name) })
 	if len(p.Selected) == 0 {
 		// As `kubectl logs` picks one.
 		p.Selected = []string{present[max(slices.Index(present, p.Request.DefaultContainer), 0)]}
 	}
+	if p.Bystander() {
+		p.Settings = defaultSettings(p.Container)
+	}
 	p.Pod.Declared, p.Pod.ServiceAccount = true, pod.Spec.ServiceAccountName
 	if container, ok := cluster.Find(pod, p.Container); ok {
-		p.Pod.Derived = container.Derived()
+		p.Pod.Derived, p.Pod.Inputs = container.Derived(), container.Inputs()
 	} else {
 		p.Refusal = new(reason.NotRequested.Because("an init container runs as always"))
 	}

@@ -72,7 +72,7 @@ func TestNewPlanSelectsAndRefuses(t *testing.T) {
 
 		{name: "an init container", annotations: map[string]string{snapshot: "auto"}, container: "migrate", selected: "main", refusal: reason.NotRequested},
 		{name: "a wrong mode", annotations: map[string]string{snapshot: "sometimes"}, selected: "main", refusal: reason.InvalidSettings},
-		{name: "an unknown container", annotations: map[string]string{containers: "[{name: helper}, {name: gone}]"}, selected: "main", refusal: reason.InvalidSettings},
+		{name: "an unknown container", annotations: map[string]string{containers: "[{name: helper}, {name: gone}]"}, selected: "helper", refusal: reason.InvalidSettings},
 		{name: "an unknown lifecycle", annotations: map[string]string{contract.AnnotationLifecycle: "gone"}, selected: "main", refusal: reason.InvalidSettings},
 		{
 			name: "an unknown port", annotations: map[string]string{containers: "[{name: helper, memory: Copy, checkpointReadinessProbe: {tcpSocket: {port: grpc}}}]"},

@@ -162,7 +162,7 @@ func (g *gate) awaitStart() bool {
 // awaitSelection reports whether the container is selected, once that is known. Without an API
 // server, every container that may be is taken to be.
 func (g *gate) awaitSelection() bool {
-	for len(g.plan.Selected) == 0 && g.d.cluster.Configured() {
+	for (len(g.plan.Selected) == 0 || g.plan.Bystander()) && !g.plan.Pod.Declared && g.d.cluster.Configured() {
 		if pod := g.d.cluster.Pod(g.pod); pod != nil {
 			addDeclared(&g.plan, pod)
 		} else if !g.pause(g.listed, nil) {
@@ -181,6 +181,9 @@ func (g *gate) readRecords() {
 	if g.result, err = g.dir.Result(); err != nil {
 		g.result.Outcome = g.explainMissingResult()
 		g.result.Obstacle = &g.result.Outcome
+	} else if g.plan.Refusal != nil && !g.result.Restored() {
+		// The API server's pod may have come after the runtime read the plan.
+		g.result.Outcome, g.result.Obstacle = *g.plan.Refusal, g.plan.Refusal
 	}
 	g.progress, err = g.dir.Progress()
 	logFailure("read a container's progress", err)
@@ -210,7 +213,7 @@ func (g *gate) explainMissingResult() reason.Outcome {
 		return *g.plan.Refusal
 	}
 	if !g.state.running() {
-		if interrupted, ok := restore.CleanUpAbandoned(g.d.state, g.d.store, g.plan); ok {
+		if _, interrupted, ok := restore.CleanUpAbandoned(g.d.state, g.plan); ok {
 			return interrupted
 		}
 	}

@@ -4,19 +4,19 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
-// youth is the age up to which a clone's death counts against its snapshot. It covers a clone that
-// hangs until a liveness probe with the default settings kills it.
-const youth = time.Minute
+// shortestYouth is the age up to which a clone's death always counts against its snapshot.
+const shortestYouth = time.Minute
 
 // watchYouth tells the store whether a clone lived. It runs beside the gate's own goroutine.
 func (g *gate) watchYouth(snapshotID string, started time.Time) {
-	if time.Since(started) > youth {
-		return
+	if g.grownUp(started) {
+		return // an earlier daemon has seen to it
 	}
-	state, ok := g.awaitExit(started.Add(youth))
+	state, ok := g.awaitAdulthood(started)
 	died := state.exited() && state.GetExitCode() != 0
 	if !ok || (died && !g.diedByItself(state)) {
 		return
@@ -25,22 +25,33 @@ func (g *gate) watchYouth(snapshotID string, started time.Time) {
 	switch {
 	case err != nil: // it has been removed
 	case died:
-		logFailure("record a clone's death", snapshot.Strike(reason.RestoreFailed.Because("it exited with code %d within %v of its restore", state.GetExitCode(), youth)))
+		logFailure("record a clone's death", snapshot.Strike(reason.RestoreFailed.Because("it exited with code %d soon after its restore", state.GetExitCode())))
 	default:
 		logFailure("record a clone's survival", snapshot.Vouch())
 	}
 }
 
-// awaitExit returns the container's state once it has exited, or else at the deadline.
-func (g *gate) awaitExit(deadline time.Time) (containerState, bool) {
-	select {
-	case <-g.alive.Done():
-	case <-time.After(time.Until(deadline)):
+// grownUp holds back a clone that hangs: it is not Ready, or its liveness probe has yet to find out.
+func (g *gate) grownUp(started time.Time) bool {
+	container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name)
+	if declared && (time.Since(started) < container.SlowestKill() || (container.Probed() && !container.Ready(g.id))) {
+		return false
+	}
+	return time.Since(started) > shortestYouth
+}
+
+// awaitAdulthood returns the container's state once it has exited or grown up.
+func (g *gate) awaitAdulthood(started time.Time) (containerState, bool) {
+	for g.alive.Err() == nil && !g.grownUp(started) {
+		select {
+		case <-g.alive.Done():
+		case <-time.After(shortestYouth / 10):
+		}
 	}
 	// NRI tells of an exit a moment before CRI shows it.
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, pollPeriod) {
 		state, err := g.d.cri.state(g.listed, g.id)
-		if err != nil || state.exited() || time.Now().After(deadline) {
+		if err != nil || state.exited() || g.alive.Err() == nil {
 			return state, err == nil
 		}
 		time.Sleep(pause)

@@ -36,6 +36,8 @@ func run(call runc.Call) error {
 		restored, err = restore.Create(cfg, call)
 	case "start":
 		restored, err = restore.Start(cfg, call)
+	case "delete":
+		restore.BeforeDelete(cfg, call)
 	}
 	if restored || err != nil {
 		return err

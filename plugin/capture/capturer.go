@@ -72,12 +72,12 @@ func (c *Capturer) Capture(ctx context.Context, req Request) (store.Snapshot, er
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("checkpointTimeoutSeconds (%v) ran out", timeout))
 	defer cancel()
 	snapshot, err := j.run(ctx)
-	// A pod that is deleted meanwhile says nothing about the next one.
-	release(err != nil && j.disturbed && !errors.Is(ctx.Err(), context.Canceled))
-	if err != nil {
-		return snapshot, reason.Of(err, reason.CaptureFailed)
+	if err == nil {
+		release(nil)
+		return snapshot, nil
 	}
-	return snapshot, nil
+	release(errors.Join(err, ctx.Err()))
+	return snapshot, reason.Of(asUnsupported(err), reason.CaptureFailed)
 }
 
 // job is one capture.
@@ -89,6 +89,8 @@ type job struct {
 	layer    files.Layer
 	draft    store.Draft
 	manifest store.Manifest
+	// size is an estimate of what the freeze writes.
+	size int64
 	// disturbed is set once the application has been asked to pause, or frozen.
 	disturbed bool
 }
@@ -97,8 +99,7 @@ func (j *job) run(ctx context.Context) (snapshot store.Snapshot, err error) {
 	if j.Bundle, err = j.dir.OpenBundle(j.Plan, j.Result.Runc, j.store); err != nil {
 		return snapshot, err
 	}
-	size, err := j.checkFeasible()
-	if err != nil {
+	if err := j.checkFeasible(); err != nil {
 		return snapshot, err
 	}
 	if err := j.Begun(); err != nil {
@@ -115,7 +116,7 @@ func (j *job) run(ctx context.Context) (snapshot store.Snapshot, err error) {
 	case <-ctx.Done():
 		return snapshot, fmt.Errorf("waiting for the node's other captures: %w", context.Cause(ctx))
 	}
-	if err := j.store.MakeRoom(j.quota, size, 0); err != nil {
+	if err := j.store.MakeRoom(j.quota, j.size, 0); err != nil {
 		return snapshot, err
 	}
 	if j.draft, err = j.store.NewDraft(); err != nil {
@@ -126,7 +127,7 @@ func (j *job) run(ctx context.Context) (snapshot store.Snapshot, err error) {
 	if err != nil {
 		return snapshot, err
 	}
-	j.learnSpeed(size, freeze)
+	j.learnSpeed(j.size, freeze)
 	j.Thawed(freeze)
 	return j.commit()
 }

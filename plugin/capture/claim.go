@@ -1,6 +1,9 @@
 package capture
 
 import (
+	"context"
+	"errors"
+	"maps"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/reason"
@@ -26,7 +29,7 @@ func (f failures) notBefore() time.Time {
 }
 
 // claim settles what the snapshot is for, and keeps replicas from making the same one.
-func (j *job) claim() (release func(failed bool), err error) {
+func (j *job) claim() (release func(result error), err error) {
 	j.manifest = store.Manifest{
 		Name: j.Name, Pod: j.Plan.Pod.Name, PodUID: j.Plan.Pod.UID, PodIPs: j.Plan.Pod.IPs,
 		Container: j.Plan.Container, ContainerID: j.Plan.ContainerID, Image: j.Plan.Image, Started: j.Started,
@@ -56,25 +59,25 @@ func (j *job) claim() (release func(failed bool), err error) {
 	for _, c := range claims {
 		j.inFlight[c] = j.Plan.Pod.Name
 	}
-	return func(failed bool) {
+	return func(result error) {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		for _, c := range claims {
 			delete(j.inFlight, c)
 		}
-		j.countFailure(byKey, failed)
+		j.count(byKey, result)
 	}, nil
 }
 
-func (c *Capturer) countFailure(key claim, failed bool) {
-	if failed {
-		c.failures[key] = failures{count: c.failures[key].count + 1, last: time.Now()}
+func (j *job) count(key claim, result error) {
+	switch {
+	case result == nil:
+		delete(j.failures, key)
+	// A pod that is deleted meanwhile says nothing about the next one.
+	case j.disturbed && !errors.Is(result, context.Canceled):
+		j.failures[key] = failures{count: j.failures[key].count + 1, last: time.Now()}
 	}
-	for key, f := range c.failures {
-		if time.Since(f.last) > 2*longestBackOff {
-			delete(c.failures, key)
-		}
-	}
+	maps.DeleteFunc(j.failures, func(_ claim, f failures) bool { return time.Since(f.last) > 2*longestBackOff })
 }
 
 func (c *Capturer) checkNotInFlight(wanted claim) error {

@@ -13,7 +13,6 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
@@ -24,8 +23,20 @@ func (j *job) dump(lock *os.File) error {
 	if err := j.checkContent(); err != nil {
 		return err
 	}
+	relinked, err := j.survey()
+	if err != nil {
+		return err
+	}
 	if err := j.Result.Runc.Checkpoint(j.draft.Images(), string(j.draft.Dir), lock); err != nil {
 		return j.store.KeepLog(filepath.Join(string(j.draft.Dir), criu.DumpLog), j.Plan.ContainerID, err)
+	}
+	if err := criu.Relink(j.draft.Images(), relinked); err != nil {
+		return err
+	}
+	if !j.Plan.Pod.HostNetwork {
+		if err := criu.CheckAddrs(j.draft.Images(), j.Plan.Pod.IPs); err != nil {
+			return err
+		}
 	}
 	held, err := j.noteHeldFiles()
 	if err != nil {
@@ -53,7 +64,7 @@ func (j *job) noteHeldFiles() (map[string][]string, error) {
 			j.manifest.Renewed = append(j.manifest.Renewed, file.Path)
 		case m.Kind == volume.Scratch && file.Mode&unix.S_IFMT != unix.S_IFDIR:
 			inVolumes[m.Destination] = append(inVolumes[m.Destination], within)
-		case m.Kind == volume.Persistent, m.Kind == volume.Host:
+		case m.Outlives():
 			if err := j.noteExternalFile(file, m, within); err != nil {
 				return nil, err
 			}
@@ -67,7 +78,7 @@ func (j *job) noteExternalFile(file criu.HeldFile, m volume.Mount, within string
 	case kind == unix.S_IFDIR:
 		return nil
 	case file.Writable:
-		return reason.Unsupported.Because("%q is open for writing on a %s volume, which a restore cannot roll back; close it in preCheckpoint, or move it to an emptyDir", file.Path, m.Kind)
+		return refuseWriter(file, m)
 	case kind != unix.S_IFREG:
 		return nil
 	}
@@ -77,7 +88,7 @@ func (j *job) noteExternalFile(file criu.HeldFile, m volume.Mount, within string
 	}
 	info, err := os.Lstat(source)
 	if err != nil {
-		return reason.Unsupported.Because("%q is open but was deleted from its %s volume; close it in preCheckpoint", file.Path, m.Kind)
+		return refuseDeleted(file.Path, m)
 	}
 	j.manifest.External = append(j.manifest.External, store.ExternalFile{Path: file.Path, Size: info.Size(), Modified: info.ModTime()})
 	return nil

@@ -20,36 +20,43 @@ const (
 	tellingSize = 256 << 20
 )
 
-// checkFeasible refuses what can be refused before the application notices, and estimates the snapshot's size.
-func (j *job) checkFeasible() (size int64, err error) {
+// checkFeasible refuses what can be refused before the application notices.
+func (j *job) checkFeasible() (err error) {
 	if j.Limits != fingerprint.LimitsOf(j.Spec.Linux.Resources) {
-		return 0, reason.ConfigurationChanged.Because("the container was resized after its start, so it is like no new one; the next container that starts cold is captured")
+		return reason.ConfigurationChanged.Because("the container was resized after its start, so it is like no new one; the next container that starts cold is captured")
 	}
 	if err := j.checkContent(); err != nil {
-		return 0, err
+		return err
 	}
 	if j.layer, err = files.OpenLayer(j.Rootfs); err != nil {
-		return 0, reason.Unsupported.Because("%v", err)
+		return reason.Unsupported.Because("%v", err)
 	}
-	if size, err = j.anonymousMemory(); err != nil {
-		return 0, err
+	pids, err := j.Result.Runc.PIDs()
+	if err != nil {
+		return err
 	}
-	size += j.layer.DiskUsage()
+	return j.checkSize(pids, 0)
+}
+
+// checkSize estimates the snapshot, and holds that against the liveness probe and the store.
+// nameless is the size of the deleted files that are held.
+func (j *job) checkSize(pids []int, nameless int64) error {
+	j.size = anonymousMemory(pids) + nameless + j.layer.DiskUsage()
 	for _, m := range j.Mounts {
 		if m.Kind == volume.Scratch {
-			size += files.DiskUsage(m.Source)
+			j.size += files.DiskUsage(m.Source)
 		}
 	}
 
 	j.mu.Lock()
-	freeze := shortestFreeze + time.Duration(float64(size)/j.bytesPerSecond*float64(time.Second))
+	freeze := shortestFreeze + time.Duration(float64(j.size)/j.bytesPerSecond*float64(time.Second))
 	j.mu.Unlock()
 	if j.LongestFreeze > 0 && freeze > j.LongestFreeze {
-		return 0, reason.FreezeTooLong.Because("saving %d MiB would freeze the container for about %v, and its liveness probe allows %v; raise that probe's failureThreshold or periodSeconds",
-			size>>20, freeze.Round(100*time.Millisecond), j.LongestFreeze)
+		return reason.FreezeTooLong.Because("saving %d MiB would freeze the container for about %v, and its liveness probe allows %v; raise that probe's failureThreshold or periodSeconds",
+			j.size>>20, freeze.Round(100*time.Millisecond), j.LongestFreeze)
 	}
 	// Mapped pages cost no freeze, because they are folded in after the thaw.
-	return size, j.store.CheckRoom(j.quota, size+files.DiskUsage(j.store.Checkout(j.Plan.ContainerID).PagesDir()))
+	return j.store.CheckRoom(j.quota, j.size+files.DiskUsage(j.store.Checkout(j.Plan.ContainerID).PagesDir()))
 }
 
 func (j *job) checkContent() error {
@@ -60,8 +67,7 @@ func (j *job) checkContent() error {
 	return err
 }
 
-func (j *job) anonymousMemory() (bytes int64, err error) {
-	pids, err := j.Result.Runc.PIDs()
+func anonymousMemory(pids []int) (bytes int64) {
 	for _, pid := range pids {
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // it may just have ended
 		for line := range strings.Lines(string(status)) {
@@ -72,7 +78,7 @@ func (j *job) anonymousMemory() (bytes int64, err error) {
 			}
 		}
 	}
-	return bytes, err
+	return bytes
 }
 
 func (c *Capturer) learnSpeed(size int64, freeze time.Duration) {

@@ -26,7 +26,7 @@ func (j *job) whileFrozen(work func(lock *os.File) error) (freeze time.Duration,
 		err = errors.Join(err, thaw(j.dir, container))
 		freeze = time.Since(began)
 	}()
-	if err := container.Pause(); err != nil {
+	if err := container.Pause(lock); err != nil {
 		return 0, err
 	}
 	return 0, work(lock)

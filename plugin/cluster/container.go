@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,6 +63,15 @@ func (c Container) LongestFreeze() time.Duration {
 	return time.Duration(int64(probe.FailureThreshold-1)*int64(probe.PeriodSeconds)+int64(probe.TimeoutSeconds)) * time.Second
 }
 
+// SlowestKill is how long after its start the liveness probe would end a container that hangs at once.
+func (c Container) SlowestKill() time.Duration {
+	if c.LivenessProbe == nil {
+		return 0
+	}
+	grace := cmp.Or(c.LivenessProbe.TerminationGracePeriodSeconds, c.pod.Spec.TerminationGracePeriodSeconds, new(int64))
+	return c.LongestFreeze() + time.Duration(int64(c.LivenessProbe.InitialDelaySeconds)+int64(c.LivenessProbe.PeriodSeconds)+*grace)*time.Second
+}
+
 // Derived names the parts of the fingerprint that are made from the pod's own name, UID or IP.
 func (c Container) Derived() []string {
 	var variables, parts []string
@@ -113,16 +123,13 @@ func (c Container) perPod(field *corev1.ObjectFieldSelector) bool {
 }
 
 func (c Container) downwardFiles(volumeName string) (files []corev1.DownwardAPIVolumeFile) {
-	for _, v := range c.pod.Spec.Volumes {
-		switch {
-		case v.Name != volumeName:
-		case v.DownwardAPI != nil:
-			files = v.DownwardAPI.Items
-		case v.Projected != nil:
-			for _, source := range v.Projected.Sources {
-				if source.DownwardAPI != nil {
-					files = append(files, source.DownwardAPI.Items...)
-				}
+	switch v := c.volume(volumeName); {
+	case v.DownwardAPI != nil:
+		files = v.DownwardAPI.Items
+	case v.Projected != nil:
+		for _, source := range v.Projected.Sources {
+			if source.DownwardAPI != nil {
+				files = append(files, source.DownwardAPI.Items...)
 			}
 		}
 	}

@@ -45,6 +45,8 @@ func Compute(in Input) (f Fingerprint, perPod []string, err error) {
 	addAutomatic(b, contract.AnnotationRevision, in.Request.Revision)
 	addAutomatic(b, "kubectl.kubernetes.io/restartedAt", in.Request.RestartedAt)
 
+	maps.Copy(b.parts, in.Pod.Inputs)
+
 	b.addProcess(in.Spec.Process)
 	b.addEnv(in.Spec.Process.Env, in.Settings.Dynamo())
 	b.addIsolation(in.Spec, in.PodSysctls)
@@ -79,6 +81,9 @@ func addAutomatic[T any](b *builder, name string, value T) {
 	add(b, name, value)
 	b.parts[name] = Part{Digest: b.parts[name].Digest, AutomaticOnly: true}
 }
+
+// AutomaticPart makes a part that counts only for automatic snapshots.
+func AutomaticPart(data []byte) Part { return Part{Digest: digest(data), AutomaticOnly: true} }
 
 // addText keeps every byte: JSON would make all text that is not UTF-8 look alike.
 func (b *builder) addText(name string, texts ...string) {

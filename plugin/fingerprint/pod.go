@@ -19,6 +19,8 @@ type Pod struct {
 	ServiceAccount string `json:"serviceAccount,omitempty"`
 	// Derived names the parts that the pod's spec makes from its name, UID or IP.
 	Derived []string `json:"derived,omitempty"`
+	// Inputs are parts that only the pod's spec shows.
+	Inputs Fingerprint `json:"inputs,omitempty"`
 }
 
 // distinctiveName is the length from which a pod's name is unlikely to appear in a value by chance.

@@ -15,6 +15,7 @@ import (
 type Attempt struct {
 	Snapshot string         `json:"snapshot"`
 	Runc     runc.Container `json:"runc"`
+	Cgroups  []string       `json:"cgroups"`
 }
 
 func (s State) podDir(podUID string) string {

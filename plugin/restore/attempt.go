@@ -28,6 +28,7 @@ func (e spoiltError) Unwrap() error { return e.error }
 type restoration struct {
 	*creation
 	snapshot store.Snapshot
+	cgroups  []hierarchy
 	undo     []func() error
 }
 
@@ -35,7 +36,11 @@ func (r *restoration) onFailure(undo func() error) { r.undo = append(r.undo, und
 
 // attempt restores the snapshot, or else leaves the container as it found it.
 func (c *creation) attempt(snapshot store.Snapshot) error {
-	end, err := c.state.BeginAttempt(c.plan, plan.Attempt{Snapshot: snapshot.ID, Runc: c.result.Runc})
+	cgroups, err := c.findCgroups()
+	if err != nil {
+		return fmt.Errorf("find the container's cgroups: %w", err)
+	}
+	end, err := c.state.BeginAttempt(c.plan, plan.Attempt{Snapshot: snapshot.ID, Runc: c.result.Runc, Cgroups: cgroupDirs(cgroups)})
 	if err != nil {
 		return err
 	}
@@ -44,7 +49,7 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 	ctx, cancel := context.WithDeadlineCause(context.Background(), c.began.Add(timeout), fmt.Errorf("restoreTimeoutSeconds (%v) ran out", timeout))
 	defer cancel()
 
-	r := &restoration{creation: c, snapshot: snapshot}
+	r := &restoration{creation: c, snapshot: snapshot, cgroups: cgroups}
 	err = survive(func() error { return r.restore(ctx) })
 	if err == nil {
 		_, _ = c.checkout.Trim(), snapshot.MarkUsed() // neither is worth failing a restore for
@@ -83,7 +88,7 @@ func (r *restoration) restore(ctx context.Context) error {
 	if err := r.checkout.Fill(r.snapshot, mapped); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{r.checkExternalFiles, r.layFiles, r.writeIdentity, r.checkNotReleased, r.fitImages} {
+	for _, step := range []func(context.Context) error{r.checkExternalFiles, r.claimIPC, r.layFiles, r.writeIdentity, r.checkNotReleased, r.fitImages} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -113,16 +118,11 @@ func (r *restoration) restore(ctx context.Context) error {
 	return streams.handOver()
 }
 
-func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (pid int, err error) {
-	view, err := r.cgroupView()
-	if err != nil {
-		return 0, fmt.Errorf("find the container's cgroups: %w", err)
-	}
-	// A later dump reads the same file, and must not see the mounts.
-	defer func() { err = errors.Join(err, criu.WriteConfig(r.dir.CRIUConfig(), nil)) }()
-	if err := criu.WriteConfig(r.dir.CRIUConfig(), view); err != nil {
+func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (int, error) {
+	if err := (criu.Config{Mounts: r.cgroupView()}).Write(r.dir.CRIUConfig()); err != nil {
 		return 0, err
 	}
+	r.onFailure(r.removeBoundSockets)
 	r.onFailure(r.endProcess)
 	return r.result.Runc.Restore(ctx, runc.RestoreOptions{
 		ImageDir: r.checkout.Dir().Images(), WorkDir: string(r.checkout.Dir()), PIDFile: r.call.PIDFile,
@@ -140,6 +140,9 @@ func (r *restoration) fitImages(context.Context) error {
 	var err error
 	if to.Hostname, to.Domainname, err = hostnames(r.Spec); err != nil {
 		return err
+	}
+	if !to.SharedNetwork {
+		to.LinkLocal = r.linkLocalAddr()
 	}
 	for _, path := range r.snapshot.Renewed {
 		if m, within, ok := r.Mounts.Locate(path); ok {
@@ -185,26 +188,11 @@ func exited(err error) error {
 }
 
 func (r *restoration) endProcess() error {
-	err := r.result.Runc.Delete()
+	err := r.result.Runc.Destroy(cgroupDirs(r.cgroups))
 	if removed := os.Remove(r.call.PIDFile); !errors.Is(removed, os.ErrNotExist) {
 		err = errors.Join(err, removed)
 	}
 	// What runc and the clone printed would be taken for the cold start's output.
 	saveOutput(filepath.Join(string(r.checkout.Dir()), criu.RestoreLog))
 	return errors.Join(err, r.removeStaleFiles())
-}
-
-// CleanUpAbandoned ends what is left of a restore whose runtime was killed, and says so. The record
-// stays until the pod's next start, which is then cold.
-func CleanUpAbandoned(state plan.State, snapshots store.Store, p plan.Plan) (reason.Outcome, bool) {
-	attempt, ok := state.AbandonedAttempt(p)
-	if !ok {
-		return reason.Outcome{}, false
-	}
-	outcome := reason.RestoreInterrupted.Because("the restore of snapshot %s was cut off, so the next start is cold", attempt.Snapshot)
-	_ = attempt.Runc.Delete() // containerd tries the same
-	if snapshot, err := snapshots.Get(attempt.Snapshot); err == nil && attempt.Runc.ID != p.ContainerID {
-		_ = snapshot.Strike(outcome)
-	}
-	return outcome, true
 }

@@ -12,39 +12,57 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 )
 
-// cgroupView returns the mounts through which the container reads its own limits on cgroup v1.
-// Left alone, `runc restore` mounts runc's cgroups there, and a JVM or Go runtime would see no limit.
-func (c *creation) cgroupView() ([]criu.ExternalMount, error) {
-	at := slices.IndexFunc(c.Spec.Mounts, func(m specs.Mount) bool { return m.Type == "cgroup" })
-	if at < 0 || c.plan.Node.CgroupVersion != 1 || hasNamespace(c.Spec, specs.CgroupNamespace) {
-		return nil, nil
-	}
-	hierarchies, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup"))
+// hierarchy is a mounted cgroup hierarchy, with the container's directory in it.
+type hierarchy struct{ mountPoint, dir string }
+
+// findCgroups tells where runc is going to put the container. With either cgroup driver, that
+// differs from the sandbox's place only by the ID.
+func (c *creation) findCgroups() ([]hierarchy, error) {
+	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+		return !strings.HasPrefix(m.FSType, "cgroup") || !strings.HasPrefix(m.Mountpoint, cgroupRoot), false
+	})
 	if err != nil {
 		return nil, err
 	}
-	// With either cgroup driver, the container's cgroups differ from its sandbox's only by the ID.
-	sandbox := filepath.Dir(filepath.Dir(joinedPath(c.Spec, specs.IPCNamespace)))
-	memberships, err := os.ReadFile(filepath.Join(sandbox, "cgroup"))
+	memberships, err := os.ReadFile(c.sandboxProc("cgroup"))
 	if err != nil {
 		return nil, err
 	}
-	var view []criu.ExternalMount
+	var found []hierarchy
 	for line := range strings.Lines(string(memberships)) {
 		controllers, path := parseMembership(line)
 		controller, _, _ := strings.Cut(controllers, ",")
-		i := slices.IndexFunc(hierarchies, func(m *mountinfo.Info) bool { return slices.Contains(strings.Split(m.VFSOptions, ","), controller) })
-		if i < 0 || !strings.Contains(path, c.plan.SandboxID) {
+		i := slices.IndexFunc(mounts, func(m *mountinfo.Info) bool {
+			return slices.Contains(strings.Split(m.VFSOptions, ","), controller) || (controller == "" && m.FSType == "cgroup2")
+		})
+		if i < 0 || !strings.Contains(filepath.Base(path), c.plan.SandboxID) {
 			continue
 		}
-		within, err := filepath.Rel(hierarchies[i].Root, strings.ReplaceAll(path, c.plan.SandboxID, c.plan.ContainerID))
+		within, err := filepath.Rel(mounts[i].Root, strings.ReplaceAll(path, c.plan.SandboxID, c.plan.ContainerID))
 		if err != nil {
 			return nil, err
 		}
-		view = append(view, criu.ExternalMount{
-			Destination: filepath.Join(c.Spec.Mounts[at].Destination, filepath.Base(hierarchies[i].Mountpoint)),
-			Source:      filepath.Join(hierarchies[i].Mountpoint, within),
-		})
+		found = append(found, hierarchy{mounts[i].Mountpoint, filepath.Join(mounts[i].Mountpoint, within)})
 	}
-	return view, nil
+	return found, nil
+}
+
+func cgroupDirs(hierarchies []hierarchy) (dirs []string) {
+	for _, h := range hierarchies {
+		dirs = append(dirs, h.dir)
+	}
+	return dirs
+}
+
+// cgroupView returns the mounts through which the container reads its own limits on cgroup v1.
+// Left alone, `runc restore` mounts runc's cgroups there, and a JVM or Go runtime would see no limit.
+func (r *restoration) cgroupView() (view []criu.ExternalMount) {
+	at := slices.IndexFunc(r.Spec.Mounts, func(m specs.Mount) bool { return m.Type == "cgroup" })
+	if at < 0 || r.plan.Node.CgroupVersion != 1 || hasNamespace(r.Spec, specs.CgroupNamespace) {
+		return nil
+	}
+	for _, h := range r.cgroups {
+		view = append(view, criu.ExternalMount{Destination: filepath.Join(r.Spec.Mounts[at].Destination, filepath.Base(h.mountPoint)), Source: h.dir})
+	}
+	return view
 }

@@ -71,15 +71,18 @@ func survive(run func() error) (err error) {
 
 // run returns nil once the container is restored and that is on record.
 func (c *creation) run() error {
+	if c.plan.Bystander() {
+		return reason.NotRequested.Because("the container is not selected")
+	}
 	if err := c.prepare(); err != nil {
 		c.result.Obstacle = new(reason.Of(err, reason.NotPrepared))
 		return *c.result.Obstacle
 	}
-	if c.plan.Bystander() {
-		return reason.NotRequested.Because("the container is not selected")
-	}
-	if interrupted, ok := CleanUpAbandoned(c.state, c.store, c.plan); ok {
+	if attempt, interrupted, ok := CleanUpAbandoned(c.state, c.plan); ok {
 		c.failed = true
+		if snapshot, err := c.store.Get(attempt.Snapshot); err == nil {
+			_ = snapshot.Strike(interrupted) // on a full disk the next pod finds out for itself
+		}
 		return errors.Join(interrupted, c.state.ForgetAttempt(c.plan))
 	}
 	snapshot, err := c.find()

@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
+	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/plugin/files"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/volume"
@@ -37,17 +39,46 @@ func (r *restoration) layFiles(ctx context.Context) error {
 		if at < 0 {
 			return fmt.Errorf("the container has no volume of its own at %q", saved.Destination)
 		}
-		held := map[string]bool{}
-		for _, path := range saved.Held {
-			held[path] = true
-		}
-		undo, err := files.LayVolume(ctx, r.checkout.Dir().Volume(i), r.Mounts[at].Source, held)
-		r.onFailure(undo)
+		tarFile, m := r.checkout.Dir().Volume(i), r.Mounts[at]
+		err := r.chargedToPod(tarFile, m.Source, func() error {
+			undo, err := layVolume(ctx, tarFile, m, saved.Held)
+			r.onFailure(undo)
+			return err
+		})
 		if conflict, ok := errors.AsType[*files.ConflictError](err); ok {
 			return reason.VolumeConflict.Because("%q is in the volume already, and differs from the file that the snapshot's process held; close it in preCheckpoint",
 				filepath.Join(saved.Destination, conflict.Path))
 		} else if err != nil {
 			return fmt.Errorf("bring back the volume at %q: %w", saved.Destination, err)
+		}
+	}
+	return nil
+}
+
+func layVolume(ctx context.Context, tarFile string, m volume.Mount, heldPaths []string) (undo func() error, err error) {
+	if m.FromImage {
+		return files.ReplaceVolume(ctx, tarFile, m.Source)
+	}
+	held := map[string]bool{}
+	for _, path := range heldPaths {
+		held[path] = true
+	}
+	return files.LayVolume(ctx, tarFile, m.Source, held)
+}
+
+// removeBoundSockets removes the sockets that a failed restore made in volumes, where the cold
+// start would find its address in use.
+func (r *restoration) removeBoundSockets() error {
+	paths, _ := criu.BoundPaths(r.checkout.Dir().Images()) // Fit has read the same image
+	for _, path := range paths {
+		m, within, inMount, err := r.Mounts.LocateName(r.Rootfs, path)
+		if err != nil || !inMount || !writable(m) {
+			continue
+		}
+		// The kernel stamps files by a coarser clock.
+		const slack = 20 * time.Millisecond
+		if info, err := r.lstat(path); err == nil && info.Mode()&fs.ModeSocket != 0 && info.ModTime().After(r.began.Add(-slack)) {
+			_ = r.asUser(m).RemoveFile(within) // most servers remove a stale socket themselves
 		}
 	}
 	return nil

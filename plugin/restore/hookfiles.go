@@ -14,20 +14,14 @@ import (
 
 // removeStaleFiles removes the probe and action files that an earlier container left in a volume.
 func (c *creation) removeStaleFiles() error {
-	if c.plan.Bystander() {
-		return nil // it may share a volume with a selected container
-	}
-	process, settings := c.Spec.Process, c.plan.Settings
+	settings := c.plan.Settings
 	for _, path := range append(settings.ActionFiles(), settings.ProbeFile()) {
 		if path == "" {
 			continue
 		}
 		m, within, ok, err := c.Mounts.LocateName(c.Rootfs, path)
 		if err == nil && ok && writable(m) && within != "." {
-			err = hooks.Volume{
-				Dir: m.Source, UID: process.User.UID, GID: process.User.GID, Groups: process.User.AdditionalGids,
-				OverridesModes: process.Capabilities != nil && slices.Contains(process.Capabilities.Effective, "CAP_DAC_OVERRIDE"),
-			}.RemoveFile(within)
+			err = c.asUser(m).RemoveFile(within)
 		}
 		if err != nil {
 			return fmt.Errorf("remove %q, which an earlier container left: %w", path, err)
@@ -41,8 +35,17 @@ func (c *creation) removeStaleFiles() error {
 	return nil
 }
 
+// asUser reaches into a volume with no more rights than the container has.
+func (c *creation) asUser(m volume.Mount) hooks.Volume {
+	process := c.Spec.Process
+	return hooks.Volume{
+		Dir: m.Source, UID: process.User.UID, GID: process.User.GID, Groups: process.User.AdditionalGids,
+		OverridesModes: process.Capabilities != nil && slices.Contains(process.Capabilities.Effective, "CAP_DAC_OVERRIDE"),
+	}
+}
+
 func writable(m volume.Mount) bool {
-	return !m.ReadOnly() && (m.Kind == volume.Scratch || m.Kind == volume.Persistent || m.Kind == volume.Host)
+	return !m.ReadOnly() && (m.Kind == volume.Scratch || m.Outlives())
 }
 
 // checkNotReleased is needed because a clone that finds its postRestore file would not wait for it.

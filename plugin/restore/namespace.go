@@ -3,9 +3,12 @@ package restore
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
@@ -38,33 +41,47 @@ func hostnames(spec *specs.Spec) (hostname, domainname string, err error) {
 	if path == "" {
 		return spec.Hostname, spec.Domainname, nil
 	}
-	ns, err := os.Open(path)
-	if err != nil {
-		return "", "", err
-	}
-	defer ns.Close()
 	var names unix.Utsname
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		done <- unameIn(ns, &names)
-	}()
-	if err := <-done; err != nil {
+	if err := inNamespace(path, specs.UTSNamespace, func() error { return unix.Uname(&names) }); err != nil {
 		return "", "", fmt.Errorf("read the pod's hostname: %w", err)
 	}
 	return unix.ByteSliceToString(names.Nodename[:]), unix.ByteSliceToString(names.Domainname[:]), nil
 }
 
-// unameIn leaves the thread where it was. Ending it would not do, because it may be the main one.
-func unameIn(ns *os.File, names *unix.Utsname) error {
-	own, err := os.Open("/proc/thread-self/ns/uts")
+// inNamespace runs work in a UTS or IPC namespace, and leaves the thread where it was.
+func inNamespace(path string, kind specs.LinuxNamespaceType, work func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	own, err := os.Open("/proc/thread-self/ns/" + string(kind))
 	if err != nil {
 		return err
 	}
 	defer own.Close()
-	if err := unix.Setns(int(ns.Fd()), unix.CLONE_NEWUTS); err != nil {
+	other, err := os.Open(path)
+	if err != nil {
 		return err
 	}
-	return errors.Join(unix.Uname(names), unix.Setns(int(own.Fd()), unix.CLONE_NEWUTS))
+	defer other.Close()
+	if err := unix.Setns(int(other.Fd()), 0); err != nil {
+		return err
+	}
+	return errors.Join(work(), unix.Setns(int(own.Fd()), 0))
+}
+
+// sandboxProc returns a file in the sandbox's /proc/PID, by way of which containerd joins its namespaces.
+func (c *creation) sandboxProc(name string) string {
+	return filepath.Join(joinedPath(c.Spec, specs.IPCNamespace), "..", "..", name)
+}
+
+// linkLocalAddr returns the pod's IPv6 link-local address, if it has one.
+func (c *creation) linkLocalAddr() netip.Addr {
+	table, _ := os.ReadFile(c.sandboxProc("net/if_inet6")) // missing where IPv6 is off
+	for line := range strings.Lines(string(table)) {
+		var bytes []byte
+		_, _ = fmt.Sscanf(line, "%x", &bytes) // the kernel's format
+		if addr, _ := netip.AddrFromSlice(bytes); addr.IsLinkLocalUnicast() {
+			return addr
+		}
+	}
+	return netip.Addr{}
 }

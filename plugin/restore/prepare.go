@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
@@ -34,9 +33,6 @@ func (c *creation) prepare() (err error) {
 		return stale
 	}
 	if err := c.checkSupported(); err != nil {
-		return err
-	}
-	if err := criu.WriteConfig(c.dir.CRIUConfig(), nil); err != nil {
 		return err
 	}
 	if err := amendSpec(c.result.Runc.SpecFile(), c.Spec, c.dir.CRIUConfig()); err != nil {

@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -61,8 +63,12 @@ func (c Container) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (c Container) output(args ...string) ([]byte, error) {
-	out, err := c.command(append([]string{"--log-format", "json"}, args...)...).Output()
+func (c Container) output(args ...string) ([]byte, error) { return c.outputWith(nil, args...) }
+
+func (c Container) outputWith(stdin io.Reader, args ...string) ([]byte, error) {
+	cmd := c.command(append([]string{"--log-format", "json"}, args...)...)
+	cmd.Stdin = stdin
+	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return nil, failure(args[0], err, exit.Stderr)
 	}
@@ -89,16 +95,18 @@ func failure(command string, err error, log []byte) error {
 
 // diagnose explains a failed checkpoint or restore, by CRIU's log if that says more than runc's.
 func diagnose(command string, err error, runcLog, criuLog string) error {
-	if diagnosis := criu.Diagnose(criuLog); diagnosis != "" {
+	if diagnosis := criu.Diagnose(criuLog); criu.Lasting(diagnosis) {
+		return criu.Refusal(diagnosis)
+	} else if diagnosis != "" {
 		return errors.New(diagnosis)
 	}
 	log, _ := os.ReadFile(runcLog) // without one, err says enough
 	return failure(command, err, log)
 }
 
-// Pause freezes the container.
-func (c Container) Pause() error {
-	_, err := c.output("pause", c.ID)
+// Pause freezes the container. runc holds lock until it ends.
+func (c Container) Pause(lock *os.File) error {
+	_, err := c.outputWith(lock, "pause", c.ID)
 	return err
 }
 
@@ -134,9 +142,17 @@ func (c Container) Checkpoint(imageDir, workDir string, lock *os.File) error {
 	cmd := c.command(slices.Concat(logTo(log), []string{"checkpoint", "--leave-running"}, criu.RuncFlags(imageDir, workDir), []string{c.ID})...)
 	cmd.Stdin = lock
 	if err := cmd.Run(); err != nil {
+		awaitGroup(cmd.Process)
 		return diagnose("checkpoint", err, log, filepath.Join(workDir, criu.DumpLog))
 	}
 	return os.RemoveAll(log)
+}
+
+// awaitGroup waits for a CRIU whose runc was killed. As it ends, it freezes the container again.
+func awaitGroup(leader *os.Process) {
+	for leader != nil && syscall.Kill(-leader.Pid, 0) == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 const runcLog = "runc.log"

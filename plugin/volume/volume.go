@@ -44,12 +44,17 @@ type Mount struct {
 	Path string
 	// Origin tells apart mounts of the kinds whose content Rekindle does not read.
 	Origin string
+	// FromImage is set for a Scratch volume that the image declares. No other container sees it.
+	FromImage bool
 }
 
 // ReadOnly reports whether the container cannot write to the mount.
 func (m Mount) ReadOnly() bool {
 	return slices.Contains(m.Options, "ro") || slices.Contains(m.Options, "rro")
 }
+
+// Outlives reports whether the mount's content outlives the pod.
+func (m Mount) Outlives() bool { return m.Kind == Persistent || m.Kind == Host }
 
 // Owner identifies the container whose mounts are classified.
 type Owner struct {
@@ -69,7 +74,7 @@ func Classify(mounts []specs.Mount, rootfs string, owner Owner) (Mounts, error) 
 		if err != nil {
 			return nil, err
 		}
-		classified[i] = Mount{Mount: m, Path: path}
+		classified[i] = Mount{Mount: m, Path: path, FromImage: owner.fromImage(m)}
 		if classified[i].Kind, classified[i].Origin, err = owner.kindOf(m); err != nil {
 			return nil, fmt.Errorf("mount %q: %w", m.Destination, err)
 		}
@@ -124,6 +129,10 @@ func (v mountedView) Readlink(path string) (string, error) {
 	return os.Readlink(path)
 }
 
+func (o Owner) fromImage(m specs.Mount) bool {
+	return strings.Contains(m.Source, "/containers/"+o.ContainerID+"/volumes/")
+}
+
 func (o Owner) kindOf(m specs.Mount) (kind Kind, origin string, err error) {
 	if m.Type != "bind" && !slices.Contains(m.Options, "bind") && !slices.Contains(m.Options, "rbind") {
 		return Virtual, "", nil
@@ -138,7 +147,7 @@ func (o Owner) kindOf(m specs.Mount) (kind Kind, origin string, err error) {
 	switch {
 	case m.Source == o.PagesDir:
 		return Pages, "", nil
-	case m.Source == o.ControlDir, inSandbox == "shm", strings.Contains(m.Source, "/containers/"+o.ContainerID+"/volumes/"):
+	case m.Source == o.ControlDir, inSandbox == "shm", o.fromImage(m):
 		return Scratch, "", nil
 	case inSandbox != "":
 		return PodFile, "", nil

@@ -8,5 +8,5 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	os.Exit(testenv.Main(m, testenv.NodeLane, testenv.ScratchImage, testenv.JavaImage, testenv.NodeImage))
+	os.Exit(testenv.Main(m, testenv.NodeLane, testenv.ScratchImage, testenv.JavaImage, testenv.NodeImage, testenv.ServersImage))
 }

@@ -19,6 +19,8 @@ const (
 	JavaImage = image.Java
 	// NodeImage has Node.js, and test/workloads/node at /app.
 	NodeImage = image.Node
+	// ServersImage has gunicorn, nginx, Redis and Tomcat, test/workloads/python at /app, and a volume.
+	ServersImage = image.Servers
 	// ScratchImage has the Go workloads and an empty /tmp, and nothing else.
 	ScratchImage = image.Scratch
 )

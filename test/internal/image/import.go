@@ -63,5 +63,5 @@ func (n Name) build(ctx context.Context) (*ociImage, error) {
 	if err != nil {
 		return nil, fmt.Errorf("building %s: %w", n, err)
 	}
-	return assemble(n, recipe.command, append(layers, top))
+	return assemble(n, recipe, append(layers, top))
 }

@@ -57,10 +57,14 @@ type ociImage struct {
 
 var schemaVersion = specs.Versioned{SchemaVersion: 2}
 
-func assemble(name Name, command []string, layers []blob) (*ociImage, error) {
+func assemble(name Name, recipe recipe, layers []blob) (*ociImage, error) {
+	volumes := map[string]struct{}{}
+	for _, path := range recipe.volumes {
+		volumes[path] = struct{}{}
+	}
 	config := ocispec.Image{
 		Platform: ocispec.Platform{OS: "linux", Architecture: runtime.GOARCH},
-		Config:   ocispec.ImageConfig{Env: []string{searchPath}, Cmd: command},
+		Config:   ocispec.ImageConfig{Env: []string{searchPath}, Cmd: recipe.command, Volumes: volumes},
 		RootFS:   ocispec.RootFS{Type: "layers"},
 	}
 	manifest := ocispec.Manifest{Versioned: schemaVersion, MediaType: ocispec.MediaTypeImageManifest}

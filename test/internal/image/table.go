@@ -17,6 +17,7 @@ const (
 	Java      = "rekindle.test/java:latest"
 	Node      = "rekindle.test/node:latest"
 	Scratch   = "rekindle.test/scratch:latest"
+	Servers   = "rekindle.test/servers:latest"
 )
 
 // A recipe makes a Debian layer, if it has packages, under a thin layer from the checkout.
@@ -30,6 +31,7 @@ type recipe struct {
 	// package are built into /usr/local/bin.
 	programs string
 	command  []string
+	volumes  []string
 }
 
 var recipes = map[Name]recipe{
@@ -63,6 +65,17 @@ var recipes = map[Name]recipe{
 		packages: []string{"nodejs"},
 		app:      "test/workloads/node",
 		command:  []string{"node"},
+	},
+	Servers: {
+		packages: []string{"gunicorn", "nginx", "redis-server", "redis-tools", "tomcat10", "default-jre-headless"},
+		setup: `
+			ln -s /usr/lib/jvm/default-java/bin/java /usr/bin/
+			mkdir -p /var/lib/nginx /var/log/nginx /volume/directory /tomcat/logs /tomcat/temp /tomcat/webapps/ROOT
+			cp -r /usr/share/tomcat10/etc /tomcat/conf
+			for name in changed deleted kept directory/deleted; do echo image > /volume/$name; done`,
+		app:     "test/workloads/python",
+		command: []string{"python3"},
+		volumes: []string{"/volume"},
 	},
 	Scratch: {
 		programs: "test/workloads/*",

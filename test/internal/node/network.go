@@ -11,8 +11,9 @@ import (
 
 const (
 	// IP is the node's own address.
-	IP      = "10.200.0.1"
-	podCIDR = "10.201.0.0/20"
+	IP       = "10.200.0.1"
+	podCIDR  = "10.201.0.0/20"
+	podCIDR6 = "fd00:201::/64"
 )
 
 const cniConfig = `{
@@ -22,7 +23,7 @@ const cniConfig = `{
     "type": "bridge",
     "bridge": "pods0",
     "isDefaultGateway": true,
-    "ipam": {"type": "host-local", "ranges": [[{"subnet": "` + podCIDR + `"}]]}
+    "ipam": {"type": "host-local", "ranges": [[{"subnet": "` + podCIDR + `"}], [{"subnet": "` + podCIDR6 + `"}]]}
   }]
 }
 `

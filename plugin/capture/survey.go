@@ -1,0 +1,130 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
+)
+
+// survey refuses what cannot come back before any memory is saved, and tells CRIU what it cannot
+// find out by itself. It returns the names for [criu.Relink].
+func (j *job) survey() (relinked map[string]string, err error) {
+	pids, err := j.Result.Runc.PIDs()
+	if err != nil {
+		return nil, err
+	}
+	found, err := criu.SurveyTree(j.Target.PID, pids)
+	if err != nil {
+		return nil, err
+	}
+	// The container may have grown since the first estimate.
+	if err := j.checkSize(pids, found.NamelessBytes()); err != nil {
+		return nil, err
+	}
+	for _, file := range found.Files {
+		if m, _, ok := j.Mounts.Locate(file.Path); ok && file.Writable && m.Outlives() {
+			return nil, refuseWriter(file, m)
+		}
+	}
+
+	relinked = map[string]string{}
+	for path, inode := range found.Unlinked {
+		m, _, inMount := j.Mounts.Locate(path)
+		if inMount && m.Outlives() {
+			return nil, refuseDeleted(path, m)
+		}
+		// Most often the other name is beside the lost one.
+		for _, dir := range []string{filepath.Dir(path), filepath.Join("/", m.Path)} {
+			if name, ok := j.search(dir, map[criu.Inode]bool{inode: true})[inode]; ok {
+				relinked[path] = name
+				break
+			}
+		}
+	}
+	config := criu.Config{UnixSockets: found.UnixSockets, WatchedPaths: j.watchedPaths(found.Watched)}
+	return relinked, config.Write(j.dir.CRIUConfig())
+}
+
+func refuseWriter(file criu.HeldFile, m volume.Mount) error {
+	return reason.Unsupported.Because("%q is open for writing on a %s volume, which a restore cannot roll back; close it in preCheckpoint, or move it to an emptyDir", file.Path, m.Kind)
+}
+
+func refuseDeleted(path string, m volume.Mount) error {
+	return reason.Unsupported.Because("%q is open but was deleted from its %s volume; close it in preCheckpoint", path, m.Kind)
+}
+
+// watchedPaths finds the watched files that CRIU cannot open by their handles: those on the
+// overlay, and those that are mounts themselves.
+func (j *job) watchedPaths(watched []criu.Inode) (paths []string) {
+	root, err := os.Stat(j.Rootfs)
+	if err != nil || len(watched) == 0 {
+		return nil
+	}
+	mounted := map[criu.Inode]string{}
+	for _, m := range j.Mounts {
+		if info, err := os.Stat(m.Source); err == nil && m.Kind != volume.Virtual && !info.IsDir() {
+			mounted[criu.InodeOf(info)] = m.Path
+		}
+	}
+	inRoot := map[criu.Inode]bool{}
+	for _, inode := range watched {
+		if path, ok := mounted[inode]; ok {
+			paths = append(paths, path)
+		} else if inode.Dev == criu.InodeOf(root).Dev {
+			inRoot[inode] = true
+		}
+	}
+	for _, path := range j.search("/", inRoot) {
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+// search finds names for inodes under one of the container's directories, the shallowest first.
+// It stays on that directory's file system, and out of other mounts.
+func (j *job) search(top string, wanted map[criu.Inode]bool) map[criu.Inode]string {
+	names := map[criu.Inode]string{}
+	root, err := os.OpenRoot(fmt.Sprintf("/proc/%d/root", j.Target.PID))
+	if err != nil {
+		return names
+	}
+	defer root.Close()
+	home, _, _ := j.Mounts.Locate(top)
+	if info, err := root.Lstat(filepath.Join(".", top)); err == nil && wanted[criu.InodeOf(info)] {
+		names[criu.InodeOf(info)] = top
+	}
+	for queue := []string{top}; len(queue) > 0 && len(names) < len(wanted); queue = queue[1:] {
+		entries, _ := fs.ReadDir(root.FS(), filepath.Join(".", queue[0])) // what cannot be read is not found
+		for _, entry := range entries {
+			path := filepath.Join(queue[0], entry.Name())
+			info, err := entry.Info()
+			if err != nil {
+				continue
+			}
+			if inode := criu.InodeOf(info); wanted[inode] && names[inode] == "" {
+				names[inode] = path
+			}
+			if !entry.IsDir() {
+				continue
+			}
+			if m, _, _ := j.Mounts.Locate(path); m.Path == home.Path {
+				queue = append(queue, path)
+			}
+		}
+	}
+	return names
+}
+
+// asUnsupported gives a refusal its reason.
+func asUnsupported(err error) error {
+	if _, ok := errors.AsType[criu.Refusal](err); ok {
+		return reason.Unsupported.Because("%v", err)
+	}
+	return err
+}
