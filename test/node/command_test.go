@@ -1,12 +1,9 @@
 package node_test
 
 import (
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
@@ -55,17 +52,12 @@ func TestMetrics(t *testing.T) {
 	w := newWorkload(t, warmProbe)
 	w.source()
 	w.clone()
-	response, err := http.Get("http://127.0.0.1:9464/metrics")
-	must(t, err)
-	defer response.Body.Close()
-	metrics, err := io.ReadAll(response.Body)
-	must(t, err)
 	for _, series := range []string{
 		`rekindle_captures_total{reason="Captured"}`, "rekindle_restores_total", `rekindle_fallbacks_total{reason="NoSnapshot"}`,
 		"rekindle_freeze_duration_seconds_count", "rekindle_restore_duration_seconds_count", "rekindle_store_bytes", "rekindle_store_snapshots",
 	} {
-		if !regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(series) + ` [1-9]`).Match(metrics) {
-			t.Errorf("%s is missing or zero", series)
+		if metric(t, series) == 0 {
+			t.Errorf("%s is zero", series)
 		}
 	}
 }

@@ -197,17 +197,9 @@ func TestKilledRuntimeMakesTheNextStartCold(t *testing.T) {
 func findProcess(t *testing.T, fragments ...string) (pid int) {
 	t.Helper()
 	eventually(t, "a process", func() error {
-		paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	next:
-		for _, path := range paths {
-			command, _ := os.ReadFile(path)
-			for _, fragment := range fragments {
-				if !strings.Contains(string(command), fragment) {
-					continue next
-				}
-			}
-			_, err := fmt.Sscanf(path, "/proc/%d", &pid)
-			return err
+		if pids := processesWith(fragments...); len(pids) > 0 {
+			pid = pids[0]
+			return nil
 		}
 		return fmt.Errorf("none has %q", fragments)
 	})

@@ -46,6 +46,7 @@ runtime_type = "io.containerd.runc.v2"
 
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.` + Handler + `]
 runtime_type = "io.containerd.runc.v2"
+pod_annotations = ["org.criu.*"] # the worst case, in which a pod can name a CRIU configuration
 options.BinaryName = %q
 `
 

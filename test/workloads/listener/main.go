@@ -2,11 +2,13 @@
 package main
 
 import (
+	"crypto/rand"
 	"fmt"
 	"log"
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 	"time"
 )
@@ -26,7 +28,12 @@ func main() {
 			}
 		}
 	}()
-	http.HandleFunc("GET /", func(http.ResponseWriter, *http.Request) {})
+	token := rand.Text()
+	http.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, token) })
+	http.HandleFunc("GET /collect", func(w http.ResponseWriter, _ *http.Request) {
+		debug.FreeOSMemory()
+		fmt.Fprint(w, "collected")
+	})
 	http.HandleFunc("POST /hook", func(_ http.ResponseWriter, r *http.Request) { fmt.Println("told:", r.Header.Get("Rekindle-Event")) })
 	if err := os.WriteFile("/snapshot-control/warm", nil, 0o600); err != nil {
 		log.Fatal(err)

@@ -32,7 +32,11 @@ def write():
     return answer()
 
 
-routes = {"/": answer, "/scan": lambda: str(weights.sum()), "/write": write}
+def fit():
+    return bool(RandomForestClassifier(2).fit(samples, labels).score(samples, labels) > 0.7)
+
+
+routes = {"/": answer, "/fit": fit, "/scan": lambda: str(weights.sum()), "/write": write}
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -46,4 +50,5 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 socket.getfqdn = lambda name: name  # the server looks its own name up, and there is no DNS here
+http.server.HTTPServer.request_queue_size = 1024
 http.server.HTTPServer(("", 8080), Handler).serve_forever()

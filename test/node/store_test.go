@@ -1,0 +1,72 @@
+package node_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+)
+
+func TestQuotaEvictsTheLeastRecentlyUsed(t *testing.T) {
+	reconfigure(t, "store_quota_mib = 190") // four of these snapshots
+	sized := func() *workload {
+		return newWorkload(t, warmProbe, httpLifecycle).setup("big = bytearray(os.urandom(32 << 20))")
+	}
+	named, mapped, used, idle := sized(), sized(), sized(), sized()
+	named.pod.Annotations[checkpointKey] = "kept"
+	named.source()
+	mapped.source()
+	mapped.clone()
+	used.source()
+	idle.source()
+	used.clone().remove()
+	eventually(t, "the pages to be let go", func() error {
+		return exec.Command("sh", "-c", `test "$(stat -c %h "$0"/checkpoint/pages-1.img)" = 1`, used.snapshots()[0].Path).Run()
+	})
+
+	sized().source()
+	for w, want := range map[*workload]int{named: 1, mapped: 1, used: 1, idle: 0} {
+		equal(t, "snapshots in "+w.pod.Namespace, len(w.snapshots()), want)
+	}
+
+	huge := sized().setup("big = os.urandom(120 << 20)").start()
+	huge.expect(observe.Capture, "StoreFull", "store_quota_mib")
+	huge.awaitEvents("failed")
+	equal(t, "snapshots after a refusal", len(used.snapshots()), 1)
+}
+
+func TestFreeSpaceFloor(t *testing.T) {
+	reconfigure(t, "min_free_percent = 99")
+	newWorkload(t, warmProbe).start().expect(observe.Capture, "StoreFull", "min_free_percent")
+}
+
+func TestNewerSnapshotIsLeftAlone(t *testing.T) {
+	w := newWorkload(t, warmProbe)
+	w.source()
+	path := filepath.Join(w.snapshots()[0].Path, "manifest.json")
+	manifest, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, regexp.MustCompile(`"version":\d+`).ReplaceAll(manifest, []byte(`"version":999`)), 0))
+
+	w.source().expect(observe.Start, "SnapshotTooNew", "999")
+	w.clone()
+	equal(t, "state of the newer one", w.snapshots()[1].State, "TooNew")
+}
+
+func TestSnapshotOutlivesAllThatARebootEnds(t *testing.T) {
+	w := newWorkload(t, warmProbe).setup("big = os.urandom(8 << 20)")
+	source := w.source()
+	token := source.token()
+	source.remove()
+	expectNoLeaks(t)
+	stopService(t, testenv.Rekindled)
+	stopService(t, testenv.Containerd)
+	must(t, os.RemoveAll("/run/rekindle"))
+	must(t, testenv.Containerd.Start(t.Context()))
+	must(t, testenv.Rekindled.Start(t.Context()))
+	equal(t, "token", w.clone().token(), token)
+}
