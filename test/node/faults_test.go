@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -208,7 +209,7 @@ func (s *scene) expectServed(r *replica) {
 				r = s.w.start()
 			}
 		}
-		ctx, cancel := context.WithTimeout(s.t.Context(), observe.Patience/60)
+		ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Second)
 		defer cancel()
 		released, err := observe.Eval[bool](ctx, r.server, "big == b'x' * (8 << 20) and events[-1:] not in ([], ['checkpointing'])")
 		if !released {
