@@ -3,7 +3,7 @@ NODES ?= 1
 # Built as the environment builds the product, so that both share Go's cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build demo bench soak test test-unit test-node test-cluster lint cluster-up cluster-down bin/testenv
+.PHONY: build demo bench soak test test-unit test-node test-cluster test-vm lint cluster-up cluster-down bin/testenv
 .NOTPARALLEL:
 
 build: bin/testenv
@@ -26,10 +26,10 @@ soak:
 	$(STATIC) go test -C test/node -count=1 -timeout=2h -v -run='^TestFaults$$|^TestManyRestores$$' -faults=100 -restores=500 -seed=$(SEED)
 
 test-unit:
-	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster)(/|$$)')
+	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster|vm)(/|$$)')
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
-test-node test-cluster: test-%:
+test-node test-cluster test-vm: test-%:
 	$(STATIC) go test -C test/$* -count=1 -timeout=30m
 
 lint:

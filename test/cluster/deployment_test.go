@@ -12,93 +12,94 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
 func TestDeploymentStartsColdOnce(t *testing.T) {
-	s := newSpace(t)
-	s.deploy(template())
-	source := s.newPods(1)[0].captured().expect(restored, "False", "NoSnapshot").expect(settled, "True", "NoFreezeAhead")
-	token := source.token()
+	s := kube.NewSpace(t)
+	s.Deploy(kube.Template())
+	source := s.NewPods(1)[0].Captured().Expect(kube.Restored, "False", "NoSnapshot").Expect(kube.Settled, "True", "NoFreezeAhead")
+	token := source.Token()
 
 	// A new Service adds variables to later pods.
-	s.kubectl("expose", "deployment/web", "--port=80", "--target-port=http")
-	s.kubectl("scale", "deployment/web", "--replicas=3")
-	clones := s.newPods(2, source)
+	s.Kubectl("expose", "deployment/web", "--port=80", "--target-port=http")
+	s.Kubectl("scale", "deployment/web", "--replicas=3")
+	clones := s.NewPods(2, source)
 	for _, clone := range clones {
-		equal(t, "token", clone.restored().ready().token(), token)
-		equal(t, "hostname", eval[string](clone, "socket.gethostname()"), clone.name)
-		clone.expect(settled, "True", "NoFreezeAhead").awaitEvents("Restored")
+		equal(t, "token", clone.Restored().Ready().Token(), token)
+		equal(t, "hostname", kube.Eval[string](clone, "socket.gethostname()"), clone.Name)
+		clone.Expect(kube.Settled, "True", "NoFreezeAhead").AwaitEvents("Restored")
 	}
-	source.awaitEvents("NoSnapshot", "WaitingForCheckpointReadiness", "Captured")
+	source.AwaitEvents("NoSnapshot", "WaitingForCheckpointReadiness", "Captured")
 
-	s.kubectl("delete", "pod", source.name)
-	replacement := s.newPods(1, clones...)[0].restored()
-	equal(t, "token", replacement.token(), token)
-	s.kubectl("delete", "pod", clones[0].name)
-	late := s.newPods(1, replacement, clones[1])[0].restored()
-	equal(t, "token after the source is gone", late.token(), token)
+	s.Kubectl("delete", "pod", source.Name)
+	replacement := s.NewPods(1, clones...)[0].Restored()
+	equal(t, "token", replacement.Token(), token)
+	s.Kubectl("delete", "pod", clones[0].Name)
+	late := s.NewPods(1, replacement, clones[1])[0].Restored()
+	equal(t, "token after the source is gone", late.Token(), token)
 
-	eval[*struct{}](late, "print('from the clone')")
-	s.eventually("the log", func() error {
-		if log := s.kubectl("logs", late.name); log != "from the clone\n" {
+	kube.Eval[*struct{}](late, "print('from the clone')")
+	s.Eventually("the log", func() error {
+		if log := s.Kubectl("logs", late.Name); log != "from the clone\n" {
 			return fmt.Errorf("it is %q", log)
 		}
 		return nil
 	})
-	s.kubectl("exec", late.name, "--", "sh", "-c", "grep -q puppet /proc/1/cmdline && echo $WEB_SERVICE_PORT | grep -qx 80")
-	eval[*struct{}](late, "import threading; threading.Timer(0.1, os.kill, [1, signal.SIGTERM]).start()")
-	equal(t, "exit code", late.awaitRestart(1).LastTerminationState.Terminated.ExitCode, 42)
-	equal(t, "token after a restart", late.token(), token)
+	s.Kubectl("exec", late.Name, "--", "sh", "-c", "grep -q puppet /proc/1/cmdline && echo $WEB_SERVICE_PORT | grep -qx 80")
+	kube.Eval[*struct{}](late, "import threading; threading.Timer(0.1, os.kill, [1, signal.SIGTERM]).start()")
+	equal(t, "exit code", late.AwaitRestart(1).LastTerminationState.Terminated.ExitCode, 42)
+	equal(t, "token after a restart", late.Token(), token)
 
-	s.kubectl("scale", "deployment/web", "--replicas=0")
-	s.newPods(0)
-	s.kubectl("rollout", "restart", "deployment/web")
-	s.kubectl("scale", "deployment/web", "--replicas=1")
-	s.newPods(1)[0].expect(restored, "False", "SnapshotMismatch", "restartedAt differs").captured()
+	s.Kubectl("scale", "deployment/web", "--replicas=0")
+	s.NewPods(0)
+	s.Kubectl("rollout", "restart", "deployment/web")
+	s.Kubectl("scale", "deployment/web", "--replicas=1")
+	s.NewPods(1)[0].Expect(kube.Restored, "False", "SnapshotMismatch", "restartedAt differs").Captured()
 }
 
 func TestNoCaptureBeforeTheProbeEvenIfReady(t *testing.T) {
-	s := newSpace(t)
-	tmpl := template(warmProbe)
-	setUp(tmpl, "warm = False")
-	tmpl.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: settled}}
-	p := s.run(tmpl).expect(corev1.ContainersReady, "True", "").expect(corev1.PodReady, "False", "ReadinessGatesNotReady").
-		expect(checkpointed, "False", "WaitingForCheckpointReadiness", "503").expect(settled, "False", "FreezeAhead")
-	s.run(template()).captured()
-	snapshots, err := observe.Snapshots(t.Context(), s.name)
+	s := kube.NewSpace(t)
+	tmpl := kube.Template(kube.WarmProbe)
+	kube.SetUp(tmpl, "warm = False")
+	tmpl.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: kube.Settled}}
+	p := s.Run(tmpl).Expect(corev1.ContainersReady, "True", "").Expect(corev1.PodReady, "False", "ReadinessGatesNotReady").
+		Expect(kube.Checkpointed, "False", "WaitingForCheckpointReadiness", "503").Expect(kube.Settled, "False", "FreezeAhead")
+	s.Run(kube.Template()).Captured()
+	snapshots, err := observe.Snapshots(t.Context(), s.Name)
 	must(t, err)
 	equal(t, "snapshots", len(snapshots), 1)
 
-	eval[*struct{}](p, "warm = True")
-	p.captured().ready()
-	s.run(tmpl).restored().ready()
+	kube.Eval[*struct{}](p, "warm = True")
+	p.Captured().Ready()
+	s.Run(tmpl).Restored().Ready()
 }
 
 func TestNotRunningBeforePostRestore(t *testing.T) {
-	s := newSpace(t)
-	tmpl := template(warmProbe, httpLifecycle)
-	setUp(tmpl, "on_hook = lambda event: 200 if event != 'restored' or events.count(event) > 3 else 503")
-	s.run(tmpl).captured()
-	clone := s.run(tmpl)
-	clone.await("the start", func(current *corev1.Pod) error {
+	s := kube.NewSpace(t)
+	tmpl := kube.Template(kube.WarmProbe, kube.HTTPLifecycle)
+	kube.SetUp(tmpl, "on_hook = lambda event: 200 if event != 'restored' or events.count(event) > 3 else 503")
+	s.Run(tmpl).Captured()
+	clone := s.Run(tmpl)
+	clone.Await("the start", func(current *corev1.Pod) error {
 		if current.Status.Phase != corev1.PodRunning {
 			return errors.New("it is not Running")
 		}
 		return nil
 	})
-	equal(t, "tries of postRestore once Running", eval[int](clone, "events.count('restored')"), 4)
+	equal(t, "tries of postRestore once Running", kube.Eval[int](clone, "events.count('restored')"), 4)
 }
 
 func TestFailuresEndInAColdPodThatIsNeverRestarted(t *testing.T) {
-	s := newSpace(t)
-	tmpl := template(warmProbe, httpLifecycle, "restoreTimeoutSeconds: 2")
-	setUp(tmpl, "on_hook = lambda event: 500 if event == 'restored' else 200")
+	s := kube.NewSpace(t)
+	tmpl := kube.Template(kube.WarmProbe, kube.HTTPLifecycle, "restoreTimeoutSeconds: 2")
+	kube.SetUp(tmpl, "on_hook = lambda event: 500 if event == 'restored' else 200")
 	tmpl.Spec.RestartPolicy = corev1.RestartPolicyNever
-	token := s.run(tmpl).captured().token()
+	token := s.Run(tmpl).Captured().Token()
 	expectCold := func(reason string, fragments ...string) {
 		t.Helper()
-		if s.run(tmpl).expect(restored, "False", reason, fragments...).ready().token() == token {
+		if s.Run(tmpl).Expect(kube.Restored, "False", reason, fragments...).Ready().Token() == token {
 			t.Errorf("the pod with %s descends from the source", reason)
 		}
 	}
@@ -110,27 +111,27 @@ func TestFailuresEndInAColdPodThatIsNeverRestarted(t *testing.T) {
 	expectCold("RestoreFailed")
 	repair()
 
-	snapshots, err := observe.Snapshots(t.Context(), s.name)
+	snapshots, err := observe.Snapshots(t.Context(), s.Name)
 	must(t, err)
 	must(t, os.Truncate(filepath.Join(snapshots[0].Path, "checkpoint", "pages-1.img"), 1))
 	expectCold("SnapshotDamaged", "pages-1.img")
 
-	tmpl.Annotations[containersKey] = "- name: main\n  memory: [unclosed"
-	expectCold("InvalidSettings", containersKey)
+	tmpl.Annotations[kube.ContainersKey] = "- name: main\n  memory: [unclosed"
+	expectCold("InvalidSettings", kube.ContainersKey)
 }
 
 func TestPodsStartWithTheDaemonStopped(t *testing.T) {
-	s := newSpace(t)
+	s := kube.NewSpace(t)
 	t.Cleanup(func() { must(t, testenv.Rekindled.Start(context.Background())) })
-	earlier := s.run(template()).captured()
+	earlier := s.Run(kube.Template()).Captured()
 	must(t, testenv.Rekindled.Stop(t.Context()))
-	p := s.run(template()).ready()
+	p := s.Run(kube.Template()).Ready()
 	must(t, testenv.Rekindled.Start(t.Context()))
-	p.expect(restored, "False", "NotPrepared").expect(settled, "True", "NoFreezeAhead").awaitEvents("NotPrepared")
+	p.Expect(kube.Restored, "False", "NotPrepared").Expect(kube.Settled, "True", "NoFreezeAhead").AwaitEvents("NotPrepared")
 
 	// The new daemon repeats no event.
-	earlier.captured().awaitEvents("NoSnapshot", "WaitingForCheckpointReadiness", "Captured")
-	if describe := s.kubectl("describe", "pod", earlier.name); !strings.Contains(describe, "captured in snapshot") {
+	earlier.Captured().AwaitEvents("NoSnapshot", "WaitingForCheckpointReadiness", "Captured")
+	if describe := s.Kubectl("describe", "pod", earlier.Name); !strings.Contains(describe, "captured in snapshot") {
 		t.Errorf("kubectl describe lacks the event:\n%s", describe)
 	}
 }

@@ -27,6 +27,8 @@ const (
 	NodeLane = lane.Node
 	// ClusterLane adds Kubernetes.
 	ClusterLane = lane.Cluster
+	// VMLane adds a second node in a virtual machine, with systemd and cgroup v2.
+	VMLane = lane.VM
 )
 
 const (
@@ -46,7 +48,7 @@ const (
 func Main(m *testing.M, in Lane, images ...Image) int {
 	code, err := within(in, images, m.Run)
 	if errors.Is(err, parts.ErrNoKubernetes) && os.Getenv("CI") != "true" {
-		progress.Say("skipping the cluster lane: %v", err)
+		progress.Say("skipping the %s lane: %v", in, err)
 		return 0
 	}
 	return report(code, err)

@@ -12,6 +12,8 @@ import (
 
 const (
 	configDir = "/etc/kubernetes"
+	// CredentialDir holds every certificate and key.
+	CredentialDir = configDir + "/pki"
 	// AdminKubeconfig may do anything.
 	AdminKubeconfig = configDir + "/admin.conf"
 	// KubeletKubeconfig holds the node's identity.
@@ -45,16 +47,16 @@ func writeIdentities() error {
 		ca.issueServer(servingCredential, addresses...),
 		ca.issueServer(serviceAccountCredential),
 		ca.issueClient(adminCredential, "admin", "system:masters"),
-		writeKubeconfig(AdminKubeconfig, adminCredential),
+		clientcmd.WriteToFile(kubeconfig(adminCredential), AdminKubeconfig),
 	)
 }
 
-func writeKubeconfig(path string, user credential) error {
+func kubeconfig(user credential) clientcmdapi.Config {
 	const name = "testenv"
 	config := clientcmdapi.NewConfig()
 	config.Clusters[name] = &clientcmdapi.Cluster{Server: "https://" + node.FirstIP + ":6443", CertificateAuthority: caCredential.cert()}
 	config.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificate: user.cert(), ClientKey: user.key()}
 	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	config.CurrentContext = name
-	return clientcmd.WriteToFile(*config, path)
+	return *config
 }

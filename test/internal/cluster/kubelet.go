@@ -2,8 +2,9 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
+
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
@@ -24,13 +25,8 @@ tlsPrivateKeyFile: %q
 authentication:
   x509: {clientCAFile: %q}
 
-# Keep to the environment, and take the host as it is.
-cgroupDriver: cgroupfs
-cgroupRoot: %q
-failCgroupV1: false
-failSwapOn: false
+# No Service is proxied.
 makeIPTablesUtilChains: false
-oomScoreAdj: 0
 
 # The disk is shared, so how full it is says nothing about this node.
 evictionHard: {memory.available: 100Mi}
@@ -43,12 +39,41 @@ featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 1s}
 `
 
+// sharedKernelConfig keeps to the environment, and takes the host as it is.
+const sharedKernelConfig = `cgroupDriver: cgroupfs
+cgroupRoot: %q
+failCgroupV1: false
+failSwapOn: false
+oomScoreAdj: 0
+`
+
+const kubeletConfigFile = configDir + "/kubelet.yaml"
+
+// KubeletFiles returns the settings and the kubeconfig of a node's kubelet.
+func KubeletFiles(config node.Config) (node.Files, error) {
+	settings := fmt.Sprintf(kubeletConfig, servingCredential.cert(), servingCredential.key(), caCredential.cert())
+	if config.Systemd {
+		settings += "cgroupDriver: systemd\n"
+	} else {
+		m, _ := machine.Current()
+		settings += fmt.Sprintf(sharedKernelConfig, m.Cgroup())
+	}
+	identity, err := clientcmd.Write(kubeconfig(kubeletCredential(config.Number)))
+	return node.Files{kubeletConfigFile: settings, KubeletKubeconfig: string(identity)}, err
+}
+
+// KubeletArgs returns the flags that go with KubeletFiles.
+func KubeletArgs(n node.Number) []string {
+	return []string{"--config=" + kubeletConfigFile, "--kubeconfig=" + KubeletKubeconfig, "--node-ip=" + n.IP()}
+}
+
 func defineKubelet(ctx context.Context, n node.Number) error {
-	const path = configDir + "/kubelet.yaml"
-	m, _ := machine.Current()
-	content := fmt.Sprintf(kubeletConfig, servingCredential.cert(), servingCredential.key(), caCredential.cert(), m.Cgroup())
-	if err := errors.Join(node.WriteConfig(path, content), writeKubeconfig(KubeletKubeconfig, kubeletCredential(n))); err != nil {
+	files, err := KubeletFiles(node.Config{Number: n})
+	if err != nil {
 		return err
 	}
-	return kubelet.Define(ctx, "--config="+path, "--kubeconfig="+KubeletKubeconfig, "--node-ip="+n.IP())
+	if err := files.Write("/"); err != nil {
+		return err
+	}
+	return kubelet.Define(ctx, KubeletArgs(n)...)
 }

@@ -18,8 +18,8 @@ import (
 // A credential is the name of a certificate and its key.
 type credential string
 
-func (c credential) cert() string { return configDir + "/pki/" + string(c) + ".crt" }
-func (c credential) key() string  { return configDir + "/pki/" + string(c) + ".key" }
+func (c credential) cert() string { return CredentialDir + "/" + string(c) + ".crt" }
+func (c credential) key() string  { return CredentialDir + "/" + string(c) + ".key" }
 
 const (
 	caCredential             credential = "ca"
@@ -36,7 +36,7 @@ type authority struct {
 }
 
 func newAuthority() (authority, error) {
-	if err := os.MkdirAll(configDir+"/pki", 0o700); err != nil {
+	if err := os.MkdirAll(CredentialDir, 0o700); err != nil {
 		return authority{}, err
 	}
 	template := &x509.Certificate{

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/internal/checkout"
 	"github.com/rekindle-dev/rekindle/test/internal/cluster"
+	"github.com/rekindle-dev/rekindle/test/internal/guest"
 	"github.com/rekindle-dev/rekindle/test/internal/image"
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
@@ -50,13 +51,19 @@ func equip(ctx context.Context, m member, request Request) error {
 		}
 	}
 	config.Number = m.number
-	return provisionInside(ctx, m.Machine, plan{Request: request, Node: config, First: m.first})
+	p := plan{Request: request, Node: config, First: m.first}
+	if request.Lane == VM {
+		if p.Guest, err = guest.GetParts(ctx); err != nil {
+			return err
+		}
+	}
+	return provisionInside(ctx, m.Machine, p)
 }
 
 // installParts does what may rule the host out before the long build.
 func installParts(ctx context.Context, m machine.Machine, lane Lane) (config node.Config, err error) {
 	var programs []string
-	if lane == Cluster {
+	if lane.hasKubernetes() {
 		if programs, err = parts.GetKubernetes(ctx); err != nil {
 			return config, err
 		}
@@ -72,7 +79,7 @@ func installParts(ctx context.Context, m machine.Machine, lane Lane) (config nod
 	if err != nil {
 		return config, err
 	}
-	config.CNIPlugins = tools
+	config.Bin, config.CNIPlugins = m.Bin(""), tools
 
 	programs = append(programs, config.Runtime.Runc)
 	for _, name := range toolPrograms {

@@ -20,7 +20,10 @@ type Lane string
 const (
 	Node    Lane = "node"
 	Cluster Lane = "cluster"
+	VM      Lane = "vm"
 )
+
+func (l Lane) hasKubernetes() bool { return l == Cluster || l == VM }
 
 // A Request says what an environment should hold.
 type Request struct {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rekindle-dev/rekindle/test/internal/cluster"
+	"github.com/rekindle-dev/rekindle/test/internal/guest"
 	"github.com/rekindle-dev/rekindle/test/internal/image"
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
@@ -23,6 +24,7 @@ type plan struct {
 	Request
 	Node  node.Config
 	First machine.Machine
+	Guest guest.Parts
 }
 
 func provisionInside(ctx context.Context, m machine.Machine, p plan) error {
@@ -70,13 +72,16 @@ func boot(ctx context.Context, p plan) error {
 	group.Go(func() error { return importStandardImages(groupCtx) })
 	if p.Node.Number != node.First {
 		group.Go(func() error { return cluster.Join(groupCtx, p.First, p.Node.Number) })
-	} else if p.Lane == Cluster {
+	} else if p.Lane.hasKubernetes() {
 		group.Go(func() error { return cluster.Boot(groupCtx) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return node.StartRekindled(ctx)
+	if err := node.StartRekindled(ctx); err != nil || p.Lane != VM {
+		return err
+	}
+	return guest.Boot(ctx, p.Guest, p.Node)
 }
 
 // refresh also starts what an interrupted test may have left stopped.
@@ -87,7 +92,7 @@ func refresh(ctx context.Context, p plan) error {
 	if err := node.StartContainerd(ctx); err != nil {
 		return err
 	}
-	if p.Lane == Cluster && p.Node.Number == node.First {
+	if p.Lane.hasKubernetes() && p.Node.Number == node.First {
 		if err := cluster.StartAPIServer(ctx); err != nil {
 			return err
 		}

@@ -3,13 +3,13 @@ package node
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/internal/image"
-	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/service"
 )
 
@@ -30,33 +30,31 @@ disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.image-verifi
 plugin_path = "/etc/nri/plugins"
 
 [plugins."io.containerd.cri.v1.images".pinned_images]
-sandbox = %q
+sandbox = %[1]q
 
 [plugins."io.containerd.cri.v1.runtime"]
 # Lowering a score takes CAP_SYS_RESOURCE, which root may lack.
-restrict_oom_score_adj = true
+restrict_oom_score_adj = %[2]t
 # Loading a profile would change the host's kernel.
-disable_apparmor = true
+disable_apparmor = %[2]t
 
 [plugins."io.containerd.cri.v1.runtime".cni]
-bin_dirs = [%q]
+bin_dirs = [%[3]q]
 
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
+options.SystemdCgroup = %[5]t
 
 [plugins."io.containerd.cri.v1.runtime".containerd.runtimes.` + Handler + `]
 runtime_type = "io.containerd.runc.v2"
 pod_annotations = ["org.criu.*"] # the worst case, in which a pod can name a CRIU configuration
-options.BinaryName = %q
+options.SystemdCgroup = %[5]t
+options.BinaryName = %[4]q
 `
 
-func defineContainerd(ctx context.Context, config Config) error {
-	m, _ := machine.Current()
-	content := fmt.Sprintf(containerdConfig, image.Pause, config.CNIPlugins, m.Bin("rekindle-runtime"))
-	if err := WriteConfig("/etc/containerd/config.toml", content); err != nil {
-		return err
-	}
-	return Containerd.Define(ctx)
+func (c Config) containerdFile() string {
+	sharesKernel := !c.Systemd
+	return fmt.Sprintf(containerdConfig, image.Pause, sharesKernel, c.CNIPlugins, filepath.Join(c.Bin, "rekindle-runtime"), c.Systemd)
 }
 
 // StartContainerd returns once pods can be run, and a running rekindled has reconnected.

@@ -5,15 +5,7 @@ import (
 	"fmt"
 
 	"github.com/vishvananda/netlink"
-
-	"github.com/rekindle-dev/rekindle/test/internal/machine"
-)
-
-const (
-	// IP is the node's own address.
-	IP       = "10.200.0.1"
-	podCIDR  = "10.201.0.0/20"
-	podCIDR6 = "fd00:201::/64"
+	"golang.org/x/sys/unix"
 )
 
 const cniConfig = `{
@@ -23,31 +15,35 @@ const cniConfig = `{
     "type": "bridge",
     "bridge": "pods0",
     "isDefaultGateway": true,
-    "ipam": {"type": "host-local", "ranges": [[{"subnet": "` + podCIDR + `"}], [{"subnet": "` + podCIDR6 + `"}]]}
+    "ipam": {"type": "host-local", "ranges": [[{"subnet": %q}], [{"subnet": %q}]]}
   }]
 }
 `
 
-func setUpNetwork() error {
-	if err := addBridge(); err != nil {
-		return fmt.Errorf("setting up the node's network: %w", err)
-	}
-	return errors.Join(
-		WriteConfig("/etc/cni/net.d/10-pods.conflist", cniConfig),
-		WriteConfig("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"+IP+" "+machine.Hostname+"\n"),
-		WriteConfig("/etc/hostname", machine.Hostname+"\n"),
+func (n Number) networkFiles() Files {
+	return Files{
+		"/etc/cni/net.d/10-pods.conflist": fmt.Sprintf(cniConfig, n.PodCIDR(), n.podCIDR6()),
+		"/etc/hosts":                      "127.0.0.1 localhost\n::1 localhost\n" + n.IP() + " " + n.Name() + "\n",
+		"/etc/hostname":                   n.Name() + "\n",
 		// Nothing listens there, so look-ups fail at once.
-		WriteConfig("/etc/resolv.conf", "nameserver 127.0.0.1\n"),
-	)
+		"/etc/resolv.conf": "nameserver 127.0.0.1\n",
+	}
 }
 
-func addBridge() error {
+func (n Number) setUpNetwork() error {
+	if err := n.addBridge(); err != nil {
+		return fmt.Errorf("setting up the node's network: %w", err)
+	}
+	return errors.Join(n.reachOthers(), unix.Sethostname([]byte(n.Name())))
+}
+
+func (n Number) addBridge() error {
 	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs()}
-	bridge.Name = "nodes0"
+	bridge.Name, bridge.HardwareAddr = Bridge, n.MAC()
 	if err := netlink.LinkAdd(bridge); err != nil {
 		return err
 	}
-	address, err := netlink.ParseAddr(IP + "/24")
+	address, err := netlink.ParseAddr(n.IP() + "/24")
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -14,10 +15,14 @@ import (
 type Config struct {
 	Number  Number
 	Runtime parts.Runtime
+	// Bin is the folder of the node's programs.
+	Bin string
 	// CNIPlugins is the folder of the plugins' programs.
 	CNIPlugins string
 	// Kubeconfig is the kubelet's, or empty on a node without Kubernetes.
 	Kubeconfig string
+	// Systemd says that the node has a kernel to itself, whose cgroups systemd manages.
+	Systemd bool
 }
 
 // Boot sets up the network and starts containerd. rekindled is left for the caller to start.
@@ -31,23 +36,8 @@ func Boot(ctx context.Context, config Config) error {
 	if err := config.Number.setUpNetwork(); err != nil {
 		return err
 	}
-	if err := defineRekindled(ctx, config); err != nil {
-		return err
-	}
-	if err := defineContainerd(ctx, config); err != nil {
+	if err := errors.Join(config.Files().Write("/"), Rekindled.Define(ctx), Containerd.Define(ctx)); err != nil {
 		return err
 	}
 	return StartContainerd(ctx)
-}
-
-// WriteConfig writes a file under /etc. It replaces a symlink there instead of
-// following it, since that may lead to the host's own files.
-func WriteConfig(path, content string) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	if err := os.RemoveAll(path); err != nil {
-		return err
-	}
-	return os.WriteFile(path, []byte(content), 0o644)
 }

@@ -25,3 +25,6 @@ func (n Number) IP() string { return fmt.Sprintf("10.200.0.%d", n) }
 
 // PodCIDR is the subnet of the node's pods.
 func (n Number) PodCIDR() string { return fmt.Sprintf("10.201.%d.0/20", 16*(n-First)) }
+
+// podCIDR6 is not routed between nodes.
+func (n Number) podCIDR6() string { return fmt.Sprintf("fd00:201:%d::/64", n-First) }

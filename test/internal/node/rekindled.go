@@ -12,19 +12,16 @@ import (
 // Rekindled is the service of Rekindle's daemon.
 const Rekindled service.Name = "rekindled"
 
-// pluginConnected is what containerd logs once an NRI plugin gets events. It
+// PluginConnected is what containerd logs once an NRI plugin gets events. It
 // has no API that lists its plugins.
-const pluginConnected = "connected and synchronized"
+const PluginConnected = "connected and synchronized"
 
-func defineRekindled(ctx context.Context, config Config) error {
-	content := fmt.Sprintf("runtime = %q\ncriu = %q\nmetrics_address = \"127.0.0.1:9464\"\nmin_free_percent = 1\n", config.Runtime.Runc, config.Runtime.CRIU)
-	if config.Kubeconfig != "" {
-		content += fmt.Sprintf("kubeconfig = %q\nnode_name = %q\n", config.Kubeconfig, config.Number.Name())
+func (c Config) rekindleFile() string {
+	content := fmt.Sprintf("runtime = %q\ncriu = %q\nmetrics_address = \"127.0.0.1:9464\"\nmin_free_percent = 1\n", c.Runtime.Runc, c.Runtime.CRIU)
+	if c.Kubeconfig != "" {
+		content += fmt.Sprintf("kubeconfig = %q\nnode_name = %q\n", c.Kubeconfig, c.Number.Name())
 	}
-	if err := WriteConfig("/etc/rekindle/config.toml", content); err != nil {
-		return err
-	}
-	return Rekindled.Define(ctx)
+	return content
 }
 
 // StartRekindled returns once the daemon gets NRI events, or at once if containerd is stopped.
@@ -59,5 +56,5 @@ func startAndConnect(ctx context.Context, name service.Name) error {
 
 func countConnections() int {
 	log, _ := Containerd.Log() // there is none before the first start
-	return strings.Count(log, pluginConnected)
+	return strings.Count(log, PluginConnected)
 }

@@ -8,6 +8,8 @@ const (
 	// ImageSuite is the Debian release that workload images are made of.
 	ImageSuite = "trixie"
 
+	guestSuite = "trixie"
+
 	runtimeSuite = "forky"
 	criuPackage  = "criu (>= 4.2)"
 	runcPackage  = "runc (>= 1.4)"

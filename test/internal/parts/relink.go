@@ -1,0 +1,33 @@
+package parts
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"github.com/rekindle-dev/rekindle/test/internal/cache"
+	"github.com/rekindle-dev/rekindle/test/internal/command"
+)
+
+// relink points the programs at the prefix's loader and libraries, since the
+// host's may be too old. A wrapper script would not do: runc executes itself.
+func relink(ctx context.Context, draft cache.Draft, programs ...string) error {
+	loaders, err := filepath.Glob(filepath.Join(draft.Dir, "usr/lib/*-linux-gnu*/ld-linux*.so.*"))
+	if err != nil {
+		return err
+	}
+	if len(loaders) != 1 {
+		return fmt.Errorf("want one dynamic loader among the packages, found %q", loaders)
+	}
+	loader := loaders[0]
+	libraries := filepath.Dir(loader)
+	finalLibraries := filepath.Join(draft.Final, "usr/lib", filepath.Base(libraries))
+
+	return command.Run(command.New(ctx, loader, append([]string{
+		"--library-path", libraries,
+		filepath.Join(draft.Dir, "usr/bin/patchelf"),
+		"--set-interpreter", filepath.Join(finalLibraries, filepath.Base(loader)),
+		// Unlike RUNPATH, RPATH also holds for the libraries' own libraries.
+		"--force-rpath", "--set-rpath", finalLibraries,
+	}, programs...)...))
+}

@@ -1,0 +1,83 @@
+package vm_test
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/test/testenv/kube"
+)
+
+const confinement = `
+import ctypes
+libc = ctypes.CDLL(None)
+def confinement():
+    status = [line for line in open('/proc/self/status') if line.startswith(('Uid', 'Gid', 'Groups', 'Cap', 'NoNewPrivs', 'Seccomp'))]
+    files = ['/proc/self/' + name for name in ('cgroup', 'attr/current', 'oom_score_adj', 'limits')] + ['/sys/fs/cgroup/memory.max', '/sys/fs/cgroup/cpu.max']
+    facts = {
+        'passes the filter': libc.personality(0x40000) != -1,  # which only seccomp refuses
+        'root is read-only': os.statvfs('/').f_flag & os.ST_RDONLY != 0,
+        'cgroups are read-only': os.statvfs('/sys/fs/cgroup').f_flag & os.ST_RDONLY != 0,
+    }
+    return ''.join(status + [open(name).read() for name in files]) + str(facts)`
+
+func TestDeploymentStartsColdOnce(t *testing.T) {
+	s := newSpace(t)
+	tmpl := template()
+	kube.SetUp(tmpl, confinement, `
+held = [open(path, 'w+') for path in ('/tmp/held', '/dev/shm/held')]
+for f in held: print(token, file=f, end='', flush=True)`)
+	s.Deploy(tmpl)
+	source := s.NewPods(1)[0].Captured().Expect(kube.Restored, "False", "NoSnapshot")
+	token, confined := source.Token(), kube.Eval[string](source, "confinement()")
+	for _, want := range []string{
+		"Uid:\t1000", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2", "0::/\n", "cri-containerd.apparmor.d (enforce)",
+		"268435456\n150000 100000", "'passes the filter': False", "'root is read-only': True",
+	} {
+		if !strings.Contains(confined, want) {
+			t.Errorf("a cold pod's confinement lacks %q:\n%s", want, confined)
+		}
+	}
+	expectClone := func(clone *kube.Pod) {
+		t.Helper()
+		equal(t, "token", clone.Restored().Ready().Token(), token)
+		equal(t, "confinement", kube.Eval[string](clone, "confinement()"), confined)
+		equal(t, "hostname", kube.Eval[string](clone, "socket.gethostname()"), clone.Name)
+		equal(t, "podName in identity.json", kube.Eval[string](clone, "json.load(open('/snapshot-control/identity.json'))['podName']"), clone.Name)
+		equal(t, "held files", kube.Eval[string](clone, "''.join(open(f.name, 'r+').read() for f in held)"), token+token)
+		expectOwnCgroup(t, clone)
+	}
+
+	s.Kubectl("scale", "deployment/web", "--replicas=2")
+	clone := s.NewPods(1, source)[0]
+	expectClone(clone)
+	s.Kubectl("delete", "pod", source.Name)
+	late := s.NewPods(1, clone)[0]
+	expectClone(late)
+
+	kube.Eval[int](clone, "print('by descriptor'); os.write(os.open('/dev/stdout', os.O_WRONLY), b'by path\\n')")
+	awaitLog(clone, "by descriptor\nby path\n")
+	equal(t, "exec", s.Kubectl("exec", clone.Name, "--", "sh", "-c", "grep -q puppet /proc/1/cmdline && id -u && cat /proc/self/cgroup"), "1000\n0::/\n")
+
+	kube.Eval[*struct{}](clone, "import threading; threading.Timer(1, os.kill, [1, signal.SIGTERM]).start()")
+	equal(t, "exit code", clone.AwaitRestart(1).LastTerminationState.Terminated.ExitCode, 42)
+	expectClone(clone)
+
+	kube.Eval[*struct{}](late, "import threading; threading.Timer(1, lambda: b'x' * (512 << 20)).start()")
+	equal(t, "end past the memory limit", late.AwaitRestart(1).LastTerminationState.Terminated.Reason, "OOMKilled")
+	equal(t, "token after that", late.Token(), token)
+}
+
+// expectOwnCgroup checks that systemd's scope for the container holds the puppet alone, and is the one that it sees.
+func expectOwnCgroup(t *testing.T, p *kube.Pod) {
+	t.Helper()
+	current := p.Await("the status", func(*corev1.Pod) error { return nil })
+	id := strings.TrimPrefix(current.Status.ContainerStatuses[0].ContainerID, "containerd://")
+	dir := "/sys/fs/cgroup" + inGuest(t, "systemctl show --value --property=ControlGroup cri-containerd-%s.scope", id)
+	if !strings.Contains(dir, strings.ReplaceAll(string(current.UID), "-", "_")) {
+		t.Fatalf("the cgroup %s is not in that of pod %s", dir, current.UID)
+	}
+	equal(t, "processes in the scope", inGuest(t, "for pid in $(cat %s/cgroup.procs); do cat /proc/$pid/comm; done", dir), "python3")
+	equal(t, "inode of the cgroup that it sees", kube.Eval[string](p, "str(os.stat('/sys/fs/cgroup').st_ino)"), inGuest(t, "stat -c %%i %s", dir))
+}

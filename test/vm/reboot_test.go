@@ -1,0 +1,18 @@
+package vm_test
+
+import (
+	"testing"
+
+	"github.com/rekindle-dev/rekindle/test/testenv"
+)
+
+func TestSnapshotOutlivesAReboot(t *testing.T) {
+	s := newSpace(t)
+	source := s.Run(template()).Captured()
+	token := source.Token()
+	s.Kubectl("delete", "pod", source.Name)
+	if err := testenv.RebootGuest(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	equal(t, "token", s.Run(template()).Restored().Ready().Token(), token)
+}
