@@ -24,6 +24,7 @@ SEED ?= 1
 
 soak:
 	$(STATIC) go test -C test/node -count=1 -timeout=2h -v -run='^TestFaults$$|^TestManyRestores$$' -faults=100 -restores=500 -seed=$(SEED)
+	$(STATIC) go test -C test/cluster -count=1 -timeout=2h -v -run='^TestLosingTheAPIServer$$' -faults=11 -seed=$(SEED)
 
 test-unit:
 	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster|vm)(/|$$)')

@@ -116,6 +116,29 @@ func TestPodsThatAreNotCapturedAreToldWhy(t *testing.T) {
 	}
 }
 
+func TestWhatFillsAVolumeIsPartOfTheFingerprint(t *testing.T) {
+	s := kube.NewSpace(t)
+	tmpl := kube.Template(kube.WarmProbe)
+	fetch := kube.Puppet("fetch", 8081)
+	fetch.Command, fetch.ReadinessProbe = []string{"sh", "-c", "echo v1 > /data/model"}, nil
+	fetch.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+	tmpl.Spec.InitContainers = []corev1.Container{fetch}
+	tmpl.Spec.Containers[0].VolumeMounts = append(fetch.VolumeMounts, corev1.VolumeMount{Name: "host", MountPath: "/host"})
+	tmpl.Spec.Volumes = []corev1.Volume{
+		{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: t.TempDir()}}},
+	}
+	s.Run(tmpl).Captured()
+
+	same, otherModel, otherDir := tmpl.DeepCopy(), tmpl.DeepCopy(), tmpl.DeepCopy()
+	otherModel.Spec.InitContainers[0].Command[2] = "echo v2 > /data/model"
+	otherDir.Spec.Volumes[1].HostPath.Path = t.TempDir()
+	clone, withModel, withDir := s.Run(same), s.Run(otherModel), s.Run(otherDir)
+	clone.Restored()
+	withModel.Expect(kube.Restored, "False", "SnapshotMismatch", "init container fetch differs")
+	withDir.Expect(kube.Restored, "False", "SnapshotMismatch", "volume at /host differs")
+}
+
 func TestKubeletsOwnVolumes(t *testing.T) {
 	s := kube.NewSpace(t)
 	s.Kubectl("create", "configmap", "settings", "--from-literal=level=info")

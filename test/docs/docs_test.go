@@ -204,6 +204,26 @@ func TestEveryNameIsDocumented(t *testing.T) {
 	}
 }
 
+func TestCitedTestsExist(t *testing.T) {
+	var defined []string
+	for _, path := range slices.Concat(glob(t, "*/*_test.go"), glob(t, "*/*/*_test.go")) {
+		defined = append(defined, captures(`(?m)^func (Test\w+)`, read(t, path))...)
+	}
+	const citation = "`(Test[A-Z]\\w+)`"
+	for _, page := range pages(t) {
+		for _, name := range captures(citation, prose(t, page)) {
+			if name != "TestMain" && !slices.Contains(defined, name) {
+				t.Errorf("%s cites %s, which no package has", page, name)
+			}
+		}
+	}
+	for _, row := range captures(`(?m)^(\| .*)$`, prose(t, "docs/support.md")) {
+		if !strings.HasSuffix(row, "| Test |") && len(captures(citation, row)) == 0 {
+			t.Errorf("no test stands behind this row of docs/support.md: %s", row)
+		}
+	}
+}
+
 // anchors returns the fragments that lead to a page's headings.
 func anchors(t *testing.T, page string) map[string]bool {
 	punctuation, found := regexp.MustCompile(`[^\w -]`), map[string]bool{}

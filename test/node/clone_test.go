@@ -107,6 +107,14 @@ func TestCloneInASharedPIDNamespace(t *testing.T) {
 	clone.check("'pause' in open('/proc/1/cmdline').read()")
 }
 
+func TestPrivilegedClone(t *testing.T) {
+	w := newWorkload(t, warmProbe)
+	w.pod.Privileged, w.security().Privileged = true, true
+	const privileges = "[line for line in open('/proc/1/status') if line.startswith('Cap')][2] + str(sorted(os.listdir('/dev')))"
+	want := eval[string](w.source(), "token + "+privileges)
+	equal(t, "token and privileges", eval[string](w.clone(), "token + "+privileges), want)
+}
+
 func TestRestoreNeedsNoDaemon(t *testing.T) {
 	w := newWorkload(t, warmProbe, httpLifecycle)
 	token := w.source().token()

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+	"github.com/rekindle-dev/rekindle/test/testenv/stage"
 )
 
 // dirtiesItsRoot would fail a second start that found the first one's files.
@@ -197,7 +198,7 @@ func TestKilledRuntimeMakesTheNextStartCold(t *testing.T) {
 func findProcess(t *testing.T, fragments ...string) (pid int) {
 	t.Helper()
 	eventually(t, "a process", func() error {
-		if pids := processesWith(fragments...); len(pids) > 0 {
+		if pids := stage.ProcessesWith(fragments...); len(pids) > 0 {
 			pid = pids[0]
 			return nil
 		}

@@ -15,23 +15,13 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+	"github.com/rekindle-dev/rekindle/test/testenv/stage"
 )
 
 var (
 	seed       = flag.Uint64("seed", 1, "seed of the order of faults")
 	faultCount = flag.Int("faults", 12, "number of faults to inject")
 )
-
-// A step is a point at which a capture or a restore is held, by the runtime's wrapper or by the application.
-type step struct {
-	name    string
-	restore bool
-}
-
-var steps = []step{
-	{name: "checkpointing"}, {name: "pause"}, {name: "checkpoint"}, {name: "pre-dump"}, {name: "post-dump"}, {name: "resume"}, {name: "captured"},
-	{"restore", true}, {"pre-restore", true}, {"post-restore", true}, {"restored", true},
-}
 
 // A fault strikes while a step is held. It returns what makes the node whole again afterwards.
 type fault struct {
@@ -47,12 +37,12 @@ var faults = []fault{
 		if s.random.IntN(2) == 0 {
 			start() // while the step is still held
 		}
-		s.release()
+		s.stage.Release(s.t)
 		start()
 		return func() {}
 	}},
 	{"kill the runtime", func(s *scene) func() {
-		for _, pid := range processesWith(s.runtimeProgram(), s.victim.ID) {
+		for _, pid := range stage.ProcessesWith(s.runtimeProgram(), s.victim.ID) {
 			_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended by itself
 		}
 		return func() {}
@@ -72,14 +62,11 @@ var faults = []fault{
 		}
 	}},
 	{"fill the disk", func(s *scene) func() {
-		var disk syscall.Statfs_t
-		must(s.t, syscall.Statfs(s.stage.store, &disk))
-		must(s.t, s.stage.resize(int64(disk.Blocks-disk.Bfree)*disk.Bsize+1))
-		return func() { must(s.t, s.stage.resize(storeSize)) }
+		return s.stage.FillDisk(s.t)
 	}},
 	{"damage the snapshot", func(s *scene) func() {
 		s.damaged = true
-		if s.step.restore {
+		if s.step.Restore {
 			s.damage()
 			return func() {}
 		}
@@ -97,50 +84,45 @@ var faults = []fault{
 // A scene is one fault at one step.
 type scene struct {
 	t       *testing.T
-	stage   *stage
+	stage   *stage.Stage
 	random  *rand.Rand
-	step    step
+	step    stage.Step
 	w       *workload
 	victim  *replica
 	damaged bool
 }
 
 func TestFaults(t *testing.T) {
-	stage := newStage(t)
+	node, steps := stage.New(t), stage.Steps()
 	random := rand.New(rand.NewPCG(*seed, 0))
 	order := random.Perm(len(steps) * len(faults))
 	for i := range *faultCount {
 		pick := order[i%len(order)]
 		step, fault := steps[pick%len(steps)], faults[pick/len(steps)]
-		passed := t.Run(fault.name+" at "+step.name, func(t *testing.T) {
-			(&scene{t: t, stage: stage, random: random, step: step}).play(fault)
+		passed := t.Run(fault.name+" at "+step.Name, func(t *testing.T) {
+			(&scene{t: t, stage: node, random: random, step: step}).play(fault)
 		})
-		if expectNoLeaks(t); !passed {
+		if stage.ExpectNoLeaks(t); !passed {
 			t.Fatalf("with -seed=%d", *seed)
 		}
 	}
 }
 
 func (s *scene) play(f fault) {
-	patient := "{httpPost: {path: /hook, port: 8080}, timeoutSeconds: 60}"
-	s.w = newWorkload(s.t, warmProbe, fmt.Sprintf("lifecycle: {preCheckpoint: %[1]s, postCheckpoint: %[1]s, postRestore: %[1]s}", patient), "restoreTimeoutSeconds: 20").
-		mount("empty-dir", "/data", nil).setup(holdingHooks, "big = bytearray(b'x' * (8 << 20)); log = open('/data/log', 'a')")
-	s.w.container.Mounts = []*runtimeapi.Mount{{HostPath: s.stage.holds, ContainerPath: "/holds"}}
-	if s.step.restore {
+	s.w = newWorkload(s.t, warmProbe, stage.Lifecycle, "restoreTimeoutSeconds: 20").
+		mount("empty-dir", "/data", nil).setup(stage.Hooks, "big = bytearray(b'x' * (8 << 20)); log = open('/data/log', 'a')")
+	s.w.container.Mounts = []*runtimeapi.Mount{{HostPath: s.stage.Holds, ContainerPath: "/holds"}}
+	if s.step.Restore {
 		s.w.source().awaitEvents("checkpointing", "captured")
 	}
 	s.victim = s.w.create()
-	s.t.Cleanup(s.release)
-	must(s.t, os.WriteFile(filepath.Join(s.stage.holds, s.step.name), nil, 0o644))
 	started := make(chan error, 1)
-	go func() { started <- s.victim.Start(s.t.Context()) }()
-	eventually(s.t, "the step", func() error {
-		_, err := os.Stat(filepath.Join(s.stage.holds, "held"))
-		return err
+	s.stage.Hold(s.t, s.step, func() {
+		go func() { started <- s.victim.Start(s.t.Context()) }()
 	})
 
 	heal := f.inject(s)
-	s.release()
+	s.stage.Release(s.t)
 	<-started // a start may fail, and kubelet then makes another container
 	s.awaitQuiet()
 	heal()
@@ -154,11 +136,9 @@ func (s *scene) play(f fault) {
 	}
 }
 
-func (s *scene) release() { must(s.t, os.RemoveAll(filepath.Join(s.stage.holds, "held"))) }
-
 // runtimeProgram is the runtime that is at work: Rekindle's in a restore, and runc in a capture.
 func (s *scene) runtimeProgram() string {
-	if s.step.restore {
+	if s.step.Restore {
 		return "rekindle-runtime\x00"
 	}
 	return "/runc\x00"
@@ -168,7 +148,7 @@ func (s *scene) runtimeProgram() string {
 func (s *scene) awaitQuiet() {
 	eventually(s.t, "the end of the capture", func() error {
 		concluded, err := observe.Logged(s.victim.ID, observe.Capture)
-		if len(concluded) == 0 && !s.step.restore && s.victim.running() {
+		if len(concluded) == 0 && !s.step.Restore && s.victim.running() {
 			return fmt.Errorf("the daemon has not logged it (%w)", err)
 		}
 		return nil

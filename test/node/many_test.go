@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+	"github.com/rekindle-dev/rekindle/test/testenv/stage"
 )
 
 var restoreCount = flag.Int("restores", 20, "number of restores, 20 at a time")
@@ -54,7 +55,7 @@ func TestManyRestores(t *testing.T) {
 				equal(t, "answer", eval[string](clone, question), want)
 			}
 		})
-		expectNoLeaks(t)
+		stage.ExpectNoLeaks(t)
 		for series, slack := range map[string]float64{"process_open_fds": 1.25, "go_goroutines": 1.25, "process_resident_memory_bytes": 1.15} {
 			now := metric(t, series)
 			if done == settledAfter {

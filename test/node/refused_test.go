@@ -50,3 +50,9 @@ func TestWhatCannotComeBackIsRefusedByName(t *testing.T) {
 		})
 	}
 }
+
+func TestReadOnlyControlVolumeIsRefused(t *testing.T) {
+	r := newWorkload(t, warmProbe, httpLifecycle).mount("configmap", "/snapshot-control", nil).start()
+	r.expect(observe.Capture, "Unsupported", "/snapshot-control cannot be written to")
+	r.awaitEvents("failed")
+}

@@ -9,10 +9,11 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+	"github.com/rekindle-dev/rekindle/test/testenv/stage"
 )
 
 func TestQuotaEvictsTheLeastRecentlyUsed(t *testing.T) {
-	reconfigure(t, "store_quota_mib = 190") // four of these snapshots
+	stage.Reconfigure(t, "store_quota_mib = 190") // four of these snapshots
 	sized := func() *workload {
 		return newWorkload(t, warmProbe, httpLifecycle).setup("big = bytearray(os.urandom(32 << 20))")
 	}
@@ -40,7 +41,7 @@ func TestQuotaEvictsTheLeastRecentlyUsed(t *testing.T) {
 }
 
 func TestFreeSpaceFloor(t *testing.T) {
-	reconfigure(t, "min_free_percent = 99")
+	stage.Reconfigure(t, "min_free_percent = 99")
 	newWorkload(t, warmProbe).start().expect(observe.Capture, "StoreFull", "min_free_percent")
 }
 
@@ -62,7 +63,7 @@ func TestSnapshotOutlivesAllThatARebootEnds(t *testing.T) {
 	source := w.source()
 	token := source.token()
 	source.remove()
-	expectNoLeaks(t)
+	stage.ExpectNoLeaks(t)
 	stopService(t, testenv.Rekindled)
 	stopService(t, testenv.Containerd)
 	must(t, os.RemoveAll("/run/rekindle"))

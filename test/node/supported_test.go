@@ -14,7 +14,7 @@ import (
 )
 
 // A feature is Python that sets something up before the capture, and Python that must be true in
-// the source afterwards and in a clone. docs/support.md names each.
+// the source afterwards and in a clone.
 type feature struct{ name, setup, check string }
 
 const preamble = `

@@ -26,6 +26,7 @@ type PodConfig struct {
 	RuntimeHandler string
 	HostNetwork    bool
 	SharePID       bool
+	Privileged     bool
 }
 
 // A Pod is a running sandbox.
@@ -55,7 +56,7 @@ func (c *Client) RunPod(ctx context.Context, config PodConfig) (*Pod, error) {
 		Annotations:  config.Annotations,
 		Linux: &runtimeapi.LinuxPodSandboxConfig{
 			CgroupParent:    path.Join(c.cgroupRoot, "pod"+config.UID),
-			SecurityContext: &runtimeapi.LinuxSandboxSecurityContext{NamespaceOptions: config.namespaces()},
+			SecurityContext: &runtimeapi.LinuxSandboxSecurityContext{NamespaceOptions: config.namespaces(), Privileged: config.Privileged},
 		},
 	}}
 	if err := os.MkdirAll(pod.sandbox.LogDirectory, 0o755); err != nil {

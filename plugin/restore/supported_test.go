@@ -1,0 +1,38 @@
+package restore
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/runc"
+)
+
+func TestContainersThatRuncCannotRestore(t *testing.T) {
+	ownPIDs := specs.LinuxNamespace{Type: specs.PIDNamespace}
+	check := func(hooks *specs.Hooks, flag string, namespaces ...specs.LinuxNamespace) error {
+		c := creation{
+			call:   runc.ParseCall([]string{"create", flag, "id"}),
+			Bundle: plan.Bundle{Spec: &specs.Spec{Hooks: hooks, Linux: &specs.Linux{Namespaces: namespaces}}},
+		}
+		return c.checkSupported()
+	}
+	const harmless = "--no-new-keyring"
+	if err := check(&specs.Hooks{Poststop: make([]specs.Hook, 1)}, harmless, ownPIDs); err != nil {
+		t.Errorf("an ordinary container is refused: %v", err)
+	}
+	for says, err := range map[string]error{
+		"remove hostUsers: false": check(nil, harmless, ownPIDs, specs.LinuxNamespace{Type: specs.UserNamespace}),
+		"remove hostPID":          check(nil, harmless),
+		"the node's process IDs":  check(nil, harmless, specs.LinuxNamespace{Type: specs.PIDNamespace, Path: "/proc/self/ns/pid"}),
+		"GPUs":                    check(&specs.Hooks{CreateContainer: make([]specs.Hook, 1)}, harmless, ownPIDs),
+		"--no-pivot":              check(nil, "--no-pivot", ownPIDs),
+	} {
+		if err == nil || reason.Of(err, reason.RestoreFailed).Reason != reason.Unsupported || !strings.Contains(err.Error(), says) {
+			t.Errorf("got %v, want Unsupported with %q", err, says)
+		}
+	}
+}

@@ -1,0 +1,60 @@
+package stage
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+	"github.com/rekindle-dev/rekindle/test/testenv/wait"
+)
+
+// ProcessesWith lists the node's processes whose command line has every fragment. The node has a
+// PID namespace of its own, so none is the host's.
+func ProcessesWith(fragments ...string) (pids []int) {
+	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, path := range paths {
+		command, _ := os.ReadFile(path)
+		var pid int
+		lacks := func(fragment string) bool { return !strings.Contains(string(command), fragment) }
+		if _, err := fmt.Sscanf(path, "/proc/%d", &pid); err == nil && !slices.ContainsFunc(fragments, lacks) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// ExpectNoLeaks waits until a node without pods has no process, mount or directory left of any.
+func ExpectNoLeaks(t *testing.T) {
+	t.Helper()
+	cfg, err := config.Load(config.Path)
+	must(t, err)
+	must(t, wait.For(t.Context(), observe.Patience, "a clean node", func(context.Context) error {
+		var left []string
+		for _, program := range []string{"criu\x00swrk", "/runc\x00", "rekindle-runtime", "puppet.py", "containerd-shim"} {
+			if pids := ProcessesWith(program); len(pids) > 0 {
+				left = append(left, fmt.Sprintf("processes %v of %q", pids, program))
+			}
+		}
+		mounts, err := os.ReadFile("/proc/self/mounts")
+		must(t, err)
+		for mount := range strings.Lines(string(mounts)) {
+			if strings.Contains(mount, cfg.StateDir+"/") || strings.Contains(mount, " /run/containerd/") {
+				left = append(left, "the mount "+strings.Fields(mount)[1])
+			}
+		}
+		for _, dir := range []string{cfg.StateDir + "/containers", cfg.StateDir + "/pods", cfg.StoreDir + "/containers", cfg.StoreDir + "/staging", "/run/containerd/runc/k8s.io"} {
+			entries, _ := filepath.Glob(dir + "/*")
+			left = append(left, entries...)
+		}
+		if len(left) > 0 {
+			return fmt.Errorf("left: %s", strings.Join(left, ", "))
+		}
+		return nil
+	}))
+}
