@@ -35,6 +35,12 @@ func (c *creation) prepare() (err error) {
 	if err := c.checkSupported(); err != nil {
 		return err
 	}
+	// A capture would succeed without it, but no clone could be told who it is.
+	controlDir, err := c.openControlDir()
+	if err != nil {
+		return err
+	}
+	controlDir.Close()
 	if err := amendSpec(c.result.Runc.SpecFile(), c.Spec, c.dir.CRIUConfig()); err != nil {
 		return err
 	}

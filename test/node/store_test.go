@@ -13,7 +13,7 @@ import (
 )
 
 func TestQuotaEvictsTheLeastRecentlyUsed(t *testing.T) {
-	stage.Reconfigure(t, "store_quota_mib = 190") // four of these snapshots
+	stage.Reconfigure(t, "store_quota_mib = 230") // four of these snapshots
 	sized := func() *workload {
 		return newWorkload(t, warmProbe, httpLifecycle).setup("big = bytearray(os.urandom(32 << 20))")
 	}
