@@ -85,9 +85,10 @@ func TestIdentity(t *testing.T) {
 	seeds := map[string]bool{}
 	for range 2 {
 		clone := w.clone()
+		ipv6 := eval[string](clone, "next(socket.inet_ntop(socket.AF_INET6, bytes.fromhex(l[:32])) for l in open('/proc/net/if_inet6') if l.startswith('fd'))")
 		got := eval[identity](clone, "json.load(open('/snapshot-control/identity.json'))")
 		equal(t, "identity", strings.Join([]string{got.PodName, got.Namespace, got.PodUID, got.NodeName, got.Snapshot, got.Env["POD_NAME"], strings.Join(got.PodIPs, ",")}, " "),
-			strings.Join([]string{clone.Pod.Name, w.pod.Namespace, clone.Pod.UID, testenv.NodeName, w.snapshots()[0].ID, clone.Pod.Name, clone.Pod.IP}, " "))
+			strings.Join([]string{clone.Pod.Name, w.pod.Namespace, clone.Pod.UID, testenv.NodeName, w.snapshots()[0].ID, clone.Pod.Name, clone.Pod.IP + "," + ipv6}, " "))
 		equal(t, "length of the seed", len(got.Seed), 64)
 		seeds[got.Seed] = true
 	}
