@@ -29,7 +29,7 @@ func (d *daemon) adjust(p plan.Plan, container *api.Container) (*api.ContainerAd
 		}
 		bind(dir.ControlDir(), contract.ControlDir, "rw")
 	}
-	if p.Refusal != nil || p.Bystander() {
+	if p.Refusal != nil || !p.Prepared() {
 		return adjustment, nil
 	}
 

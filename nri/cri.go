@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -16,6 +17,7 @@ import (
 	grpcstatus "google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
@@ -96,6 +98,16 @@ func (c criClient) image(ctx context.Context, id string) (store.Image, error) {
 		Name:         cmp.Or(container.GetImage().GetUserSpecifiedImage(), container.GetImage().GetImage()),
 		ConfigDigest: cmp.Or(container.GetImageId(), container.GetImageRef()),
 	}, nil
+}
+
+// optedIn reports whether a pod had Rekindle's annotations when one of its sandboxes was made.
+func (c criClient) optedIn(ctx context.Context, podUID string) (bool, error) {
+	filter := &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.uid": podUID}}
+	listed, err := c.runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: filter})
+	if err != nil || len(listed.GetItems()) == 0 {
+		return false, cmp.Or(err, fmt.Errorf("CRI does not list pod %s", podUID))
+	}
+	return slices.ContainsFunc(listed.GetItems(), func(s *runtimeapi.PodSandbox) bool { return contract.OptedIn(s.GetAnnotations()) }), nil
 }
 
 // exec serves the hooks of a container that rekindle-runtime has not seen.

@@ -6,10 +6,12 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/capture"
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/metrics"
 	"github.com/rekindle-dev/rekindle/plugin/plan"
@@ -31,10 +33,13 @@ type daemon struct {
 	capturer *capture.Capturer
 	// recovered is closed once nothing is frozen that an earlier daemon froze.
 	recovered chan struct{}
+	nodeWoken wakeUp
 
 	work  sync.WaitGroup
 	mu    sync.Mutex
 	gates map[string]*gate // by container ID
+	// withdrawn holds the requests whose snapshots have been ordered away, and when.
+	withdrawn map[string]time.Time
 }
 
 // Run serves the node until ctx ends, and then until a capture in progress has let its container go.
@@ -42,6 +47,7 @@ func Run(ctx context.Context, cfg config.Config, node fingerprint.Node) error {
 	d := &daemon{
 		ctx: ctx, nodeName: cfg.NodeName, node: node, state: plan.State(cfg.StateDir), store: store.Store(cfg.StoreDir),
 		cluster: cluster.New(cfg.Kubeconfig, cfg.NodeName), recovered: make(chan struct{}), gates: map[string]*gate{},
+		nodeWoken: newWakeUp(), withdrawn: map[string]time.Time{},
 	}
 	lock, err := d.state.Claim()
 	if err != nil {
@@ -59,7 +65,8 @@ func Run(ctx context.Context, cfg config.Config, node fingerprint.Node) error {
 		defer close(d.recovered)
 		logFailure("clean up after the last daemon", d.capturer.Recover())
 	})
-	d.work.Go(func() { d.cluster.Run(ctx, d.podChanged) })
+	d.work.Go(func() { d.cluster.Run(ctx, d.podChanged, d.nodeWoken.send) })
+	d.work.Go(d.serveNode)
 	d.work.Go(func() { d.reporter.Run(ctx) })
 	if cfg.MetricsAddress != "" {
 		d.work.Go(func() { logFailure("serve metrics", d.metrics.Serve(ctx, cfg.MetricsAddress)) })
@@ -73,10 +80,27 @@ func (d *daemon) podChanged(ref cluster.PodRef) {
 	d.reporter.Changed(ref)
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	gated := false
 	for _, g := range d.gates {
 		if g.pod == ref {
+			gated = true
 			g.wake()
 		}
+	}
+	if pod := d.cluster.Pod(ref); !gated && pod != nil && len(exchange.Requests(string(pod.UID), pod.Annotations)) > 0 {
+		d.work.Go(func() { d.refuseStranger(ref) })
+	}
+}
+
+// wakeUp tells one goroutine to look again. Several that come at once count as one.
+type wakeUp chan struct{}
+
+func newWakeUp() wakeUp { return make(wakeUp, 1) }
+
+func (w wakeUp) send() {
+	select {
+	case w <- struct{}{}:
+	default:
 	}
 }
 

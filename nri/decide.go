@@ -2,7 +2,6 @@ package nri
 
 import (
 	"cmp"
-	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -26,19 +25,17 @@ func podRef(pod *api.PodSandbox) cluster.PodRef {
 func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared *corev1.Pod) plan.Plan {
 	p := plan.Plan{
 		ContainerID: container.GetId(), SandboxID: pod.GetId(), Container: container.GetName(),
-		Pod: d.describePod(pod), NodeName: d.nodeName, Node: d.node,
+		Pod: d.describePod(pod), NodeName: d.nodeName, Node: d.node, Ports: contract.Ports(container.GetAnnotations()),
 		Image: store.Image{Name: container.GetImage().GetName(), ConfigDigest: container.GetImage().GetConfigDigest()},
 	}
 	settings, mistake := d.readRequest(&p, pod.GetAnnotations())
 	// Settings that are sound are kept beside a mistake elsewhere, so that the application is still released.
 	var err error
-	if p.Settings, err = settings.Resolve(contract.Ports(container.GetAnnotations())); err != nil {
+	if p.Settings, err = settings.Resolve(p.Ports); err != nil {
 		p.Settings = defaultSettings(p.Container)
 	}
 	if mistake = cmp.Or(mistake, err); mistake != nil {
-		p.Refusal = new(settingsOutcome(mistake))
-	} else if name := p.Request.Lifecycle; name != "" && name != "default" {
-		p.Refusal = new(reason.InvalidSettings.Because("%s: this node knows no ClusterLifecycle %q; put the settings in %s", contract.AnnotationLifecycle, name, contract.AnnotationContainers))
+		p.Refusal = new(contract.Outcome(mistake))
 	}
 	if declared != nil {
 		addDeclared(&p, declared)
@@ -51,22 +48,23 @@ func defaultSettings(container string) contract.Settings {
 	return settings
 }
 
-// readRequest fills in what the annotations ask for, and returns the container's own settings.
+// readRequest fills in what the annotations ask for, and returns the container's settings.
 func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own contract.Settings, mistake error) {
 	if p.Request, mistake = contract.Parse(annotations); mistake != nil {
 		p.Request, _ = contract.Parse(map[string]string{contract.AnnotationContainers: annotations[contract.AnnotationContainers]})
 	}
 	listed, source := p.Request.Containers, p.Request.RestoreFrom
 	own.Name = p.Container
+	saved := false // whether the settings are a snapshot's
 	if len(listed) == 0 && source != nil {
 		snapshots, err := d.store.Named(p.Pod.Namespace, source.Name)
 		logFailure("list snapshots", err)
 		for _, s := range snapshots {
 			switch source.Container {
 			case "":
-				listed = append(listed, s.Settings)
+				listed, saved = append(listed, s.Settings), true
 			case s.Container:
-				own, own.Name = s.Settings, p.Container
+				own, own.Name, saved = s.Settings, p.Container, true
 			}
 		}
 	}
@@ -75,20 +73,31 @@ func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own c
 			own = settings
 		}
 	}
-	return own, mistake
+
+	spec, inherited, err := d.lifecycles().For(p.Request)
+	p.Lifecycle = fingerprint.LifecycleSpec(spec)
+	switch {
+	case saved && p.Request.Lifecycle == "":
+		return own, mistake
+	case saved && err == nil:
+		own = contract.Settings{Name: p.Container}
+	}
+	if p.Bystander() {
+		return own, mistake
+	}
+	return own.Over(inherited), cmp.Or(mistake, err)
 }
 
 // addDeclared adds what only the API server knows.
 func addDeclared(p *plan.Plan, pod *corev1.Pod) {
-	present := names(cluster.LongRunning(pod))
+	present := cluster.Names(pod)
 	if err := p.Request.CheckContainers(present); err != nil {
-		p.Refusal = new(settingsOutcome(err))
+		p.Refusal = new(contract.Outcome(err))
 	}
 	// Names that were taken from a snapshot need not be this pod's.
 	p.Selected = slices.DeleteFunc(slices.Clone(p.Selected), func(name string) bool { return !slices.Contains(present, name) })
 	if len(p.Selected) == 0 {
-		// As `kubectl logs` picks one.
-		p.Selected = []string{present[max(slices.Index(present, p.Request.DefaultContainer), 0)]}
+		p.Selected = []string{p.Request.Default(present)}
 	}
 	if p.Bystander() {
 		p.Settings = defaultSettings(p.Container)
@@ -102,20 +111,6 @@ func addDeclared(p *plan.Plan, pod *corev1.Pod) {
 }
 
 func isInit(p plan.Plan) bool { return p.Refusal != nil && p.Refusal.Reason == reason.NotRequested }
-
-func names(containers []cluster.Container) (names []string) {
-	for _, c := range containers {
-		names = append(names, c.Name)
-	}
-	return names
-}
-
-func settingsOutcome(err error) reason.Outcome {
-	if mistake, ok := errors.AsType[*contract.Error](err); ok && mistake.InProbe() {
-		return reason.Of(err, reason.InvalidCheckpointReadinessProbe)
-	}
-	return reason.Of(err, reason.InvalidSettings)
-}
 
 func (d *daemon) describePod(pod *api.PodSandbox) fingerprint.Pod {
 	described := fingerprint.Pod{Name: pod.GetName(), Namespace: pod.GetNamespace(), UID: pod.GetUid()}

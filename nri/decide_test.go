@@ -9,6 +9,7 @@ import (
 	"github.com/containerd/nri/pkg/api"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
@@ -34,7 +35,7 @@ func planFor(d *daemon, container string, annotations map[string]string, declare
 }
 
 func TestNewPlanSelectsAndRefuses(t *testing.T) {
-	d := &daemon{store: store.Store(t.TempDir())}
+	d := &daemon{store: store.Store(t.TempDir()), cluster: cluster.New("", "node")}
 	for _, s := range []struct{ namespace, name, container string }{{"shop", "warm", "helper"}, {"shop", "renamed", "old"}, {"other", "theirs", "helper"}} {
 		draft, err := d.store.NewDraft()
 		if err == nil {
@@ -99,7 +100,7 @@ func TestNewPlanSelectsAndRefuses(t *testing.T) {
 }
 
 func TestNewPlanDescribesThePod(t *testing.T) {
-	pod := planFor(&daemon{}, "main", map[string]string{contract.AnnotationSnapshot: "auto"}, declaredPod()).Pod
+	pod := planFor(&daemon{cluster: cluster.New("", "node")}, "main", map[string]string{contract.AnnotationSnapshot: "auto"}, declaredPod()).Pod
 	if !pod.Declared || pod.HostNetwork || pod.ServiceAccount != "web" || fmt.Sprint(pod.IPs, pod.Derived) != "[10.0.0.1] [env POD]" {
 		t.Errorf("pod = %+v", pod)
 	}

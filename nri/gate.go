@@ -1,14 +1,17 @@
 package nri
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
 
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
@@ -25,7 +28,7 @@ type gate struct {
 	dir  plan.Dir
 	log  *slog.Logger
 
-	woken chan struct{}
+	woken wakeUp
 	// alive ends when the container exits, and listed when it is removed. Both end with the daemon.
 	alive, listed    context.Context
 	stopped, removed context.CancelFunc
@@ -40,6 +43,7 @@ type gate struct {
 	state    containerState
 	target   hooks.Target
 	report   status.Report
+	probes   map[string]*probing
 }
 
 // pollPeriod paces what no event tells of, such as a start that fails.
@@ -48,7 +52,7 @@ const pollPeriod = time.Second
 func (d *daemon) openGate(p plan.Plan, container *api.Container) {
 	g := &gate{
 		d: d, id: p.ContainerID, name: p.Container, pod: cluster.PodRef{Namespace: p.Pod.Namespace, Name: p.Pod.Name, UID: p.Pod.UID},
-		dir: d.state.Container(p.ContainerID), woken: make(chan struct{}, 1), plan: p,
+		dir: d.state.Container(p.ContainerID), woken: newWakeUp(), plan: p, probes: map[string]*probing{},
 		log: slog.With("namespace", p.Pod.Namespace, "pod", p.Pod.Name, "container", p.Container, "containerID", p.ContainerID),
 	}
 	g.listed, g.removed = context.WithCancel(d.ctx)
@@ -80,12 +84,7 @@ func (d *daemon) withGate(containerID string, use func(*gate)) (found bool) {
 	return found
 }
 
-func (g *gate) wake() {
-	select {
-	case g.woken <- struct{}{}:
-	default:
-	}
-}
+func (g *gate) wake() { g.woken.send() }
 
 // recheck asks CRI whether the container has exited or been removed.
 func (g *gate) recheck() {
@@ -110,7 +109,11 @@ func (g *gate) pause(ctx context.Context, after <-chan time.Time) bool {
 }
 
 func (g *gate) run() {
-	if g.awaitStart() && g.awaitSelection() {
+	switch {
+	case !g.awaitStart() || !g.awaitSelection() || isInit(g.plan):
+	case !g.plan.Prepared():
+		g.declineRequests()
+	default:
 		g.readRecords()
 		if g.result.Restored() {
 			snapshot, started := g.result.Snapshot, g.state.started()
@@ -159,7 +162,7 @@ func (g *gate) awaitStart() bool {
 	}
 }
 
-// awaitSelection reports whether the container is selected, once that is known. Without an API
+// awaitSelection reports true once it is known which containers are selected. Without an API
 // server, every container that may be is taken to be.
 func (g *gate) awaitSelection() bool {
 	for (len(g.plan.Selected) == 0 || g.plan.Bystander()) && !g.plan.Pod.Declared && g.d.cluster.Configured() {
@@ -169,7 +172,7 @@ func (g *gate) awaitSelection() bool {
 			return false
 		}
 	}
-	return !g.plan.Bystander()
+	return true
 }
 
 // readRecords learns what the runtime and earlier daemons did.
@@ -226,7 +229,12 @@ func (g *gate) explainMissingResult() reason.Outcome {
 func (g *gate) save() { logFailure("record a container's progress", g.dir.WriteProgress(g.progress)) }
 
 func (g *gate) publish() {
-	if g.report.Selected = g.plan.Selected; len(g.plan.Selected) > 0 && !g.plan.Bystander() {
+	g.report.Detail = exchange.ContainerReport{Snapshot: g.progress.Snapshot, Answers: maps.Clone(g.progress.Answers)}
+	if g.result.Restored() {
+		g.report.Detail.Snapshot = cmp.Or(g.progress.Snapshot, g.result.Source)
+		g.report.Detail.Saved = max(g.result.SourceWarmUp-g.result.Duration, 0)
+	}
+	if g.report.Selected = g.plan.Selected; len(g.plan.Selected) > 0 && !isInit(g.plan) {
 		g.d.reporter.Set(g.report)
 	}
 }

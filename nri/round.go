@@ -2,6 +2,7 @@ package nri
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
@@ -13,15 +14,31 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
+// order describes a capture.
+type order struct {
+	name      string
+	automatic bool
+	settings  contract.Settings
+	// unready is set if nothing tells when the container is warm.
+	unready *reason.Outcome
+
+	// request is the ID of the request that gave the order, and ownProbe says that it brought a probe.
+	request  string
+	ownProbe bool
+}
+
 // round considers one capture. waiting says that the application expects postCheckpoint even if
 // there is none.
-func (g *gate) round(name string, automatic, waiting bool) {
+func (g *gate) round(ctx context.Context, o order, waiting bool) (store.Snapshot, reason.Outcome) {
+	// A probe's connection or command must not end up in the snapshot.
+	g.stopProbes(func(_ string, p *probing) bool { return p.passed.Load() })
+
 	var told chan error
-	request := capture.Request{
-		Plan: g.plan, Result: g.result, Target: g.target, Started: g.state.started(), Name: name, Automatic: automatic,
+	release := o.settings.Lifecycle.PostCheckpoint
+	snapshot, err := g.capture(ctx, o, capture.Request{
 		Begun: func() error {
-			g.progress.Owed, g.progress.Updated = hooks.Failed, time.Now()
-			g.progress.Outcome = reason.Capturing.Because("it is being captured")
+			g.progress.Owed, g.progress.Release = hooks.Failed, release
+			g.progress.Outcome, g.progress.Updated = capturing(), time.Now()
 			g.log.Info("capturing")
 			g.show()
 			return g.dir.WriteProgress(g.progress)
@@ -32,19 +49,24 @@ func (g *gate) round(name string, automatic, waiting bool) {
 			g.progress.Owed = hooks.Captured
 			g.save()
 			told = make(chan error, 1)
-			go func() { told <- g.tell(hooks.Captured) }()
+			go func() { told <- g.tell(release, hooks.Captured) }()
 		},
-	}
-	outcome, err := g.capture(request)
+	})
+	outcome := captured(snapshot)
 	if err != nil {
-		outcome = reason.Of(err, reason.CaptureFailed)
+		snapshot, outcome = store.Snapshot{}, reason.Of(err, reason.CaptureFailed)
+	} else {
+		g.progress.Snapshot = snapshot.Summary()
 	}
+
 	begun := g.progress.Outcome.Reason == reason.Capturing
 	switch {
 	case err != nil && g.d.ctx.Err() != nil && !begun:
-		return // with nothing on record, the next daemon takes it up
+		return snapshot, outcome // with nothing on record, the next daemon takes it up
 	case err != nil && g.d.ctx.Err() != nil:
-		outcome = reason.CaptureInterrupted.Because("rekindled stopped during the capture; the next container that starts cold is captured")
+		outcome = interrupted()
+	case o.request != "" && !begun:
+		return snapshot, outcome // which is news to the request alone
 	case waiting && !begun && outcome.Reason == reason.Skipped:
 		g.progress.Owed = hooks.Skipped
 	case waiting && !begun:
@@ -57,27 +79,48 @@ func (g *gate) round(name string, automatic, waiting bool) {
 	} else {
 		g.deliver()
 	}
+	return snapshot, g.progress.Outcome
 }
 
-func (g *gate) capture(request capture.Request) (reason.Outcome, error) {
-	if obstacle := cmp.Or(g.result.Obstacle, g.progress.Unready); obstacle != nil {
-		return *obstacle, nil
+// capture completes a request that has only its callbacks, and makes it.
+func (g *gate) capture(ctx context.Context, o order, request capture.Request) (store.Snapshot, error) {
+	if obstacle := cmp.Or(g.result.ObstacleUnder(o.settings), o.unready); obstacle != nil {
+		return store.Snapshot{}, *obstacle
 	}
-	if request.Name != "" {
-		if err := contract.CheckName(request.Name); err != nil {
-			return settingsOutcome(err), nil
+	if o.name != "" {
+		if err := g.checkName(o); err != nil {
+			return store.Snapshot{}, err
 		}
+		request.RequestID = o.request
 	}
-	now, err := g.d.cri.state(g.alive, g.id)
+	now, err := g.d.cri.state(ctx, g.id)
 	if err != nil {
-		return reason.Outcome{}, err
+		return store.Snapshot{}, err
 	}
-	request.Limits = now.limits()
+	request.Plan, request.Result, request.Target, request.Limits = g.plan, g.result, g.target, now.limits()
+	request.Plan.Settings, request.Name, request.Automatic = o.settings, o.name, o.automatic
+	request.Started, request.WarmUp = g.state.started(), cmp.Or(g.progress.WarmUp, time.Since(g.state.started()))
 	if container, ok := cluster.Find(g.d.cluster.Pod(g.pod), g.name); ok {
 		request.LongestFreeze = container.LongestFreeze()
 	}
-	snapshot, err := g.d.capturer.Capture(g.alive, request)
-	return captured(snapshot), err
+	return g.d.capturer.Capture(ctx, request)
+}
+
+// checkName keeps an annotation from replacing the snapshot that a PodSnapshot stands for.
+func (g *gate) checkName(o order) error {
+	if err := contract.CheckName(o.name); err != nil {
+		return contract.Outcome(err)
+	}
+	if _, taken := g.d.findSnapshot(g.plan, func(s store.Snapshot) bool { return s.Name == o.name && s.Request != "" }); taken && o.request == "" {
+		return reason.InvalidSettings.Because("%s: the name %q belongs to a PodSnapshot; delete that, or choose another name", contract.AnnotationCheckpoint, o.name)
+	}
+	return nil
+}
+
+func capturing() reason.Outcome { return reason.Capturing.Because("it is being captured") }
+
+func interrupted() reason.Outcome {
+	return reason.CaptureInterrupted.Because("rekindled stopped during the capture; the next container that starts cold is captured")
 }
 
 func captured(s store.Snapshot) reason.Outcome {

@@ -2,11 +2,10 @@ package nri
 
 import (
 	"cmp"
-	"errors"
 	"strings"
+	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
@@ -19,24 +18,25 @@ func (g *gate) serve() {
 		return
 	}
 	g.resume()
-	if !g.progress.Passed {
-		err := g.awaitReadiness()
-		if errors.Is(err, errExited) {
-			return
-		}
-		g.firstRound(err)
-	}
 	for ok := true; ok; ok = g.pause(g.alive, nil) {
-		if name, known := g.requested(); known && name != g.progress.Request {
-			g.laterRound(name)
+		if g.progress.Passed {
+			if name, known := g.requested(); known && name != g.progress.Request {
+				g.laterRound(name)
+			}
+		} else if awaited, unready := g.ownReadiness(); awaited != "" {
+			g.showWaiting(awaited)
+		} else {
+			g.firstRound(unready)
 		}
+		g.answerRequests(g.serveRequest)
 	}
 }
 
-var errExited = errors.New("the container has exited")
-
 // requested returns the name that a capture is asked for under now, which is "" for none.
 func (g *gate) requested() (name string, known bool) {
+	if g.plan.Bystander() {
+		return "", false
+	}
 	if pod := g.d.cluster.Pod(g.pod); pod != nil {
 		return strings.TrimSpace(pod.Annotations[contract.AnnotationCheckpoint]), true
 	}
@@ -47,45 +47,14 @@ func (g *gate) automatic() bool {
 	return g.plan.Request.Mode == contract.ModeAuto && !g.result.Restored()
 }
 
-// awaitReadiness returns nil once the container is ready for a capture. Any error but errExited is
-// the outcome of a container that never can be.
-func (g *gate) awaitReadiness() error {
-	if g.result.Restored() {
-		return nil
-	}
-	if probe := g.plan.Settings.Probe; probe != nil {
-		const waiting = "waiting for checkpointReadinessProbe to pass"
-		g.showWaiting(waiting)
-		err := probe.Wait(g.alive, g.target, g.state.started(), func(failure error) { g.showWaiting(waiting + ": " + failure.Error()) })
-		if err != nil {
-			return errExited
-		}
-		return nil
-	}
-	if g.result.Obstacle != nil && g.plan.Settings.Lifecycle.PostCheckpoint == nil {
-		return nil // there is nothing to capture and nobody to release
-	}
-	for ok := true; ok; ok = g.pause(g.alive, nil) {
-		container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name)
-		switch {
-		case !g.d.cluster.Configured(), declared && !container.Probed():
-			return reason.NoReadinessProbe.Because("nothing tells when it is warm; add a readinessProbe or a startupProbe, or a checkpointReadinessProbe in %s", contract.AnnotationContainers)
-		case declared && container.Ready(g.id):
-			return nil
-		}
-		g.showWaiting("waiting for it to be Ready")
-	}
-	return errExited
-}
-
 func (g *gate) showWaiting(message string) {
 	name, _ := g.requested()
 	outcome, settled := reason.WaitingForCheckpointReadiness.Because("%s", message), false
 	switch {
 	case g.result.Obstacle != nil:
-		outcome, settled = *g.result.Obstacle, true
+		outcome, settled = cmp.Or(g.progress.Outcome, *g.result.Obstacle), true
 	case name == "" && !g.automatic():
-		outcome, settled = notRequested(), true
+		outcome, settled = cmp.Or(g.progress.Outcome, notRequested()), true
 	}
 	if outcome != g.report.Capture {
 		g.report.Capture, g.report.CaptureAt, g.report.Settled = outcome, g.state.started(), settled
@@ -98,22 +67,21 @@ func notRequested() reason.Outcome {
 }
 
 // firstRound follows the probe. A container that started cold gets postCheckpoint whatever happens.
-func (g *gate) firstRound(unready error) {
+func (g *gate) firstRound(unready *reason.Outcome) {
 	name, _ := g.requested()
-	g.progress.Passed, g.progress.Request = true, name
-	if unready != nil && g.result.Obstacle == nil {
-		g.progress.Unready = new(reason.Of(unready, reason.NoReadinessProbe))
-	}
-	outcome := notRequested()
+	g.progress.Passed, g.progress.Request, g.progress.Unready = true, name, unready
+	outcome := cmp.Or(g.progress.Outcome, notRequested())
 	if g.result.Restored() {
-		outcome = g.result.Outcome
+		outcome, g.progress.WarmUp = g.result.Outcome, g.result.SourceWarmUp
+	} else {
+		g.progress.WarmUp = time.Since(g.state.started())
 	}
 	if earlier, ok := g.d.capturedEarlier(g.plan, name); ok {
 		outcome, name = captured(earlier), ""
 	}
 	switch {
 	case name != "" || g.automatic():
-		g.round(name, g.automatic(), !g.result.Restored())
+		g.round(g.alive, g.ownOrder(name, g.automatic()), !g.result.Restored())
 	case g.result.Restored():
 		g.conclude(outcome)
 	default:
@@ -127,21 +95,25 @@ func (g *gate) laterRound(name string) {
 	if g.progress.Request = name; name == "" {
 		g.save()
 	} else if err := contract.CheckName(name); err != nil {
-		g.conclude(settingsOutcome(err))
+		g.conclude(contract.Outcome(err))
 	} else {
-		g.round(name, false, false)
+		g.round(g.alive, g.ownOrder(name, false), false)
 	}
+}
+
+func (g *gate) ownOrder(name string, automatic bool) order {
+	return order{name: name, automatic: automatic, settings: g.plan.Settings, unready: g.progress.Unready}
 }
 
 // resume finishes what an earlier daemon left undone.
 func (g *gate) resume() {
-	if !g.progress.Passed {
+	if g.progress.Outcome.Reason == "" {
 		return
 	}
 	if g.progress.Outcome.Reason == reason.Capturing {
-		outcome := reason.CaptureInterrupted.Because("rekindled stopped during the capture; the next container that starts cold is captured")
+		outcome := interrupted()
 		if snapshot, ok := g.d.capturedSince(g.plan, g.progress.Updated); ok {
-			outcome = captured(snapshot)
+			outcome, g.progress.Snapshot = captured(snapshot), snapshot.Summary()
 		}
 		g.conclude(outcome)
 	}

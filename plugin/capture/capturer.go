@@ -55,6 +55,9 @@ type Request struct {
 	// Name and Automatic say what the snapshot is for. It may be for both.
 	Name      string
 	Automatic bool
+	// RequestID and WarmUp are recorded in the manifest.
+	RequestID string
+	WarmUp    time.Duration
 	// Begun is called before the application is touched, and Thawed once it is dumped and runs
 	// again. An error from Begun calls the capture off.
 	Begun  func() error

@@ -34,6 +34,7 @@ func (j *job) claim() (release func(result error), err error) {
 		Name: j.Name, Pod: j.Plan.Pod.Name, PodUID: j.Plan.Pod.UID, PodIPs: j.Plan.Pod.IPs,
 		Container: j.Plan.Container, ContainerID: j.Plan.ContainerID, Image: j.Plan.Image, Started: j.Started,
 		Settings: j.Plan.Settings, Fingerprint: j.Result.Fingerprint, Node: j.Plan.Node,
+		Request: j.RequestID, WarmUp: j.WarmUp, Lifecycle: j.Plan.Request.LifecycleName(),
 	}
 	byKey := claim{namespace: j.Plan.Pod.Namespace, key: j.manifest.Key()}
 	byName := claim{namespace: j.Plan.Pod.Namespace, name: j.Name, container: j.Plan.Container}
@@ -92,10 +93,7 @@ func (j *job) checkNeeded(byKey claim) error {
 	if err := j.checkNotInFlight(byKey); err != nil {
 		return err
 	}
-	existing, miss := j.store.Match(store.Query{
-		Namespace: j.Plan.Pod.Namespace, Container: j.Plan.Container,
-		Fingerprint: j.Result.Fingerprint, PerPodEnv: j.Plan.Settings.PerPodEnv, Node: j.Plan.Node,
-	})
+	existing, miss := j.store.Match(j.Plan.Query(j.Result.Fingerprint))
 	if miss == nil && !existing.Health.Outdated {
 		return reason.Skipped.Because("snapshot %s of pod %s fits this container already", existing.ID, existing.Pod)
 	}

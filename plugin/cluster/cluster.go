@@ -5,7 +5,6 @@ package cluster
 import (
 	"context"
 	"log/slog"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,15 +41,17 @@ func New(kubeconfig, nodeName string) *Cluster {
 // Configured reports whether there is an API server to wait for.
 func (c *Cluster) Configured() bool { return c.kubeconfig != "" }
 
-// Run watches until ctx ends, and calls changed for each pod that appears or changes.
-func (c *Cluster) Run(ctx context.Context, changed func(PodRef)) {
+// Run watches until ctx ends, and calls podChanged and nodeChanged for each that appears or changes.
+func (c *Cluster) Run(ctx context.Context, podChanged func(PodRef), nodeChanged func()) {
 	client := c.awaitClient(ctx)
 	if client == nil {
 		return
 	}
 	notify := func(object any) {
 		if pod, ok := object.(*corev1.Pod); ok {
-			changed(refOf(pod))
+			podChanged(refOf(pod))
+		} else {
+			nodeChanged()
 		}
 	}
 	watch := func(resource, field string, kind runtime.Object) (cache.Store, cache.Controller) {
@@ -130,21 +131,4 @@ func (c *Cluster) AwaitPod(ctx context.Context, ref PodRef) (pod *corev1.Pod) {
 		return pod != nil, nil
 	})
 	return pod
-}
-
-// NodeIPs returns the addresses that kubelet gives the pods on the node's network.
-func (c *Cluster) NodeIPs() (ips []netip.Addr) {
-	conn := c.connection.Load()
-	if conn == nil {
-		return nil
-	}
-	object, _, _ := conn.nodes.GetByKey(c.nodeName)
-	if node, ok := object.(*corev1.Node); ok {
-		for _, address := range node.Status.Addresses {
-			if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
-				ips = append(ips, ip)
-			}
-		}
-	}
-	return ips
 }

@@ -32,6 +32,14 @@ func LongRunning(pod *corev1.Pod) []Container {
 	return containers
 }
 
+// Names names the containers of LongRunning.
+func Names(pod *corev1.Pod) (names []string) {
+	for _, c := range LongRunning(pod) {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
 // Find looks among the containers of LongRunning. The pod may be nil.
 func Find(pod *corev1.Pod, name string) (Container, bool) {
 	if pod != nil {
@@ -42,6 +50,17 @@ func Find(pod *corev1.Pod, name string) (Container, bool) {
 		}
 	}
 	return Container{}, false
+}
+
+// NamedPorts returns the TCP ports that settings may name.
+func (c Container) NamedPorts() map[string]uint16 {
+	ports := map[string]uint16{}
+	for _, port := range c.Ports {
+		if port.Name != "" && cmp.Or(port.Protocol, corev1.ProtocolTCP) == corev1.ProtocolTCP {
+			ports[port.Name] = uint16(port.ContainerPort)
+		}
+	}
+	return ports
 }
 
 // Probed reports whether being Ready says anything about the application.

@@ -193,7 +193,11 @@ var refused = []struct{ name, text, want string }{
 func TestRefusedContainers(t *testing.T) {
 	for _, tc := range refused {
 		t.Run(tc.name, func(t *testing.T) {
-			_, err := Parse(withContainers(tc.text))
+			pod, err := Parse(withContainers(tc.text))
+			if err == nil {
+				// What fields need of each other waits for what they inherit.
+				_, err = pod.Containers[0].Resolve(testPorts)
+			}
 			mistake := wantMistake(t, err, tc.want)
 			if mistake.InProbe() != strings.HasPrefix(tc.want, inProbe) {
 				t.Errorf("InProbe() = %v for %v", mistake.InProbe(), err)

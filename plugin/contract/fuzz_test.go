@@ -39,7 +39,7 @@ func checkInvariants(t *testing.T, annotations map[string]string) {
 	for _, written := range pod.Containers {
 		resolved, err := written.Resolve(testPorts)
 		if err != nil {
-			if checkFitForAnEvent(t, err); !strings.Contains(err.Error(), "no port named") {
+			if checkFitForAnEvent(t, err); !strings.Contains(err.Error(), "no port named") && written.checkWhole() == nil {
 				t.Fatalf("Parse should have found this: %v", err)
 			}
 			continue

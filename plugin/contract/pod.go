@@ -134,6 +134,19 @@ func parseSource(value string) (*Source, error) {
 	return &Source{Name: name, Container: container}, err
 }
 
+// LifecycleName names the ClusterLifecycle that applies to the pod.
+func (p Pod) LifecycleName() string { return cmp.Or(p.Lifecycle, DefaultLifecycle) }
+
+// Default returns the container that is selected where none is listed, as `kubectl logs` picks one.
+func (p Pod) Default(present []string) string {
+	return present[max(slices.Index(present, p.DefaultContainer), 0)]
+}
+
+// Undecided reports whether the pod leaves it to each request to say which containers are captured.
+func (p Pod) Undecided() bool {
+	return p.Mode == ModeManual && len(p.Containers) == 0 && p.Checkpoint == "" && p.RestoreFrom == nil
+}
+
 // CheckContainers reports settings for a container that the pod does not have. It stands apart
 // from [Parse] because the annotations do not say which containers there are.
 func (p Pod) CheckContainers(names []string) error {

@@ -16,7 +16,7 @@ const (
 // Resolve checks the settings and returns a deep copy with defaults filled in and port names turned
 // into numbers. Resolved settings that mean the same marshal to the same JSON. The error is an [*Error].
 func (s Settings) Resolve(ports map[string]uint16) (Settings, error) {
-	err := s.normalize()
+	err := cmp.Or(s.normalize(), s.checkWhole())
 	if err == nil {
 		s.fillDefaults()
 		err = s.resolveHooks(ports)
@@ -25,6 +25,11 @@ func (s Settings) Resolve(ports map[string]uint16) (Settings, error) {
 		return Settings{}, inContainer(s.Name, err)
 	}
 	return s, nil
+}
+
+// CheckPorts is the part of Resolve that needs the ports, for settings that are yet to be merged.
+func (s Settings) CheckPorts(ports map[string]uint16) error {
+	return inContainer(s.Name, s.resolveHooks(ports))
 }
 
 func (s *Settings) fillDefaults() {
@@ -53,17 +58,18 @@ func (s *Settings) resolveHooks(ports map[string]uint16) (err error) {
 	return nil
 }
 
-// normalize checks all that needs no ports, and replaces each field with a canonical copy.
+// normalize checks each field by itself, and replaces each field with a canonical copy.
 func (s *Settings) normalize() error {
 	return cmp.Or(
 		s.normalizeHooks(),
 		s.normalizeChoices(),
 		s.normalizePerPodEnv(),
 		s.checkTimes(),
-		s.checkPauseEnds(),
-		s.checkFiles(),
 	)
 }
+
+// checkWhole checks what fields need of each other, which must wait until they have been merged.
+func (s *Settings) checkWhole() error { return cmp.Or(s.checkPauseEnds(), s.checkFiles()) }
 
 func (s *Settings) normalizeHooks() (err error) {
 	if s.Probe, err = s.Probe.Normalize(); err != nil {

@@ -28,6 +28,7 @@ type Input struct {
 	Container, ImageDigest string
 	Request                contract.Pod
 	Settings               contract.Settings
+	Lifecycle              LifecycleSpec
 	Node                   Node
 }
 
@@ -45,6 +46,9 @@ func Compute(in Input) (f Fingerprint, perPod []string, err error) {
 	addAutomatic(b, contract.AnnotationRevision, in.Request.Revision)
 	addAutomatic(b, "kubectl.kubernetes.io/restartedAt", in.Request.RestartedAt)
 
+	if part := in.Lifecycle.part(); part != (Part{}) {
+		b.parts[lifecyclePart] = part
+	}
 	maps.Copy(b.parts, in.Pod.Inputs)
 
 	b.addProcess(in.Spec.Process)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/runc"
@@ -29,6 +30,10 @@ type Plan struct {
 	Request contract.Pod `json:"request"`
 	// Settings are resolved. With a Refusal they are the defaults.
 	Settings contract.Settings `json:"settings"`
+	// Lifecycle is the spec that Settings inherit from.
+	Lifecycle fingerprint.LifecycleSpec `json:"lifecycle,omitempty"`
+	// Ports are the container's named ports, for the settings of a request.
+	Ports map[string]uint16 `json:"ports,omitempty"`
 	// Selected names the pod's containers that are captured and restored. It is empty if only the
 	// API server could tell, and had not.
 	Selected []string `json:"selected,omitempty"`
@@ -41,6 +46,14 @@ func (p Plan) Bystander() bool {
 	return len(p.Selected) > 0 && !slices.Contains(p.Selected, p.Container)
 }
 
+// Prepared reports whether the container is readied for a capture, which changes it a little.
+func (p Plan) Prepared() bool { return !p.Bystander() || p.Request.Undecided() }
+
+// Query describes the container to the store.
+func (p Plan) Query(f fingerprint.Fingerprint) store.Query {
+	return store.Query{Namespace: p.Pod.Namespace, Container: p.Container, Fingerprint: f, PerPodEnv: p.Settings.PerPodEnv, Node: p.Node}
+}
+
 // Result is what the runtime did with the plan.
 type Result struct {
 	Runc    runc.Container `json:"runc"`
@@ -48,14 +61,27 @@ type Result struct {
 	// Snapshot is the ID of the snapshot that was restored or tried.
 	Snapshot string        `json:"snapshot,omitempty"`
 	Duration time.Duration `json:"duration,omitempty"`
+	// Source and SourceWarmUp are those of the snapshot that was restored.
+	Source       *exchange.Snapshot `json:"source,omitempty"`
+	SourceWarmUp time.Duration      `json:"sourceWarmUp,omitempty"`
 	// Refused means that there was no cold start, as onRestoreFailure asked.
 	Refused bool `json:"refused,omitempty"`
 	// Cgroup is the directory in which a restored container stays frozen until it is started.
 	Cgroup string `json:"cgroup,omitempty"`
 
 	Fingerprint fingerprint.Fingerprint `json:"fingerprint,omitempty"`
-	// Obstacle rules out a capture.
+	// PerPod names the parts that no other pod can match.
+	PerPod []string `json:"perPod,omitempty"`
+	// Obstacle rules out a capture under the plan's settings.
 	Obstacle *reason.Outcome `json:"obstacle,omitempty"`
+}
+
+// ObstacleUnder is Obstacle for a request's settings, whose perPodEnv may lift it.
+func (r Result) ObstacleUnder(s contract.Settings) *reason.Outcome {
+	if r.Obstacle != nil && r.Obstacle.Reason == reason.PerPodValue && len(r.PerPod) > 0 {
+		return fingerprint.PerPodObstacle(r.PerPod, s.PerPodEnv)
+	}
+	return r.Obstacle
 }
 
 // Restored reports whether the container runs a restored process.
@@ -67,6 +93,8 @@ type Progress struct {
 	Counted bool `json:"counted,omitempty"`
 	// Passed is set once the probe has passed and a capture has been considered.
 	Passed bool `json:"passed,omitempty"`
+	// WarmUp is how long the probe took to pass. A clone has its source's.
+	WarmUp time.Duration `json:"warmUp,omitempty"`
 	// Unready is set for a container whose readiness nothing tells.
 	Unready *reason.Outcome `json:"unready,omitempty"`
 	// Request is the last name that a capture was asked for under.
@@ -76,6 +104,16 @@ type Progress struct {
 	Updated time.Time      `json:"updated,omitzero"`
 	// Owed is the event that postCheckpoint has yet to deliver.
 	Owed hooks.Event `json:"owed,omitempty"`
+	// Release is the postCheckpoint of the capture that it is owed for, where a request set its own.
+	Release *hooks.Action `json:"release,omitempty"`
+	// Snapshot is the last one that the container was captured in.
+	Snapshot *exchange.Snapshot `json:"snapshot,omitempty"`
+
+	// Answers are for the requests that are on the pod, by their IDs.
+	Answers map[string]exchange.Answer `json:"answers,omitempty"`
+	// Serving is the last request that a capture was begun for, Tries times.
+	Serving string `json:"serving,omitempty"`
+	Tries   int    `json:"tries,omitempty"`
 }
 
 // Target aims hooks at the container's running init.

@@ -54,6 +54,19 @@ const (
 	CaptureInterrupted            Reason = "CaptureInterrupted"
 )
 
+// Reasons of a PodSnapshot or a ClusterLifecycle, beside those of a capture.
+const (
+	PodNotFound       Reason = "PodNotFound"
+	PodEnded          Reason = "PodEnded"
+	NotOptedIn        Reason = "NotOptedIn"
+	ContainerNotFound Reason = "ContainerNotFound"
+	NotSelected       Reason = "NotSelected"
+	NodeUnsupported   Reason = "NodeUnsupported"
+	Removing          Reason = "Removing"
+	Published         Reason = "Published"
+	TooLarge          Reason = "TooLarge"
+)
+
 // Reasons of the condition rekindle.dev/Settled.
 const (
 	NoFreezeAhead Reason = "NoFreezeAhead"
@@ -67,6 +80,11 @@ type Outcome struct {
 }
 
 func (o Outcome) Error() string { return o.Message }
+
+// AboutSettings reports whether the message is about a setting, and so names its own container.
+func (r Reason) AboutSettings() bool {
+	return r == InvalidSettings || r == InvalidCheckpointReadinessProbe
+}
 
 // Because returns the outcome with a formatted message.
 func (r Reason) Because(format string, args ...any) Outcome {

@@ -3,7 +3,6 @@
 package restore
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -71,7 +70,7 @@ func survive(run func() error) (err error) {
 
 // run returns nil once the container is restored and that is on record.
 func (c *creation) run() error {
-	if c.plan.Bystander() {
+	if !c.plan.Prepared() {
 		return reason.NotRequested.Because("the container is not selected")
 	}
 	if err := c.prepare(); err != nil {
@@ -94,27 +93,8 @@ func (c *creation) run() error {
 }
 
 func (c *creation) find() (store.Snapshot, error) {
-	request := c.plan.Request
-	query := store.Query{
-		Namespace: c.plan.Pod.Namespace, Container: c.plan.Container, Source: request.RestoreFrom,
-		Fingerprint: c.result.Fingerprint, PerPodEnv: c.plan.Settings.PerPodEnv, Node: c.plan.Node,
-	}
-	var namedMiss error
-	if query.Source != nil {
-		snapshot, err := c.store.Match(query)
-		c.failed = err != nil
-		if err == nil || request.Mode != contract.ModeAuto || c.plan.Settings.OnRestoreFailure == contract.Fail {
-			return snapshot, err
-		}
-		namedMiss, query.Source = err, nil
-	}
-	if request.Mode != contract.ModeAuto {
-		return store.Snapshot{}, reason.NotRequested.Because("no restore was asked for; set %s to restore a snapshot by name", contract.AnnotationRestoreFrom)
-	}
-	snapshot, err := c.store.Match(query)
-	if err != nil {
-		err = cmp.Or(namedMiss, err)
-	}
+	snapshot, err := c.store.Find(c.plan.Request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result.Fingerprint))
+	c.failed = err != nil && c.plan.Request.RestoreFrom != nil
 	return snapshot, err
 }
 

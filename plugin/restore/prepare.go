@@ -6,11 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/runc"
 	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
@@ -59,15 +56,9 @@ func (c *creation) takeFingerprint() error {
 	computed, perPod, err := fingerprint.Compute(fingerprint.Input{
 		Spec: c.Spec, Mounts: c.Mounts, PodSysctls: podSysctls, Stdin: isPipe(os.Stdin),
 		Pod: c.plan.Pod, Container: c.plan.Container, ImageDigest: c.plan.Image.ConfigDigest,
-		Request: c.plan.Request, Settings: c.plan.Settings, Node: c.plan.Node,
+		Request: c.plan.Request, Settings: c.plan.Settings, Lifecycle: c.plan.Lifecycle, Node: c.plan.Node,
 	})
-	c.result.Fingerprint = computed
-	if len(perPod) > 0 {
-		fix := "take it out of the pod; after a restore the application finds its name, UID and IPs in " + contract.IdentityFile
-		if strings.HasPrefix(perPod[0], fingerprint.Env("")) {
-			fix = "list it in perPodEnv, and read it again from " + contract.IdentityFile + " after a restore"
-		}
-		c.result.Obstacle = new(reason.PerPodValue.Because("%.200s is made from this pod's own name, UID or IP, so no other pod could match; %s", perPod[0], fix))
-	}
+	c.result.Fingerprint, c.result.PerPod = computed, perPod
+	c.result.Obstacle = fingerprint.PerPodObstacle(perPod, c.plan.Settings.PerPodEnv)
 	return err
 }

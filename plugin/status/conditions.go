@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
@@ -20,9 +22,9 @@ const (
 // maxMessage is the most that the API takes for an event.
 const maxMessage = 1024
 
-// conditions sums up the reports of a pod's containers, of which there is at least one.
-func conditions(reports []Report) []corev1.PodCondition {
-	newest, byName := reports[0], map[string]Report{}
+// current picks the newest of a pod's reports, of which there is at least one, and the newest for each name.
+func current(reports []Report) (newest Report, byName map[string]Report) {
+	newest, byName = reports[0], map[string]Report{}
 	for _, r := range reports {
 		if r.Created.After(newest.Created) {
 			newest = r
@@ -31,6 +33,24 @@ func conditions(reports []Report) []corev1.PodCondition {
 			byName[r.Container] = r
 		}
 	}
+	return newest, byName
+}
+
+// podReport is conditions for programs.
+func podReport(uid types.UID, reports []Report) exchange.PodReport {
+	newest, byName := current(reports)
+	report := exchange.PodReport{PodUID: string(uid), Selected: newest.Selected, Containers: map[string]exchange.ContainerReport{}}
+	for name, r := range byName {
+		if r.Detail.Snapshot != nil || len(r.Detail.Answers) > 0 {
+			report.Containers[name] = r.Detail
+		}
+	}
+	return report
+}
+
+// conditions sums up the reports of a pod's containers.
+func conditions(reports []Report) []corev1.PodCondition {
+	newest, byName := current(reports)
 	selected := make([]Report, len(newest.Selected))
 	for i, name := range newest.Selected {
 		var ok bool
@@ -77,14 +97,10 @@ func sumUp(kind corev1.PodConditionType, wanted reason.Reason, reports []Report,
 }
 
 func describe(container string, outcome reason.Outcome) string {
-	if aboutSettings(outcome) {
+	if outcome.Reason.AboutSettings() {
 		return outcome.Message // which names its container, if it is about one
 	}
 	return fmt.Sprintf("container %q: %s", container, outcome.Message)
-}
-
-func aboutSettings(outcome reason.Outcome) bool {
-	return outcome.Reason == reason.InvalidSettings || outcome.Reason == reason.InvalidCheckpointReadinessProbe
 }
 
 func clip(message string) string {

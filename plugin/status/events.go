@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,9 +30,11 @@ type event struct {
 func eventOf(r Report, outcome reason.Outcome, at time.Time) (event, bool) {
 	e := event{reason: outcome.Reason, message: clip(describe(r.Container, outcome)), at: at}
 	switch {
+	case !slices.Contains(r.Selected, r.Container):
+		return e, false
 	case outcome.Reason == reason.Pending, outcome.Reason == reason.Capturing, outcome.Reason == reason.NotRequested:
 		return e, false
-	case aboutSettings(outcome):
+	case outcome.Reason.AboutSettings():
 		e.key = r.Pod.UID + e.message
 	case outcome.Reason == reason.WaitingForCheckpointReadiness:
 		e.key = r.ContainerID

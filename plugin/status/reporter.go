@@ -3,7 +3,6 @@ package status
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"maps"
@@ -11,17 +10,14 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
-// Report is the state of one selected container.
+// Report is the state of one container.
 type Report struct {
 	Pod                    cluster.PodRef
 	Container, ContainerID string
@@ -32,6 +28,7 @@ type Report struct {
 	Restore, Capture     reason.Outcome
 	RestoreAt, CaptureAt time.Time
 	Settled              bool
+	Detail               exchange.ContainerReport
 }
 
 // Reporter sends reports in the background, and again until the API server has them.
@@ -136,7 +133,7 @@ func (r *Reporter) sync(ctx context.Context, ref cluster.PodRef) error {
 	reports, unsent := slices.Collect(maps.Values(state.reports)), state.unsent
 	r.mu.Unlock()
 
-	err := r.patch(ctx, pod, conditions(reports))
+	err := r.Patch(ctx, pod, podReport(pod.UID, reports), conditions(reports))
 	for _, e := range unsent {
 		if sendErr := r.send(ctx, pod, e); sendErr != nil {
 			return errors.Join(err, sendErr)
@@ -144,44 +141,6 @@ func (r *Reporter) sync(ctx context.Context, ref cluster.PodRef) error {
 		r.mu.Lock()
 		state.unsent = state.unsent[1:]
 		r.mu.Unlock()
-	}
-	return err
-}
-
-// statusPatch merges conditions by their type. The UID keeps it off a later pod of the same name.
-type statusPatch struct {
-	Metadata struct {
-		UID types.UID `json:"uid"`
-	} `json:"metadata"`
-	Status struct {
-		Conditions []corev1.PodCondition `json:"conditions"`
-	} `json:"status"`
-}
-
-func (r *Reporter) patch(ctx context.Context, pod *corev1.Pod, wanted []corev1.PodCondition) error {
-	changed := false
-	for i, condition := range wanted {
-		var current corev1.PodCondition
-		if at := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition.Type }); at >= 0 {
-			current = pod.Status.Conditions[at]
-		}
-		if wanted[i].LastTransitionTime = current.LastTransitionTime; current.Status != condition.Status {
-			wanted[i].LastTransitionTime = metav1.Now()
-		}
-		changed = changed || current != wanted[i]
-	}
-	if !changed {
-		return nil
-	}
-	var patch statusPatch
-	patch.Metadata.UID, patch.Status.Conditions = pod.UID, wanted
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return err
-	}
-	_, err = r.cluster.Client().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
-	if apierrors.IsNotFound(err) {
-		return nil
 	}
 	return err
 }

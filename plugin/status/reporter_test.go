@@ -111,7 +111,7 @@ func TestReporterSaysEachThingOnce(t *testing.T) {
 		var running sync.WaitGroup
 		defer running.Wait()
 		defer stop()
-		running.Go(func() { c.Run(ctx, reporter.Changed) })
+		running.Go(func() { c.Run(ctx, reporter.Changed, func() {}) })
 		running.Go(func() { reporter.Run(ctx) })
 		api.await(t, events)
 	}

@@ -16,6 +16,8 @@ type Manifest struct {
 	Version int `json:"version"`
 	// Name is empty for a snapshot that nobody asked for by name.
 	Name string `json:"name,omitempty"`
+	// Request is the ID of the request that it was captured for, and goes with: a PodSnapshot's UID.
+	Request string `json:"request,omitempty"`
 	// Automatic snapshots are restored into every container that they fit.
 	Automatic bool      `json:"automatic"`
 	Created   time.Time `json:"created"`
@@ -30,6 +32,10 @@ type Manifest struct {
 	Image       Image        `json:"image"`
 	// Started is when the source container started.
 	Started time.Time `json:"started"`
+	// WarmUp is how long the first process of its line took from a cold start to being warm.
+	WarmUp time.Duration `json:"warmUp,omitempty"`
+	// Lifecycle names the ClusterLifecycle that applied, whether or not it existed.
+	Lifecycle string `json:"lifecycle,omitempty"`
 
 	Settings    contract.Settings       `json:"settings"`
 	Fingerprint fingerprint.Fingerprint `json:"fingerprint"`

@@ -20,6 +20,26 @@ type Query struct {
 	Node        fingerprint.Node
 }
 
+// Find returns the snapshot that a pod's annotations lead to: the named one, or else an automatic one.
+func (s Store) Find(request contract.Pod, onFailure contract.FailurePolicy, q Query) (Snapshot, error) {
+	var namedMiss error
+	if q.Source = request.RestoreFrom; q.Source != nil {
+		snapshot, err := s.Match(q)
+		if err == nil || request.Mode != contract.ModeAuto || onFailure == contract.Fail {
+			return snapshot, err
+		}
+		namedMiss, q.Source = err, nil
+	}
+	if request.Mode != contract.ModeAuto {
+		return Snapshot{}, reason.NotRequested.Because("no restore was asked for; set %s to restore a snapshot by name", contract.AnnotationRestoreFrom)
+	}
+	snapshot, err := s.Match(q)
+	if err != nil {
+		err = cmp.Or(namedMiss, err)
+	}
+	return snapshot, err
+}
+
 // Match returns the newest snapshot that fits. Otherwise the error is a [reason.Outcome] about the
 // closest one, and a snapshot that fits but is expired or quarantined comes with it.
 func (s Store) Match(q Query) (Snapshot, error) {

@@ -3,6 +3,7 @@
 //	snapshots/NAMESPACE/ID/  a snapshot
 //	staging/                 snapshots on their way in or out
 //	containers/ID/           hard links to what a container was restored from
+//	lifecycles.json          the ClusterLifecycles, as last heard of
 //	failures/                CRIU's logs of the last failures
 package store
 

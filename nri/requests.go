@@ -1,0 +1,217 @@
+package nri
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// answerRequests takes each request for this container as far as it can go now.
+func (g *gate) answerRequests(serve func(exchange.Request) exchange.Answer) {
+	if g.d.cluster.Pod(g.pod) == nil {
+		return // the answers on record may still be wanted
+	}
+	for _, asked := range g.requests() {
+		// An earlier capture may have outlasted this request.
+		if !g.progress.Answers[asked.ID].Final && g.isAsked(asked.ID) && g.alive.Err() == nil {
+			g.answer(asked.ID, serve(asked))
+		}
+	}
+	g.stopProbes(func(key string, _ *probing) bool {
+		return key == ownProbe || g.isAsked(key) && !g.progress.Answers[key].Final
+	})
+	before := len(g.progress.Answers)
+	if maps.DeleteFunc(g.progress.Answers, func(id string, _ exchange.Answer) bool { return !g.isAsked(id) }); len(g.progress.Answers) < before {
+		g.save()
+		g.publish()
+	}
+}
+
+func (g *gate) requests() []exchange.Request {
+	pod := g.d.cluster.Pod(g.pod)
+	if pod == nil {
+		return nil
+	}
+	return slices.DeleteFunc(exchange.Requests(string(pod.UID), pod.Annotations), func(r exchange.Request) bool {
+		return !slices.Contains(r.Targets(g.plan.Selected), g.name) || g.d.isWithdrawn(r.ID)
+	})
+}
+
+func (g *gate) isAsked(id string) bool {
+	return slices.ContainsFunc(g.requests(), func(r exchange.Request) bool { return r.ID == id })
+}
+
+func (g *gate) answer(id string, answer exchange.Answer) {
+	if answer == g.progress.Answers[id] {
+		return
+	}
+	if _, known := g.progress.Answers[id]; !known {
+		g.log.Info("request", "id", id)
+	}
+	if g.progress.Answers == nil {
+		g.progress.Answers = map[string]exchange.Answer{}
+	}
+	if g.progress.Answers[id] = answer; answer.Final {
+		g.save()
+	}
+	g.publish()
+}
+
+func failure(outcome reason.Outcome) exchange.Answer {
+	return exchange.Answer{Outcome: outcome, Final: true}
+}
+
+func success(s store.Snapshot) exchange.Answer {
+	return exchange.Answer{Outcome: captured(s), Final: true, Snapshot: s.FullSummary()}
+}
+
+// serveRequest captures the container for a request, once that is due.
+func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
+	o, err := g.orderFor(asked)
+	if err != nil {
+		return failure(contract.Outcome(err))
+	}
+	if spec, _, _ := g.d.lifecycles().For(g.plan.Request); o.automatic && spec != string(g.plan.Lifecycle) {
+		return failure(reason.ConfigurationChanged.Because("its ClusterLifecycle has changed since its start, so it is like no new one; restart the pod, or use `rekindle bake`"))
+	}
+	if snapshot, err := g.existing(asked); err == nil {
+		return success(snapshot)
+	} else if asked.Name == "" && !o.automatic {
+		return failure(reason.Of(err, reason.NoSnapshot))
+	}
+	if obstacle := g.result.ObstacleUnder(o.settings); obstacle != nil {
+		return failure(*obstacle)
+	}
+	if awaited := g.awaitedFor(o); awaited != "" {
+		return exchange.Answer{Outcome: reason.WaitingForCheckpointReadiness.Because("%s", awaited)}
+	}
+	return g.captureFor(o)
+}
+
+func (g *gate) captureFor(o order) exchange.Answer {
+	// A capture that the daemon does not survive is tried once more, and not for ever.
+	const tries = 2
+	if g.progress.Serving != o.request {
+		g.progress.Serving, g.progress.Tries = o.request, 0
+	}
+	if g.progress.Tries++; g.progress.Tries > tries {
+		return failure(interrupted())
+	}
+	g.answer(o.request, exchange.Answer{Outcome: capturing()})
+	ctx, cancel := g.whileAsked(o.request)
+	defer cancel()
+	snapshot, outcome := g.round(ctx, o, false)
+	if outcome.Reason != reason.Skipped {
+		g.wake() // to start the probes that the round has stopped
+	}
+	switch {
+	case g.d.isWithdrawn(o.request):
+		logFailure("remove a snapshot that is no longer wanted", g.d.store.RemoveRequested(g.pod.Namespace, o.request))
+	case snapshot.ID != "" && outcome.Reason == reason.Captured:
+		return success(snapshot)
+	case g.d.ctx.Err() != nil:
+		return exchange.Answer{Outcome: capturing()}
+	case outcome.Reason == reason.Skipped:
+		// Another capture has the claim. It ends in the snapshot that is wanted, or makes way.
+		g.progress.Tries = 0
+		time.AfterFunc(pollPeriod, g.wake)
+		return exchange.Answer{Outcome: capturing()}
+	}
+	return failure(outcome)
+}
+
+// whileAsked ends with the request, so that one which is given up does not sit out a preCheckpoint.
+func (g *gate) whileAsked(id string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(g.alive)
+	go func() {
+		defer cancel()
+		_ = wait.PollUntilContextCancel(ctx, pollPeriod/5, false, func(context.Context) (bool, error) { return !g.isAsked(id), nil })
+	}()
+	return ctx, cancel
+}
+
+// orderFor lays a request's settings over the container's own.
+func (g *gate) orderFor(asked exchange.Request) (order, error) {
+	o := g.ownOrder(asked.Name, asked.Name == "" && g.plan.Request.Mode == contract.ModeAuto)
+	o.request = asked.ID
+	overrides, err := asked.Overrides()
+	if err == nil && asked.Name != "" {
+		err = contract.CheckName(asked.Name)
+	}
+	at := slices.IndexFunc(overrides, func(s contract.Settings) bool { return s.Name == g.name })
+	if err != nil || at < 0 || asked.Name == "" {
+		return o, err
+	}
+	if o.ownProbe = overrides[at].Probe != nil; o.ownProbe {
+		o.unready = nil
+	}
+	o.settings, err = overrides[at].Over(o.settings).Resolve(g.plan.Ports)
+	return o, err
+}
+
+// existing finds a snapshot that meets the request already.
+func (g *gate) existing(asked exchange.Request) (store.Snapshot, error) {
+	if asked.Name != "" {
+		if snapshot, ok := g.d.findSnapshot(g.plan, func(s store.Snapshot) bool {
+			return s.Request == asked.ID && s.PodUID == g.pod.UID && s.Container == g.name
+		}); ok {
+			return snapshot, nil
+		}
+		return store.Snapshot{}, reason.NoSnapshot.Because("it has not been captured yet")
+	}
+	if g.result.Fingerprint == nil {
+		return store.Snapshot{}, g.result.Outcome
+	}
+	return g.d.store.Find(g.plan.Request, g.plan.Settings.OnRestoreFailure, g.plan.Query(g.result.Fingerprint))
+}
+
+func (g *gate) awaitedFor(o order) string {
+	if o.ownProbe {
+		return g.probe(o.request, o.settings.Probe)
+	}
+	if g.progress.Passed {
+		return ""
+	}
+	// The first round comes first, on the wake that the probe's passing causes.
+	awaited, _ := g.ownReadiness()
+	return cmp.Or(awaited, "its probe has just passed")
+}
+
+// declineRequests serves a container that was not prepared for a capture.
+func (g *gate) declineRequests() {
+	for ok := true; ok; ok = g.pause(g.alive, nil) {
+		g.answerRequests(func(exchange.Request) exchange.Answer {
+			return failure(reason.NotSelected.Because("the pod does not select it; list it in %s, and create the pod again", contract.AnnotationContainers))
+		})
+	}
+}
+
+// refuseStranger answers for a pod that has no gate because it opted in too late.
+func (d *daemon) refuseStranger(ref cluster.PodRef) {
+	const patience = time.Minute
+	_ = wait.PollUntilContextTimeout(d.ctx, pollPeriod, patience, true, func(ctx context.Context) (done bool, _ error) {
+		pod := d.cluster.Pod(ref)
+		if pod == nil || pod.Status.Phase != corev1.PodRunning {
+			return true, nil
+		}
+		if optedIn, err := d.cri.optedIn(ctx, ref.UID); optedIn || err != nil {
+			return optedIn, nil
+		}
+		report := exchange.PodReport{PodUID: string(pod.UID), Refused: map[string]reason.Outcome{}}
+		for _, asked := range exchange.Requests(string(pod.UID), pod.Annotations) {
+			report.Refused[asked.ID] = contract.NotOptedIn()
+		}
+		return d.reporter.Patch(ctx, pod, report, nil) == nil, nil
+	})
+}

@@ -1,0 +1,78 @@
+package exchange
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+)
+
+// The annotations on a Node.
+const (
+	// InfoKey is the key of the NodeInfo, which the node writes.
+	InfoKey = "node.rekindle.dev/info"
+	// LifecyclesKey is the key of the Lifecycles, which the controller writes.
+	LifecyclesKey = "controller.rekindle.dev/lifecycles"
+	// RemovalPrefix and a request's ID make a key that orders the node to remove that request's
+	// snapshots. The value is their namespace. The node takes the order off once it is carried out.
+	RemovalPrefix = "remove.rekindle.dev/"
+)
+
+// NodeInfo says what a node's release can do.
+type NodeInfo struct {
+	Version  string   `json:"version"`
+	Features []string `json:"features"`
+}
+
+// ThisRelease describes the running program.
+func ThisRelease() NodeInfo {
+	var version string
+	if build, ok := debug.ReadBuildInfo(); ok {
+		version = build.Main.Version
+	}
+	return NodeInfo{Version: cmp.Or(version, "unknown"), Features: allFeatures()}
+}
+
+// Info reports false for a Node on which rekindled has never run.
+func Info(annotations map[string]string) (NodeInfo, bool) {
+	return decode[NodeInfo](annotations[InfoKey])
+}
+
+// Lacks returns those of the needed features that the node does not have.
+func (n NodeInfo) Lacks(needed []string) []string {
+	return slices.DeleteFunc(slices.Clone(needed), func(feature string) bool { return slices.Contains(n.Features, feature) })
+}
+
+// Lifecycles holds the spec of each ClusterLifecycle by its name. A spec is read only when a pod
+// needs it, so one that a node cannot understand spoils no other.
+type Lifecycles map[string]json.RawMessage
+
+// PublishedLifecycles returns the lifecycles on a Node.
+func PublishedLifecycles(annotations map[string]string) Lifecycles {
+	lifecycles, _ := decode[Lifecycles](annotations[LifecyclesKey])
+	return lifecycles
+}
+
+// Removals returns the namespace of each request whose snapshots a Node is to remove.
+func Removals(annotations map[string]string) (namespaces map[string]string) {
+	return under(RemovalPrefix, annotations)
+}
+
+// For returns the spec that applies to a pod, and its settings. The error is a [*contract.Error].
+func (l Lifecycles) For(pod contract.Pod) (spec string, settings contract.Settings, err error) {
+	name := pod.LifecycleName()
+	raw, exists := l[name]
+	switch {
+	case !exists && name == contract.DefaultLifecycle:
+		return "", settings, nil
+	case !exists:
+		return "", settings, &contract.Error{Field: contract.AnnotationLifecycle, Problem: fmt.Sprintf("no ClusterLifecycle %q is known here; create it, and check that it is Ready", name)}
+	}
+	if settings, err = contract.ParseLifecycle(string(raw)); err != nil {
+		return "", contract.Settings{}, &contract.Error{Field: contract.AnnotationLifecycle, Problem: fmt.Sprintf("ClusterLifecycle %q cannot be used: %v. Its condition Ready says whether it is wrong, or needs a later release on the node", name, err)}
+	}
+	return string(raw), settings, nil
+}

@@ -1,0 +1,34 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
+)
+
+// Summary describes the snapshot to the cluster.
+func (s Snapshot) Summary() *exchange.Snapshot {
+	return &exchange.Snapshot{ID: s.ID, Name: s.Name, Container: s.Container, Bytes: s.Size, ImageDigest: s.Image.ConfigDigest}
+}
+
+// FullSummary is Summary with the saved settings.
+func (s Snapshot) FullSummary() *exchange.Snapshot {
+	summary := s.Summary()
+	summary.Settings, _ = json.Marshal(s.Settings) // they were read from JSON
+	return summary
+}
+
+// RemoveRequested removes the snapshots that were captured for a request.
+func (s Store) RemoveRequested(namespace, requestID string) error {
+	if _, err := s.namespaceDir(namespace); err != nil || requestID == "" {
+		return nil // no snapshot can be there
+	}
+	snapshots, err := s.In(namespace)
+	for _, snapshot := range snapshots {
+		if snapshot.Request == requestID {
+			err = errors.Join(err, s.Remove(snapshot))
+		}
+	}
+	return err
+}
