@@ -1,0 +1,116 @@
+// Package controller holds the reconcilers. They keep nothing in memory that the API server lacks,
+// and each write is safe to repeat. So a restart costs nothing, and two controllers need no leader.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
+)
+
+// Addresses are where the controller listens. An empty one is off.
+type Addresses struct{ Health, Metrics string }
+
+// Run reconciles until ctx ends.
+func Run(ctx context.Context, access *rest.Config, addresses Addresses) error {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	mgr, err := manager.New(access, manager.Options{
+		Scheme: scheme, Cache: cache.Options{DefaultTransform: shrink},
+		HealthProbeBindAddress: addresses.Health, Metrics: server.Options{BindAddress: cmp.Or(addresses.Metrics, "0")},
+	})
+	if err != nil {
+		return err
+	}
+	c := clients{Client: mgr.GetClient(), live: mgr.GetAPIReader()}
+	if err := errors.Join(
+		mgr.AddHealthzCheck("alive", healthz.Ping), mgr.AddReadyzCheck("alive", healthz.Ping),
+		snapshots{c}.register(ctx, mgr), lifecycles{c}.register(mgr),
+	); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+// clients reads from the cache, but for live. Of pods and Nodes the cache has only what shrink leaves.
+type clients struct {
+	client.Client
+	live client.Reader
+}
+
+// shrink keeps the controller's memory from growing with the size of other people's objects.
+func shrink(object any) (any, error) {
+	switch o := object.(type) {
+	case *metav1.PartialObjectMetadata:
+		kept := map[string]string{}
+		for key, value := range o.Annotations {
+			switch {
+			case key == exchange.InfoKey:
+				kept[key] = value
+			case key == exchange.LifecyclesKey:
+				kept[key] = digestOf(value)
+			case strings.HasPrefix(key, exchange.RequestPrefix):
+				kept[key] = ""
+			}
+		}
+		o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, Annotations: kept}
+	case metav1.Object:
+		o.SetManagedFields(nil)
+		o.SetAnnotations(nil)
+	}
+	return object, nil
+}
+
+// digestOf leaves a digest as it is, because an informer may shrink an object twice.
+func digestOf(text string) string {
+	const prefix = "sha256:"
+	if strings.HasPrefix(text, prefix) {
+		return text
+	}
+	return fmt.Sprintf("%s%x", prefix, sha256.Sum256([]byte(text)))
+}
+
+// stub stands for the metadata of a pod or a Node.
+func stub(kind string, key types.NamespacedName) *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: kind},
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name},
+	}
+}
+
+func nodeStub(name string) *metav1.PartialObjectMetadata {
+	return stub("Node", types.NamespacedName{Name: name})
+}
+
+// annotate is the one way in which the controller changes a pod or a Node. One that is gone is no error.
+func (c clients) annotate(ctx context.Context, target *metav1.PartialObjectMetadata, uid types.UID, changes exchange.Annotations) error {
+	return client.IgnoreNotFound(c.Patch(ctx, target, client.RawPatch(types.MergePatchType, changes.Patch(string(uid)))))
+}
+
+// ignoreStale drops the error of a write to an object that has changed since. Its event is on the way.
+func ignoreStale(err error) error {
+	if apierrors.IsConflict(err) {
+		return nil
+	}
+	return client.IgnoreNotFound(err)
+}

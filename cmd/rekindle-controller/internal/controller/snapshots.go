@@ -1,0 +1,187 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+const (
+	finalizer = "rekindle.dev/snapshot"
+	// The cache's indexes.
+	byPod  = "pod"
+	byNode = "waitingForNode"
+)
+
+// snapshots carries each PodSnapshot to its pod as a request, and the node's answer back.
+type snapshots struct{ clients }
+
+// retries comes back soon after the API server does. The default waits for up to a quarter of an hour.
+func retries() workqueue.TypedRateLimiter[reconcile.Request] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](10*time.Millisecond, 10*time.Second)
+}
+
+func (r snapshots) register(ctx context.Context, mgr manager.Manager) error {
+	for name, key := range map[string]func(*v1alpha1.PodSnapshot) []string{
+		byPod: func(s *v1alpha1.PodSnapshot) []string { return []string{s.Spec.Source.PodRef.Name} },
+		byNode: func(s *v1alpha1.PodSnapshot) []string {
+			if finished(s) {
+				return nil
+			}
+			return []string{s.Status.Node}
+		},
+	} {
+		if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.PodSnapshot{}, name, func(o client.Object) []string { return key(o.(*v1alpha1.PodSnapshot)) }); err != nil {
+			return err
+		}
+	}
+	return builder.ControllerManagedBy(mgr).For(&v1alpha1.PodSnapshot{}).
+		WatchesMetadata(&corev1.Pod{}, r.enqueueBy(byPod)).
+		WatchesMetadata(&corev1.Node{}, r.enqueueBy(byNode), builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 8, RateLimiter: retries()}).
+		Complete(r)
+}
+
+func (r snapshots) enqueueBy(index string) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
+		var list v1alpha1.PodSnapshotList
+		// This fails only while the controller stops.
+		_ = r.List(ctx, &list, client.InNamespace(changed.GetNamespace()), client.MatchingFields{index: changed.GetName()}, client.UnsafeDisableDeepCopy)
+		for i := range list.Items {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
+		}
+		return requests
+	})
+}
+
+func finished(s *v1alpha1.PodSnapshot) bool {
+	return meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Ready) || meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Failed)
+}
+
+func podKey(s *v1alpha1.PodSnapshot) types.NamespacedName {
+	return types.NamespacedName{Namespace: s.Namespace, Name: s.Spec.Source.PodRef.Name}
+}
+
+func requestKey(s *v1alpha1.PodSnapshot) string { return exchange.RequestPrefix + string(s.UID) }
+
+func (r snapshots) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	s := &v1alpha1.PodSnapshot{}
+	err := r.Get(ctx, request.NamespacedName, s)
+	if err == nil && (!finished(s) || s.DeletionTimestamp != nil) {
+		// The cache may lack this controller's own last write, and a request must not be sent twice.
+		s = &v1alpha1.PodSnapshot{}
+		err = r.live.Get(ctx, request.NamespacedName, s)
+	}
+	var result reconcile.Result
+	switch {
+	case err != nil:
+	case s.DeletionTimestamp != nil:
+		result, err = r.remove(ctx, s)
+	case finished(s):
+		err = r.withdraw(ctx, s, r.Client)
+	default:
+		err = r.advance(ctx, s)
+	}
+	return result, ignoreStale(err)
+}
+
+func (r snapshots) advance(ctx context.Context, s *v1alpha1.PodSnapshot) error {
+	pod := &corev1.Pod{}
+	if err := r.live.Get(ctx, podKey(s), pod); apierrors.IsNotFound(err) {
+		pod = nil
+	} else if err != nil {
+		return err
+	}
+	var node *metav1.PartialObjectMetadata
+	if pod != nil && pod.Spec.NodeName != "" {
+		node = nodeStub(pod.Spec.NodeName)
+		if err := r.Get(ctx, client.ObjectKeyFromObject(node), node); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+
+	v := judge(s, pod, node)
+	if v.ask != nil {
+		if err := r.changeFinalizers(ctx, s, controllerutil.AddFinalizer); err != nil {
+			return err
+		}
+	}
+	// Some containers may have been captured, and half a pod must not be restored.
+	if v.failed && controllerutil.ContainsFinalizer(s, finalizer) {
+		if err := r.orderRemoval(ctx, s); err != nil {
+			return err
+		}
+	}
+	// The status comes before the request, so that whoever deletes it knows which node was asked.
+	before := s.Status.DeepCopy()
+	if v.record(s, pod); !equality.Semantic.DeepEqual(before, &s.Status) {
+		if err := r.Status().Update(ctx, s); err != nil {
+			return err
+		}
+	}
+	if v.ask == nil || pod.Annotations[requestKey(s)] == exchange.Encode(*v.ask) {
+		return nil
+	}
+	return r.annotate(ctx, stub("Pod", podKey(s)), pod.UID, exchange.Annotations{requestKey(s): new(exchange.Encode(*v.ask))})
+}
+
+func (v verdict) record(s *v1alpha1.PodSnapshot, pod *corev1.Pod) {
+	if pod != nil && s.Status.Node == "" && isSource(s, pod) {
+		s.Status.PodUID, s.Status.Node = pod.UID, pod.Spec.NodeName
+	}
+	for _, snapshot := range v.snapshots {
+		captured := v1alpha1.ContainerSnapshot{Name: snapshot.Container, SnapshotID: snapshot.ID, SizeBytes: snapshot.Bytes, ImageDigest: snapshot.ImageDigest}
+		_ = json.Unmarshal(snapshot.Settings, &captured.Settings) // a later node's may not all fit
+		s.Status.Containers, s.Status.SizeBytes = append(s.Status.Containers, captured), s.Status.SizeBytes+snapshot.Bytes
+	}
+	setCondition(&s.Status.Conditions, s, v1alpha1.Ready, len(v.snapshots) > 0, v.Outcome)
+	setCondition(&s.Status.Conditions, s, v1alpha1.Failed, v.failed, v.Outcome)
+}
+
+func setCondition(conditions *[]metav1.Condition, owner metav1.Object, kind string, holds bool, outcome reason.Outcome) (changed bool) {
+	status := metav1.ConditionFalse
+	if holds {
+		status = metav1.ConditionTrue
+	}
+	return meta.SetStatusCondition(conditions, metav1.Condition{
+		Type: kind, Status: status, ObservedGeneration: owner.GetGeneration(), Reason: string(outcome.Reason), Message: outcome.Message,
+	})
+}
+
+// changeFinalizers patches, because an update would write back a spec that cannot be changed.
+func (r snapshots) changeFinalizers(ctx context.Context, s *v1alpha1.PodSnapshot, change func(client.Object, string) bool) error {
+	before := s.DeepCopy()
+	if !change(s, finalizer) {
+		return nil
+	}
+	return r.Patch(ctx, s, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+// withdraw takes the request off the pod, if from shows it there.
+func (r snapshots) withdraw(ctx context.Context, s *v1alpha1.PodSnapshot, from client.Reader) error {
+	pod := stub("Pod", podKey(s))
+	if err := from.Get(ctx, podKey(s), pod); err != nil || !metav1.HasAnnotation(pod.ObjectMeta, requestKey(s)) {
+		return client.IgnoreNotFound(err)
+	}
+	return r.annotate(ctx, stub("Pod", podKey(s)), "", exchange.Annotations{requestKey(s): nil})
+}
