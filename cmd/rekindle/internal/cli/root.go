@@ -16,12 +16,20 @@ import (
 func New(configPath string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "rekindle",
-		Short:         "Inspect the snapshots from which this node starts containers warm",
+		Short:         "Start Kubernetes containers already warm",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	n := node{configPath}
-	root.AddCommand(n.snapshotsCommand(), n.exportCommand(), n.removeCommand())
+	addGroup := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	addGroup("Through the API server:", checkpointCommand(), bakeCommand(), explainCommand(), statusCommand(), suspendCommand(), resumeCommand())
+	addGroup("On a node, as root:", n.snapshotsCommand(), n.exportCommand(), n.removeCommand())
 	return root
 }
 

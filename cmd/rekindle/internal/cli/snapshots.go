@@ -2,10 +2,7 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"io"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -48,47 +45,29 @@ func listingOf(s store.Snapshot) listing {
 }
 
 func (n node) snapshotsCommand() *cobra.Command {
-	var output string
-	cmd := &cobra.Command{
-		Use:   "snapshots",
-		Short: "List the node's snapshots",
-		Args:  needs(0, 0),
-		RunE: n.withStore(func(cmd *cobra.Command, _ []string, snapshots store.Store) error {
-			write, ok := map[string]func(io.Writer, []listing) error{"table": writeTable, "json": writeJSON}[output]
-			if !ok {
-				return fmt.Errorf("unknown output format %q; use table or json", output)
-			}
-			all, err := snapshots.All()
-			if err != nil {
-				return err
-			}
-			listings := make([]listing, len(all))
-			for i, s := range all {
-				listings[i] = listingOf(s)
-			}
-			return write(cmd.OutOrStdout(), listings)
-		}),
-	}
-	cmd.Flags().StringVarP(&output, "output", "o", "table", "output format: table or json")
+	cmd := &cobra.Command{Use: "snapshots", Short: "List the node's snapshots", Args: needs(0, 0)}
+	output := outputFlag(cmd)
+	cmd.RunE = n.withStore(func(cmd *cobra.Command, _ []string, snapshots store.Store) error {
+		all, err := snapshots.All()
+		if err != nil {
+			return err
+		}
+		listings := make([]listing, len(all))
+		for i, s := range all {
+			listings[i] = listingOf(s)
+		}
+		return write(cmd, output, listings, listingTable)
+	})
 	return cmd
 }
 
-func writeJSON(w io.Writer, listings []listing) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(listings)
-}
-
-func writeTable(w io.Writer, listings []listing) error {
-	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "ID\tNAMESPACE\tNAME\tPOD\tCONTAINER\tSIZE\tMAPPED\tAGE\tSTATE")
+func listingTable(w io.Writer, listings []listing) {
+	row(w, "ID", "NAMESPACE", "NAME", "POD", "CONTAINER", "SIZE", "MAPPED", "AGE", "STATE")
 	for _, l := range listings {
 		age := "-"
 		if !l.Created.IsZero() {
 			age = duration.HumanDuration(time.Since(l.Created))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d MiB\t%d MiB\t%s\t%s\n",
-			l.ID, l.Namespace, cmp.Or(l.Name, "-"), cmp.Or(l.Pod, "-"), cmp.Or(l.Container, "-"), l.Bytes>>20, l.MappedBytes>>20, age, l.State)
+		row(w, l.ID, l.Namespace, cmp.Or(l.Name, "-"), cmp.Or(l.Pod, "-"), cmp.Or(l.Container, "-"), mebibytes(l.Bytes), mebibytes(int64(l.MappedBytes)), age, l.State)
 	}
-	return table.Flush()
 }

@@ -1,0 +1,122 @@
+package bake
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+)
+
+// jobFor describes the Job that runs a workload's template once. Nothing that it changes is part
+// of the fingerprint.
+func jobFor(ctx context.Context, c client.Reader, w workload.Workload, node string) (*batchv1.Job, error) {
+	template := &corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: maps.Clone(w.Template.Labels), Annotations: maps.Clone(w.Template.Annotations)},
+		Spec:       *w.Template.Spec.DeepCopy(),
+	}
+	selecting, err := selectingKeys(ctx, c, w)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range selecting {
+		delete(template.Labels, key)
+	}
+	if err := keepLabelValues(template, w.Template.Labels); err != nil {
+		return nil, err
+	}
+
+	spec := &template.Spec
+	// A pod with no traffic has nothing to drain.
+	const longestGrace = 5
+	spec.TerminationGracePeriodSeconds = new(min(*cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(longestGrace))), longestGrace))
+	spec.RestartPolicy, spec.EphemeralContainers, spec.NodeName = corev1.RestartPolicyNever, nil, cmp.Or(node, spec.NodeName)
+	delete(spec.NodeSelector, suspend.Key)
+
+	// The deadline and the TTL clean up after a command that is killed.
+	deadline, _ := ctx.Deadline()
+	return &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, GenerateName: strings.TrimRight(fmt.Sprintf("%.45s", w.Name), ".-") + "-bake-"},
+		Spec: batchv1.JobSpec{
+			Template: *template, BackoffLimit: new(int32(0)),
+			ActiveDeadlineSeconds:   new(int64(math.Ceil(max(time.Until(deadline).Seconds(), 0))) + 10),
+			TTLSecondsAfterFinished: new(int32(60)),
+		},
+	}, nil
+}
+
+// selectingKeys names the labels by which a Service, a ReplicaSet or the workload would find the pod.
+// The others stay, because admission and network policies may go by them.
+func selectingKeys(ctx context.Context, c client.Reader, w workload.Workload) ([]string, error) {
+	keys := []string{batchv1.JobNameLabel, batchv1.ControllerUidLabel, "job-name", "controller-uid"}
+	var services corev1.ServiceList
+	sets, err := workload.List(ctx, c, workload.ReplicaSet, client.InNamespace(w.Namespace))
+	if err = cmp.Or(err, c.List(ctx, &services, client.InNamespace(w.Namespace))); err != nil {
+		return nil, err
+	}
+	selectors := []*metav1.LabelSelector{w.Selector}
+	for _, set := range sets {
+		selectors = append(selectors, set.Selector)
+	}
+	for _, service := range services.Items {
+		selectors = append(selectors, &metav1.LabelSelector{MatchLabels: service.Spec.Selector})
+	}
+	for _, written := range selectors {
+		if selector, err := metav1.LabelSelectorAsSelector(written); err == nil && selector.Matches(labels.Set(w.Template.Labels)) {
+			requirements, _ := selector.Requirements()
+			for _, r := range requirements {
+				keys = append(keys, r.Key())
+			}
+		}
+	}
+	return keys, nil
+}
+
+// keepLabelValues gives variables and files that come from a dropped label the same value, from an annotation.
+func keepLabelValues(template *corev1.PodTemplateSpec, original map[string]string) error {
+	addedByControllers := []string{"pod-template-hash", "controller-revision-hash", "pod-template-generation", "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"}
+	for i, field := range fieldRefs(&template.Spec) {
+		key, isLabel := strings.CutPrefix(field.FieldPath, "metadata.labels")
+		key = strings.TrimSuffix(strings.TrimPrefix(key, "['"), "']")
+		value, had := original[key]
+		switch _, has := template.Labels[key]; {
+		case !isLabel || has:
+		case key == "", !had && slices.Contains(addedByControllers, key):
+			return fmt.Errorf("its pods read %s, which would be different in a Job's; give them that value another way", field.FieldPath)
+		case had:
+			standIn := fmt.Sprint("bake.rekindle.dev/label-", i)
+			template.Annotations[standIn], field.FieldPath = value, "metadata.annotations['"+standIn+"']"
+		}
+	}
+	return nil
+}
+
+func fieldRefs(spec *corev1.PodSpec) (fields []*corev1.ObjectFieldSelector) {
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, env := range c.Env {
+			fields = append(fields, cmp.Or(env.ValueFrom, &corev1.EnvVarSource{}).FieldRef)
+		}
+	}
+	for _, v := range spec.Volumes {
+		files := cmp.Or(v.DownwardAPI, &corev1.DownwardAPIVolumeSource{}).Items
+		for _, source := range cmp.Or(v.Projected, &corev1.ProjectedVolumeSource{}).Sources {
+			files = append(files, cmp.Or(source.DownwardAPI, &corev1.DownwardAPIProjection{}).Items...)
+		}
+		for _, file := range files {
+			fields = append(fields, file.FieldRef)
+		}
+	}
+	return slices.DeleteFunc(fields, func(field *corev1.ObjectFieldSelector) bool { return field == nil })
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/bake"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+)
+
+func bakeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "bake WORKLOAD",
+		Short: "Make a workload's snapshot ahead of time",
+		Long: `Run a workload's pod template once, as a Job that no Service or ReplicaSet selects, wait for its
+capture, and remove the Job. The workload's own pods on that node then start from the snapshot.`,
+		Example: `  kubectl rekindle bake deployment/web --timeout 10m
+
+  # The next release, before it is applied
+  kubectl rekindle bake -f web.yaml --node node-2`,
+		Args: needs(0, 1),
+	}
+	a, output, limit := accessFlags(cmd), outputFlag(cmd), timeoutFlag(cmd)
+	var options bake.Options
+	cmd.Flags().StringVar(&options.Name, "name", "", "make a PodSnapshot of this name (default: the one in rekindle.dev/restore-from, if any)")
+	cmd.Flags().StringVar(&options.Node, "node", "", "run on this node (default: the scheduler's choice)")
+	files := manifestFlag(cmd)
+	cmd.ValidArgsFunction = a.completeWorkloads(append(scalable, workload.CronJob)...)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args)+len(*files) == 0 {
+			return needs(1, 1)(cmd, args)
+		}
+		c, err := a.connect(cmd)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := limit.context(cmd)
+		defer cancel()
+		var w workload.Workload
+		if len(*files) > 0 {
+			w, err = a.oneFromManifests(cmd, *files, args)
+		} else {
+			w, err = a.get(ctx, c, args[0])
+		}
+		if err != nil {
+			return err
+		}
+		stored, err := bake.Bake(ctx, c, w, options)
+		if len(stored) > 0 {
+			err = errors.Join(err, write(cmd, output, stored, storedTable))
+		}
+		return err
+	}
+	return cmd
+}
+
+func storedTable(w io.Writer, stored []snapshot.Stored) {
+	row(w, "NAME", "CONTAINER", "NODE", "ID", "SIZE")
+	for _, s := range stored {
+		row(w, cmp.Or(s.Name, "-"), s.Container, s.Node, s.ID, mebibytes(s.Bytes))
+	}
+}

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+)
+
+func checkpointCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "checkpoint POD",
+		Short: "Capture a running pod in a PodSnapshot",
+		Long: `Create a PodSnapshot of a pod that opted in, and wait until it is Ready. The pod runs on.
+Other pods restore it with the annotation rekindle.dev/restore-from.`,
+		Example: `  kubectl rekindle checkpoint web-0 --name warm
+
+  # With its clients, and then its workers, at zero meanwhile
+  kubectl rekindle checkpoint db-0 --quiesce deploy/web,deploy/api --quiesce deploy/worker`,
+		Args: needs(1, 1),
+	}
+	a, output, limit, options := accessFlags(cmd), outputFlag(cmd), timeoutFlag(cmd), suspendFlags(cmd)
+	name := cmd.Flags().String("name", "", "the PodSnapshot's name (default: the pod's, with a random ending)")
+	containers := cmd.Flags().StringSliceP("container", "c", nil, "the containers to capture (default: those that the pod selects)")
+	quiesce := cmd.Flags().StringArray("quiesce", nil, "`stages` to suspend during the capture; repeat the flag, or put spaces between them")
+	quiesceFile := cmd.Flags().String("quiesce-file", "", "a `file` of such stages")
+	cmd.ValidArgsFunction = a.completePods()
+	_ = cmd.RegisterFlagCompletionFunc("quiesce", a.completeWorkloads(scalable...))
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		var stages suspend.Stages
+		if len(*quiesce) > 0 || *quiesceFile != "" {
+			if stages, err = readStages(cmd, strings.Fields(strings.Join(*quiesce, " ")), *quiesceFile, a.namespace()); err != nil {
+				return err
+			}
+		}
+		c, err := a.connect(cmd)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := limit.context(cmd)
+		defer cancel()
+		pod, err := a.getPod(ctx, c, args[0])
+		if err != nil {
+			return err
+		}
+		s := snapshot.Describe(pod, *name)
+		s.Spec.Source.PodRef.Containers = *containers
+		if err := checkQuiesce(ctx, c, pod, s, stages); err != nil {
+			return err
+		}
+		captured := false
+		err = suspend.Quiesce(ctx, c, stages, *options, limit.Duration, func() error {
+			err := snapshot.Capture(ctx, c, s)
+			captured = err == nil
+			return err
+		})
+		if captured {
+			s.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("PodSnapshot"))
+			s.ManagedFields = nil
+			err = errors.Join(err, write(cmd, output, s, func(w io.Writer, s *v1alpha1.PodSnapshot) { storedTable(w, snapshot.Of(s)) }))
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *access) getPod(ctx context.Context, c *kube.Cluster, name string) (*corev1.Pod, error) {
+	if !strings.Contains(name, "/") {
+		name = workload.Pod.Prefix() + name
+	}
+	w, err := a.get(ctx, c, name)
+	if err != nil {
+		return nil, err
+	}
+	pod, ok := w.Object.(*corev1.Pod)
+	if !ok {
+		return nil, fmt.Errorf("%s is not a pod; name one of its pods, or use `rekindle bake`", w)
+	}
+	return pod, nil
+}
+
+// checkQuiesce keeps workloads from being suspended for a capture that cannot come about.
+func checkQuiesce(ctx context.Context, c *kube.Cluster, pod *corev1.Pod, s *v1alpha1.PodSnapshot, stages suspend.Stages) error {
+	if len(stages) == 0 {
+		return nil
+	} else if !contract.OptedIn(pod.Annotations) {
+		return contract.NotOptedIn()
+	}
+	for _, ref := range slices.Concat(stages...) {
+		w, err := workload.Read(ctx, c, ref)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(w.Pods, func(owned *corev1.Pod) bool { return owned.UID == pod.UID }) {
+			return fmt.Errorf("pod %s belongs to %s, and would go with it; take that out of the stages", pod.Name, ref)
+		}
+	}
+	return snapshot.Rehearse(ctx, c, s)
+}

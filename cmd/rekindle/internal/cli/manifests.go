@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/explain"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+)
+
+func manifestFlag(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringArrayP("filename", "f", nil, "a `file` or directory of manifests, or - for standard input")
+}
+
+// readManifests returns the workloads that the names pick, or all, and the other objects.
+func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workloads []workload.Workload, others []runtime.Object, err error) {
+	for _, path := range withDirectoriesListed(paths) {
+		objects, err := readFile(cmd, path, explain.ReadManifest)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, object := range objects {
+			if w, ok := workload.Of(object); ok {
+				w.Namespace, w.Name = cmp.Or(w.Namespace, a.namespace()), cmp.Or(w.Name, w.Object.GetGenerateName())
+				workloads = append(workloads, w)
+			} else {
+				others = append(others, object)
+			}
+		}
+	}
+	if len(workloads) == 0 {
+		return nil, nil, errors.New("the manifests hold no workload; give a file with a Deployment, a Pod or the like")
+	}
+	if len(names) == 0 {
+		return workloads, others, nil
+	}
+	var picked []workload.Workload
+	for _, name := range names {
+		ref, err := workload.ParseRef(name, a.namespace())
+		if err != nil {
+			return nil, nil, err
+		}
+		before := len(picked)
+		for _, w := range workloads {
+			if w.Name == ref.Name && w.Kind == cmp.Or(ref.Kind, w.Kind) {
+				picked = append(picked, w)
+			}
+		}
+		if len(picked) == before {
+			return nil, nil, fmt.Errorf("the manifests have no %s; they have %s, for one", name, workloads[0])
+		}
+	}
+	return picked, others, nil
+}
+
+func (a *access) oneFromManifests(cmd *cobra.Command, paths, names []string) (workload.Workload, error) {
+	workloads, _, err := a.readManifests(cmd, paths, names)
+	if err != nil {
+		return workload.Workload{}, err
+	} else if len(workloads) > 1 {
+		return workload.Workload{}, fmt.Errorf("the manifests have %d workloads; name one too, such as %s", len(workloads), workloads[0])
+	}
+	return workloads[0], nil
+}
+
+// withDirectoriesListed takes from a directory the files that kubectl would.
+func withDirectoriesListed(paths []string) (files []string) {
+	for _, path := range paths {
+		entries, err := os.ReadDir(path)
+		if err != nil {
+			files = append(files, path)
+		}
+		for _, entry := range entries {
+			if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(entry.Name())) {
+				files = append(files, filepath.Join(path, entry.Name()))
+			}
+		}
+	}
+	return files
+}

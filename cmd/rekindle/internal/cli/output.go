@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+)
+
+// format is the value of -o. As a flag it is checked before the command has changed anything.
+type format string
+
+func outputFlag(cmd *cobra.Command) *format {
+	f := new(format("table"))
+	cmd.Flags().VarP(f, "output", "o", "output format: table or json")
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp))
+	return f
+}
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if *f = format(value); value != "table" && value != "json" {
+		return errors.New("use table or json")
+	}
+	return nil
+}
+
+// write prints data as JSON, or else has forPeople print it with tabs between the columns.
+func write[T any](cmd *cobra.Command, f *format, data T, forPeople func(io.Writer, T)) error {
+	if *f == "json" {
+		encoder := json.NewEncoder(cmd.OutOrStdout())
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(data)
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
+	forPeople(table, data)
+	return table.Flush()
+}
+
+// row prints a line of a table, whose cells may come from a pod.
+func row(w io.Writer, cells ...string) {
+	for i, cell := range cells {
+		cells[i] = kube.Plain(cell)
+	}
+	fmt.Fprintln(w, strings.Join(cells, "\t"))
+}
+
+func mebibytes(bytes int64) string { return fmt.Sprintf("%d MiB", bytes>>20) }

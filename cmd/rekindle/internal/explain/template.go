@@ -1,0 +1,185 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// handler is the runtime handler's usual name.
+const handler = "rekindle"
+
+// check foretells from a template what the node would say.
+func (f *Facts) check(e *Explanation, w workload.Workload) {
+	pod := &corev1.Pod{ObjectMeta: w.Template.ObjectMeta, Spec: w.Template.Spec}
+	if len(pod.Spec.Containers) == 0 {
+		e.ruleOut(reason.ContainerNotFound.Because("its pod has no container; add one"))
+		return
+	}
+	if !e.OptedIn {
+		outcome := contract.NotOptedIn()
+		if w.Kind != workload.Pod && contract.OptedIn(w.Object.GetAnnotations()) {
+			outcome.Message = "Rekindle's annotations are on the workload itself; move them into its pod template"
+		}
+		e.ruleOut(outcome)
+	}
+	f.checkRuntime(e, pod)
+	checkPod(e, pod)
+
+	request, err := contract.Parse(pod.Annotations)
+	if err = cmp.Or(err, request.CheckContainers(cluster.Names(pod))); err != nil {
+		e.ruleOut(contract.Outcome(err))
+		return
+	}
+	inherited, known := f.inherited(e, request)
+	listed := request.Containers
+	// A pod with no settings takes its snapshot's.
+	saved := len(listed) == 0 && request.RestoreFrom != nil && request.Lifecycle == ""
+	if len(listed) == 0 {
+		listed = []contract.Settings{{Name: request.Default(cluster.Names(pod))}}
+	}
+	for _, own := range listed {
+		container, _ := cluster.Find(pod, own.Name)
+		checkContainer(e, pod, container)
+		if known && !saved {
+			f.checkSettings(e, request, container, own.Over(inherited))
+		}
+	}
+	f.checkSource(e, w, request)
+}
+
+func (f *Facts) checkRuntime(e *Explanation, pod *corev1.Pod) {
+	name := *cmp.Or(pod.Spec.RuntimeClassName, new(""))
+	switch ours, exists := f.classes[name]; {
+	case name == "" && e.OptedIn:
+		e.ruleOut(reason.WrongRuntime.Because("the pod names no RuntimeClass; set runtimeClassName: rekindle"))
+	case name == "":
+	case f.classes != nil && !exists:
+		e.ruleOut(reason.WrongRuntime.Because("the cluster has no RuntimeClass %q; create it, with the handler %s", name, handler))
+	case !ours && (exists || name != handler):
+		e.note("RuntimeClass %q is not known to have the handler %s; check that its handler runs rekindle-runtime", name, handler)
+	}
+	if f.nodes != nil && len(f.nodes) == 0 {
+		e.ruleOut(reason.NodeUnsupported.Because("rekindled has reported from no node; install it, with its kubeconfig set"))
+	}
+}
+
+func checkPod(e *Explanation, pod *corev1.Pod) {
+	if pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers {
+		e.ruleOut(reason.Unsupported.Because("a pod with a user namespace cannot be restored; remove hostUsers: false"))
+	}
+	if pod.Spec.HostPID {
+		e.ruleOut(reason.Unsupported.Because("a pod with the node's process IDs cannot be restored; remove hostPID"))
+	}
+	if pod.Spec.HostNetwork {
+		e.note("with hostNetwork, a clone needs its source's ports to be free on the node")
+	}
+}
+
+func checkContainer(e *Explanation, pod *corev1.Pod, c cluster.Container) {
+	for _, resource := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
+		if strings.Contains(string(resource), "gpu") || strings.HasPrefix(string(resource), "nvidia.com/") {
+			e.ruleOut(reason.Unsupported.Because("container %q: a GPU's state cannot be captured; remove %s", c.Name, resource))
+		} else if strings.Contains(string(resource), "/") {
+			e.note("container %q: if %s is a device, holding it open prevents a capture", c.Name, resource)
+		}
+	}
+	if len(c.Resources.Claims)+len(c.VolumeDevices) > 0 {
+		e.note("container %q: holding a claimed device open prevents a capture", c.Name)
+	}
+	for _, mount := range c.VolumeMounts {
+		var source corev1.VolumeSource
+		if at := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }); at >= 0 {
+			source = pod.Spec.Volumes[at].VolumeSource
+		}
+		readOnly := mount.ReadOnly || source.ConfigMap != nil || source.Secret != nil || source.Projected != nil || source.DownwardAPI != nil || source.Image != nil
+		switch at := path.Clean(mount.MountPath); {
+		case at == store.PagesMountPoint:
+			e.ruleOut(reason.NotPrepared.Because("container %q: Rekindle needs %s; mount the volume elsewhere", c.Name, at))
+		case at == contract.ControlDir && readOnly:
+			e.ruleOut(reason.Unsupported.Because("container %q: its volume at %s cannot be written to; make it an emptyDir, or remove it", c.Name, at))
+		case !readOnly && source.EmptyDir == nil:
+			e.note("container %q: the volume at %s is not captured, and a file that is open for writing there prevents a capture", c.Name, at)
+		}
+	}
+}
+
+// inherited reports false if the pod's settings cannot be known.
+func (f *Facts) inherited(e *Explanation, request contract.Pod) (contract.Settings, bool) {
+	lifecycles := exchange.Lifecycles{}
+	maps.Copy(lifecycles, f.lifecycles)
+	maps.Copy(lifecycles, f.declared)
+	_, settings, err := lifecycles.For(request)
+	switch _, exists := lifecycles[request.LifecycleName()]; {
+	case err != nil && !exists && f.lifecycles == nil:
+		e.note("its settings were not checked, because ClusterLifecycle %q could not be read", request.Lifecycle)
+	case err != nil:
+		e.ruleOut(contract.Outcome(err))
+	}
+	return settings, err == nil
+}
+
+func (f *Facts) checkSettings(e *Explanation, request contract.Pod, c cluster.Container, written contract.Settings) {
+	settings, err := written.Resolve(c.NamedPorts())
+	if err != nil {
+		e.ruleOut(contract.Outcome(err))
+		return
+	}
+	about := func(o reason.Outcome) reason.Outcome { return o.Reason.Because("container %q: %s", c.Name, o.Message) }
+	if obstacle := fingerprint.PerPodObstacle(c.Derived(), settings.PerPodEnv); obstacle != nil {
+		e.ruleOut(about(*obstacle))
+	}
+	if settings.Probe == nil && !c.Probed() {
+		e.Obstacles, e.CanCapture = append(e.Obstacles, about(contract.Unprobed())), false
+		e.CanRestore = e.CanRestore && request.RestoreFrom != nil
+	}
+	written.Name = ""
+	var old []string
+	for _, name := range slices.Sorted(maps.Keys(f.nodes)) {
+		if len(f.nodes[name].Lacks(exchange.Needs(exchange.FeatureLifecycles, written))) > 0 {
+			old = append(old, name)
+		}
+	}
+	if len(old) > 0 {
+		e.note("container %q: its settings need a later Rekindle than that of %.300s, where it starts cold", c.Name, strings.Join(old, ", "))
+	}
+}
+
+func (f *Facts) checkSource(e *Explanation, w workload.Workload, request contract.Pod) {
+	if request.RestoreFrom == nil {
+		if request.Mode == contract.ModeManual {
+			e.learn(reason.NotRequested.Because("its mode is manual, so it restores nothing; set %s, or %s: auto", contract.AnnotationRestoreFrom, contract.AnnotationSnapshot), &e.CanRestore)
+		}
+		return
+	}
+	name := request.RestoreFrom.Name
+	switch s, exists := f.snapshots[client.ObjectKey{Namespace: w.Namespace, Name: name}]; {
+	case f.snapshots == nil:
+	case meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Ready):
+		e.note("snapshot %q is on node %s, and only pods there restore it", name, s.Status.Node)
+	case exists && request.Mode == contract.ModeManual:
+		e.learn(reason.NoSnapshot.Because("PodSnapshot %q is not Ready; `kubectl describe podsnapshot %[1]s` says why", name), &e.CanRestore)
+	default:
+		e.note("no PodSnapshot %q is Ready; make one with `rekindle bake`, unless a node has that name from %s", name, contract.AnnotationCheckpoint)
+	}
+}
+
+func (e *Explanation) note(format string, args ...any) {
+	e.Notes = append(e.Notes, fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,100 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// Describe returns a PodSnapshot of a pod. Without a name, the API server makes one up.
+func Describe(pod *corev1.Pod, name string) *v1alpha1.PodSnapshot {
+	s := &v1alpha1.PodSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: name}}
+	if name == "" {
+		s.GenerateName = strings.TrimRight(fmt.Sprintf("%.57s", pod.Name), ".-") + "-"
+	}
+	s.Spec.Source.PodRef = v1alpha1.PodReference{Name: pod.Name, UID: pod.UID}
+	return s
+}
+
+// Rehearse finds out whether Capture could create s, before anything else is changed for it.
+func Rehearse(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) error {
+	return create(ctx, c, s.DeepCopy(), client.DryRunAll)
+}
+
+func create(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot, options ...client.CreateOption) error {
+	switch err := c.Create(ctx, s, options...); {
+	case meta.IsNoMatchError(err):
+		return errors.New("the cluster has no PodSnapshots; install Rekindle's CRDs and controller")
+	case apierrors.IsAlreadyExists(err):
+		return fmt.Errorf("PodSnapshot %q exists already; delete it, or choose another name", s.Name)
+	default:
+		return err
+	}
+}
+
+// Capture creates s and waits until it is Ready. One that has failed stays, to be looked at. One that
+// is given up on is deleted, so that the pod is not frozen later, when nobody expects it.
+func Capture(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) error {
+	if err := create(ctx, c, s); err != nil {
+		return err
+	}
+	subject, uid := "podsnapshot/"+s.Name, s.UID
+	err := c.Await(ctx, subject, func() (string, error) {
+		var now v1alpha1.PodSnapshot
+		if err := c.Get(ctx, client.ObjectKeyFromObject(s), &now); client.IgnoreNotFound(err) != nil {
+			return "", err
+		}
+		if now.UID != uid || now.DeletionTimestamp != nil {
+			return "", errors.New("it has been deleted")
+		}
+		*s = now
+		return awaited(ctx, c, s)
+	})
+	if err == nil {
+		return nil
+	}
+	if !meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Failed) {
+		ctx, cancel := kube.ForCleanUp(ctx, 30*time.Second)
+		defer cancel()
+		if deleteErr := c.Delete(ctx, s, client.Preconditions{UID: &uid}); !apierrors.IsConflict(deleteErr) {
+			err = errors.Join(err, client.IgnoreNotFound(deleteErr))
+		}
+	}
+	return fmt.Errorf("%s: %w", subject, err)
+}
+
+func awaited(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) (string, error) {
+	switch ready := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Ready); {
+	case ready == nil:
+		return "waiting for rekindle-controller", nil
+	case ready.Status == metav1.ConditionTrue:
+		return "", nil
+	case meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Failed), ready.Reason == string(reason.NodeUnsupported):
+		return "", fmt.Errorf("%s: %s%s", ready.Reason, ready.Message, podTrouble(ctx, c, s))
+	case ready.Reason == string(reason.Pending):
+		return ready.Message + podTrouble(ctx, c, s), nil
+	default:
+		return ready.Message, nil
+	}
+}
+
+func podTrouble(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) string {
+	var pod corev1.Pod
+	if c.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: s.Spec.Source.PodRef.Name}, &pod) != nil || workload.Trouble(&pod) == "" {
+		return ""
+	}
+	return " (" + workload.Trouble(&pod) + ")"
+}

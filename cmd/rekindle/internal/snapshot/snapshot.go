@@ -1,0 +1,29 @@
+// Package snapshot asks the cluster for snapshots, and waits for them.
+package snapshot
+
+import (
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
+)
+
+// Stored is one container's snapshot on a node. Its fields are part of the commands' JSON.
+type Stored struct {
+	ID        string `json:"id"`
+	Name      string `json:"name"`
+	Container string `json:"container"`
+	Node      string `json:"node"`
+	Bytes     int64  `json:"bytes"`
+}
+
+// On places a snapshot that a node has reported.
+func On(node string, s exchange.Snapshot) Stored {
+	return Stored{ID: s.ID, Name: s.Name, Container: s.Container, Node: node, Bytes: s.Bytes}
+}
+
+// Of lists the snapshots of a PodSnapshot.
+func Of(s *v1alpha1.PodSnapshot) (stored []Stored) {
+	for _, c := range s.Status.Containers {
+		stored = append(stored, Stored{ID: c.SnapshotID, Name: s.Name, Container: c.Name, Node: s.Status.Node, Bytes: c.SizeBytes})
+	}
+	return stored
+}

@@ -1,0 +1,157 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// WithPods is a workload and its pods, newest first.
+type WithPods struct {
+	Workload
+	Pods []*corev1.Pod
+}
+
+// Ended reports whether a pod's containers have exited for good.
+func Ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Condition is zero for one that the pod does not have.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// List reads the workloads of one kind.
+func List(ctx context.Context, c client.Reader, kind Kind, options ...client.ListOption) (found []Workload, err error) {
+	list := kind.info().list
+	if err := c.List(ctx, list, options...); err != nil {
+		return nil, err
+	}
+	err = meta.EachListItem(list, func(object runtime.Object) error {
+		w, _ := Of(object)
+		found = append(found, w)
+		return nil
+	})
+	return found, err
+}
+
+// All reads the workloads that no other workload owns, in a namespace or in all ("").
+func All(ctx context.Context, c client.Reader, namespace string) ([]WithPods, error) {
+	var all []Workload
+	for _, info := range kinds() {
+		found, err := List(ctx, c, info.Kind, client.InNamespace(namespace))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return group(all), nil
+}
+
+// Read is Get with the workload's pods.
+func Read(ctx context.Context, c client.Reader, ref Ref) (WithPods, error) {
+	w, err := Get(ctx, c, ref)
+	if err != nil {
+		return WithPods{}, err
+	}
+	return w.LoadPods(ctx, c)
+}
+
+// LoadPods goes by ownership, because another workload's pods may have the same labels.
+func (w Workload) LoadPods(ctx context.Context, c client.Reader) (WithPods, error) {
+	options := []client.ListOption{client.InNamespace(w.Namespace)}
+	if w.Selector != nil {
+		selector, err := metav1.LabelSelectorAsSelector(w.Selector)
+		if err != nil {
+			return WithPods{}, err
+		}
+		options = append(options, client.MatchingLabelsSelector{Selector: selector})
+	}
+	below := []Kind{Pod}
+	switch w.Kind {
+	case Deployment:
+		below = append(below, ReplicaSet)
+	case CronJob:
+		below = append(below, Job)
+	case Pod:
+		below = nil
+	}
+	family := []Workload{w}
+	for _, kind := range below {
+		found, err := List(ctx, c, kind, options...)
+		if err != nil {
+			return WithPods{}, err
+		}
+		family = append(family, found...)
+	}
+	tops := group(family)
+	return tops[slices.IndexFunc(tops, func(top WithPods) bool { return top.Ref == w.Ref })], nil
+}
+
+// group gives each pod to its topmost owner among all.
+func group(all []Workload) (tops []WithPods) {
+	rank, byUID := map[Kind]int{}, map[types.UID]Workload{}
+	for i, info := range kinds() {
+		rank[info.Kind] = i
+	}
+	for _, w := range all {
+		byUID[w.Object.GetUID()] = w
+	}
+	// Only an earlier kind can own a later one, so there is no cycle.
+	owner := func(w Workload) (Workload, bool) {
+		o, known := byUID[cmp.Or(metav1.GetControllerOfNoCopy(w.Object), &metav1.OwnerReference{}).UID]
+		return o, known && rank[o.Kind] < rank[w.Kind]
+	}
+	pods := map[Ref][]*corev1.Pod{}
+	for _, w := range all {
+		top := w
+		for o, owned := owner(top); owned; o, owned = owner(top) {
+			top = o
+		}
+		if pod, ok := w.Object.(*corev1.Pod); ok {
+			pods[top.Ref] = append(pods[top.Ref], pod)
+		}
+		if top.Ref == w.Ref {
+			tops = append(tops, WithPods{Workload: w})
+		}
+	}
+	for i := range tops {
+		tops[i].Pods = slices.SortedFunc(slices.Values(pods[tops[i].Ref]), func(a, b *corev1.Pod) int {
+			return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Name, a.Name))
+		})
+	}
+	slices.SortFunc(tops, func(a, b WithPods) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(rank[a.Kind], rank[b.Kind]), cmp.Compare(a.Name, b.Name))
+	})
+	return tops
+}
+
+// Trouble says what keeps a pod from running, if its status tells.
+func Trouble(pod *corev1.Pod) string {
+	if c := Condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
+		return c.Reason + ": " + c.Message
+	}
+	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		switch waiting, ended := s.State.Waiting, s.State.Terminated; {
+		case waiting != nil && waiting.Message != "":
+			return waiting.Reason + ": " + waiting.Message
+		case ended != nil && ended.ExitCode != 0:
+			return fmt.Sprintf("container %q exited with code %d (%s)", s.Name, ended.ExitCode, ended.Reason)
+		}
+	}
+	return pod.Status.Message
+}
