@@ -3,11 +3,16 @@ NODES ?= 1
 # Built as the environment builds the product, so that both share Go's cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build demo bench soak test test-unit test-node test-cluster test-vm lint cluster-up cluster-down bin/testenv
+.PHONY: build generate demo bench soak test test-unit test-node test-cluster test-vm lint cluster-up cluster-down bin/testenv
 .NOTPARALLEL:
 
 build: bin/testenv
 	$(STATIC) go build -o bin/ ./cmd/...
+	ln -sf rekindle bin/kubectl-rekindle
+	ln -sf rekindle bin/kubectl_complete-rekindle
+
+generate:
+	go generate ./plugin/api/...
 
 bin/testenv:
 	@$(STATIC) go build -o $@ ./test/cmd/testenv
@@ -17,6 +22,7 @@ demo:
 
 bench:
 	@$(STATIC) go run ./test/bench
+	@$(STATIC) go run ./test/bench -cluster
 
 test: test-unit test-node test-cluster
 

@@ -15,23 +15,30 @@ import (
 
 type benchmark struct {
 	name string
+	lane testenv.Lane
 	run  func(context.Context, *cri.Client) ([]result, error)
 }
 
 var benchmarks = []benchmark{
-	{"mapped", mappedMemory},
-	{"hooks", postRestoreCost},
-	{"probe", captureDelay},
+	{"mapped", testenv.NodeLane, mappedMemory},
+	{"hooks", testenv.NodeLane, postRestoreCost},
+	{"probe", testenv.NodeLane, captureDelay},
+	{"controller", testenv.ClusterLane, controllerAtScale},
 }
 
 func main() {
 	only := regexp.MustCompile("")
 	flag.TextVar(only, "run", only, "run only the benchmarks whose names match this `pattern`")
+	inCluster := flag.Bool("cluster", false, "run the benchmarks that need Kubernetes, in place of the others")
 	flag.Parse()
-	os.Exit(testenv.Run(testenv.NodeLane, func(ctx context.Context) error { return runAll(ctx, only) }))
+	lane := testenv.NodeLane
+	if *inCluster {
+		lane = testenv.ClusterLane
+	}
+	os.Exit(testenv.Run(lane, func(ctx context.Context) error { return runAll(ctx, lane, only) }))
 }
 
-func runAll(ctx context.Context, only *regexp.Regexp) error {
+func runAll(ctx context.Context, lane testenv.Lane, only *regexp.Regexp) error {
 	client, err := cri.Connect()
 	if err != nil {
 		return err
@@ -39,7 +46,7 @@ func runAll(ctx context.Context, only *regexp.Regexp) error {
 	defer client.Close()
 	var results []result
 	for _, b := range benchmarks {
-		if !only.MatchString(b.name) {
+		if b.lane != lane || !only.MatchString(b.name) {
 			continue
 		}
 		fmt.Fprintln(os.Stderr, "bench: running", b.name)

@@ -13,7 +13,10 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 )
@@ -116,6 +119,28 @@ func TestAnnotationsAreValid(t *testing.T) {
 	}
 }
 
+func TestResourcesAreValid(t *testing.T) {
+	var manifests []string
+	for _, page := range pages(t) {
+		manifests = append(manifests, blocks(t, page, "yaml")...)
+	}
+	kinds, found := runtime.NewScheme(), 0
+	if err := v1alpha1.AddToScheme(kinds); err != nil {
+		t.Fatal(err)
+	}
+	for _, manifest := range manifests {
+		if strings.Contains(manifest, "apiVersion: rekindle.dev/") {
+			found++
+			if _, _, err := serializer.NewCodecFactory(kinds, serializer.EnableStrict).UniversalDeserializer().Decode([]byte(manifest), nil, nil); err != nil {
+				t.Errorf("%v in:\n%s", err, manifest)
+			}
+		}
+	}
+	if found == 0 {
+		t.Error("no page shows a resource")
+	}
+}
+
 func TestRecipesShowTheExamplesSettings(t *testing.T) {
 	const page = "docs/workloads.md"
 	sets := annotationSets(t, page)
@@ -189,6 +214,10 @@ func TestEveryNameIsDocumented(t *testing.T) {
 		{"condition", reference, inSource("plugin/status/*.go", `PodConditionType = "(.+)"`)},
 		{"listing field", reference, inSource("cmd/rekindle/internal/cli/snapshots.go", `json:"(\w+)`)},
 		{"identity field", "docs/workloads.md", inSource("plugin/restore/identity.go", `json:"(\w+)`)},
+		{"resource field", "docs/api.md", slices.DeleteFunc(inSource("plugin/api/*/podsnapshot.go", `json:"(\w+)`), func(name string) bool {
+			return slices.Contains([]string{"metadata", "items", "source", "podRef", "uid"}, name)
+		})},
+		{"command's field", "docs/api.md", inSource("cmd/rekindle/internal/[^c]*/*.go", `json:"(\w+)`)},
 		{"config key", reference, fieldNames(reflect.TypeFor[config.Config](), "toml")},
 		{"setting", reference, fieldNames(reflect.TypeFor[contract.Settings](), "json")},
 	} {

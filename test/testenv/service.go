@@ -17,6 +17,7 @@ const (
 	Rekindled  = Service(node.Rekindled)
 	Containerd = Service(node.Containerd)
 	APIServer  = Service(cluster.APIServer)
+	Controller = Service(cluster.Controller)
 )
 
 // Start returns once the service is ready, and does nothing if it runs already.

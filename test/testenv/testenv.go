@@ -38,6 +38,8 @@ const (
 	NodeIP = node.FirstIP
 	// RuntimeHandler is the name of Rekindle's runtime handler and RuntimeClass.
 	RuntimeHandler = node.Handler
+	// ControllerMetrics is the address of the controller's metrics.
+	ControllerMetrics = cluster.ControllerMetrics
 )
 
 // Main is the body of a TestMain. It runs the tests in a throwaway environment,

@@ -4,9 +4,7 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -35,9 +33,8 @@ func Boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	class := &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: node.Handler}, Handler: node.Handler}
-	if _, err := client.NodeV1().RuntimeClasses().Create(ctx, class, metav1.CreateOptions{}); err != nil {
-		return fmt.Errorf("creating the RuntimeClass: %w", err)
+	if err := InstallRekindle(ctx); err != nil {
+		return err
 	}
 	if err := controllerManager.Await(ctx, func(ctx context.Context) error { return namespaceUsable(ctx, client) }); err != nil {
 		return err

@@ -22,7 +22,9 @@ import (
 )
 
 var (
-	productPrograms = []string{"rekindled", "rekindle-runtime", "rekindle"}
+	productPrograms = []string{"rekindled", "rekindle-runtime", "rekindle-controller", "rekindle"}
+	// kubectl finds the plugin, and its completions, by these names.
+	pluginNames = []string{"kubectl-rekindle", "kubectl_complete-rekindle"}
 	// The CNI plugins stay off PATH, where "bridge" would hide iproute2's.
 	toolPrograms = []string{"containerd", "containerd-shim-runc-v2", "ctr", "checkpointctl"}
 )
@@ -109,6 +111,11 @@ func checkKernel(ctx context.Context, m machine.Machine, criu string) error {
 
 // installProduct swaps each program by rename, since the runtime may be called at any time.
 func installProduct(ctx context.Context, m machine.Machine) error {
+	for _, name := range pluginNames {
+		if err := os.Symlink("rekindle", m.Bin(name)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
 	var packages []string
 	for _, name := range productPrograms {
 		packages = append(packages, "./cmd/"+name)

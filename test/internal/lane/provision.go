@@ -96,7 +96,7 @@ func refresh(ctx context.Context, p plan) error {
 		if err := cluster.StartAPIServer(ctx); err != nil {
 			return err
 		}
-		if err := cluster.ForgetNodesAfter(ctx, p.lastNode()); err != nil {
+		if err := errors.Join(cluster.ForgetNodesAfter(ctx, p.lastNode()), cluster.InstallRekindle(ctx)); err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
@@ -25,6 +26,8 @@ type Space struct {
 	t      *testing.T
 	Name   string
 	Client kubernetes.Interface
+	// Objects knows Rekindle's resources too.
+	Objects client.Client
 }
 
 // NewSpace makes a namespace, which goes with its pods and snapshots when the test ends.
@@ -33,6 +36,8 @@ func NewSpace(t *testing.T) *Space {
 	must(t, err)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	s := &Space{t: t, Client: kubernetes.NewForConfigOrDie(config)}
+	s.Objects, err = Connect()
+	must(t, err)
 	namespace, err := s.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
 	must(t, err)
 	s.Name = namespace.Name
@@ -40,6 +45,8 @@ func NewSpace(t *testing.T) *Space {
 		ctx, now := context.Background(), metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}
 		must(t, errors.Join(
 			s.Client.AppsV1().Deployments(s.Name).DeleteCollection(ctx, now, metav1.ListOptions{}),
+			s.Client.AppsV1().StatefulSets(s.Name).DeleteCollection(ctx, now, metav1.ListOptions{}),
+			s.Client.AppsV1().DaemonSets(s.Name).DeleteCollection(ctx, now, metav1.ListOptions{}),
 			s.Client.CoreV1().Pods(s.Name).DeleteCollection(ctx, now, metav1.ListOptions{}),
 			s.Client.CoreV1().Namespaces().Delete(ctx, s.Name, now),
 			observe.RemoveSnapshots(ctx, s.Name)))
@@ -51,10 +58,10 @@ func NewSpace(t *testing.T) *Space {
 	return s
 }
 
-// Eventually waits until check has no complaint.
+// Eventually waits until check has no complaint, also in a test's clean-up.
 func (s *Space) Eventually(what string, check func() error) {
 	s.t.Helper()
-	must(s.t, wait.For(s.t.Context(), observe.Patience, what, func(context.Context) error { return check() }))
+	must(s.t, wait.For(context.WithoutCancel(s.t.Context()), observe.Patience, what, func(context.Context) error { return check() }))
 }
 
 // Kubectl runs kubectl in the namespace, and returns what it printed.

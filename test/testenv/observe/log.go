@@ -70,3 +70,19 @@ func Expect(ctx context.Context, containerID string, step Step, reason string) (
 	}
 	return entry, err
 }
+
+// AwaitRequest returns when the daemon first took up a request.
+func AwaitRequest(ctx context.Context, id string) (at time.Time, err error) {
+	err = wait.For(ctx, Patience, "request "+id, func(context.Context) error {
+		log, err := testenv.Rekindled.Log()
+		for line := range strings.Lines(log) {
+			var entry Entry
+			if strings.Contains(line, `"id":"`+id+`"`) && json.Unmarshal([]byte(line), &entry) == nil {
+				at = entry.Time
+				return nil
+			}
+		}
+		return fmt.Errorf("it is not in the daemon's log (%w)", err)
+	})
+	return at, err
+}

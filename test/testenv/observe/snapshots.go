@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 )
 
 // A Snapshot is an item of `rekindle snapshots -o json`.
@@ -33,11 +34,11 @@ func Snapshots(ctx context.Context, namespace string) ([]Snapshot, error) {
 	return slices.DeleteFunc(all, func(s Snapshot) bool { return s.Namespace != namespace }), nil
 }
 
-// RemoveSnapshots removes the node's snapshots of a namespace.
+// RemoveSnapshots removes the node's snapshots of a namespace. The daemon may be removing some too.
 func RemoveSnapshots(ctx context.Context, namespace string) error {
 	snapshots, err := Snapshots(ctx, namespace)
 	for _, s := range snapshots {
-		if out, err := exec.CommandContext(ctx, "rekindle", "rm", s.ID).CombinedOutput(); err != nil {
+		if out, err := exec.CommandContext(ctx, "rekindle", "rm", s.ID).CombinedOutput(); err != nil && !strings.Contains(string(out), "has no snapshot") {
 			return fmt.Errorf("rekindle rm: %w: %s", err, out)
 		}
 	}

@@ -1,0 +1,193 @@
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/test/testenv/kube"
+	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+)
+
+func plainTemplate() *corev1.PodTemplateSpec {
+	tmpl := kube.Template()
+	tmpl.Annotations = nil
+	return tmpl
+}
+
+func sizes(s *kube.Space, workloads ...string) string {
+	return strings.Join(strings.Fields(s.Kubectl(append([]string{"get", "--no-headers", "-o", "custom-columns=:.spec.replicas"}, workloads...)...)), " ")
+}
+
+func awaitSizes(s *kube.Space, want string, workloads ...string) {
+	s.Eventually("the sizes", func() error {
+		if got := sizes(s, workloads...); got != want {
+			return fmt.Errorf("they are %s, want %s", got, want)
+		}
+		return nil
+	})
+}
+
+func podOf(s *kube.Space, app string) *kube.Pod {
+	return &kube.Pod{Space: s, Name: s.Kubectl("get", "pods", "-l", "app="+app, "-o", "jsonpath={.items[*].metadata.name}")}
+}
+
+func TestSuspendAndResumeInOrder(t *testing.T) {
+	s := kube.NewSpace(t)
+	// Files here keep the web pods from ending, and the database from being Ready.
+	holds, tmpl := t.TempDir(), kube.Template()
+	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "holds", MountPath: "/holds"}}
+	tmpl.Spec.Volumes = []corev1.Volume{{Name: "holds", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: holds}}}}
+	web, db, agent := deployment("web", 3, tmpl), deployment("db", 1, tmpl), deployment("agent", 1, kube.Template())
+	kube.SetUp(&web.Spec.Template, "import time", "def leave(*_):\n while os.path.exists('/holds/web'): time.sleep(0.01)\n os._exit(0)", "signal.signal(signal.SIGTERM, leave)")
+	kube.SetUp(&db.Spec.Template, "Handler.do_GET = lambda self: self.answer(503 if os.path.exists('/holds/db') else 200, token)")
+	meta := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: s.Name, Name: name} }
+	s.Apply(manifest(t, web) + manifest(t, deployment("other", 1, plainTemplate())))
+	must(t, s.Objects.Create(t.Context(), &appsv1.StatefulSet{ObjectMeta: meta("db"), Spec: appsv1.StatefulSetSpec{Selector: db.Spec.Selector, Template: db.Spec.Template}}))
+	must(t, s.Objects.Create(t.Context(), &appsv1.DaemonSet{ObjectMeta: meta("agent"), Spec: appsv1.DaemonSetSpec{Selector: agent.Spec.Selector, Template: agent.Spec.Template}}))
+	s.Kubectl("expose", "deploy/web", "--port=8080")
+	for _, pod := range s.NewPods(6) {
+		pod.Ready()
+	}
+	dbToken, other := podOf(s, "db").Captured().Token(), podOf(s, "other")
+	awaitStored(t, s, 3)
+	must(t, observe.RemoveSnapshots(t.Context(), s.Name)) // suspend must not go by what the pods once said
+	stages := []string{"deploy/web,ds/agent", "sts/db"}
+
+	must(t, os.WriteFile(holds+"/web", nil, 0o600))
+	r := begin(t, s, append([]string{"suspend"}, stages...)...)
+	awaitSizes(s, "0 1", "deploy/web", "sts/db")
+	s.Kubectl("wait", "--for=delete", "pods", "-l", "app=agent")
+	awaitStored(t, s, 3)
+	must(t, r.Process.Signal(os.Interrupt))
+	contains(t, "what is left", strings.Join(strings.Fields(r.fails("stage 1: deployment/web", "repeat the command")), " "),
+		"deployment/web Suspending 0/0 3", "daemonset/agent Suspended", "statefulset/db Running 1/1")
+
+	must(t, os.Remove(holds+"/web"))
+	file := inFile(t, "stages:\n  - [deployment/web, daemonset/agent]\n  - statefulset/db\n")
+	for range 2 {
+		begin(t, s, "suspend", "-f", file).succeeds()
+	}
+	equal(t, "what is left", s.Kubectl("get", "pods,services", "-o", "name"), "pod/"+other.Name+"\nservice/web\n")
+	for _, w := range asJSON[[]summary](t, s, "status") {
+		equal(t, w.Name, fmt.Sprint(w.State, " ", len(w.Snapshots)), "Suspended 1")
+	}
+
+	must(t, os.WriteFile(holds+"/db", nil, 0o600))
+	out := begin(t, s, "resume", "-f", file, "--timeout", "2s").fails("stage 2: statefulset/db", "0 of 1 pods ready")
+	contains(t, "what is left", strings.Join(strings.Fields(out), " "), "deployment/web Suspended", "statefulset/db Starting")
+	must(t, os.Remove(holds+"/db"))
+	for range 2 {
+		begin(t, s, append([]string{"resume"}, stages...)...).succeeds()
+	}
+	equal(t, "sizes", sizes(s, "deploy/web", "sts/db", "deploy/other"), "3 1 1")
+	for _, pod := range s.NewPods(5, other) {
+		pod.Restored()
+	}
+	equal(t, "the database's token", podOf(s, "db").Token(), dbToken)
+	if text := s.Kubectl("get", "deploy,sts,ds", "-o", "yaml"); strings.Contains(text, "rekindle.dev/suspended") {
+		t.Errorf("a trace of the suspend is left:\n%s", text)
+	}
+}
+
+func TestThreeZeroOne(t *testing.T) {
+	s := kube.NewSpace(t)
+	s.Apply(manifest(t, deployment("web", 3, kube.Template(kube.WarmProbe))) + manifest(t, deployment("idle", 0, kube.Template())))
+	s.NewPods(3)
+	begin(t, s, "suspend", "deploy/web,deploy/idle").succeeds()
+	s.Kubectl("scale", "deploy/web", "--replicas=1")
+	s.NewPods(1)[0].Restored()
+	begin(t, s, "resume", "deploy/web,deploy/idle").succeeds()
+	equal(t, "sizes", sizes(s, "deploy/web", "deploy/idle"), "1 0")
+	listed := asJSON[[]summary](t, s, "status")
+	equal(t, "status", fmt.Sprint(listed[0].State, " ", listed[1].State, " ", listed[1].Restored, listed[1].Cold), "Suspended Running 1 0")
+}
+
+const scaledObjects = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: scaledobjects.keda.sh}, spec: {
+  group: keda.sh, scope: Namespaced, names: {kind: ScaledObject, plural: scaledobjects},
+  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+
+func TestSuspendRefusesBeforeAnythingChanges(t *testing.T) {
+	s, unprobed := kube.NewSpace(t), kube.Template()
+	unprobed.Spec.Containers[0].ReadinessProbe = nil
+	s.Apply(manifest(t, deployment("first", 1, plainTemplate())) + manifest(t, deployment("web", 1, unprobed)) + manifest(t, deployment("manual", 1, manual())))
+	for _, pod := range s.NewPods(3) {
+		pod.Ready()
+	}
+	refused := func(second string, fragments ...string) {
+		t.Helper()
+		begin(t, s, "suspend", "deploy/first", second).fails(append(fragments, "no workload was changed")...)
+		equal(t, "sizes", sizes(s, "deploy/first", "deploy/web"), "1 1")
+	}
+	refused("deploy/missing", `"missing" not found`)
+	refused("deploy/web", "NoReadinessProbe", "--allow-cold")
+
+	s.Apply(`apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db}
+spec: {selector: {matchLabels: {app: db}}, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete},
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: none}]}}}`)
+	refused("sts/db", "would lose its volumes", "Retain")
+
+	s.Kubectl("autoscale", "deploy/web", "--max=3")
+	refused("deploy/web", "HorizontalPodAutoscaler web", "delete it")
+	s.Kubectl("delete", "hpa/web")
+
+	s.Apply("---\n" + scaledObjects)
+	t.Cleanup(func() {
+		must(t, exec.CommandContext(context.Background(), "kubectl", "delete", "crd/scaledobjects.keda.sh").Run())
+	})
+	s.Kubectl("wait", "--for=condition=Established", "crd/scaledobjects.keda.sh")
+	s.Apply("apiVersion: keda.sh/v1alpha1\nkind: ScaledObject\nmetadata: {name: queue}\nspec: {scaleTargetRef: {name: web}}")
+	refused("deploy/web", "ScaledObject queue", "autoscaling.keda.sh/paused=true")
+	s.Kubectl("annotate", "scaledobject/queue", "autoscaling.keda.sh/paused=true", "autoscaling.keda.sh/paused-replicas-")
+
+	begin(t, s, "suspend", "deploy/web,deploy/manual", "--allow-cold").succeeds()
+	equal(t, "sizes", sizes(s, "deploy/first", "deploy/web", "deploy/manual"), "1 0 0")
+	s.ExpectSnapshot("manual-deployment-suspended", ready, "Captured")
+}
+
+func TestCheckpointWithDependenciesQuiesced(t *testing.T) {
+	s, tmpl := kube.NewSpace(t), manual(kube.WarmProbe)
+	kube.SetUp(tmpl, "warm = False")
+	source := s.Run(tmpl).Ready()
+	s.Apply(manifest(t, deployment("client", 1, plainTemplate())) + manifest(t, deployment("parked", 1, plainTemplate())))
+	begin(t, s, "suspend", "deploy/parked").succeeds()
+	s.Kubectl("rollout", "status", "deploy/client")
+	begin(t, s, "checkpoint", podOf(s, "client").Name, "--quiesce", "deploy/client").fails("did not opt in")
+	quiesced := func(name string, flags ...string) *run {
+		return begin(t, s, append([]string{"checkpoint", source.Name, "--name", name, "--quiesce", "deploy/client deploy/parked"}, flags...)...)
+	}
+	resumed := func() {
+		t.Helper()
+		equal(t, "sizes", sizes(s, "deploy/client", "deploy/parked"), "1 0")
+		equal(t, "ready clients", s.Kubectl("get", "deploy/client", "-o", "jsonpath={.status.readyReplicas}"), "1")
+	}
+
+	quiesced("wrong", "-c", "mian").fails("ContainerNotFound", "deployment/client: Suspended")
+	resumed()
+
+	r := quiesced("interrupted")
+	s.ExpectSnapshot("interrupted", waiting, "WaitingForCheckpointReadiness")
+	must(t, r.Process.Signal(os.Interrupt))
+	r.fails("interrupt")
+	resumed()
+	awaitGone(t, s, "interrupted", &v1alpha1.PodSnapshot{})
+
+	r = quiesced("warm")
+	s.ExpectSnapshot("warm", waiting, "WaitingForCheckpointReadiness")
+	equal(t, "clients during the capture", podOf(s, "client").Name, "")
+	kube.Eval[*struct{}](source, "warm = True")
+	r.succeeds()
+	resumed()
+	s.ExpectSnapshot("warm", ready, "Captured")
+}

@@ -1,0 +1,68 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/rekindle-dev/rekindle/test/internal/checkout"
+	"github.com/rekindle-dev/rekindle/test/internal/command"
+	"github.com/rekindle-dev/rekindle/test/internal/service"
+)
+
+const (
+	// Controller is the service of Rekindle's controller.
+	Controller service.Name = "rekindle-controller"
+	// ControllerMetrics is where it serves its metrics.
+	ControllerMetrics = "127.0.0.1:9465"
+
+	controllerKubeconfig = configDir + "/rekindle-controller.conf"
+)
+
+// InstallRekindle applies the checkout's manifests, and starts the controller under its service account.
+func InstallRekindle(ctx context.Context) error {
+	root, err := checkout.Root()
+	if err != nil {
+		return err
+	}
+	crds := filepath.Join(root, "install", "crds")
+	for _, args := range [][]string{
+		{"apply", "-f", crds},
+		{"wait", "--for=condition=Established", "-f", crds},
+		{"apply", "-f", filepath.Join(root, "install", "cluster")},
+	} {
+		if err := command.Run(command.New(ctx, "kubectl", args...)); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(
+		Controller.Define(ctx, "--kubeconfig="+controllerKubeconfig, "--metrics-address="+ControllerMetrics),
+		Controller.Client().Stop(ctx),
+		writeControllerIdentity(ctx),
+	); err != nil {
+		return err
+	}
+	return Controller.Client().Start(ctx)
+}
+
+func writeControllerIdentity(ctx context.Context) error {
+	client, err := adminClient()
+	if err != nil {
+		return err
+	}
+	const year = 365 * 24 * 60 * 60
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(year))}}
+	token, err := client.CoreV1().ServiceAccounts("rekindle-system").CreateToken(ctx, string(Controller), request, metav1.CreateOptions{})
+	if err != nil {
+		return fmt.Errorf("making the controller's token: %w", err)
+	}
+	config := kubeconfig(adminCredential)
+	config.AuthInfos[config.CurrentContext] = &clientcmdapi.AuthInfo{Token: token.Status.Token}
+	return clientcmd.WriteToFile(config, controllerKubeconfig)
+}
