@@ -94,8 +94,7 @@ func exchange(conn net.Conn, request *http.Request) (int, error) {
 	limited := &io.LimitedReader{R: conn, N: maxHTTPHeaderBytes}
 	answer := bufio.NewReader(limited)
 	for {
-		// Closing the body would read it to its end. Closing the connection frees everything.
-		response, err := http.ReadResponse(answer, request)
+		response, err := http.ReadResponse(answer, request) //nolint:bodyclose // That would read it to its end. Closing the connection frees it.
 		switch {
 		case err != nil && limited.N == 0:
 			return 0, fmt.Errorf("the answer's headers exceed %d bytes", maxHTTPHeaderBytes)

@@ -34,8 +34,10 @@ func (g *gate) probe(key string, probe *hooks.Probe) (awaited string) {
 				p.failure.Store(new(failure.Error()))
 				g.wake()
 			})
-			p.passed.Store(err == nil)
-			g.wake()
+			if err == nil {
+				p.passed.Store(true)
+				g.wake()
+			}
 		}()
 	}
 	if p.passed.Load() {

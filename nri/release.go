@@ -3,21 +3,39 @@ package nri
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 // shutdownGrace is how long a daemon that is stopping goes on trying to release an application.
 const shutdownGrace = 5 * time.Second
 
-// tell runs postCheckpoint. It touches nothing of the gate that changes, so it may run beside it.
-func (g *gate) tell(release *hooks.Action, event hooks.Event) error {
-	ctx, cancel := context.WithTimeout(context.Background(), g.plan.Settings.CheckpointTimeout())
-	defer cancel()
-	defer context.AfterFunc(g.alive, func() { time.AfterFunc(shutdownGrace, cancel) })()
-	return cmp.Or(release, g.plan.Settings.Lifecycle.PostCheckpoint).Run(ctx, g.target, event)
+func releaseOf(s contract.Settings) *plan.Release {
+	return &plan.Release{Action: s.Lifecycle.PostCheckpoint, Timeout: s.CheckpointTimeout()}
+}
+
+// tell runs postCheckpoint, which is the container's own if release is nil. It touches nothing of the
+// gate that changes, so it may run beside it.
+func (g *gate) tell(release *plan.Release, event hooks.Event) error {
+	own := releaseOf(g.plan.Settings)
+	release = cmp.Or(release, own)
+	run := func(action *hooks.Action) error {
+		ctx, cancel := context.WithTimeout(context.Background(), release.Timeout)
+		defer cancel()
+		defer context.AfterFunc(g.alive, func() { time.AfterFunc(shutdownGrace, cancel) })()
+		return action.Run(ctx, g.target, event)
+	}
+	err := run(release.Action)
+	if err != nil && g.alive.Err() == nil && !reflect.DeepEqual(release.Action, own.Action) {
+		// A mistake in a request must not leave the application paused.
+		logFailure("release an application by its own postCheckpoint", run(own.Action))
+	}
+	return err
 }
 
 // deliver runs the postCheckpoint that is owed, if one is.

@@ -13,6 +13,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
@@ -22,14 +23,15 @@ func (g *gate) answerRequests(serve func(exchange.Request) exchange.Answer) {
 	if g.d.cluster.Pod(g.pod) == nil {
 		return // the answers on record may still be wanted
 	}
-	for _, asked := range g.requests() {
+	requests := g.requests()
+	for _, asked := range requests {
 		// An earlier capture may have outlasted this request.
 		if !g.progress.Answers[asked.ID].Final && g.isAsked(asked.ID) && g.alive.Err() == nil {
 			g.answer(asked.ID, serve(asked))
 		}
 	}
 	g.stopProbes(func(key string, _ *probing) bool {
-		return key == ownProbe || g.isAsked(key) && !g.progress.Answers[key].Final
+		return key == ownProbe || slices.ContainsFunc(requests, func(r exchange.Request) bool { return r.ID == key && !g.progress.Answers[key].Final })
 	})
 	before := len(g.progress.Answers)
 	if maps.DeleteFunc(g.progress.Answers, func(id string, _ exchange.Answer) bool { return !g.isAsked(id) }); len(g.progress.Answers) < before {
@@ -44,12 +46,14 @@ func (g *gate) requests() []exchange.Request {
 		return nil
 	}
 	return slices.DeleteFunc(exchange.Requests(string(pod.UID), pod.Annotations), func(r exchange.Request) bool {
-		return !slices.Contains(r.Targets(g.plan.Selected), g.name) || g.d.isWithdrawn(r.ID)
+		return !slices.Contains(r.Targets(g.plan.Selected), g.name)
 	})
 }
 
+// isAsked also holds for a request that others have pushed past the limit since it was taken up.
 func (g *gate) isAsked(id string) bool {
-	return slices.ContainsFunc(g.requests(), func(r exchange.Request) bool { return r.ID == id })
+	pod := g.d.cluster.Pod(g.pod)
+	return pod != nil && pod.Annotations[exchange.RequestPrefix+id] != ""
 }
 
 func (g *gate) answer(id string, answer exchange.Answer) {
@@ -72,6 +76,10 @@ func failure(outcome reason.Outcome) exchange.Answer {
 	return exchange.Answer{Outcome: outcome, Final: true}
 }
 
+func withdrawn() reason.Outcome {
+	return reason.CaptureInterrupted.Because("its snapshots have been ordered away; ask again")
+}
+
 func success(s store.Snapshot) exchange.Answer {
 	return exchange.Answer{Outcome: captured(s), Final: true, Snapshot: s.FullSummary()}
 }
@@ -82,7 +90,10 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 	if err != nil {
 		return failure(contract.Outcome(err))
 	}
-	if spec, _, _ := g.d.lifecycles().For(g.plan.Request); o.automatic && spec != string(g.plan.Lifecycle) {
+	if g.d.isWithdrawn(asked.ID) {
+		return failure(withdrawn())
+	}
+	if spec, _, _ := g.d.lifecycles().For(g.plan.Request); o.automatic && !g.plan.Lifecycle.Equal(fingerprint.LifecycleSpec(spec)) {
 		return failure(reason.ConfigurationChanged.Because("its ClusterLifecycle has changed since its start, so it is like no new one; restart the pod, or use `rekindle bake`"))
 	}
 	if snapshot, err := g.existing(asked); err == nil {
@@ -111,13 +122,11 @@ func (g *gate) captureFor(o order) exchange.Answer {
 	g.answer(o.request, exchange.Answer{Outcome: capturing()})
 	ctx, cancel := g.whileAsked(o.request)
 	defer cancel()
-	snapshot, outcome := g.round(ctx, o, false)
+	outcome, snapshot := g.round(ctx, o, false)
 	if outcome.Reason != reason.Skipped {
 		g.wake() // to start the probes that the round has stopped
 	}
 	switch {
-	case g.d.isWithdrawn(o.request):
-		logFailure("remove a snapshot that is no longer wanted", g.d.store.RemoveRequested(g.pod.Namespace, o.request))
 	case snapshot.ID != "" && outcome.Reason == reason.Captured:
 		return success(snapshot)
 	case g.d.ctx.Err() != nil:
@@ -136,14 +145,17 @@ func (g *gate) whileAsked(id string) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(g.alive)
 	go func() {
 		defer cancel()
-		_ = wait.PollUntilContextCancel(ctx, pollPeriod/5, false, func(context.Context) (bool, error) { return !g.isAsked(id), nil })
+		_ = wait.PollUntilContextCancel(ctx, pollPeriod/5, false, func(context.Context) (bool, error) {
+			return !g.isAsked(id) || g.d.isWithdrawn(id), nil
+		})
 	}()
 	return ctx, cancel
 }
 
 // orderFor lays a request's settings over the container's own.
 func (g *gate) orderFor(asked exchange.Request) (order, error) {
-	o := g.ownOrder(asked.Name, asked.Name == "" && g.plan.Request.Mode == contract.ModeAuto)
+	onlyByName := g.plan.Request.Mode == contract.ModeManual || g.plan.Request.RestoreFrom != nil && g.plan.Settings.OnRestoreFailure == contract.Fail
+	o := g.ownOrder(asked.Name, asked.Name == "" && !onlyByName)
 	o.request = asked.ID
 	overrides, err := asked.Overrides()
 	if err == nil && asked.Name != "" {

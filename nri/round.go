@@ -3,6 +3,7 @@ package nri
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
@@ -29,14 +30,13 @@ type order struct {
 
 // round considers one capture. waiting says that the application expects postCheckpoint even if
 // there is none.
-func (g *gate) round(ctx context.Context, o order, waiting bool) (store.Snapshot, reason.Outcome) {
-	// A probe's connection or command must not end up in the snapshot.
-	g.stopProbes(func(_ string, p *probing) bool { return p.passed.Load() })
-
+func (g *gate) round(ctx context.Context, o order, waiting bool) (reason.Outcome, store.Snapshot) {
 	var told chan error
-	release := o.settings.Lifecycle.PostCheckpoint
+	earlierDebt, release := g.progress.Owed, releaseOf(o.settings)
 	snapshot, err := g.capture(ctx, o, capture.Request{
 		Begun: func() error {
+			// A probe's connection or command must not end up in the snapshot.
+			g.stopProbes(func(_ string, p *probing) bool { return p.passed.Load() })
 			g.progress.Owed, g.progress.Release = hooks.Failed, release
 			g.progress.Outcome, g.progress.Updated = capturing(), time.Now()
 			g.log.Info("capturing")
@@ -62,11 +62,11 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (store.Snapshot
 	begun := g.progress.Outcome.Reason == reason.Capturing
 	switch {
 	case err != nil && g.d.ctx.Err() != nil && !begun:
-		return snapshot, outcome // with nothing on record, the next daemon takes it up
+		return outcome, snapshot // with nothing on record, the next daemon takes it up
 	case err != nil && g.d.ctx.Err() != nil:
 		outcome = interrupted()
 	case o.request != "" && !begun:
-		return snapshot, outcome // which is news to the request alone
+		return outcome, snapshot // which is news to the request alone
 	case waiting && !begun && outcome.Reason == reason.Skipped:
 		g.progress.Owed = hooks.Skipped
 	case waiting && !begun:
@@ -79,7 +79,11 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (store.Snapshot
 	} else {
 		g.deliver()
 	}
-	return snapshot, g.progress.Outcome
+	if earlierDebt != "" && !reflect.DeepEqual(release.Action, g.plan.Settings.Lifecycle.PostCheckpoint) {
+		g.progress.Owed, g.progress.Release = earlierDebt, nil // a request's own action has not paid it
+		g.save()
+	}
+	return g.progress.Outcome, snapshot
 }
 
 // capture completes a request that has only its callbacks, and makes it.
@@ -103,7 +107,12 @@ func (g *gate) capture(ctx context.Context, o order, request capture.Request) (s
 	if container, ok := cluster.Find(g.d.cluster.Pod(g.pod), g.name); ok {
 		request.LongestFreeze = container.LongestFreeze()
 	}
-	return g.d.capturer.Capture(ctx, request)
+	snapshot, err := g.d.capturer.Capture(ctx, request)
+	if err == nil && g.d.isWithdrawn(request.RequestID) {
+		logFailure("remove a snapshot that is no longer wanted", g.d.store.Remove(snapshot))
+		err = withdrawn()
+	}
+	return snapshot, err
 }
 
 // checkName keeps an annotation from replacing the snapshot that a PodSnapshot stands for.

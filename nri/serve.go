@@ -81,12 +81,14 @@ func (g *gate) firstRound(unready *reason.Outcome) {
 	}
 	switch {
 	case name != "" || g.automatic():
-		g.round(g.alive, g.ownOrder(name, g.automatic()), !g.result.Restored())
+		_, _ = g.round(g.alive, g.ownOrder(name, g.automatic()), !g.result.Restored())
 	case g.result.Restored():
 		g.conclude(outcome)
 	default:
 		g.progress.Owed = hooks.Skipped
 		g.conclude(*cmp.Or(g.plan.Refusal, &outcome))
+		// A request that has waited for the probe gets the application while that still waits too.
+		g.answerRequests(g.serveRequest)
 		g.deliver()
 	}
 }
@@ -97,7 +99,7 @@ func (g *gate) laterRound(name string) {
 	} else if err := contract.CheckName(name); err != nil {
 		g.conclude(contract.Outcome(err))
 	} else {
-		g.round(g.alive, g.ownOrder(name, false), false)
+		_, _ = g.round(g.alive, g.ownOrder(name, false), false)
 	}
 }
 

@@ -73,6 +73,15 @@ func (c Container) Ready(containerID string) bool {
 	})
 }
 
+// Finished reports whether the container has exited for good, which its pod need not have.
+func (c Container) Finished() bool {
+	policy := c.pod.Spec.RestartPolicy
+	return c.RestartPolicy == nil && slices.ContainsFunc(c.pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
+		exit := s.State.Terminated
+		return s.Name == c.Name && exit != nil && (policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && exit.ExitCode == 0)
+	})
+}
+
 // LongestFreeze is the time from the start of a liveness probe to the failure that kills. Zero is no limit.
 func (c Container) LongestFreeze() time.Duration {
 	probe := c.LivenessProbe

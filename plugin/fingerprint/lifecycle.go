@@ -13,5 +13,8 @@ func (s LifecycleSpec) part() Part {
 	return AutomaticPart([]byte(s))
 }
 
+// Equal reports whether both specs give the same fingerprint.
+func (s LifecycleSpec) Equal(other LifecycleSpec) bool { return s.part() == other.part() }
+
 // HasLifecycle reports whether the fingerprint was taken under that spec.
 func (f Fingerprint) HasLifecycle(spec LifecycleSpec) bool { return f[lifecyclePart] == spec.part() }

@@ -104,8 +104,8 @@ type Progress struct {
 	Updated time.Time      `json:"updated,omitzero"`
 	// Owed is the event that postCheckpoint has yet to deliver.
 	Owed hooks.Event `json:"owed,omitempty"`
-	// Release is the postCheckpoint of the capture that it is owed for, where a request set its own.
-	Release *hooks.Action `json:"release,omitempty"`
+	// Release is the postCheckpoint of the capture that it is owed for, since a request may set its own.
+	Release *Release `json:"release,omitempty"`
 	// Snapshot is the last one that the container was captured in.
 	Snapshot *exchange.Snapshot `json:"snapshot,omitempty"`
 
@@ -114,6 +114,12 @@ type Progress struct {
 	// Serving is the last request that a capture was begun for, Tries times.
 	Serving string `json:"serving,omitempty"`
 	Tries   int    `json:"tries,omitempty"`
+}
+
+// Release is a postCheckpoint with its deadline.
+type Release struct {
+	Action  *hooks.Action `json:"action,omitempty"`
+	Timeout time.Duration `json:"timeout"`
 }
 
 // Target aims hooks at the container's running init.

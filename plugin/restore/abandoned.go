@@ -21,6 +21,6 @@ func CleanUpAbandoned(state plan.State, p plan.Plan) (attempt plan.Attempt, outc
 func BeforeDelete(cfg config.Config, call runc.Call) {
 	state := plan.State(cfg.StateDir)
 	if p, err := state.Container(call.ID).Plan(); err == nil {
-		CleanUpAbandoned(state, p)
+		_, _, _ = CleanUpAbandoned(state, p)
 	}
 }

@@ -123,7 +123,7 @@ func TestWhatFillsAVolumeIsPartOfTheFingerprint(t *testing.T) {
 	fetch.Command, fetch.ReadinessProbe = []string{"sh", "-c", "echo v1 > /data/model"}, nil
 	fetch.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	tmpl.Spec.InitContainers = []corev1.Container{fetch}
-	tmpl.Spec.Containers[0].VolumeMounts = append(fetch.VolumeMounts, corev1.VolumeMount{Name: "host", MountPath: "/host"})
+	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{fetch.VolumeMounts[0], {Name: "host", MountPath: "/host"}}
 	tmpl.Spec.Volumes = []corev1.Volume{
 		{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
 		{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: t.TempDir()}}},

@@ -65,6 +65,8 @@ func TestPodSnapshotFailures(t *testing.T) {
 	two.Spec.Containers = append(two.Spec.Containers, kube.Puppet("helper", 8081))
 	busy.Spec.RuntimeClassName = nil
 	stranger, late, done, silent, pair, wrong := s.Run(plain), s.Run(plain), s.Run(ended), s.Run(unprobed), s.Run(two), s.Run(busy)
+	ended.Spec.Containers = append(ended.Spec.Containers, kube.Puppet("helper", 8081))
+	halfDone := s.Run(ended)
 	s.Kubectl("annotate", "pod", late.Ready().Name, modeKey+"=manual")
 	pair.Captured()
 
@@ -72,6 +74,7 @@ func TestPodSnapshotFailures(t *testing.T) {
 		{"name: nobody", "", "PodNotFound", `"nobody"`},
 		{"uid: other, name: " + pair.Name, "", "PodNotFound", "UID other"},
 		{"name: " + done.Name, untilGo, "PodEnded", done.Name},
+		{"name: " + halfDone.Name, untilGo, "PodEnded", `"main" has exited`},
 		{"name: " + stranger.Name, "", "NotOptedIn", modeKey},
 		{"name: " + late.Name, "", "NotOptedIn", "create it with"},
 		{"containers: [mian], name: " + pair.Name, "", "ContainerNotFound", "main, helper"},
@@ -121,6 +124,22 @@ func TestPodSnapshotsOfOnePodDoNotHoldEachOtherUp(t *testing.T) {
 	s.ExpectSnapshot("b", ready, "Captured")
 	awaitNoRequest(source)
 	awaitStored(t, s, 3)
+}
+
+func TestPodSnapshotGetsAnApplicationWhileItWaits(t *testing.T) {
+	s, tmpl := kube.NewSpace(t), manual(kube.WarmProbe, kube.HTTPLifecycle)
+	kube.SetUp(tmpl, "warm = False")
+	source := s.Run(tmpl).Ready()
+	s.Apply(kube.PodSnapshotYAML("warm", "name: "+source.Name, ""))
+	s.ExpectSnapshot("warm", waiting, "WaitingForCheckpointReadiness")
+	kube.Eval[*struct{}](source, "warm = True")
+	s.ExpectSnapshot("warm", ready, "Captured")
+	equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events)"), "checkpointing captured")
+
+	s.Apply(kube.PodSnapshotYAML("wrong", "name: "+source.Name, "containers: [{name: main, checkpointTimeoutSeconds: 2, lifecycle: {postCheckpoint: {httpPost: {port: 1}}}}]"))
+	s.ExpectSnapshot("wrong", failed, "PostCheckpointFailed")
+	equal(t, "how it was released all the same", kube.Eval[string](source, "' '.join(events[2:])"), "checkpointing captured")
+	awaitStored(t, s, 1)
 }
 
 func TestDeletingAPodSnapshotEndsItsPreCheckpoint(t *testing.T) {

@@ -43,7 +43,8 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 	}
 
 	ask := requestFor(s, pod)
-	answer, captured := ask.Result(exchange.Report(string(pod.UID), pod.Annotations))
+	report := exchange.Report(string(pod.UID), pod.Annotations)
+	answer, captured := ask.Result(report)
 	switch {
 	case len(captured) > 0:
 		return verdict{Outcome: reason.Captured.Because("pods on node %s restore it with %s: %s", pod.Spec.NodeName, contract.AnnotationRestoreFrom, s.Name), snapshots: captured}
@@ -53,6 +54,12 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 		return fail(answer.Outcome)
 	case !contract.OptedIn(pod.Annotations):
 		return fail(contract.NotOptedIn())
+	}
+
+	for _, name := range ask.Targets(report.Selected) {
+		if c, ok := cluster.Find(pod, name); ok && c.Finished() && !report.Containers[name].Answers[ask.ID].Final {
+			return fail(reason.PodEnded.Because("container %q has exited, and is not restarted; create a PodSnapshot of one that runs", name))
+		}
 	}
 
 	overrides, err := checkRequest(ask, pod)

@@ -5,10 +5,7 @@ package controller
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,7 +33,7 @@ func Run(ctx context.Context, access *rest.Config, addresses Addresses) error {
 		return err
 	}
 	mgr, err := manager.New(access, manager.Options{
-		Scheme: scheme, Cache: cache.Options{DefaultTransform: shrink},
+		Scheme: scheme, Cache: cache.Options{DefaultTransform: shrink, NewInformer: listingInPages},
 		HealthProbeBindAddress: addresses.Health, Metrics: server.Options{BindAddress: cmp.Or(addresses.Metrics, "0")},
 	})
 	if err != nil {
@@ -56,38 +53,6 @@ func Run(ctx context.Context, access *rest.Config, addresses Addresses) error {
 type clients struct {
 	client.Client
 	live client.Reader
-}
-
-// shrink keeps the controller's memory from growing with the size of other people's objects.
-func shrink(object any) (any, error) {
-	switch o := object.(type) {
-	case *metav1.PartialObjectMetadata:
-		kept := map[string]string{}
-		for key, value := range o.Annotations {
-			switch {
-			case key == exchange.InfoKey:
-				kept[key] = value
-			case key == exchange.LifecyclesKey:
-				kept[key] = digestOf(value)
-			case strings.HasPrefix(key, exchange.RequestPrefix):
-				kept[key] = ""
-			}
-		}
-		o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, Annotations: kept}
-	case metav1.Object:
-		o.SetManagedFields(nil)
-		o.SetAnnotations(nil)
-	}
-	return object, nil
-}
-
-// digestOf leaves a digest as it is, because an informer may shrink an object twice.
-func digestOf(text string) string {
-	const prefix = "sha256:"
-	if strings.HasPrefix(text, prefix) {
-		return text
-	}
-	return fmt.Sprintf("%s%x", prefix, sha256.Sum256([]byte(text)))
 }
 
 // stub stands for the metadata of a pod or a Node.
