@@ -20,7 +20,9 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	// Progress may go to a pipe that has closed, and workloads must be resumed all the same.
+	signal.Ignore(syscall.SIGPIPE)
 	// A second Ctrl-C ends a command that is still cleaning up after the first.
 	context.AfterFunc(ctx, stop)
 	log.SetLogger(logr.Discard())

@@ -112,6 +112,13 @@ func TestBakeByNameAndInVain(t *testing.T) {
 	for want, tmpl := range map[string]*corev1.PodTemplateSpec{"exited with code 3": crashing, "add a readinessProbe": unprobed, "--name": manual()} {
 		begin(t, s, "bake", "-f", inFile(t, manifest(t, deployment("other", 1, tmpl)))).fails(want)
 	}
+	writer := kube.Template()
+	writer.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
+	writer.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	begin(t, s, "bake", "pod/"+s.Run(writer).Name).fails("would write to the claim data")
+	elsewhere := deployment("web", 1, kube.Template())
+	elsewhere.Namespace = "default"
+	begin(t, s, "bake", "-f", inFile(t, manifest(t, elsewhere))).fails("is in namespace default")
 	equal(t, "jobs", s.Kubectl("get", "jobs", "-o", "name"), "")
 }
 

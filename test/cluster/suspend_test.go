@@ -151,8 +151,12 @@ spec: {selector: {matchLabels: {app: db}}, persistentVolumeClaimRetentionPolicy:
 	refused("deploy/web", "ScaledObject queue", "autoscaling.keda.sh/paused=true")
 	s.Kubectl("annotate", "scaledobject/queue", "autoscaling.keda.sh/paused=true", "autoscaling.keda.sh/paused-replicas-")
 
-	begin(t, s, "suspend", "deploy/web,deploy/manual", "--allow-cold").succeeds()
-	equal(t, "sizes", sizes(s, "deploy/first", "deploy/web", "deploy/manual"), "1 0 0")
+	unscheduled := kube.Template()
+	unscheduled.Spec.SchedulerName = "none"
+	s.Apply(manifest(t, deployment("stuck", 1, unscheduled)))
+	s.NewPods(4)
+	begin(t, s, "suspend", "deploy/web,deploy/manual,deploy/stuck", "--allow-cold").succeeds()
+	equal(t, "sizes", sizes(s, "deploy/first", "deploy/web", "deploy/manual", "deploy/stuck"), "1 0 0 0")
 	s.ExpectSnapshot("manual-deployment-suspended", ready, "Captured")
 }
 
@@ -182,6 +186,13 @@ func TestCheckpointWithDependenciesQuiesced(t *testing.T) {
 	r.fails("interrupt")
 	resumed()
 	awaitGone(t, s, "interrupted", &v1alpha1.PodSnapshot{})
+
+	r = quiesced("killed")
+	s.ExpectSnapshot("killed", waiting, "WaitingForCheckpointReadiness")
+	must(t, r.Process.Kill())
+	r.fails()
+	quiesced("killed").fails("exists already")
+	resumed()
 
 	r = quiesced("warm")
 	s.ExpectSnapshot("warm", waiting, "WaitingForCheckpointReadiness")

@@ -69,6 +69,9 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 	if err != nil {
 		return nil, "", err
 	}
+	if err := checkClaims(ctx, c, w); err != nil {
+		return nil, "", err
+	}
 	if job, err = jobFor(ctx, c, w, options.Node); err != nil {
 		return nil, "", err
 	}
@@ -77,6 +80,9 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 	delete(annotations, contract.AnnotationCheckpoint)
 	if name, err = nameFor(w, request, options.Name); err != nil {
 		return nil, "", err
+	}
+	if name != "" && (request.RestoreFrom == nil || request.RestoreFrom.Name != name) {
+		c.Say(w.String(), "its pods will restore this snapshot only if you give them %s: %s", contract.AnnotationRestoreFrom, name)
 	}
 	annotations[contract.AnnotationSnapshot] = string(contract.ModeAuto)
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -52,6 +53,14 @@ Other pods restore it with the annotation rekindle.dev/restore-from.`,
 		}
 		ctx, cancel := limit.context(cmd)
 		defer cancel()
+		defer func() {
+			if resumeErr := suspend.Unquiesce(ctx, c, stages, limit.Duration); resumeErr != nil {
+				err = errors.Join(err, resumeErr)
+				table := tabwriter.NewWriter(cmd.ErrOrStderr(), 0, 0, 3, ' ', 0)
+				standingTable(table, suspend.Survey(ctx, c, stages))
+				_ = table.Flush()
+			}
+		}()
 		pod, err := a.getPod(ctx, c, args[0])
 		if err != nil {
 			return err
@@ -61,18 +70,15 @@ Other pods restore it with the annotation rekindle.dev/restore-from.`,
 		if err := checkQuiesce(ctx, c, pod, s, stages); err != nil {
 			return err
 		}
-		captured := false
-		err = suspend.Quiesce(ctx, c, stages, *options, limit.Duration, func() error {
-			err := snapshot.Capture(ctx, c, s)
-			captured = err == nil
+		if err := suspend.Quiesce(ctx, c, stages, *options); err != nil {
 			return err
-		})
-		if captured {
-			s.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("PodSnapshot"))
-			s.ManagedFields = nil
-			err = errors.Join(err, write(cmd, output, s, func(w io.Writer, s *v1alpha1.PodSnapshot) { storedTable(w, snapshot.Of(s)) }))
 		}
-		return err
+		if err := snapshot.Capture(ctx, c, s); err != nil {
+			return err
+		}
+		s.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("PodSnapshot"))
+		s.ManagedFields = nil
+		return write(cmd, output, s, func(w io.Writer, s *v1alpha1.PodSnapshot) { storedTable(w, snapshot.Of(s)) })
 	}
 	return cmd
 }

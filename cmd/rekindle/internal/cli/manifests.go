@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,6 +29,9 @@ func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workl
 		}
 		for _, object := range objects {
 			if w, ok := workload.Of(object); ok {
+				if given := a.overrides.Context.Namespace; given != "" && cmp.Or(w.Namespace, given) != given {
+					return nil, nil, fmt.Errorf("%s: %s is in namespace %s, and -n is %s; leave out -n", path, w, w.Namespace, given)
+				}
 				w.Namespace, w.Name = cmp.Or(w.Namespace, a.namespace()), cmp.Or(w.Name, w.Object.GetGenerateName())
 				workloads = append(workloads, w)
 			} else {
@@ -49,7 +53,7 @@ func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workl
 		}
 		before := len(picked)
 		for _, w := range workloads {
-			if w.Name == ref.Name && w.Kind == cmp.Or(ref.Kind, w.Kind) {
+			if w.Name == ref.Name && w.Kind == cmp.Or(ref.Kind, w.Kind) && (strings.Count(name, "/") < 2 || w.Namespace == ref.Namespace) {
 				picked = append(picked, w)
 			}
 		}
@@ -65,7 +69,7 @@ func (a *access) oneFromManifests(cmd *cobra.Command, paths, names []string) (wo
 	if err != nil {
 		return workload.Workload{}, err
 	} else if len(workloads) > 1 {
-		return workload.Workload{}, fmt.Errorf("the manifests have %d workloads; name one too, such as %s", len(workloads), workloads[0])
+		return workload.Workload{}, fmt.Errorf("the manifests have %d workloads; name one too, such as %s/%s", len(workloads), workloads[0].Namespace, workloads[0])
 	}
 	return workloads[0], nil
 }

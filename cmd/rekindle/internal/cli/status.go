@@ -69,7 +69,7 @@ func summaryTable(w io.Writer, summaries []overview.Summary) {
 			bytes += stored.Bytes
 		}
 		saved := time.Duration(s.SecondsSaved * float64(time.Second)).Round(100 * time.Millisecond)
-		row(w, s.Namespace, s.Ref.String(), string(s.State), fmt.Sprintf("%d/%d", s.Ready, s.Replicas),
+		row(w, s.Namespace, s.String(), string(s.State), fmt.Sprintf("%d/%d", s.Ready, s.Replicas),
 			fmt.Sprint(s.Restored), fmt.Sprint(s.Cold), fmt.Sprint(len(s.Snapshots)), mebibytes(bytes), saved.String())
 	}
 }

@@ -63,9 +63,7 @@ func withStages(cmd *cobra.Command, run func(context.Context, *kube.Cluster, sus
 		}
 		ctx, cancel := limit.context(cmd)
 		defer cancel()
-		if err = run(ctx, c, stages); errors.Is(err, suspend.ErrUnchanged) {
-			return err
-		} else if err != nil {
+		if err = run(ctx, c, stages); err != nil && !errors.Is(err, suspend.ErrUnchanged) {
 			err = fmt.Errorf("%w\nthe workloads are left as listed; repeat the command to go on", err)
 		}
 		return errors.Join(err, write(cmd, output, suspend.Survey(ctx, c, stages), standingTable))
@@ -90,6 +88,6 @@ func standingTable(w io.Writer, standings []suspend.Standing) {
 		if s.ResumesTo > 0 {
 			resumesTo = fmt.Sprint(s.ResumesTo)
 		}
-		row(w, fmt.Sprint(s.Stage), s.Namespace, s.Ref.String(), string(s.State), fmt.Sprintf("%d/%d", s.Ready, s.Replicas), resumesTo)
+		row(w, fmt.Sprint(s.Stage), s.Namespace, s.String(), string(s.State), fmt.Sprintf("%d/%d", s.Ready, s.Replicas), resumesTo)
 	}
 }

@@ -82,6 +82,8 @@ func awaited(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) (str
 		return "waiting for rekindle-controller", nil
 	case ready.Status == metav1.ConditionTrue:
 		return "", nil
+	case ready.Reason == string(reason.PodNotFound):
+		return "", fmt.Errorf("pod %s: %w", s.Spec.Source.PodRef.Name, ErrPodGone)
 	case meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Failed), ready.Reason == string(reason.NodeUnsupported):
 		return "", fmt.Errorf("%s: %s%s", ready.Reason, ready.Message, podTrouble(ctx, c, s))
 	case ready.Reason == string(reason.Pending):

@@ -21,8 +21,16 @@ import (
 // madeBySuspend marks the PodSnapshots that the next suspend may replace.
 const madeBySuspend = "rekindle.dev/made-by-suspend"
 
+// securing says how a suspend goes about snapshots.
+type securing struct {
+	*kube.Cluster
+	allowCold, quiesced bool
+	// repeated is set if an earlier run has taken some of the stages to zero.
+	repeated bool
+}
+
 // secure makes sure that a workload has snapshots to come back from.
-func secure(ctx context.Context, c *kube.Cluster, w workload.Workload) ([]snapshot.Stored, error) {
+func (s securing) secure(ctx context.Context, w workload.Workload) ([]snapshot.Stored, error) {
 	if !w.OptedIn() || AtZero(w) {
 		return nil, nil
 	}
@@ -30,37 +38,60 @@ func secure(ctx context.Context, c *kube.Cluster, w workload.Workload) ([]snapsh
 	if err != nil {
 		return nil, err
 	}
-	loaded, err := w.LoadPods(ctx, c)
-	if err != nil {
-		return nil, err
+	for {
+		loaded, err := w.LoadPods(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		pods := sources(loaded.Pods, w.Kind == workload.StatefulSet)
+		switch {
+		case len(pods) == 0:
+			s.Say(w.String(), "it has no pod left to take a snapshot of")
+			return nil, nil
+		case s.allowCold && !isReady(pods[0]):
+			return nil, errors.New("none of its pods is Ready")
+		}
+		if stored, err := s.fromPods(ctx, w, request, pods); !errors.Is(err, snapshot.ErrPodGone) {
+			return stored, err
+		}
 	}
-	pods := sources(loaded.Pods, w.Kind == workload.StatefulSet)
-	switch {
-	case len(pods) == 0:
-		c.Say(w.String(), "it has no pod left to take a snapshot of")
-		return nil, nil
-	case request.Mode == contract.ModeManual && request.RestoreFrom == nil:
-		return captureByName(ctx, c, w, pods[0])
+}
+
+func (s securing) fromPods(ctx context.Context, w workload.Workload, request contract.Pod, pods []*corev1.Pod) ([]snapshot.Stored, error) {
+	if request.Mode == contract.ModeManual && request.RestoreFrom == nil {
+		if s.quiesced {
+			return nil, nil // nothing would restore it, or clear it away
+		}
+		stored, err := s.captureByName(ctx, w, pods[0])
+		if err == nil {
+			s.Say(w.String(), "its mode is manual, so its pods start cold unless you give them %s: %s", contract.AnnotationRestoreFrom, nameFor(w))
+		}
+		return stored, err
 	}
 
 	found := make([][]snapshot.Stored, len(pods))
-	err = sideBySide(pods, func(i int, pod *corev1.Pod) (err error) {
-		if found[i], err = snapshot.Ensure(ctx, c, pod); errors.Is(err, snapshot.ErrPodGone) {
-			return nil
-		}
+	err := sideBySide(pods, func(i int, pod *corev1.Pod) (err error) {
+		found[i], err = snapshot.Ensure(ctx, s.Cluster, pod)
 		return err
 	})
 	var stored []snapshot.Stored
-	for _, s := range slices.Concat(found...) {
-		if !slices.Contains(stored, s) {
-			stored = append(stored, s)
+	for _, one := range slices.Concat(found...) {
+		if !slices.Contains(stored, one) {
+			stored = append(stored, one)
 		}
 	}
-	if err != nil && len(stored) > 0 && ctx.Err() == nil {
-		c.Say(w.String(), "it has a snapshot, but some of its pods will start cold: %v", err)
+	switch {
+	case err != nil && len(stored) > 0:
+		s.Say(w.String(), "it has a snapshot, but some of its pods may start cold: %v", err)
 		return stored, nil
+	case err != nil && ctx.Err() == nil && request.RestoreFrom != nil && request.RestoreFrom.Name == nameFor(w):
+		return s.captureByName(ctx, w, pods[0])
 	}
 	return stored, err
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return workload.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // sources picks a Ready pod on each node, or each Ready pod where they differ by their volumes. If
@@ -69,7 +100,7 @@ func sources(pods []*corev1.Pod, each bool) (picked []*corev1.Pod) {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return workload.Ended(pod) || pod.DeletionTimestamp != nil })
 	nodes := map[string]bool{}
 	for _, pod := range pods {
-		if workload.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue && (each || !nodes[pod.Spec.NodeName]) {
+		if isReady(pod) && (each || !nodes[pod.Spec.NodeName]) {
 			picked, nodes[pod.Spec.NodeName] = append(picked, pod), true
 		}
 	}
@@ -79,25 +110,32 @@ func sources(pods []*corev1.Pod, each bool) (picked []*corev1.Pod) {
 	return picked
 }
 
-// captureByName serves a workload that restores nothing unasked. Asking is left to its owner.
-func captureByName(ctx context.Context, c *kube.Cluster, w workload.Workload, pod *corev1.Pod) ([]snapshot.Stored, error) {
-	s := snapshot.Describe(pod, fmt.Sprintf("%s-%s-suspended", w.Name, strings.ToLower(string(w.Kind))))
-	s.Labels = map[string]string{madeBySuspend: "true"}
-	err := c.Await(ctx, w.String(), func() (string, error) {
+func nameFor(w workload.Workload) string {
+	return fmt.Sprintf("%s-%s-suspended", w.Name, strings.ToLower(string(w.Kind)))
+}
+
+// captureByName replaces the last suspend's PodSnapshot. A repeated run keeps the first one's, which
+// was taken while all stages ran.
+func (s securing) captureByName(ctx context.Context, w workload.Workload, pod *corev1.Pod) ([]snapshot.Stored, error) {
+	wanted := snapshot.Describe(pod, nameFor(w))
+	wanted.Labels = map[string]string{madeBySuspend: "true"}
+	var kept []snapshot.Stored
+	err := s.Await(ctx, w.String(), func() (string, error) {
 		var earlier v1alpha1.PodSnapshot
-		if err := c.Get(ctx, client.ObjectKeyFromObject(s), &earlier); err != nil && !meta.IsNoMatchError(err) {
+		if err := s.Get(ctx, client.ObjectKeyFromObject(wanted), &earlier); err != nil && !meta.IsNoMatchError(err) {
 			return "", client.IgnoreNotFound(err)
 		}
-		if earlier.Labels[madeBySuspend] == "" {
-			return "", nil // Capture says what is wrong
+		if s.repeated && earlier.Status.PodUID == pod.UID && meta.IsStatusConditionTrue(earlier.Status.Conditions, v1alpha1.Ready) {
+			kept = snapshot.Of(&earlier)
 		}
-		return "removing the last suspend's snapshot", client.IgnoreNotFound(c.Delete(ctx, &earlier))
+		if kept != nil || earlier.Labels[madeBySuspend] == "" {
+			return "", nil // Capture says what is wrong with somebody else's
+		}
+		return "removing the last suspend's snapshot", client.IgnoreNotFound(s.Delete(ctx, &earlier))
 	})
-	if err == nil {
-		err = snapshot.Capture(ctx, c, s)
+	if err != nil || kept != nil {
+		return kept, err
 	}
-	if err == nil {
-		c.Say(w.String(), "its mode is manual, so its pods start cold unless you give them %s: %s", contract.AnnotationRestoreFrom, s.Name)
-	}
-	return snapshot.Of(s), err
+	err = snapshot.Capture(ctx, s.Cluster, wanted)
+	return snapshot.Of(wanted), err
 }

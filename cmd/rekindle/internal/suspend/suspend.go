@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
@@ -21,13 +23,13 @@ type Options struct{ AllowCold, IgnoreAutoscalers bool }
 // ErrUnchanged is part of the error of a run that has scaled nothing.
 var ErrUnchanged = errors.New("no workload was changed")
 
-// Suspend takes the stages to zero in their order.
+// Suspend takes the stages to zero in their order. ctx must have a deadline.
 func Suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Options) error {
 	return suspend(ctx, c, stages, options, false)
 }
 
 func suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Options, quiesced bool) error {
-	snapshots, err := prepare(ctx, c, stages, options)
+	snapshots, err := prepare(ctx, c, stages, options, quiesced)
 	if err != nil {
 		return errors.Join(err, ErrUnchanged)
 	}
@@ -46,7 +48,7 @@ func suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Option
 
 // prepare does all that may rule a suspend out. It takes every snapshot while all stages still run,
 // because a pod may not be warm without the others.
-func prepare(ctx context.Context, c *kube.Cluster, stages Stages, options Options) (map[workload.Ref][]snapshot.Stored, error) {
+func prepare(ctx context.Context, c *kube.Cluster, stages Stages, options Options, quiesced bool) (map[workload.Ref][]snapshot.Stored, error) {
 	all, err := load(ctx, c, stages)
 	if err != nil {
 		return nil, err
@@ -68,12 +70,23 @@ func prepare(ctx context.Context, c *kube.Cluster, stages Stages, options Option
 		return nil, refusals
 	}
 
+	// A pod or a node that never answers leaves half of the time for the stages.
+	deadline, _ := ctx.Deadline()
+	patience := time.Until(deadline) / 2
+	secureCtx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("half of --timeout ran out"))
+	defer cancel()
+	s := securing{Cluster: c, allowCold: options.AllowCold, quiesced: quiesced, repeated: slices.ContainsFunc(all, func(w workload.Workload) bool {
+		record, _ := RecordOf(w)
+		return record != nil && AtZero(w)
+	})}
 	var mu sync.Mutex
 	snapshots := map[workload.Ref][]snapshot.Stored{}
 	err = sideBySide(all, func(_ int, w workload.Workload) error {
-		stored, err := secure(ctx, c, w)
+		stored, err := s.secure(secureCtx, w)
 		switch {
-		case err != nil && options.AllowCold && ctx.Err() == nil:
+		case ctx.Err() != nil:
+			return fmt.Errorf("%s: %w", w, context.Cause(ctx))
+		case err != nil && options.AllowCold:
 			c.Say(w.String(), "it will start cold: %v", err)
 		case err != nil:
 			return fmt.Errorf("%s has no snapshot: %w; --allow-cold suspends it all the same", w, err)
@@ -104,24 +117,24 @@ func Resume(ctx context.Context, c *kube.Cluster, stages Stages) error {
 	return nil
 }
 
-// Quiesce runs work while the stages are suspended, and resumes them whatever happens, with a
-// timeout of its own. Those that were at zero for another reason stay there.
-func Quiesce(ctx context.Context, c *kube.Cluster, stages Stages, options Options, timeout time.Duration, work func() error) error {
-	err := suspend(ctx, c, stages, options, true)
-	if err == nil {
-		err = work()
-	}
+// Quiesce is Suspend for the length of a checkpoint.
+func Quiesce(ctx context.Context, c *kube.Cluster, stages Stages, options Options) error {
+	return suspend(ctx, c, stages, options, true)
+}
+
+// Unquiesce resumes what this run's Quiesce or an earlier one's has suspended, also after ctx has
+// ended. Workloads that are at zero for another reason stay there.
+func Unquiesce(ctx context.Context, c *kube.Cluster, stages Stages, timeout time.Duration) (err error) {
 	ctx, cancel := kube.ForCleanUp(ctx, timeout)
 	defer cancel()
-	var resumeErr error
 	for i, stage := range slices.Backward(stages) {
 		// A stage that fails does not keep the others down.
-		resumeErr = errors.Join(resumeErr, runStage(i, stage, func(ref workload.Ref) error { return unquiesce(ctx, c, ref) }))
+		err = errors.Join(err, runStage(i, stage, func(ref workload.Ref) error { return unquiesce(ctx, c, ref) }))
 	}
-	if resumeErr != nil && !errors.Is(err, ErrUnchanged) {
-		err = errors.Join(err, fmt.Errorf("resume %w; `rekindle resume` tries again", resumeErr))
+	if err != nil {
+		return fmt.Errorf("resume %w; `rekindle resume` tries again", err)
 	}
-	return err
+	return nil
 }
 
 func unquiesce(ctx context.Context, c *kube.Cluster, ref workload.Ref) error {
@@ -132,7 +145,7 @@ func unquiesce(ctx context.Context, c *kube.Cluster, ref workload.Ref) error {
 	err := c.Await(writeCtx, ref.String(), func() (string, error) {
 		w, err := workload.Get(writeCtx, c, ref)
 		if err != nil {
-			return "", err
+			return "", client.IgnoreNotFound(err)
 		}
 		if record, err := RecordOf(w); record == nil || !record.Quiesced {
 			return "", err
