@@ -58,7 +58,7 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 
 	for _, name := range ask.Targets(report.Selected) {
 		if c, ok := cluster.Find(pod, name); ok && c.Finished() && !report.Containers[name].Answers[ask.ID].Final {
-			return fail(reason.PodEnded.Because("container %q has exited, and is not restarted; create a PodSnapshot of one that runs", name))
+			return fail(reason.PodEnded.Because("in pod %q, container %q has exited and is not restarted; create a PodSnapshot of one that runs", pod.Name, name))
 		}
 	}
 
