@@ -33,7 +33,12 @@ func (c Checkout) Dir() Dir { return Dir(filepath.Join(string(c), "restore")) }
 func (c Checkout) Create() error { return os.MkdirAll(c.PagesDir(), 0o700) }
 
 // Remove removes the checkout.
-func (c Checkout) Remove() error { return os.RemoveAll(string(c)) }
+func (c Checkout) Remove() error {
+	if err := c.Trim(); err != nil {
+		return err
+	}
+	return os.RemoveAll(string(c))
+}
 
 // Fill verifies a snapshot and links it in, in its mapped form or as it was dumped.
 func (c Checkout) Fill(s Snapshot, mapped bool) error {
@@ -68,7 +73,7 @@ func (c Checkout) Fill(s Snapshot, mapped bool) error {
 }
 
 // Trim removes all but the page files, which is all that a running container needs.
-func (c Checkout) Trim() error { return os.RemoveAll(string(c.Dir())) }
+func (c Checkout) Trim() error { return c.Dir().remove() }
 
 // Empty undoes Fill. PagesDir itself stays, because the container's spec mounts it.
 func (c Checkout) Empty() error {

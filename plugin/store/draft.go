@@ -28,10 +28,16 @@ func (s Store) NewDraft() (Draft, error) {
 }
 
 // Discard removes the draft. After Commit it does nothing.
-func (d Draft) Discard() error { return os.RemoveAll(string(d.Dir)) }
+func (d Draft) Discard() error { return d.remove() }
 
 // DiscardDrafts removes what a process that died has left half written or half removed.
-func (s Store) DiscardDrafts() error { return os.RemoveAll(s.path("staging")) }
+func (s Store) DiscardDrafts() error {
+	names, err := disk.Names(s.path("staging"))
+	for _, name := range names {
+		err = errors.Join(err, Dir(s.path("staging", name)).remove())
+	}
+	return err
+}
 
 // Commit makes the draft a snapshot that survives a power cut.
 func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/stage"
@@ -70,4 +71,17 @@ func TestSnapshotOutlivesAllThatARebootEnds(t *testing.T) {
 	must(t, testenv.Containerd.Start(t.Context()))
 	must(t, testenv.Rekindled.Start(t.Context()))
 	equal(t, "token", w.clone().token(), token)
+}
+
+func TestWhatAKilledCRIULeftMountedIsNotRemoved(t *testing.T) {
+	r := newWorkload(t, warmProbe).source()
+	cfg, err := config.Load(config.Path)
+	must(t, err)
+	// As CRIU's yard does, a tmpfs holds a mount of what is the node's.
+	yard, nodes := filepath.Join(cfg.StoreDir, "containers", r.ID, "restore", ".criu.cgyard.left"), t.TempDir()
+	output(t, "sh", "-ec", `mkdir -p "$0" "$1/empty"; mount -t tmpfs none "$0"; mkdir "$0/cpu"; mount --bind "$1" "$0/cpu"`, yard, nodes)
+	r.remove()
+	stage.ExpectNoLeaks(t)
+	_, err = os.Stat(filepath.Join(nodes, "empty"))
+	must(t, err)
 }
