@@ -100,14 +100,19 @@ func (c criClient) image(ctx context.Context, id string) (store.Image, error) {
 	}, nil
 }
 
-// optedIn reports whether a pod had Rekindle's annotations when one of its sandboxes was made.
-func (c criClient) optedIn(ctx context.Context, podUID string) (bool, error) {
+func (c criClient) sandboxes(ctx context.Context, podUID string) ([]*runtimeapi.PodSandbox, error) {
 	filter := &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.uid": podUID}}
 	listed, err := c.runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: filter})
-	if err != nil || len(listed.GetItems()) == 0 {
+	return listed.GetItems(), err
+}
+
+// optedIn reports whether a pod had Rekindle's annotations when one of its sandboxes was made.
+func (c criClient) optedIn(ctx context.Context, podUID string) (bool, error) {
+	sandboxes, err := c.sandboxes(ctx, podUID)
+	if err != nil || len(sandboxes) == 0 {
 		return false, cmp.Or(err, fmt.Errorf("CRI does not list pod %s", podUID))
 	}
-	return slices.ContainsFunc(listed.GetItems(), func(s *runtimeapi.PodSandbox) bool { return contract.OptedIn(s.GetAnnotations()) }), nil
+	return slices.ContainsFunc(sandboxes, func(s *runtimeapi.PodSandbox) bool { return contract.OptedIn(s.GetAnnotations()) }), nil
 }
 
 // exec serves the hooks of a container that rekindle-runtime has not seen.

@@ -132,8 +132,9 @@ func (g *gate) run() {
 	g.d.discard(g.id)
 	g.d.reporter.Forget(g.pod, g.id)
 	g.d.mu.Lock()
-	defer g.d.mu.Unlock()
 	delete(g.d.gates, g.id)
+	g.d.mu.Unlock()
+	g.d.outlivePod(g.pod)
 }
 
 // awaitStart reports whether the container has started, or tried to.

@@ -70,7 +70,7 @@ func (d *daemon) RemoveContainer(_ context.Context, _ *api.PodSandbox, container
 // RemovePodSandbox removes what the node keeps for the pod.
 func (d *daemon) RemovePodSandbox(_ context.Context, pod *api.PodSandbox) error {
 	if contract.OptedIn(pod.GetAnnotations()) {
-		logFailure("remove a pod's records", d.state.RemovePod(pod.GetUid()))
+		d.work.Go(func() { d.discardPod(pod.GetUid()) })
 	}
 	return nil
 }
@@ -110,28 +110,4 @@ func (d *daemon) adopt(pod *api.PodSandbox, container *api.Container) {
 		logFailure("record a plan", err)
 	}
 	d.openGate(p, container)
-}
-
-// sweep removes what the node keeps for containers and pods that are gone.
-func (d *daemon) sweep(listed map[string]bool, podExists func(uid string) bool) {
-	planned, err := d.state.Containers()
-	logFailure("list the plans", err)
-	checkedOut, err := d.store.Checkouts()
-	logFailure("list the checkouts", err)
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(planned, checkedOut)))) {
-		if !listed[id] && !d.withGate(id, (*gate).recheck) {
-			d.work.Go(func() { d.discard(id) })
-		}
-	}
-	uids, err := d.state.Pods()
-	logFailure("list the pods' records", err)
-	for _, uid := range slices.DeleteFunc(uids, podExists) {
-		logFailure("remove a pod's records", d.state.RemovePod(uid))
-	}
-}
-
-func (d *daemon) discard(containerID string) {
-	<-d.recovered
-	logFailure("remove a container's records", d.state.Container(containerID).Remove())
-	logFailure("remove a container's checkout", d.store.Checkout(containerID).Remove())
 }

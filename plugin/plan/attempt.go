@@ -40,10 +40,14 @@ func (s State) BeginAttempt(p Plan, a Attempt) (end func() error, err error) {
 
 // AbandonedAttempt finds an attempt for the container's name in its pod that no runtime works on.
 func (s State) AbandonedAttempt(p Plan) (Attempt, bool) {
-	if locked, err := disk.Locked(s.attemptFile(p)); locked || err != nil {
+	return abandoned(s.attemptFile(p))
+}
+
+func abandoned(record string) (Attempt, bool) {
+	if locked, err := disk.Locked(record); locked || err != nil {
 		return Attempt{}, false
 	}
-	a, err := disk.Read[Attempt](s.attemptFile(p))
+	a, err := disk.Read[Attempt](record)
 	return a, err == nil
 }
 
@@ -58,5 +62,19 @@ func (s State) ForgetAttempt(p Plan) error {
 // Pods lists the UIDs of the pods that have records.
 func (s State) Pods() ([]string, error) { return disk.Names(filepath.Join(string(s), "pods")) }
 
-// RemovePod removes a pod's records.
-func (s State) RemovePod(uid string) error { return os.RemoveAll(s.podDir(uid)) }
+// HasPod reports whether a pod has records.
+func (s State) HasPod(uid string) bool {
+	_, err := os.Stat(s.podDir(uid))
+	return err == nil
+}
+
+// RemovePod removes a pod's records, and what is left of the attempts that no later start cleared away.
+func (s State) RemovePod(uid string) error {
+	names, err := disk.Names(s.podDir(uid))
+	for _, name := range names {
+		if a, ok := abandoned(filepath.Join(s.podDir(uid), name)); ok {
+			err = errors.Join(err, a.Runc.Destroy(a.Cgroups))
+		}
+	}
+	return errors.Join(err, os.RemoveAll(s.podDir(uid)))
+}

@@ -18,6 +18,10 @@ import (
 // Destroy removes all that a restore has made, however far it came. cgroups are the container's
 // directories: a runc that was killed has kept no record of them.
 func (c Container) Destroy(cgroups []string) error {
+	// A CRIU whose runc was killed waits for ever, and keeps the process that it traces from ending.
+	for _, dir := range cgroups {
+		killAll(dir)
+	}
 	if err := c.unmountScaffolding(); err != nil {
 		return err
 	}
@@ -54,11 +58,15 @@ func removeCgroup(dir string) error {
 		} else if time.Now().After(deadline) {
 			return fmt.Errorf("remove the cgroup %s: %w", dir, err)
 		}
-		procs, _ := os.ReadFile(filepath.Join(dir, "cgroup.procs"))
-		for field := range strings.FieldsSeq(string(procs)) {
-			if pid, err := strconv.Atoi(field); err == nil && pid > 1 {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-			}
+		killAll(dir)
+	}
+}
+
+func killAll(cgroup string) {
+	procs, _ := os.ReadFile(filepath.Join(cgroup, "cgroup.procs")) // one that is gone has none
+	for field := range strings.FieldsSeq(string(procs)) {
+		if pid, err := strconv.Atoi(field); err == nil && pid > 1 {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 	}
 }
