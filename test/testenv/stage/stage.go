@@ -98,11 +98,14 @@ func (s *Stage) Release(t *testing.T) { must(t, os.RemoveAll(filepath.Join(s.Hol
 
 // FillDisk leaves the store no room until free is called.
 func (s *Stage) FillDisk(t *testing.T) (free func()) {
-	resize := func(bytes int64) {
-		must(t, syscall.Mount("", s.store, "", syscall.MS_REMOUNT, fmt.Sprint("size=", bytes)))
+	resize := func(bytes int64) error {
+		return syscall.Mount("", s.store, "", syscall.MS_REMOUNT, fmt.Sprint("size=", bytes))
 	}
-	var disk syscall.Statfs_t
-	must(t, syscall.Statfs(s.store, &disk))
-	resize(int64(disk.Blocks-disk.Bfree)*disk.Bsize + 1)
-	return func() { resize(storeSize) }
+	// The kernel refuses a size that a commit in progress has outgrown meanwhile.
+	must(t, wait.For(t.Context(), observe.Patience, "a full disk", func(context.Context) error {
+		var disk syscall.Statfs_t
+		must(t, syscall.Statfs(s.store, &disk))
+		return resize(int64(disk.Blocks-disk.Bfree)*disk.Bsize + 1)
+	}))
+	return func() { must(t, resize(storeSize)) }
 }
