@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -172,6 +173,17 @@ func (r *replica) running() bool {
 	return status.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING
 }
 
+// sandboxLives asks the kernel too, because CRI learns a moment later that a memory limit has killed one.
+func (s *scene) sandboxLives(r *replica) bool {
+	sandbox, err := s.w.client.Runtime.PodSandboxStatus(r.t.Context(), &runtimeapi.PodSandboxStatusRequest{PodSandboxId: r.Pod.ID, Verbose: true})
+	var info struct{ PID int }
+	if err != nil || sandbox.GetStatus().GetState() != runtimeapi.PodSandboxState_SANDBOX_READY || json.Unmarshal([]byte(sandbox.GetInfo()["info"]), &info) != nil {
+		return false
+	}
+	command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", info.PID))
+	return len(command) > 0
+}
+
 // expectServed plays kubelet: a container that has ended is restarted, and a pod that is gone is
 // replaced. One that runs must answer, with its memory whole, and must have been released.
 func (s *scene) expectServed(r *replica) {
@@ -182,8 +194,7 @@ func (s *scene) expectServed(r *replica) {
 			if restarts++; restarts > 2 {
 				s.t.Fatal("the container keeps ending")
 			}
-			sandbox, _ := s.w.client.Runtime.PodSandboxStatus(s.t.Context(), &runtimeapi.PodSandboxStatusRequest{PodSandboxId: r.Pod.ID})
-			if sandbox.GetStatus() != nil && sandbox.GetStatus().GetState() == runtimeapi.PodSandboxState_SANDBOX_READY {
+			if s.sandboxLives(r) {
 				r = r.restart()
 			} else {
 				r = s.w.start()
