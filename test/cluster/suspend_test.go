@@ -154,7 +154,7 @@ spec: {selector: {matchLabels: {app: db}}, persistentVolumeClaimRetentionPolicy:
 	unscheduled := kube.Template()
 	unscheduled.Spec.SchedulerName = "none"
 	s.Apply(manifest(t, deployment("stuck", 1, unscheduled)))
-	s.NewPods(4)
+	s.NewPods(5) // with the StatefulSet's
 	begin(t, s, "suspend", "deploy/web,deploy/manual,deploy/stuck", "--allow-cold").succeeds()
 	equal(t, "sizes", sizes(s, "deploy/first", "deploy/web", "deploy/manual", "deploy/stuck"), "1 0 0 0")
 	s.ExpectSnapshot("manual-deployment-suspended", ready, "Captured")
