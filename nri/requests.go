@@ -93,7 +93,7 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 	if g.d.isWithdrawn(asked.ID) {
 		return failure(withdrawn())
 	}
-	if spec, _, _ := g.d.lifecycles().For(g.plan.Request); o.automatic && !g.plan.Lifecycle.Equal(fingerprint.LifecycleSpec(spec)) {
+	if o.automatic && g.lifecycleChanged() {
 		return failure(reason.ConfigurationChanged.Because("its ClusterLifecycle has changed since its start, so it is like no new one; restart the pod, or use `rekindle bake`"))
 	}
 	if snapshot, err := g.existing(asked); err == nil {
@@ -108,6 +108,11 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 		return exchange.Answer{Outcome: reason.WaitingForCheckpointReadiness.Because("%s", awaited)}
 	}
 	return g.captureFor(o)
+}
+
+func (g *gate) lifecycleChanged() bool {
+	spec, _, _ := g.d.lifecycles().For(g.plan.Request)
+	return !g.plan.Lifecycle.Equal(fingerprint.LifecycleSpec(spec))
 }
 
 func (g *gate) captureFor(o order) exchange.Answer {

@@ -2,7 +2,6 @@ package exchange
 
 import (
 	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/reason"
@@ -59,11 +58,4 @@ func Report(podUID string, annotations map[string]string) PodReport {
 
 func unanswered() Answer {
 	return Answer{Outcome: reason.Pending.Because("waiting for the node; if this lasts, check that the container and rekindled both run")}
-}
-
-func (a Answer) about(container string) Answer {
-	if !a.Reason.AboutSettings() {
-		a.Message = fmt.Sprintf("container %q: %s", container, a.Message)
-	}
-	return a
 }

@@ -83,7 +83,8 @@ func (r Request) Result(report PodReport) (result Answer, snapshots []Snapshot) 
 		if !ok {
 			answer = unanswered()
 		}
-		switch result = answer.about(name); {
+		answer.Outcome = answer.About(name)
+		switch result = answer; {
 		case !answer.Final:
 			awaited = cmp.Or(awaited, new(result))
 		case answer.Snapshot == nil:

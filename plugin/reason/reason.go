@@ -86,6 +86,14 @@ func (r Reason) AboutSettings() bool {
 	return r == InvalidSettings || r == InvalidCheckpointReadinessProbe
 }
 
+// About names the container in the message, unless that is about a setting.
+func (o Outcome) About(container string) Outcome {
+	if o.Reason.AboutSettings() {
+		return o
+	}
+	return o.Reason.Because("container %q: %s", container, o.Message)
+}
+
 // Because returns the outcome with a formatted message.
 func (r Reason) Because(format string, args ...any) Outcome {
 	return Outcome{Reason: r, Message: fmt.Sprintf(format, args...)}

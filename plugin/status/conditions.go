@@ -1,7 +1,6 @@
 package status
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -80,13 +79,13 @@ func sumUp(kind corev1.PodConditionType, wanted reason.Reason, reports []Report,
 	for _, r := range reports {
 		outcome := outcomeOf(r)
 		if outcome.Reason == wanted {
-			good = append(good, describe(r.Container, outcome))
+			good = append(good, outcome.About(r.Container).Message)
 			continue
 		}
 		if len(bad) == 0 || condition.Reason == string(reason.Pending) {
 			condition.Status, condition.Reason = corev1.ConditionFalse, string(outcome.Reason)
 		}
-		bad = append(bad, describe(r.Container, outcome))
+		bad = append(bad, outcome.About(r.Container).Message)
 	}
 	if len(bad) > 0 {
 		good = bad
@@ -94,13 +93,6 @@ func sumUp(kind corev1.PodConditionType, wanted reason.Reason, reports []Report,
 	// A mistake in the annotations is the outcome of each container.
 	condition.Message = clip(strings.Join(slices.Compact(good), ". "))
 	return condition
-}
-
-func describe(container string, outcome reason.Outcome) string {
-	if outcome.Reason.AboutSettings() {
-		return outcome.Message // which names its container, if it is about one
-	}
-	return fmt.Sprintf("container %q: %s", container, outcome.Message)
 }
 
 func clip(message string) string {

@@ -28,7 +28,7 @@ type event struct {
 }
 
 func eventOf(r Report, outcome reason.Outcome, at time.Time) (event, bool) {
-	e := event{reason: outcome.Reason, message: clip(describe(r.Container, outcome)), at: at}
+	e := event{reason: outcome.Reason, message: clip(outcome.About(r.Container).Message), at: at}
 	switch {
 	case !slices.Contains(r.Selected, r.Container):
 		return e, false

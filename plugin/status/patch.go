@@ -3,13 +3,13 @@ package status
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
 )
 
@@ -30,10 +30,7 @@ func (r *Reporter) Patch(ctx context.Context, pod *corev1.Pod, report exchange.P
 	text := exchange.Encode(report)
 	changed := pod.Annotations[exchange.ReportKey] != text
 	for i, condition := range wanted {
-		var current corev1.PodCondition
-		if at := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition.Type }); at >= 0 {
-			current = pod.Status.Conditions[at]
-		}
+		current := cluster.Condition(pod, condition.Type)
 		if wanted[i].LastTransitionTime = current.LastTransitionTime; current.Status != condition.Status {
 			wanted[i].LastTransitionTime = metav1.Now()
 		}

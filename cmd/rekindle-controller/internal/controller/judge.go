@@ -48,7 +48,7 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 	switch {
 	case len(captured) > 0:
 		return verdict{Outcome: reason.Captured.Because("pods on node %s restore it with %s: %s", pod.Spec.NodeName, contract.AnnotationRestoreFrom, s.Name), snapshots: captured}
-	case pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed, pod.DeletionTimestamp != nil:
+	case cluster.Ended(pod), pod.DeletionTimestamp != nil:
 		return fail(reason.PodEnded.Because("pod %q has ended or is being deleted; create a PodSnapshot of one that runs", pod.Name))
 	case answer.Final:
 		return fail(answer.Outcome)
@@ -64,7 +64,7 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 
 	overrides, err := checkRequest(ask, pod)
 	if err != nil {
-		return fail(reason.Of(err, contract.Outcome(err).Reason))
+		return fail(contract.Outcome(err))
 	}
 	if node == nil {
 		return verdict{Outcome: reason.Pending.Because("waiting for the pod to be scheduled")}

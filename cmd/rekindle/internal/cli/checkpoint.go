@@ -7,7 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -56,9 +55,7 @@ Other pods restore it with the annotation rekindle.dev/restore-from.`,
 		defer func() {
 			if resumeErr := suspend.Unquiesce(ctx, c, stages, limit.Duration); resumeErr != nil {
 				err = errors.Join(err, resumeErr)
-				table := tabwriter.NewWriter(cmd.ErrOrStderr(), 0, 0, 3, ' ', 0)
-				standingTable(table, suspend.Survey(ctx, c, stages))
-				_ = table.Flush()
+				_ = writeTable(cmd.ErrOrStderr(), suspend.Survey(ctx, c, stages), standingTable)
 			}
 		}()
 		pod, err := a.getPod(ctx, c, args[0])

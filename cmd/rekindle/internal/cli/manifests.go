@@ -22,6 +22,7 @@ func manifestFlag(cmd *cobra.Command) *[]string {
 
 // readManifests returns the workloads that the names pick, or all, and the other objects.
 func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workloads []workload.Workload, others []runtime.Object, err error) {
+	namespace := a.namespace()
 	for _, path := range withDirectoriesListed(paths) {
 		objects, err := readFile(cmd, path, explain.ReadManifest)
 		if err != nil {
@@ -32,7 +33,7 @@ func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workl
 				if given := a.overrides.Context.Namespace; given != "" && cmp.Or(w.Namespace, given) != given {
 					return nil, nil, fmt.Errorf("%s: %s is in namespace %s, and -n is %s; leave out -n", path, w, w.Namespace, given)
 				}
-				w.Namespace, w.Name = cmp.Or(w.Namespace, a.namespace()), cmp.Or(w.Name, w.Object.GetGenerateName())
+				w.Namespace, w.Name = cmp.Or(w.Namespace, namespace), cmp.Or(w.Name, w.Object.GetGenerateName())
 				workloads = append(workloads, w)
 			} else {
 				others = append(others, object)
@@ -47,7 +48,7 @@ func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workl
 	}
 	var picked []workload.Workload
 	for _, name := range names {
-		ref, err := workload.ParseRef(name, a.namespace())
+		ref, err := workload.ParseRef(name, namespace)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -40,7 +40,11 @@ func write[T any](cmd *cobra.Command, f *format, data T, forPeople func(io.Write
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(data)
 	}
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 3, ' ', 0)
+	return writeTable(cmd.OutOrStdout(), data, forPeople)
+}
+
+func writeTable[T any](w io.Writer, data T, forPeople func(io.Writer, T)) error {
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	forPeople(table, data)
 	return table.Flush()
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/status"
 )
@@ -46,7 +47,7 @@ func (f *Facts) Explain(w workload.WithPods) Explanation {
 
 func (e *Explanation) addLastPod(pod *corev1.Pod) {
 	outcome := func(kind corev1.PodConditionType) reason.Outcome {
-		if c := workload.Condition(pod, kind); c.Reason != "" {
+		if c := cluster.Condition(pod, kind); c.Reason != "" {
 			return reason.Outcome{Reason: reason.Reason(c.Reason), Message: c.Message}
 		}
 		return reason.Pending.Because("%s", cmp.Or(workload.Trouble(pod), "its node has not reported; check that the pod was created after the workload opted in, and that rekindled runs there"))

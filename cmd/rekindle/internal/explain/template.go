@@ -141,12 +141,11 @@ func (f *Facts) checkSettings(e *Explanation, request contract.Pod, c cluster.Co
 		e.ruleOut(contract.Outcome(err))
 		return
 	}
-	about := func(o reason.Outcome) reason.Outcome { return o.Reason.Because("container %q: %s", c.Name, o.Message) }
 	if obstacle := fingerprint.PerPodObstacle(c.Derived(), settings.PerPodEnv); obstacle != nil {
-		e.ruleOut(about(*obstacle))
+		e.ruleOut(obstacle.About(c.Name))
 	}
 	if settings.Probe == nil && !c.Probed() {
-		e.Obstacles, e.CanCapture = append(e.Obstacles, about(contract.Unprobed())), false
+		e.Obstacles, e.CanCapture = append(e.Obstacles, contract.Unprobed().About(c.Name)), false
 		e.CanRestore = e.CanRestore && request.RestoreFrom != nil
 	}
 	written.Name = ""

@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
@@ -56,7 +57,7 @@ func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot) Summary {
 }
 
 func (s *Summary) count(pod *corev1.Pod) {
-	restored := workload.Condition(pod, status.Restored)
+	restored := cluster.Condition(pod, status.Restored)
 	switch {
 	case pod.DeletionTimestamp != nil:
 		return

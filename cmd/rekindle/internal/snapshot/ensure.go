@@ -16,6 +16,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
 )
 
@@ -53,7 +54,7 @@ func Ensure(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) (stored []Sto
 			return "", nil
 		case now.UID != pod.UID || now.DeletionTimestamp != nil:
 			return "", ErrPodGone
-		case workload.Ended(&now):
+		case cluster.Ended(&now):
 			return "", fmt.Errorf("it ended before it was captured: %s", cmp.Or(workload.Trouble(&now), "its containers exited"))
 		case answer.Final:
 			return "", fmt.Errorf("%s: %s", answer.Reason, answer.Message)

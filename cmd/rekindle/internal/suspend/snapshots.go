@@ -15,6 +15,7 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 )
 
@@ -91,13 +92,13 @@ func (s securing) fromPods(ctx context.Context, w workload.Workload, request con
 }
 
 func isReady(pod *corev1.Pod) bool {
-	return workload.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+	return cluster.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // sources picks a Ready pod on each node, or each Ready pod where they differ by their volumes. If
 // none is Ready, the newest is waited for.
 func sources(pods []*corev1.Pod, each bool) (picked []*corev1.Pod) {
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return workload.Ended(pod) || pod.DeletionTimestamp != nil })
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return cluster.Ended(pod) || pod.DeletionTimestamp != nil })
 	nodes := map[string]bool{}
 	for _, pod := range pods {
 		if isReady(pod) && (each || !nodes[pod.Spec.NodeName]) {

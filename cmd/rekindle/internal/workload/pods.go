@@ -12,27 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 )
 
 // WithPods is a workload and its pods, newest first.
 type WithPods struct {
 	Workload
 	Pods []*corev1.Pod
-}
-
-// Ended reports whether a pod's containers have exited for good.
-func Ended(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-// Condition is zero for one that the pod does not have.
-func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
 }
 
 // List reads the workloads of one kind.
@@ -142,7 +129,7 @@ func group(all []Workload) (tops []WithPods) {
 
 // Trouble says what keeps a pod from running, if its status tells.
 func Trouble(pod *corev1.Pod) string {
-	if c := Condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
+	if c := cluster.Condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
 		return c.Reason + ": " + c.Message
 	}
 	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {

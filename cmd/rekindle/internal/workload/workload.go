@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 )
 
@@ -52,10 +53,10 @@ func Of(object runtime.Object) (w Workload, ok bool) {
 		w = Workload{Ref: Ref{Kind: Job}, Template: &o.Spec.Template, Selector: o.Spec.Selector, Replicas: o.Status.Active, Ready: *cmp.Or(o.Status.Ready, new(int32)), Settled: true}
 	case *corev1.Pod:
 		w = Workload{Ref: Ref{Kind: Pod}, Template: &corev1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec}, Settled: true}
-		if !Ended(o) {
+		if !cluster.Ended(o) {
 			w.Replicas = 1
 		}
-		if Condition(o, corev1.PodReady).Status == corev1.ConditionTrue {
+		if cluster.Condition(o, corev1.PodReady).Status == corev1.ConditionTrue {
 			w.Ready = 1
 		}
 	default:
