@@ -3,13 +3,21 @@ NODES ?= 1
 # Built as the environment builds the product, so that both share Go's cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build generate demo bench soak test test-unit test-node test-cluster test-vm lint cluster-up cluster-down bin/testenv
+.PHONY: build dist generate demo bench soak test test-unit test-node test-cluster test-vm test-install lint cluster-up cluster-down bin/testenv
 .NOTPARALLEL:
 
 build: bin/testenv
 	$(STATIC) go build -o bin/ ./cmd/...
 	ln -sf rekindle bin/kubectl-rekindle
 	ln -sf rekindle bin/kubectl_complete-rekindle
+
+# A tag's version, or else one that sorts by the commit's time.
+VERSION ?= $(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/null || TZ=UTC git log -1 --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=0.0.0-%cd-%h)
+ARCH ?= $(shell go env GOARCH)
+
+dist:
+	@rm -rf dist
+	@$(STATIC) go run ./test/cmd/dist -version '$(VERSION)' -arch '$(ARCH)'
 
 generate:
 	go generate ./plugin/api/...
@@ -38,6 +46,15 @@ test-unit:
 # With no package named, go test shows output as it comes, and so set-up's progress.
 test-node test-cluster test-vm: test-%:
 	$(STATIC) go test -C test/$* -count=1 -timeout=30m
+
+# What is released, installed outside the checkout; then the main path on older lines of containerd.
+MAIN_PATH := ^Test(ContainerdReads|Doctor|Upgrade|Uninstall|DefaultRuntime|Identity|Clone|Restart|Smoke|FailedRestore)
+
+test-install: dist
+	set -e; released=$$(mktemp -d); trap 'rm -rf $$released' EXIT; cp -r dist $$released/; \
+	test/go-install.sh $$released/gobin; \
+	$(STATIC) go test -C test/node -count=1 -v -run='^TestReleasedFiles$$' -released=$$released
+	for line in 1.7 2.1; do REKINDLE_CONTAINERD=$$line $(STATIC) go test -C test/node -count=1 -run='$(MAIN_PATH)' || exit; done
 
 lint:
 	golangci-lint run ./...

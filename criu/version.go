@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 )
 
@@ -15,4 +16,26 @@ func Version(ctx context.Context, path string) (string, error) {
 	}
 	first, _, _ := strings.Cut(string(out), "\n")
 	return strings.TrimPrefix(first, "Version: "), nil
+}
+
+// Usable is Version with an error for a CRIU that is too old.
+func Usable(ctx context.Context, path string) (version string, err error) {
+	if version, err = Version(ctx, path); err != nil {
+		return "", err
+	}
+	numbers := make([]int, 2)
+	_, _ = fmt.Sscanf(version, "%d.%d", &numbers[0], &numbers[1]) // what is missing counts as 0
+	if slices.Compare(numbers, []int{4, 2}) < 0 {
+		return version, fmt.Errorf("%s is CRIU %.40s, and Rekindle needs 4.2 or later", path, version)
+	}
+	return version, nil
+}
+
+// CheckKernel asks the CRIU at path whether the kernel has what it cannot do without.
+func CheckKernel(ctx context.Context, path string) error {
+	out, err := exec.CommandContext(ctx, path, "check", "--no-default-config").CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("this kernel cannot checkpoint: criu check: %w: %.500s", err, strings.Join(strings.Fields(string(out)), " "))
+	}
+	return nil
 }

@@ -47,6 +47,7 @@ func (d *daemon) connect(socket string) error {
 	}
 	defer context.AfterFunc(d.ctx, plugin.Stop)()
 	plugin.Wait()
+	d.announce(false)
 	return errors.New("the connection was closed")
 }
 

@@ -100,6 +100,19 @@ func (c criClient) image(ctx context.Context, id string) (store.Image, error) {
 	}, nil
 }
 
+// isDefault reports whether pods that name no RuntimeClass run on Rekindle's handler.
+func (c criClient) isDefault(ctx context.Context) (bool, error) {
+	response, err := c.runtime.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
+	if err != nil {
+		return false, err
+	}
+	var config struct {
+		Containerd struct{ DefaultRuntimeName string }
+	}
+	err = json.Unmarshal([]byte(response.GetInfo()["config"]), &config)
+	return config.Containerd.DefaultRuntimeName == "rekindle", err
+}
+
 func (c criClient) sandboxes(ctx context.Context, podUID string) ([]*runtimeapi.PodSandbox, error) {
 	filter := &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.uid": podUID}}
 	listed, err := c.runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: filter})

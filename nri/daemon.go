@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/capture"
@@ -22,6 +23,7 @@ import (
 type daemon struct {
 	// ctx ends when the daemon stops. Gates outlive the request that starts them.
 	ctx      context.Context
+	config   config.Config
 	nodeName string
 	node     fingerprint.Node
 	state    plan.State
@@ -32,8 +34,10 @@ type daemon struct {
 	metrics  *metrics.Metrics
 	capturer *capture.Capturer
 	// recovered is closed once nothing is frozen that an earlier daemon froze.
-	recovered chan struct{}
-	nodeWoken wakeUp
+	recovered             chan struct{}
+	nodeWoken, labelWoken wakeUp
+	// isDefault is set while Rekindle's is containerd's default handler.
+	isDefault atomic.Bool
 
 	work  sync.WaitGroup
 	mu    sync.Mutex
@@ -43,17 +47,20 @@ type daemon struct {
 }
 
 // Run serves the node until ctx ends, and then until a capture in progress has let its container go.
-func Run(ctx context.Context, cfg config.Config, node fingerprint.Node) error {
+// The Node is labelled once check has passed.
+func Run(ctx context.Context, cfg config.Config, node fingerprint.Node, check func(context.Context) error) error {
 	d := &daemon{
-		ctx: ctx, nodeName: cfg.NodeName, node: node, state: plan.State(cfg.StateDir), store: store.Store(cfg.StoreDir),
-		cluster: cluster.New(cfg.Kubeconfig, cfg.NodeName), recovered: make(chan struct{}), gates: map[string]*gate{},
-		nodeWoken: newWakeUp(), withdrawn: map[string]time.Time{},
+		ctx: ctx, config: cfg, nodeName: cfg.Node(), node: node, state: plan.State(cfg.StateDir), store: store.Store(cfg.StoreDir),
+		cluster: cluster.New(cfg.Kubeconfig, cfg.Node()), recovered: make(chan struct{}), gates: map[string]*gate{},
+		nodeWoken: newWakeUp(), labelWoken: newWakeUp(), withdrawn: map[string]time.Time{},
 	}
 	lock, err := d.state.Claim()
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
+	d.announce(false)
+	defer time.AfterFunc(longestStartUp, tellSystemd).Stop()
 	if d.cri, err = dialCRI(cfg.ContainerdSocket); err != nil {
 		return err
 	}
@@ -67,6 +74,7 @@ func Run(ctx context.Context, cfg config.Config, node fingerprint.Node) error {
 	})
 	d.work.Go(func() { d.cluster.Run(ctx, d.podChanged, d.nodeWoken.send) })
 	d.work.Go(d.serveNode)
+	d.work.Go(func() { d.keepLabel(check) })
 	d.work.Go(func() { d.reporter.Run(ctx) })
 	if cfg.MetricsAddress != "" {
 		d.work.Go(func() { logFailure("serve metrics", d.metrics.Serve(ctx, cfg.MetricsAddress)) })

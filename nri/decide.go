@@ -37,7 +37,7 @@ func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared
 	if mistake = cmp.Or(mistake, err); mistake != nil {
 		p.Refusal = new(contract.Outcome(mistake))
 	}
-	if declared != nil {
+	if p.Refusal = cmp.Or(p.Refusal, d.disabled()); declared != nil {
 		addDeclared(&p, declared)
 	}
 	return p

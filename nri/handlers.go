@@ -90,6 +90,7 @@ func (d *daemon) Synchronize(_ context.Context, pods []*api.PodSandbox, containe
 	d.sweep(listed, func(uid string) bool {
 		return slices.ContainsFunc(pods, func(pod *api.PodSandbox) bool { return pod.GetUid() == uid })
 	})
+	d.announce(true)
 	slog.Info("connected to containerd", "pods", len(pods), "containers", len(containers))
 	return nil, nil
 }

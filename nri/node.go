@@ -11,7 +11,7 @@ import (
 
 // serveNode keeps up the daemon's side of the Node's annotations.
 func (d *daemon) serveNode() {
-	info := exchange.Encode(exchange.ThisRelease())
+	info := exchange.ThisRelease()
 	var recorded *string // the lifecycles that the store has
 	var lastFailure string
 	for retry := (<-chan time.Time)(nil); ; {
@@ -22,6 +22,7 @@ func (d *daemon) serveNode() {
 			return
 		}
 		retry = nil
+		d.recordSwitch()
 		node := d.cluster.Node()
 		if node == nil {
 			continue
@@ -30,7 +31,9 @@ func (d *daemon) serveNode() {
 			recorded = &published
 			logFailure("record the lifecycles", d.store.SetLifecycles(exchange.PublishedLifecycles(node.Annotations)))
 		}
-		if err := d.answerNode(node, info); err != nil {
+		d.labelWoken.send()
+		info.DefaultRuntime = d.isDefault.Load()
+		if err := d.answerNode(node, exchange.Encode(info)); err != nil {
 			if retry = time.After(pollPeriod); err.Error() != lastFailure {
 				slog.Warn("the Node's annotations are not up to date", "error", err)
 			}

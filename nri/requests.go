@@ -101,7 +101,7 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 	} else if asked.Name == "" && !o.automatic {
 		return failure(reason.Of(err, reason.NoSnapshot))
 	}
-	if obstacle := g.result.ObstacleUnder(o.settings); obstacle != nil {
+	if obstacle := cmp.Or(g.d.disabled(), g.result.ObstacleUnder(o.settings)); obstacle != nil {
 		return failure(*obstacle)
 	}
 	if awaited := g.awaitedFor(o); awaited != "" {

@@ -67,7 +67,7 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (reason.Outcome
 		outcome = interrupted()
 	case o.request != "" && !begun:
 		return outcome, snapshot // which is news to the request alone
-	case waiting && !begun && outcome.Reason == reason.Skipped:
+	case waiting && !begun && (outcome.Reason == reason.Skipped || outcome.Reason == reason.Disabled):
 		g.progress.Owed = hooks.Skipped
 	case waiting && !begun:
 		g.progress.Owed = hooks.Failed
@@ -88,7 +88,7 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (reason.Outcome
 
 // capture completes a request that has only its callbacks, and makes it.
 func (g *gate) capture(ctx context.Context, o order, request capture.Request) (store.Snapshot, error) {
-	if obstacle := cmp.Or(g.result.ObstacleUnder(o.settings), o.unready); obstacle != nil {
+	if obstacle := cmp.Or(g.d.disabled(), g.result.ObstacleUnder(o.settings), o.unready); obstacle != nil {
 		return store.Snapshot{}, *obstacle
 	}
 	if o.name != "" {

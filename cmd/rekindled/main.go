@@ -9,29 +9,37 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
 	"k8s.io/klog/v2"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/install/doctor"
 	"github.com/rekindle-dev/rekindle/nri"
+	"github.com/rekindle-dev/rekindle/plugin/capture"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
 )
 
 func main() {
 	flag.Usage = func() {
-		fmt.Fprintf(flag.CommandLine.Output(), "rekindled is Rekindle's node daemon. It takes no arguments, and reads %s.\n", config.Path)
+		fmt.Fprintf(flag.CommandLine.Output(), "rekindled is Rekindle's node daemon. It reads %s.\n", config.Path)
+		flag.PrintDefaults()
 	}
+	work := run
+	flag.BoolFunc("thaw", "thaw what a daemon that has ended left frozen, and exit", func(string) error {
+		work = thaw
+		return nil
+	})
 	if flag.Parse(); flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
 	klog.SetSlogLogger(slog.Default())
-	if err := run(); err != nil {
+	if err := work(); err != nil {
 		slog.Error("rekindled cannot run", "error", err)
 		os.Exit(1)
 	}
@@ -44,27 +52,25 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	if cfg.NodeName == "" {
-		hostname, err := os.Hostname()
-		if err != nil {
-			return err
-		}
-		cfg.NodeName = strings.ToLower(hostname)
-	}
 	node, err := fingerprint.ReadNode(criuVersion(ctx, cfg.CRIU))
 	if err != nil {
 		return err
 	}
-	return nri.Run(ctx, cfg, node)
+	return nri.Run(ctx, cfg, node, func(ctx context.Context) error { return doctor.Node(ctx).Err() })
+}
+
+func thaw() error {
+	cfg, _ := config.Load(config.Path) // a mistake elsewhere in it must not keep a container frozen
+	return capture.ThawAll(plan.State(cfg.StateDir))
 }
 
 // criuVersion does not stop the daemon, which must release waiting applications even without CRIU.
 func criuVersion(ctx context.Context, path string) string {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	version, err := criu.Version(ctx, path)
+	version, err := criu.Usable(ctx, path)
 	if err != nil {
-		slog.Error("captures and restores will fail; set criu in "+config.Path+" to CRIU 4.2 or later", "error", err)
+		slog.Error("captures and restores may fail; set criu in "+config.Path+" to CRIU 4.2 or later", "error", err)
 	}
 	return version
 }

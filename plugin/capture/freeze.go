@@ -47,13 +47,18 @@ func thaw(dir plan.Dir, container runc.Container) (err error) {
 // It is called once.
 func (c *Capturer) Recover() error {
 	defer func() { <-c.turn }()
-	ids, err := c.state.Containers()
+	return errors.Join(ThawAll(c.state), c.store.DiscardDrafts())
+}
+
+// ThawAll thaws every container that is frozen for a capture, once its CRIU has ended.
+func ThawAll(state plan.State) error {
+	ids, err := state.Containers()
 	for _, id := range ids {
-		if thawErr := thawAbandoned(c.state.Container(id)); !errors.Is(thawErr, fs.ErrNotExist) {
+		if thawErr := thawAbandoned(state.Container(id)); !errors.Is(thawErr, fs.ErrNotExist) {
 			err = errors.Join(err, thawErr)
 		}
 	}
-	return errors.Join(err, c.store.DiscardDrafts())
+	return err
 }
 
 func thawAbandoned(dir plan.Dir) error {

@@ -10,11 +10,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	typednodev1 "k8s.io/client-go/kubernetes/typed/node/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -29,8 +31,9 @@ type Cluster struct {
 }
 
 type connection struct {
-	client      *typedcorev1.CoreV1Client
-	pods, nodes cache.Store
+	client               *typedcorev1.CoreV1Client
+	pods, nodes, classes cache.Store
+	classesSynced        func() bool
 }
 
 // New returns a cluster that knows nothing until it runs, and never does without a kubeconfig.
@@ -41,9 +44,10 @@ func New(kubeconfig, nodeName string) *Cluster {
 // Configured reports whether there is an API server to wait for.
 func (c *Cluster) Configured() bool { return c.kubeconfig != "" }
 
-// Run watches until ctx ends, and calls podChanged and nodeChanged for each that appears or changes.
+// Run watches until ctx ends. It calls podChanged for each pod that appears or changes, and
+// nodeChanged for the Node and the RuntimeClass.
 func (c *Cluster) Run(ctx context.Context, podChanged func(PodRef), nodeChanged func()) {
-	client := c.awaitClient(ctx)
+	client, classClient := c.awaitClients(ctx)
 	if client == nil {
 		return
 	}
@@ -54,26 +58,36 @@ func (c *Cluster) Run(ctx context.Context, podChanged func(PodRef), nodeChanged 
 			nodeChanged()
 		}
 	}
-	watch := func(resource, field string, kind runtime.Object) (cache.Store, cache.Controller) {
+	notifyOfClass := func(object any) {
+		if _, ok := object.(*nodev1.RuntimeClass); ok {
+			nodeChanged()
+		}
+	}
+	watch := func(from cache.Getter, resource, field, value string, kind runtime.Object) (cache.Store, cache.Controller) {
 		return cache.NewInformerWithOptions(cache.InformerOptions{
-			ListerWatcher: cache.NewListWatchFromClient(client.RESTClient(), resource, metav1.NamespaceAll, fields.OneTermEqualSelector(field, c.nodeName)),
+			ListerWatcher: cache.NewListWatchFromClient(from, resource, metav1.NamespaceAll, fields.OneTermEqualSelector(field, value)),
 			ObjectType:    kind,
-			Handler:       cache.ResourceEventHandlerFuncs{AddFunc: notify, UpdateFunc: func(_, object any) { notify(object) }},
+			Handler:       cache.ResourceEventHandlerFuncs{AddFunc: notify, UpdateFunc: func(_, object any) { notify(object) }, DeleteFunc: notifyOfClass},
 		})
 	}
-	pods, podWatcher := watch("pods", "spec.nodeName", &corev1.Pod{})
-	nodes, nodeWatcher := watch("nodes", "metadata.name", &corev1.Node{})
-	c.connection.Store(&connection{client: client, pods: pods, nodes: nodes})
+	pods, podWatcher := watch(client.RESTClient(), "pods", "spec.nodeName", c.nodeName, &corev1.Pod{})
+	nodes, nodeWatcher := watch(client.RESTClient(), "nodes", "metadata.name", c.nodeName, &corev1.Node{})
+	classes, classWatcher := watch(classClient.RESTClient(), "runtimeclasses", "metadata.name", RuntimeClass, &nodev1.RuntimeClass{})
+	c.connection.Store(&connection{client: client, pods: pods, nodes: nodes, classes: classes, classesSynced: classWatcher.HasSynced})
 	var watchers sync.WaitGroup
 	watchers.Go(func() { podWatcher.RunWithContext(ctx) })
 	watchers.Go(func() { nodeWatcher.RunWithContext(ctx) })
+	watchers.Go(func() { classWatcher.RunWithContext(ctx) })
+	if cache.WaitForCacheSync(ctx.Done(), classWatcher.HasSynced) {
+		nodeChanged() // no event tells that there is none
+	}
 	watchers.Wait()
 }
 
-// awaitClient waits because kubelet writes its kubeconfig only when the node joins a cluster.
-func (c *Cluster) awaitClient(ctx context.Context) (client *typedcorev1.CoreV1Client) {
+// awaitClients waits because kubelet writes its kubeconfig only when the node joins a cluster.
+func (c *Cluster) awaitClients(ctx context.Context) (client *typedcorev1.CoreV1Client, classClient *typednodev1.NodeV1Client) {
 	if !c.Configured() {
-		return nil
+		return nil, nil
 	}
 	var logged sync.Once
 	_ = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(context.Context) (bool, error) {
@@ -81,6 +95,9 @@ func (c *Cluster) awaitClient(ctx context.Context) (client *typedcorev1.CoreV1Cl
 		if err == nil {
 			config.ContentType, config.UserAgent = runtime.ContentTypeProtobuf, "rekindled"
 			config.QPS, config.Burst = 50, 100 // as kubelet's
+			classClient, err = typednodev1.NewForConfig(config)
+		}
+		if err == nil {
 			client, err = typedcorev1.NewForConfig(config)
 		}
 		if err != nil {
@@ -88,7 +105,7 @@ func (c *Cluster) awaitClient(ctx context.Context) (client *typedcorev1.CoreV1Cl
 		}
 		return err == nil, nil
 	})
-	return client
+	return client, classClient
 }
 
 // refOf knows that a static pod runs under another UID than its mirror in the API has.

@@ -2,12 +2,15 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
 )
@@ -37,8 +40,33 @@ func (c *Cluster) NodeIPs() (ips []netip.Addr) {
 
 // AnnotateNode may be called once Node has returned one.
 func (c *Cluster) AnnotateNode(ctx context.Context, changes exchange.Annotations) error {
+	return patchNode(ctx, c.Client(), c.nodeName, changes.Patch(""))
+}
+
+// LabelNode sets [exchange.ReadyLabel], and may be called once Node has returned one.
+func (c *Cluster) LabelNode(ctx context.Context) error {
+	return patchNode(ctx, c.Client(), c.nodeName, fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, exchange.ReadyLabel))
+}
+
+// Withdraw takes off a Node what its daemon has put there. Without a kubeconfig there is nothing.
+func Withdraw(ctx context.Context, kubeconfig, nodeName string) error {
+	if kubeconfig == "" {
+		return nil
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return err
+	}
+	client, err := typedcorev1.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	return patchNode(ctx, client, nodeName, fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:null}}}`, exchange.ReadyLabel, exchange.InfoKey))
+}
+
+func patchNode(ctx context.Context, client *typedcorev1.CoreV1Client, name string, patch []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	_, err := c.Client().Nodes().Patch(ctx, c.nodeName, types.MergePatchType, changes.Patch(""), metav1.PatchOptions{})
+	_, err := client.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }

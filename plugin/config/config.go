@@ -3,6 +3,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,6 +21,8 @@ const Path = "/etc/rekindle/config.toml"
 
 // Config is the content of the file.
 type Config struct {
+	// Disabled turns capture and restore off.
+	Disabled bool `toml:"disabled"`
 	// Runtime is the OCI runtime to wrap, as a path or a name on PATH.
 	Runtime string `toml:"runtime"`
 	// CRIU is the path of a program named criu, or that name alone.
@@ -56,13 +59,16 @@ func defaults() Config {
 // Load reads the file at path; a missing file means the defaults. With an error it still returns
 // what it could read, because the runtime must go on serving containers.
 func Load(path string) (Config, error) {
-	cfg := defaults()
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return cfg, nil
-	} else if err != nil {
-		return cfg, err
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return defaults(), err
 	}
+	return Parse(path, data)
+}
+
+// Parse is Load for content that has been read.
+func Parse(path string, data []byte) (cfg Config, err error) {
+	cfg = defaults()
 	if err = cfg.decode(bytes.TrimPrefix(data, []byte("\ufeff"))); err == nil {
 		err = cfg.check()
 	}
@@ -73,6 +79,12 @@ func Load(path string) (Config, error) {
 		return cfg, fmt.Errorf("%s: %w", path, err)
 	}
 	return cfg, nil
+}
+
+// Node returns the name of the Node.
+func (c Config) Node() string {
+	hostname, _ := os.Hostname() // it does not fail on Linux
+	return cmp.Or(c.NodeName, strings.ToLower(hostname))
 }
 
 func (c *Config) decode(data []byte) error {
@@ -98,7 +110,7 @@ func explain(err error) error {
 	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := malformed.Position()
 		if strings.Contains(err.Error(), "cannot decode TOML") { // and goes on to name Go's types
-			return fmt.Errorf("line %d: %s has the wrong type; put text in quotes, and write a whole number without quotes or a unit", line, strings.Join(malformed.Key(), "."))
+			return fmt.Errorf("line %d: %s has the wrong type; put text in quotes, and write a whole number, true or false without quotes or a unit", line, strings.Join(malformed.Key(), "."))
 		}
 		return fmt.Errorf(`line %d: %w; write key = "text" or key = number, in UTF-8`, line, err)
 	}

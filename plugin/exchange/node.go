@@ -21,19 +21,27 @@ const (
 	RemovalPrefix = "remove.rekindle.dev/"
 )
 
+// ReadyLabel is "true" on a Node whose checks have passed. The chart's RuntimeClass selects it.
+const ReadyLabel = "rekindle.dev/ready"
+
 // NodeInfo says what a node's release can do.
 type NodeInfo struct {
 	Version  string   `json:"version"`
 	Features []string `json:"features"`
+	// DefaultRuntime is set where pods need no RuntimeClass.
+	DefaultRuntime bool `json:"defaultRuntime,omitempty"`
 }
+
+// version is set by the linker for a bundle.
+var version string
 
 // ThisRelease describes the running program.
 func ThisRelease() NodeInfo {
-	var version string
+	var module string
 	if build, ok := debug.ReadBuildInfo(); ok {
-		version = build.Main.Version
+		module = build.Main.Version
 	}
-	return NodeInfo{Version: cmp.Or(version, "unknown"), Features: allFeatures()}
+	return NodeInfo{Version: cmp.Or(version, module, "unknown"), Features: allFeatures()}
 }
 
 // Info reports false for a Node on which rekindled has never run.

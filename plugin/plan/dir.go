@@ -22,17 +22,6 @@ type State string
 // Dir is the directory of one container.
 type Dir string
 
-// Claim makes the caller the node's one daemon, until the file is closed.
-func (s State) Claim() (*os.File, error) {
-	if err := os.MkdirAll(string(s), 0o700); err != nil {
-		return nil, err
-	}
-	if taken, _ := disk.Locked(string(s)); taken {
-		return nil, fmt.Errorf("another rekindled uses %s; stop it first", s)
-	}
-	return disk.Lock(string(s))
-}
-
 // Container returns a container's directory, which need not exist.
 func (s State) Container(id string) Dir {
 	return Dir(filepath.Join(string(s), "containers", filepath.Base(id)))

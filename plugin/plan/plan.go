@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/rekindle-dev/rekindle/hooks"
+	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
@@ -39,6 +40,11 @@ type Plan struct {
 	Selected []string `json:"selected,omitempty"`
 	// Refusal rules out both capture and restore.
 	Refusal *reason.Outcome `json:"refusal,omitempty"`
+}
+
+// DisabledOnNode is the refusal under the node's own switch.
+func DisabledOnNode() reason.Outcome {
+	return reason.Disabled.Because("capture and restore are off on this node; remove disabled from %s and restart rekindled to turn them on", config.Path)
 }
 
 // Bystander reports whether the container is known not to be selected.

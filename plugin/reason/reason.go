@@ -19,6 +19,7 @@ const (
 	NotPrepared                     Reason = "NotPrepared"
 	WrongRuntime                    Reason = "WrongRuntime"
 	Unsupported                     Reason = "Unsupported"
+	Disabled                        Reason = "Disabled"
 )
 
 // Reasons of a restore.

@@ -40,6 +40,9 @@ func Create(cfg config.Config, call runc.Call) (restored bool, err error) {
 	if c.plan, err = c.dir.Plan(); errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
+	if cfg.Disabled && c.plan.Refusal == nil {
+		c.plan.Refusal = new(plan.DisabledOnNode()) // which so needs no working daemon
+	}
 	c.result.Runc = runc.Container{Runtime: cfg.Runtime, Globals: call.Globals, CRIU: cfg.CRIU, ID: call.ID, Bundle: call.Bundle}
 	if err == nil {
 		err = survive(c.run)

@@ -83,3 +83,15 @@ func flush(paths ...string) error {
 	}
 	return nil
 }
+
+// CheckWritable tries what a capture and a restore need of the file system.
+func (s Store) CheckWritable() error {
+	d, err := s.NewDraft()
+	if err != nil {
+		return err
+	}
+	if err = os.WriteFile(d.Spec(), nil, 0o600); err == nil {
+		err = os.Link(d.Spec(), d.Layer())
+	}
+	return errors.Join(err, d.Discard())
+}

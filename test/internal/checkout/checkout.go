@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"github.com/rekindle-dev/rekindle/test/internal/cache"
 	"github.com/rekindle-dev/rekindle/test/internal/command"
@@ -36,14 +37,21 @@ func GoBuild(ctx context.Context, module, out, scratch string, args ...string) *
 	return cmd
 }
 
-// Build builds main packages, given relative to the root, and lends their
-// folder to use. The folder is kept, so that Go links only what has changed.
-func Build(ctx context.Context, what string, packages []string, use func(dir string) error) error {
+// A Target is main packages, given relative to the root.
+type Target struct {
+	Packages, Flags []string
+	// Arch is empty for the machine's own.
+	Arch string
+}
+
+// Build builds the target, and lends its folder to use. The folder is kept, so
+// that Go links only what has changed.
+func Build(ctx context.Context, what string, target Target, use func(dir string) error) error {
 	root, err := Root()
 	if err != nil {
 		return err
 	}
-	name := what + "-" + cache.Key(root)
+	name := what + "-" + cache.Key(root, target.Arch)
 	unlock, err := cache.Lock(ctx, name)
 	if err != nil {
 		return err
@@ -60,7 +68,9 @@ func Build(ctx context.Context, what string, packages []string, use func(dir str
 	defer os.RemoveAll(scratch)
 
 	defer progress.IfSlow("building the " + what)()
-	if err := command.Run(GoBuild(ctx, root, out, scratch, packages...)); err != nil {
+	cmd := GoBuild(ctx, root, out, scratch, slices.Concat(target.Flags, target.Packages)...)
+	cmd.Env = append(cmd.Env, "GOARCH="+target.Arch)
+	if err := command.Run(cmd); err != nil {
 		return err
 	}
 	return use(out)

@@ -42,6 +42,8 @@ func defineControlPlane(ctx context.Context) error {
 		APIServer.Define(ctx,
 			"--etcd-servers="+etcdURL,
 			"--advertise-address="+node.FirstIP,
+			// No Service is proxied, so it listens where pods are told to find it.
+			"--secure-port=443",
 			"--service-cluster-ip-range="+serviceCIDR,
 			"--tls-cert-file="+servingCredential.cert(),
 			"--tls-private-key-file="+servingCredential.key(),

@@ -54,7 +54,7 @@ func writeIdentities() error {
 func kubeconfig(user credential) clientcmdapi.Config {
 	const name = "testenv"
 	config := clientcmdapi.NewConfig()
-	config.Clusters[name] = &clientcmdapi.Cluster{Server: "https://" + node.FirstIP + ":6443", CertificateAuthority: caCredential.cert()}
+	config.Clusters[name] = &clientcmdapi.Cluster{Server: "https://" + node.FirstIP, CertificateAuthority: caCredential.cert()}
 	config.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificate: user.cert(), ClientKey: user.key()}
 	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	config.CurrentContext = name

@@ -17,6 +17,8 @@ const keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
 // A Selection is a set of packages, with all that they depend on.
 type Selection struct {
 	Suite string
+	// Arch is empty for the machine's own.
+	Arch string
 	// Packages are written as in a Depends field: "criu (>= 4.2)".
 	Packages []string
 	// Backports are those of Packages that come from whichever of Suite and
@@ -27,7 +29,7 @@ type Selection struct {
 
 // String lists every field, for use in a cache key.
 func (s Selection) String() string {
-	return fmt.Sprint(s.Suite, s.Packages, s.Backports, s.BackportSuites)
+	return fmt.Sprint(s.Suite+s.Arch, s.Packages, s.Backports, s.BackportSuites)
 }
 
 // Unpack downloads the packages by way of scratch, with their signatures
@@ -45,16 +47,18 @@ func (s Selection) Unpack(ctx context.Context, root, scratch string) error {
 			return err
 		}
 	}
-	archives, err := filepath.Glob(filepath.Join(scratch, "archives", "*.deb"))
-	if err != nil {
-		return err
-	}
-	for _, archive := range archives {
+	for _, archive := range Archives(scratch) {
 		if err := command.Run(command.New(ctx, "dpkg-deb", "--extract", archive, root)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Archives lists the packages that Unpack has downloaded.
+func Archives(scratch string) []string {
+	archives, _ := filepath.Glob(filepath.Join(scratch, "archives", "*.deb")) // the pattern is valid
+	return archives
 }
 
 // aptConfig is read after the host's own, so that proxy settings still hold
@@ -105,10 +109,14 @@ func (s Selection) configureApt(ctx context.Context, dir string) (config string,
 	for _, name := range s.Backports {
 		fmt.Fprintf(&preferences, "Package: %s\nPin: version *\nPin-Priority: 900\n\n", name)
 	}
+	settings := strings.ReplaceAll(aptConfig, "{dir}", dir)
+	if s.Arch != "" {
+		settings += fmt.Sprintf("APT::Architecture %q;\nAPT::Architectures { %[1]q; };\n", s.Arch)
+	}
 	for name, content := range map[string]string{
 		"sources.list": sources.String(),
 		"preferences":  preferences.String(),
-		"apt.conf":     strings.ReplaceAll(aptConfig, "{dir}", dir),
+		"apt.conf":     settings,
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			return "", err

@@ -22,7 +22,7 @@ const (
 	binDir = "/usr/local/bin"
 )
 
-var programs = []string{"containerd", "containerd-shim-runc-v2", "ctr", "kubelet", "rekindle", "rekindle-runtime", "rekindled", "runc"}
+var programs = []string{"containerd", "containerd-shim-runc-v2", "ctr", "kubelet", "runc"}
 
 //go:embed units
 var units embed.FS
@@ -36,10 +36,10 @@ func makeDisk(ctx context.Context, p Parts, host node.Config) error {
 	const r root = "/var/lib/guest"
 	defer os.RemoveAll(string(r))
 	config := host
-	config.Number, config.Bin, config.CNIPlugins, config.Systemd = Number, binDir, "/opt/cni", true
+	config.Number, config.CNIPlugins, config.Systemd = Number, "/opt/cni", true
 
 	m, _ := machine.Current()
-	// runc and CRIU hold the path of their libraries, so those keep it.
+	// runc holds the path of its libraries, so those keep it.
 	prefix := host.Runtime.Prefix
 	if err := r.copy(ctx, p.System, "/"); err != nil {
 		return err
@@ -55,6 +55,9 @@ func makeDisk(ctx context.Context, p Parts, host node.Config) error {
 		}
 	}
 	if err := r.configure(config); err != nil {
+		return err
+	}
+	if err := config.Install(ctx, "--root", string(r)); err != nil {
 		return err
 	}
 	if err := r.addImages(ctx); err != nil {

@@ -17,7 +17,7 @@ import (
 // qemu's log is the guest's console.
 const qemu service.Name = "qemu"
 
-const kernelArgs = "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off systemd.unit=node.target " +
+const kernelArgs = "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet mitigations=off systemd.unit=multi-user.target " +
 	"systemd.journald.forward_to_console=1 systemd.default_timeout_stop_sec=10 systemd.mask=tmp.mount"
 
 func startQEMU(ctx context.Context, p Parts) error {

@@ -42,6 +42,11 @@ func Import(ctx context.Context, name Name) error {
 	return nil
 }
 
+// ImportArchive gives containerd the images in a tar of an OCI image layout.
+func ImportArchive(ctx context.Context, file string) error {
+	return command.Run(ctrImages(ctx, "import", "--local", file))
+}
+
 func ctrImages(ctx context.Context, args ...string) *exec.Cmd {
 	return command.New(ctx, "ctr", append([]string{"--namespace", "k8s.io", "images"}, args...)...)
 }

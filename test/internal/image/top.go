@@ -75,7 +75,7 @@ func addPrograms(ctx context.Context, layer *tar.Writer, root, pattern string) e
 	if len(mains) == 0 {
 		return nil
 	}
-	return checkout.Build(ctx, "workloads", mains, func(dir string) error {
+	return checkout.Build(ctx, "workloads", checkout.Target{Packages: mains}, func(dir string) error {
 		for _, folder := range mains {
 			program := path.Base(folder)
 			if err := addFile(layer, "usr/local/bin/"+program, filepath.Join(dir, program)); err != nil {

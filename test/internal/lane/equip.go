@@ -1,32 +1,22 @@
 package lane
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
-	"strings"
 
-	"github.com/rekindle-dev/rekindle/test/internal/checkout"
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/test/internal/bundle"
 	"github.com/rekindle-dev/rekindle/test/internal/cluster"
 	"github.com/rekindle-dev/rekindle/test/internal/guest"
 	"github.com/rekindle-dev/rekindle/test/internal/image"
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
 	"github.com/rekindle-dev/rekindle/test/internal/parts"
-)
-
-var (
-	productPrograms = []string{"rekindled", "rekindle-runtime", "rekindle-controller", "rekindle"}
-	// kubectl finds the plugin, and its completions, by these names.
-	pluginNames = []string{"kubectl-rekindle", "kubectl_complete-rekindle"}
-	// The CNI plugins stay off PATH, where "bridge" would hide iproute2's.
-	toolPrograms = []string{"containerd", "containerd-shim-runc-v2", "ctr", "checkpointctl"}
 )
 
 // A member is a machine and its place in an environment.
@@ -44,7 +34,7 @@ func equip(ctx context.Context, m member, request Request) error {
 	if err != nil {
 		return err
 	}
-	if err := installProduct(ctx, m.Machine); err != nil {
+	if err := unpackBundles(ctx, m.Machine, request.Lane); err != nil {
 		return err
 	}
 	for _, name := range slices.Concat(standardImages, request.Images) {
@@ -62,7 +52,8 @@ func equip(ctx context.Context, m member, request Request) error {
 	return provisionInside(ctx, m.Machine, p)
 }
 
-// installParts does what may rule the host out before the long build.
+// installParts fills the machine's folder of programs. The CNI plugins stay off PATH, where "bridge"
+// would hide iproute2's.
 func installParts(ctx context.Context, m machine.Machine, lane Lane) (config node.Config, err error) {
 	var programs []string
 	if lane.hasKubernetes() {
@@ -74,18 +65,25 @@ func installParts(ctx context.Context, m machine.Machine, lane Lane) (config nod
 	if config.Runtime, err = parts.GetRuntime(ctx); err != nil {
 		return config, err
 	}
-	if err := checkKernel(ctx, m, config.Runtime.CRIU); err != nil {
+	// What may rule the host out comes before the long build.
+	if err := checkKernel(ctx, m); err != nil {
 		return config, err
 	}
-	tools, err := parts.GetTools(ctx)
+	if config.CNIPlugins, err = parts.GetTools(ctx); err != nil {
+		return config, err
+	}
+	config.ContainerdLine = os.Getenv("REKINDLE_CONTAINERD")
+	containerd, err := parts.GetContainerd(ctx, config.ContainerdLine)
 	if err != nil {
 		return config, err
 	}
-	config.Bin, config.CNIPlugins = m.Bin(""), tools
 
-	programs = append(programs, config.Runtime.Runc)
-	for _, name := range toolPrograms {
-		programs = append(programs, filepath.Join(tools, name))
+	programs = append(programs, config.Runtime.Runc, filepath.Join(config.CNIPlugins, "checkpointctl"), "/opt/rekindle/current/bin/rekindled")
+	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
+		programs = append(programs, filepath.Join(containerd, name))
+	}
+	for _, name := range append([]string{"rekindle", "rekindle-controller"}, bundle.PluginNames...) {
+		programs = append(programs, filepath.Join(BundleDir(m, Version), "bin", name))
 	}
 	for _, program := range programs {
 		if err := os.Symlink(program, m.Bin(filepath.Base(program))); err != nil && !errors.Is(err, fs.ErrExist) {
@@ -96,44 +94,10 @@ func installParts(ctx context.Context, m machine.Machine, lane Lane) (config nod
 }
 
 // checkKernel runs inside, because CRIU saves what it learns in /run.
-func checkKernel(ctx context.Context, m machine.Machine, criu string) error {
-	var output bytes.Buffer
-	cmd := exec.CommandContext(ctx, criu, "check", "--no-default-config")
-	cmd.Stdout, cmd.Stderr = &output, &output
-	if err := m.Enter(cmd); err != nil {
+func checkKernel(ctx context.Context, m machine.Machine) error {
+	dir, err := parts.GetCRIU(ctx, runtime.GOARCH)
+	if err != nil {
 		return err
 	}
-	if err := cmd.Wait(); err != nil {
-		return fmt.Errorf("this kernel cannot checkpoint: criu check: %w: %s", err, strings.Join(strings.Fields(output.String()), " "))
-	}
-	return nil
-}
-
-// installProduct swaps each program by rename, since the runtime may be called at any time.
-func installProduct(ctx context.Context, m machine.Machine) error {
-	for _, name := range pluginNames {
-		if err := os.Symlink("rekindle", m.Bin(name)); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-	}
-	var packages []string
-	for _, name := range productPrograms {
-		packages = append(packages, "./cmd/"+name)
-	}
-	return checkout.Build(ctx, "product", packages, func(dir string) error {
-		for _, name := range productPrograms {
-			content, err := os.ReadFile(filepath.Join(dir, name))
-			if err != nil {
-				return err
-			}
-			staged := m.Bin("." + name)
-			if err := os.WriteFile(staged, content, 0o755); err != nil {
-				return err
-			}
-			if err := os.Rename(staged, m.Bin(name)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return m.Within(func() error { return criu.CheckKernel(ctx, filepath.Join(dir, "criu", "criu")) })
 }

@@ -3,6 +3,7 @@
 package lane
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"github.com/rekindle-dev/rekindle/test/internal/image"
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
+	"github.com/rekindle-dev/rekindle/test/internal/service"
 )
 
 // A Lane is a kind of environment.
@@ -42,10 +44,16 @@ var standardImages = []image.Name{image.Pause, image.Workloads}
 // the process was started to be a part of one, it never returns.
 func TakeRole() {
 	machine.TakeRole()
-	if os.Args[0] != provisionRole {
+	var err error
+	switch filepath.Base(os.Args[0]) {
+	case provisionRole:
+		err = provision(os.Args[1])
+	case node.Systemctl:
+		err = service.Systemctl(context.Background(), os.Args[1:])
+	default:
 		return
 	}
-	if err := provision(os.Args[1]); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "testenv:", err)
 		os.Exit(1)
 	}

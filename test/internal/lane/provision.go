@@ -78,8 +78,18 @@ func boot(ctx context.Context, p plan) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if err := node.StartRekindled(ctx); err != nil || p.Lane != VM {
+	if !p.Lane.hasKubernetes() {
+		return nil
+	}
+	// It would otherwise sit out its back-off from the time before the API server.
+	if err := errors.Join(node.Rekindled.Client().Stop(ctx), node.StartRekindled(ctx)); err != nil || p.Lane != VM {
 		return err
+	}
+	m, _ := machine.Current()
+	for _, version := range p.Lane.versions() {
+		if _, err := Release(ctx, m, version); err != nil {
+			return err
+		}
 	}
 	return guest.Boot(ctx, p.Guest, p.Node)
 }
@@ -103,7 +113,7 @@ func refresh(ctx context.Context, p plan) error {
 	if err := importStandardImages(ctx); err != nil {
 		return err
 	}
-	return node.StartRekindled(ctx)
+	return p.Node.Install(ctx)
 }
 
 func importStandardImages(ctx context.Context) error {

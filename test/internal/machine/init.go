@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -17,6 +18,9 @@ const namespaces = unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWNET | un
 
 // privateFolders start empty, on the work directory's disk.
 var privateFolders = []string{"/var/lib", "/var/log"}
+
+// overlaidFolders start as the host's, and take what is configured and installed.
+var overlaidFolders = []string{"/etc", "/opt", "/usr/local/bin"}
 
 // hostWideSysctls are set by kubelet, and no namespace confines them.
 var hostWideSysctls = []string{
@@ -42,7 +46,7 @@ func (m Machine) boot() (net.Listener, error) {
 		func() error { return mount("proc", "/proc", "proc", 0, "") },
 		func() error { return mount("tmpfs", "/run", "tmpfs", 0, "mode=755") },
 		func() error { return os.Symlink(m.Dir, insideLink) },
-		m.overlayEtc,
+		m.overlayFolders,
 		m.maskSysctls,
 		m.bindPrivateFolders,
 		// Kubelet needs shared mounts. Having been private, they have no peers on the host.
@@ -56,15 +60,15 @@ func (m Machine) boot() (net.Listener, error) {
 	return net.Listen("unix", ControlSocket)
 }
 
-func (m Machine) overlayEtc() error {
-	upper, work := filepath.Join(m.Dir, "etc"), filepath.Join(m.Dir, "etc-work")
-	for _, dir := range []string{upper, work} {
-		if err := os.Mkdir(dir, 0o755); err != nil {
+func (m Machine) overlayFolders() error {
+	for _, folder := range overlaidFolders {
+		upper := filepath.Join(m.Dir, folder)
+		if err := errors.Join(os.MkdirAll(upper, 0o755), os.Mkdir(upper+"-work", 0o755)); err != nil {
 			return err
 		}
-	}
-	if err := mount("overlay", "/etc", "overlay", 0, "lowerdir=/etc,upperdir="+upper+",workdir="+work); err != nil {
-		return fmt.Errorf("%w (REKINDLE_CACHE must be on a filesystem that overlayfs can write to)", err)
+		if err := mount("overlay", folder, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%[2]s-work", folder, upper)); err != nil {
+			return fmt.Errorf("%w (REKINDLE_CACHE must be outside of it, on a filesystem that overlayfs can write to)", err)
+		}
 	}
 	return nil
 }

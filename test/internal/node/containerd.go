@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -22,39 +21,38 @@ const (
 	Handler = "rekindle"
 )
 
-const containerdConfig = `version = 4
+const containerdConfig = `version = %[1]d
 # Both would use the host's /opt.
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.image-verifier.v1.bindir"]
 
 [plugins."io.containerd.nri.v1.nri"]
 plugin_path = "/etc/nri/plugins"
 
-[plugins."io.containerd.cri.v1.images".pinned_images]
-sandbox = %[1]q
-
-[plugins."io.containerd.cri.v1.runtime"]
+[plugins.%[2]q]
 # Lowering a score takes CAP_SYS_RESOURCE, which root may lack.
-restrict_oom_score_adj = %[2]t
+restrict_oom_score_adj = %[3]t
 # Loading a profile would change the host's kernel.
-disable_apparmor = %[2]t
+disable_apparmor = %[3]t
+%[4]s
 
-[plugins."io.containerd.cri.v1.runtime".cni]
-bin_dirs = [%[3]q]
-
-[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.runc]
-runtime_type = "io.containerd.runc.v2"
-options.SystemdCgroup = %[5]t
-
-[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.` + Handler + `]
+[plugins.%[2]q.containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 pod_annotations = ["org.criu.*"] # the worst case, in which a pod can name a CRIU configuration
 options.SystemdCgroup = %[5]t
-options.BinaryName = %[4]q
 `
 
+// containerdFile is in the config version that the node's containerd writes.
 func (c Config) containerdFile() string {
+	version, plugin := 4, "io.containerd.cri.v1.runtime"
+	places := fmt.Sprintf("cni.bin_dirs = [%q]\n\n[plugins.'io.containerd.cri.v1.images'.pinned_images]\nsandbox = %q", c.CNIPlugins, image.Pause)
+	if c.ContainerdLine == "1.7" {
+		version, plugin = 2, "io.containerd.grpc.v1.cri"
+		places = fmt.Sprintf("cni.bin_dir = %q\nsandbox_image = %q", c.CNIPlugins, image.Pause)
+	} else if c.ContainerdLine != "" {
+		version = 3
+	}
 	sharesKernel := !c.Systemd
-	return fmt.Sprintf(containerdConfig, image.Pause, sharesKernel, c.CNIPlugins, filepath.Join(c.Bin, "rekindle-runtime"), c.Systemd)
+	return fmt.Sprintf(containerdConfig, version, plugin, sharesKernel, places, c.Systemd)
 }
 
 // StartContainerd returns once pods can be run, and a running rekindled has reconnected.

@@ -8,11 +8,10 @@ import (
 // Files holds the content of configuration files by their paths.
 type Files map[string]string
 
-// Files returns the configuration of the network, containerd and Rekindle.
+// Files returns the configuration of the network and containerd.
 func (c Config) Files() Files {
 	files := c.Number.networkFiles()
 	files["/etc/containerd/config.toml"] = c.containerdFile()
-	files["/etc/rekindle/config.toml"] = c.rekindleFile()
 	return files
 }
 

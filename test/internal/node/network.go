@@ -43,12 +43,15 @@ func (n Number) addBridge() error {
 	if err := netlink.LinkAdd(bridge); err != nil {
 		return err
 	}
-	address, err := netlink.ParseAddr(n.IP() + "/24")
-	if err != nil {
+	return errors.Join(AddAddress(n.IP()+"/24"), netlink.LinkSetUp(bridge))
+}
+
+// AddAddress gives this node's bridge an address.
+func AddAddress(cidr string) error {
+	bridge, bridgeErr := netlink.LinkByName(Bridge)
+	address, err := netlink.ParseAddr(cidr)
+	if err := errors.Join(bridgeErr, err); err != nil {
 		return err
 	}
-	if err := netlink.AddrAdd(bridge, address); err != nil {
-		return err
-	}
-	return netlink.LinkSetUp(bridge)
+	return netlink.AddrAdd(bridge, address)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/parts"
 )
 
@@ -15,8 +16,8 @@ import (
 type Config struct {
 	Number  Number
 	Runtime parts.Runtime
-	// Bin is the folder of the node's programs.
-	Bin string
+	// ContainerdLine is empty for the newest.
+	ContainerdLine string
 	// CNIPlugins is the folder of the plugins' programs.
 	CNIPlugins string
 	// Kubeconfig is the kubelet's, or empty on a node without Kubernetes.
@@ -25,7 +26,10 @@ type Config struct {
 	Systemd bool
 }
 
-// Boot sets up the network and starts containerd. rekindled is left for the caller to start.
+// Systemctl is the name by which the machine's init stands in for that program.
+const Systemctl = "systemctl"
+
+// Boot sets up the network, starts containerd, and installs Rekindle as a user would.
 func Boot(ctx context.Context, config Config) error {
 	// The host's settings for these would leak in through the overlay on /etc.
 	for _, program := range []string{"cdi", "cni", "containerd", "criu", "kubernetes", "nri", "rekindle"} {
@@ -33,11 +37,23 @@ func Boot(ctx context.Context, config Config) error {
 			return err
 		}
 	}
+	// There the chart's pod finds it too.
+	const standIn = "/usr/local/bin/" + Systemctl
+	if err := errors.Join(os.RemoveAll("/opt/rekindle"), os.RemoveAll("/usr/local/bin/rekindle"), os.RemoveAll(standIn), os.Symlink("/proc/1/exe", standIn)); err != nil {
+		return err
+	}
+	m, _ := machine.Current()
+	if err := os.Symlink(standIn, m.Bin(Systemctl)); err != nil {
+		return err
+	}
 	if err := config.Number.setUpNetwork(); err != nil {
 		return err
 	}
 	if err := errors.Join(config.Files().Write("/"), Rekindled.Define(ctx), Containerd.Define(ctx)); err != nil {
 		return err
 	}
-	return StartContainerd(ctx)
+	if err := StartContainerd(ctx); err != nil {
+		return err
+	}
+	return config.Install(ctx)
 }

@@ -3,9 +3,9 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
+	"github.com/rekindle-dev/rekindle/test/internal/command"
 	"github.com/rekindle-dev/rekindle/test/internal/service"
 )
 
@@ -16,12 +16,10 @@ const Rekindled service.Name = "rekindled"
 // has no API that lists its plugins.
 const PluginConnected = "connected and synchronized"
 
-func (c Config) rekindleFile() string {
-	content := fmt.Sprintf("runtime = %q\ncriu = %q\nmetrics_address = \"127.0.0.1:9464\"\nmin_free_percent = 1\n", c.Runtime.Runc, c.Runtime.CRIU)
-	if c.Kubeconfig != "" {
-		content += fmt.Sprintf("kubeconfig = %q\nnode_name = %q\n", c.Kubeconfig, c.Number.Name())
-	}
-	return content
+// Install runs the bundle's installer, with flags beside the environment's own.
+func (c Config) Install(ctx context.Context, flags ...string) error {
+	flags = append(flags, "--set=metrics_address=127.0.0.1:9464", "--set=min_free_percent=1", "--set=kubeconfig="+c.Kubeconfig)
+	return command.Run(command.New(ctx, "rekindle", append([]string{"install"}, flags...)...))
 }
 
 // StartRekindled returns once the daemon gets NRI events, or at once if containerd is stopped.

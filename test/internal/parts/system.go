@@ -19,6 +19,7 @@ const systemSetup = `
 	cp /usr/share/base-passwd/group.master /etc/group
 	rmdir /var/run && ln -s /run /var/run
 	find /usr/lib/systemd/system \( -name "systemd-udev*" -o -name "systemd-hwdb*" \) -prune -exec rm -r {} +
+	rm -r /usr/lib/systemd/system/multi-user.target.wants
 	rm -rf /usr/share/doc /usr/share/info /usr/share/locale /usr/share/man
 	ldconfig
 	systemd-sysusers

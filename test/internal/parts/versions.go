@@ -16,6 +16,7 @@ const (
 
 	kubernetesVersion = "1.34.3"
 	etcdVersion       = "3.4.16"
+	helmVersion       = "4.2.0"
 )
 
 // runcSuites are where a new runc is found until it reaches runtimeSuite.

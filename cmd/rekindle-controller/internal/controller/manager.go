@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,10 +17,11 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/rekindle-dev/rekindle/cmd/internal/health"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
 )
@@ -32,16 +35,33 @@ func Run(ctx context.Context, access *rest.Config, addresses Addresses) error {
 	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err
 	}
+	var ready atomic.Bool
+	if addresses.Health != "" {
+		// Apart from the manager, which cannot be made before the CRDs are there.
+		if err := health.Serve(addresses.Health, &ready); err != nil {
+			return err
+		}
+	}
+	if err := awaitCluster(ctx, access, scheme); ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
 	mgr, err := manager.New(access, manager.Options{
 		Scheme: scheme, Cache: cache.Options{DefaultTransform: shrink, NewInformer: listingInPages},
-		HealthProbeBindAddress: addresses.Health, Metrics: server.Options{BindAddress: cmp.Or(addresses.Metrics, "0")},
+		Metrics: server.Options{BindAddress: cmp.Or(addresses.Metrics, "0")},
+		// A restart would fill the caches no sooner.
+		Controller: config.Controller{CacheSyncTimeout: 365 * 24 * time.Hour},
 	})
 	if err != nil {
 		return err
 	}
 	c := clients{Client: mgr.GetClient(), live: mgr.GetAPIReader()}
 	if err := errors.Join(
-		mgr.AddHealthzCheck("alive", healthz.Ping), mgr.AddReadyzCheck("alive", healthz.Ping),
+		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			ready.Store(mgr.GetCache().WaitForCacheSync(ctx))
+			return nil
+		})),
 		snapshots{c}.register(ctx, mgr), lifecycles{c}.register(mgr),
 	); err != nil {
 		return err

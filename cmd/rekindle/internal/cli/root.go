@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
@@ -17,6 +18,7 @@ func New(configPath string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "rekindle",
 		Short:         "Start Kubernetes containers already warm",
+		Version:       exchange.ThisRelease().Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -29,7 +31,8 @@ func New(configPath string) *cobra.Command {
 		}
 	}
 	addGroup("Through the API server:", checkpointCommand(), bakeCommand(), explainCommand(), statusCommand(), suspendCommand(), resumeCommand())
-	addGroup("On a node, as root:", n.snapshotsCommand(), n.exportCommand(), n.removeCommand())
+	addGroup("On a node, as root:", installCommand(), uninstallCommand(), n.doctorCommand(), n.snapshotsCommand(), n.exportCommand(), n.removeCommand())
+	root.AddCommand(chartCommand(), trialCommand())
 	return root
 }
 

@@ -67,6 +67,10 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 func (f *Facts) checkRuntime(e *Explanation, pod *corev1.Pod) {
 	name := *cmp.Or(pod.Spec.RuntimeClassName, new(""))
 	switch ours, exists := f.classes[name]; {
+	case name == "" && e.OptedIn && f.defaultNodes() > 0:
+		if others := len(f.nodes) - f.defaultNodes(); others > 0 {
+			e.note("it names no RuntimeClass, and so starts cold on the %d nodes where Rekindle's is not the default handler", others)
+		}
 	case name == "" && e.OptedIn:
 		e.ruleOut(reason.WrongRuntime.Because("the pod names no RuntimeClass; set runtimeClassName: rekindle"))
 	case name == "":
@@ -78,6 +82,15 @@ func (f *Facts) checkRuntime(e *Explanation, pod *corev1.Pod) {
 	if f.nodes != nil && len(f.nodes) == 0 {
 		e.ruleOut(reason.NodeUnsupported.Because("rekindled has reported from no node; install it, with its kubeconfig set"))
 	}
+}
+
+func (f *Facts) defaultNodes() (count int) {
+	for _, info := range f.nodes {
+		if info.DefaultRuntime {
+			count++
+		}
+	}
+	return count
 }
 
 func checkPod(e *Explanation, pod *corev1.Pod) {

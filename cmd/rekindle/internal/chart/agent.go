@@ -1,0 +1,120 @@
+// Package chart is what the Helm chart's pods run.
+package chart
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Agent is the DaemonSet's pod. It leaves the node as it is when it ends, because it also ends for
+// every upgrade and drain.
+type Agent struct {
+	Ready *atomic.Bool
+	// Remove has it uninstall. Otherwise it installs with Args.
+	Remove bool
+	Args   []string
+}
+
+// Run changes the node, and then keeps checking it until ctx ends.
+func (a Agent) Run(ctx context.Context) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	// With hostPID, that is where the node sees this container's files.
+	self = filepath.Join(fmt.Sprintf("/proc/%d/root", os.Getpid()), self)
+	args := slices.Concat([]string{"install", "--by-chart", "--from", filepath.Dir(self)}, a.Args)
+	if a.Remove {
+		args = []string{"uninstall"}
+	}
+	// Each try may restart containerd twice, so they become rare.
+	for wait := 15 * time.Second; ; wait = min(4*wait, time.Hour) {
+		if err = onNode(ctx, os.Stdout, self, args...); err == nil {
+			break
+		}
+		if slog.Error("the node is as it was", "error", err, "nextTry", wait); !pause(ctx, wait) {
+			return nil
+		}
+	}
+	if a.Remove {
+		a.Ready.Store(true)
+		<-ctx.Done()
+		return nil
+	}
+	for wait := time.Duration(0); pause(ctx, wait); {
+		if wait = 5 * time.Second; a.check(ctx, self) {
+			wait = time.Minute
+		}
+	}
+	return nil
+}
+
+func (a Agent) check(ctx context.Context, self string) (passed bool) {
+	var report bytes.Buffer
+	passed = onNode(ctx, &report, self, "doctor", "--only", "node") == nil
+	if was := a.Ready.Swap(passed); (!was || !passed) && ctx.Err() == nil {
+		fmt.Print(&report)
+	}
+	return passed
+}
+
+// pause reports false once ctx has ended.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// onNode runs a program in the namespaces of the node's init. When ctx ends it is left to roll back.
+func onNode(ctx context.Context, output io.Writer, program string, args ...string) error {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", output, output
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	started := make(chan error)
+	go func() {
+		runtime.LockOSThread() // and never unlocked, so that the thread ends in the node's namespaces
+		err := joinNode()
+		if err == nil {
+			err = cmd.Start()
+		}
+		started <- err
+	}()
+	if err := <-started; err != nil {
+		return err
+	}
+	return cmd.Wait()
+}
+
+func joinNode() error {
+	// A thread that shares its root with others may not change its mount namespace.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return err
+	}
+	for _, kind := range []string{"ipc", "uts", "net", "cgroup", "mnt"} {
+		namespace, err := os.Open("/proc/1/ns/" + kind)
+		if err == nil {
+			err = unix.Setns(int(namespace.Fd()), 0)
+			namespace.Close()
+		}
+		if err != nil {
+			return fmt.Errorf("enter the node: %w; the pod must be privileged, with hostPID", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,50 @@
+{{- if .Values.node.enabled }}
+{{- $node := .Values.node }}
+{{- $flags := list }}
+{{- range $flag, $value := dict "runtime" $node.runtime "prefix" $node.prefix "containerd-config" $node.containerdConfig "containerd-unit" $node.containerdUnit }}
+{{- if $value }}{{ $flags = append $flags (printf "--%s=%s" $flag $value) }}{{ end }}
+{{- end }}
+{{- if kindIs "bool" $node.defaultRuntime }}{{ $flags = append $flags (printf "--default-runtime=%t" $node.defaultRuntime) }}{{ end }}
+{{- range $key, $value := $node.settings }}
+{{- $flags = append $flags (printf "--set=%s=%s" $key (toJson $value)) }}
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: rekindle-node
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "rekindle.selector" "node" | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "rekindle.selector" "node" | nindent 6 }}
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: {{ toJson $node.maxUnavailable }}}
+  template:
+    metadata:
+      labels: {{- include "rekindle.selector" "node" | nindent 8 }}
+    spec:
+      # It enters the node's namespaces, and needs nothing of the API server.
+      hostPID: true
+      automountServiceAccountToken: false
+      # Time to roll back a restart of containerd.
+      terminationGracePeriodSeconds: 240
+      {{- include "rekindle.placement" (list . $node) | nindent 6 }}
+      containers:
+        - name: installer
+          {{- include "rekindle.image" . | nindent 10 }}
+          command: [/rekindle/bin/rekindle, chart, agent]
+          args:
+            - "--"
+            - --set=node_name=$(NODE_NAME)
+            {{- range $flags }}
+            - {{ replace "$" "$$" . | quote }}
+            {{- end }}
+          env:
+            - name: NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+          ports:
+            - {name: health, containerPort: 8081}
+          resources: {{- toYaml $node.resources | nindent 12 }}
+          {{- include "rekindle.probes" "/readyz" | nindent 10 }}
+          securityContext: {privileged: true, runAsUser: 0, runAsGroup: 0, readOnlyRootFilesystem: true}
+{{- end }}

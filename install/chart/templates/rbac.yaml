@@ -1,0 +1,60 @@
+# The rules are those of install/cluster/rbac.yaml. The names differ, so that a cluster may have both.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: rekindle
+  namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rekindle:controller
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [rekindle.dev]
+    resources: [podsnapshots]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [rekindle.dev]
+    resources: [clusterlifecycles]
+    verbs: [list, watch]
+  - apiGroups: [rekindle.dev]
+    resources: [podsnapshots/status, clusterlifecycles/status]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: rekindle:controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: rekindle:controller
+subjects:
+  - kind: ServiceAccount
+    name: rekindle
+    namespace: {{ quote .Release.Namespace }}
+---
+# A PodSnapshot's hooks run commands in the pod, so it is for those who may exec there already.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rekindle:edit
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [rekindle.dev]
+    resources: [podsnapshots]
+    verbs: [create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rekindle:view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [rekindle.dev]
+    resources: [podsnapshots, clusterlifecycles]
+    verbs: [get, list, watch]

@@ -1,0 +1,49 @@
+image:
+  # Where you have pushed the image of `make dist`.
+  repository: rekindle
+  # The default is the chart's version. The chart works only with its own image.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Turns capture and restore off on every node. Pods start cold, and snapshots stay.
+disabled: false
+
+# The spec of the ClusterLifecycle "default".
+defaultLifecycle: {}
+
+controller:
+  # 0 suspends it: restores go on, and PodSnapshots wait. null leaves the number to others.
+  replicas: 1
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+    limits: {cpu: "1", memory: 512Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+node:
+  # false leaves out the DaemonSet, for nodes that come from an image.
+  enabled: true
+  # Has `helm uninstall` run `rekindle uninstall` on each node first.
+  removeOnUninstall: true
+  # These are the flags of `rekindle install`. null and "" keep what a node has.
+  defaultRuntime: null
+  runtime: ""
+  prefix: ""
+  containerdConfig: ""
+  containerdUnit: ""
+  # Keys of /etc/rekindle/config.toml.
+  settings: {}
+  maxUnavailable: 1
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {cpu: "1", memory: 256Mi}
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations:
+    - operator: Exists
+  affinity: {}
+  priorityClassName: ""

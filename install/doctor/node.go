@@ -1,0 +1,184 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/install/internal/host"
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+const reinstall = "run `rekindle install`"
+
+// Node checks the machine that it runs on. It needs root.
+func Node(ctx context.Context) (r Report) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	cfg, err := config.Load(config.Path)
+	r.Add("config", checkConfig(cfg, err))
+	found, err := host.Connect(ctx, cfg.ContainerdSocket)
+	if err == nil {
+		defer found.Close()
+	}
+	criuCheck := checkCRIU(ctx, cfg, found)
+	r.Add("criu", criuCheck)
+	if criuCheck.Status == Fail {
+		r.Add("kernel", Skipped.Because("it takes a working CRIU"))
+	} else {
+		r.Add("kernel", checkKernel(ctx, cfg))
+	}
+	if err != nil {
+		r.Add("containerd", Fail.Because("%v", err).WithFix("start containerd with CRI on, or correct containerd_socket in %s", config.Path))
+		for _, name := range []string{"runtime", "handler", "nri"} {
+			r.Add(name, Skipped.Because("it takes a running containerd"))
+		}
+	} else {
+		r.Add("containerd", checkContainerd(ctx, found))
+		r.Add("runtime", checkRuntime(ctx, cfg, found))
+		r.Add("handler", checkHandler(ctx, found))
+		r.Add("nri", checkNRI(ctx, cfg))
+	}
+	r.Add("store", checkStore(cfg))
+	return r
+}
+
+func checkConfig(cfg config.Config, loadErr error) Check {
+	switch _, err := os.Stat(config.Path); {
+	case loadErr != nil:
+		return Fail.Because("%v", loadErr).WithFix("correct the file, and restart rekindled")
+	case errors.Is(err, fs.ErrNotExist):
+		return Warning.Because("there is no %s", config.Path).WithFix(reinstall)
+	case cfg.Disabled:
+		return Suspended.Because("%s turns capture and restore off on this node", config.Path)
+	case cfg.Kubeconfig == "":
+		return Warning.Because("no kubeconfig is set, so pods get no conditions and the Node no label").WithFix("run `rekindle install --set kubeconfig=PATH` with the kubelet's")
+	}
+	if _, err := os.Stat(cfg.Kubeconfig); err != nil {
+		return Warning.Because("the kubeconfig cannot be read: %v", err).WithFix("join the node to its cluster, or run `rekindle install --set kubeconfig=PATH` with the kubelet's")
+	}
+	return Pass.Because("%s", config.Path)
+}
+
+// checkCRIU takes nil for a containerd that does not run.
+func checkCRIU(ctx context.Context, cfg config.Config, containerd *host.Containerd) Check {
+	version, err := criu.Usable(ctx, cfg.CRIU)
+	if err != nil {
+		return Fail.Because("%v", err).WithFix("install from the bundle, which has its own, or run `rekindle install --criu PATH`")
+	}
+	tar, err := exec.CommandContext(ctx, "tar", "--version").Output()
+	if _, gzipErr := exec.LookPath("gzip"); cmp.Or(err, gzipErr) != nil || !strings.Contains(string(tar), "GNU tar") {
+		return Fail.Because("CRIU needs GNU tar and gzip").WithFix("install both")
+	}
+	if containerd != nil {
+		if path, found := containerd.LookPath("criu"); found {
+			return Warning.Because("containerd finds %s, and before 2.4 then restores archives that pods name", path).WithFix("keep CRIU off containerd's PATH, as the bundle does")
+		}
+	}
+	return Pass.Because("%s at %s", version, cfg.CRIU)
+}
+
+func checkKernel(ctx context.Context, cfg config.Config) Check {
+	node, err := fingerprint.ReadNode("")
+	if err = cmp.Or(err, criu.CheckKernel(ctx, cfg.CRIU)); err != nil {
+		return Fail.Because("%v", err).WithFix("use a kernel with CONFIG_CHECKPOINT_RESTORE; `%s check` lists what is missing", cfg.CRIU)
+	}
+	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); strings.TrimSpace(string(scope)) == "3" {
+		return Fail.Because("kernel.yama.ptrace_scope is 3, which forbids ptrace even to root").WithFix("set it to 2 or less, and reboot")
+	}
+	return Pass.Because("%s on %s, with cgroup v%d", node.Kernel, node.Architecture, node.CgroupVersion)
+}
+
+func checkContainerd(ctx context.Context, c *host.Containerd) Check {
+	if err := c.CheckVersion(); err != nil {
+		return Fail.Because("%v", err).WithFix("upgrade containerd")
+	}
+	if dir, err := c.ImageDir(ctx); err == nil && !strings.HasSuffix(dir, ".overlayfs") {
+		return Warning.Because("its images are in %s, and only a writable overlay can be captured", dir).WithFix("use the overlayfs snapshotter, unless `rekindle explain` shows that pods are captured")
+	}
+	return Pass.Because("%s at %s", c.Version, c.Socket)
+}
+
+func checkRuntime(ctx context.Context, cfg config.Config, c *host.Containerd) Check {
+	path, found := c.LookPath(cfg.Runtime)
+	if !found {
+		return Fail.Because("containerd would not find %q", cfg.Runtime).WithFix("run `rekindle install --runtime PATH` with that of runc")
+	}
+	output, err := exec.CommandContext(ctx, path, "--version").Output()
+	if err != nil {
+		return Fail.Because("%s --version: %v", path, err).WithFix("repair it, or run `rekindle install --runtime PATH` with that of runc")
+	}
+	// A wrapper such as NVIDIA's prints runc's version after its own.
+	for line := range strings.Lines(string(output)) {
+		if strings.HasPrefix(line, "runc version") {
+			return Pass.Because("%s at %s", strings.TrimSpace(line), path)
+		}
+	}
+	return Warning.Because("%s is not runc, so restores are likely to end in cold starts", path).WithFix("run `rekindle install --runtime PATH` with that of runc")
+}
+
+func checkHandler(ctx context.Context, c *host.Containerd) Check {
+	handlers, err := c.Handlers(ctx)
+	if err = cmp.Or(err, handlers.Check("")); err != nil {
+		return Fail.Because("%v", err).WithFix(reinstall)
+	}
+	if _, found := c.LookPath(handlers.Binary()); !found {
+		return Fail.Because("its runtime %s is missing", handlers.Binary()).WithFix(reinstall)
+	}
+	if handlers.IsDefault() {
+		return Pass.Because("%s, as the default", handlers.Binary())
+	}
+	return Pass.Because("%s", handlers.Binary())
+}
+
+func checkNRI(ctx context.Context, cfg config.Config) Check {
+	daemon, runs := plan.State(cfg.StateDir).Daemon()
+	if !daemon.Connected {
+		if _, err := host.Listener(ctx, cfg.NRISocket); err != nil {
+			return Fail.Because("containerd does not serve NRI: %v", err).WithFix(reinstall)
+		}
+	}
+	switch own := exchange.ThisRelease().Version; {
+	case !runs:
+		return Fail.Because("rekindled does not run").WithFix("run `systemctl start rekindled`; `journalctl -u rekindled` says why it stopped")
+	case !daemon.Connected:
+		return Fail.Because("rekindled is not connected to containerd").WithFix("see `journalctl -u rekindled` for the cause")
+	case daemon.Config != cfg:
+		return Warning.Because("rekindled runs with earlier settings").WithFix("run `systemctl restart rekindled`")
+	case daemon.Version != own:
+		return Warning.Because("rekindled is %s, and this command %s", daemon.Version, own).WithFix("run `rekindle install` from the release that the node should have")
+	}
+	return Pass.Because("rekindled %s is connected", daemon.Version)
+}
+
+func checkStore(cfg config.Config) Check {
+	snapshots := store.Store(cfg.StoreDir)
+	all, err := snapshots.All()
+	if err = cmp.Or(err, snapshots.CheckWritable()); err != nil {
+		return Fail.Because("%v", err).WithFix("make store_dir a directory on a disk that can be written to, and that has hard links")
+	}
+	if info, err := os.Stat(cfg.StoreDir); err == nil && info.Mode().Perm()&0o022 != 0 {
+		return Fail.Because("users other than root can write to %s", cfg.StoreDir).WithFix("run `chmod 700 %s`", cfg.StoreDir)
+	}
+	const smallSnapshot = 64 << 20
+	if err := snapshots.CheckRoom(store.Quota{Bytes: cfg.StoreQuotaMiB << 20, MinFreePercent: cfg.MinFreePercent}, smallSnapshot); err != nil {
+		problem, fix, _ := strings.Cut(err.Error(), "; ")
+		return Warning.Because("%s", problem).WithFix("%s", fix)
+	}
+	for _, s := range all {
+		if trouble := cmp.Or(s.Unreadable, s.Health.Quarantine); trouble != nil {
+			return Warning.Because("%v", trouble).WithFix("see `rekindle snapshots`; `rekindle rm %s` removes it", s.ID)
+		}
+	}
+	return Pass.Because("%d snapshots take %d of %d MiB in %s", len(all), store.Usage(all)>>20, cfg.StoreQuotaMiB, cfg.StoreDir)
+}

@@ -1,0 +1,95 @@
+package doctor
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/install/internal/containerd"
+	"github.com/rekindle-dev/rekindle/install/internal/host"
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+)
+
+// TrialCommand is the argument on which the calling program must pass the next one to [Trial].
+const TrialCommand = "self-test-trial"
+
+const verdictFile = "verdict"
+
+// SelfTest captures and restores a shell with the node's runtime, CRIU, cgroup driver and disk. It
+// leaves containerd out, because kubelet kills the pods there that it does not know.
+func SelfTest(ctx context.Context) Check {
+	cfg, _ := config.Load(config.Path) // its own check has passed
+	dir, err := os.MkdirTemp(cfg.StoreDir, "self-test-")
+	if err != nil {
+		return Fail.Because("%v", err).WithFix("see the check of the store")
+	}
+	defer os.RemoveAll(dir)
+	// A restore takes over its caller's standard streams, and mounts go with their namespace.
+	trial := exec.CommandContext(ctx, "/proc/self/exe", TrialCommand, dir)
+	trial.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Setpgid: true}
+	trial.Cancel = func() error { return trial.Process.Signal(syscall.SIGTERM) }
+	err = trial.Run()
+	verdict, _ := os.ReadFile(filepath.Join(dir, verdictFile)) // without one, err says enough
+	if err != nil {
+		logs, _ := filepath.Glob(filepath.Join(dir, "store", "failures", "*"))
+		fix := "see the other checks, and the kernel's log"
+		for _, log := range logs {
+			if kept := filepath.Join(cfg.StoreDir, "failures", filepath.Base(log)); errors.Join(os.MkdirAll(filepath.Dir(kept), 0o700), os.Rename(log, kept)) == nil {
+				verdict, fix = bytes.ReplaceAll(verdict, []byte(log), []byte(kept)), "see CRIU's log"
+			}
+		}
+		return Fail.Because("%s", cmp.Or(string(verdict), err.Error())).WithFix("%s", fix)
+	}
+	return Pass.Because("%s", verdict)
+}
+
+// Trial is the work of [SelfTest], in dir.
+func Trial(ctx context.Context, dir string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	t, err := newTrial(ctx, dir)
+	var verdict string
+	if err == nil {
+		verdict, err = t.run(ctx)
+		err = errors.Join(err, t.cleanUp())
+	}
+	if err != nil {
+		verdict = err.Error()
+	}
+	return errors.Join(err, os.WriteFile(filepath.Join(dir, verdictFile), []byte(verdict), 0o600))
+}
+
+func newTrial(ctx context.Context, dir string) (*trial, error) {
+	cfg, err := config.Load(config.Path)
+	if err != nil {
+		return nil, err
+	}
+	c, err := host.Connect(ctx, cfg.ContainerdSocket)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	handlers, err := c.Handlers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Disabled, cfg.StoreDir, cfg.StateDir = false, filepath.Join(dir, "store"), filepath.Join(dir, "state")
+	var found bool
+	if cfg.Runtime, found = c.LookPath(cfg.Runtime); !found {
+		return nil, errors.New("containerd would not find the runtime")
+	}
+	version, err := criu.Version(ctx, cfg.CRIU)
+	if err != nil {
+		return nil, err
+	}
+	node, err := fingerprint.ReadNode(version)
+	return &trial{dir: dir, cfg: cfg, node: node, systemd: handlers.SystemdCgroup(containerd.Handler)}, err
+}

@@ -1,0 +1,160 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/rekindle-dev/rekindle/plugin/capture"
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/restore"
+	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// trialScript draws a token, and says it again once it has been told of a restore.
+const trialScript = `cd ` + contract.ControlDir + `
+read token </proc/sys/kernel/random/uuid
+echo $token >drawn
+until [ -e restored ]; do sleep 0.1; done
+echo $token >remembered
+exec sleep 120`
+
+const trialSettings = "{name: shell, lifecycle: {postRestore: {file: {path: " + contract.ControlDir + "/restored}}}}"
+
+// A trial plays containerd and the daemon for one pod, with a store and records of its own.
+type trial struct {
+	dir     string
+	cfg     config.Config
+	node    fingerprint.Node
+	systemd bool
+
+	sandboxID  string
+	sandboxPID int
+	containers []runc.Container
+}
+
+func (t *trial) run(ctx context.Context) (verdict string, err error) {
+	if err := t.startSandbox(ctx); err != nil {
+		return "", fmt.Errorf("start a sandbox: %w", err)
+	}
+	source, pid, err := t.start(ctx)
+	if err != nil {
+		return "", fmt.Errorf("start a container: %w", err)
+	}
+	drawn, err := t.await(ctx, source, "drawn")
+	if err != nil {
+		return "", err
+	}
+	freeze, err := t.capture(ctx, source, pid)
+	if err != nil {
+		return "", fmt.Errorf("capture a container: %w", err)
+	}
+	clone, _, err := t.start(ctx)
+	if err != nil {
+		return "", fmt.Errorf("start a second container: %w", err)
+	}
+	result, err := t.records(clone).Result()
+	if err != nil || !result.Restored() {
+		return "", fmt.Errorf("restore a container: %w", errors.Join(err, result.Outcome))
+	}
+	if remembered, err := t.await(ctx, clone, "remembered"); err != nil || remembered != drawn {
+		return "", errors.Join(errors.New("the restored process does not remember what its source drew"), err)
+	}
+	return fmt.Sprintf("a container was frozen for %v, and restored in %v", freeze.Round(time.Millisecond), result.Duration.Round(time.Millisecond)), nil
+}
+
+func (t *trial) records(p plan.Plan) plan.Dir {
+	return plan.State(t.cfg.StateDir).Container(p.ContainerID)
+}
+
+func (t *trial) startSandbox(ctx context.Context) error {
+	t.sandboxID = newID()
+	spec := t.spec(t.sandboxID, "exec sleep 300")
+	call, err := t.bundle(t.sandboxID, spec)
+	if err == nil {
+		t.sandboxPID, err = t.startCold(ctx, call)
+	}
+	return err
+}
+
+// start starts a container as the daemon and the runtime would, and returns the PID of one that is cold.
+func (t *trial) start(ctx context.Context) (p plan.Plan, pid int, err error) {
+	p = plan.Plan{
+		ContainerID: newID(), SandboxID: t.sandboxID, Container: "shell", Node: t.node, Image: store.Image{ConfigDigest: "self-test"},
+		Pod: fingerprint.Pod{Name: "rekindle-self-test", Namespace: "rekindle-self-test", UID: t.sandboxID},
+	}
+	if p.Request, err = contract.Parse(map[string]string{contract.AnnotationContainers: trialSettings}); err != nil {
+		return p, 0, err
+	}
+	if p.Settings, err = p.Request.Containers[0].Resolve(nil); err != nil {
+		return p, 0, err
+	}
+	records, checkout := t.records(p), store.Store(t.cfg.StoreDir).Checkout(p.ContainerID)
+	if err := errors.Join(records.MountControlDir(), records.WritePlan(p), checkout.Create()); err != nil {
+		return p, 0, err
+	}
+	spec := t.spec(p.ContainerID, trialScript)
+	spec.Mounts = append(spec.Mounts, bind(records.ControlDir(), contract.ControlDir, "rw"), bind(checkout.PagesDir(), store.PagesMountPoint, "ro"))
+	call, err := t.bundle(p.ContainerID, spec)
+	if err != nil {
+		return p, 0, err
+	}
+	restored, err := restore.Create(t.cfg, call)
+	switch {
+	case err != nil:
+	case restored:
+		_, err = restore.Start(t.cfg, call)
+	default:
+		pid, err = t.startCold(ctx, call)
+	}
+	return p, pid, err
+}
+
+// await returns a line that the container writes.
+func (t *trial) await(ctx context.Context, p plan.Plan, name string) (line string, err error) {
+	err = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
+		content, _ := os.ReadFile(filepath.Join(t.records(p).ControlDir(), name)) // it is yet to come
+		line = string(content)
+		return slices.Contains(content, '\n'), nil
+	})
+	if err != nil {
+		return "", fmt.Errorf("wait for the container to write %s: %w", name, err)
+	}
+	return line, nil
+}
+
+func (t *trial) capture(ctx context.Context, p plan.Plan, pid int) (freeze time.Duration, err error) {
+	result, err := t.records(p).Result()
+	if err != nil {
+		return 0, err
+	} else if result.Obstacle != nil {
+		return 0, *result.Obstacle
+	}
+	capturer := capture.New(plan.State(t.cfg.StateDir), store.Store(t.cfg.StoreDir), store.Quota{Bytes: 1 << 30})
+	if err := capturer.Recover(); err != nil {
+		return 0, err
+	}
+	_, err = capturer.Capture(ctx, capture.Request{
+		Plan: p, Result: result, Target: p.Target(pid, specs.User{}, result.Runc), Automatic: true,
+		Begun: func() error { return nil }, Thawed: func(took time.Duration) { freeze = took },
+	})
+	return freeze, err
+}
+
+func (t *trial) cleanUp() (err error) {
+	for _, c := range slices.Backward(t.containers) {
+		err = errors.Join(err, c.Delete())
+	}
+	return err
+}

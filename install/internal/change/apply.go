@@ -1,0 +1,160 @@
+package change
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/aymanbagabas/go-udiff"
+)
+
+// Diff shows what applying the set would change. It is empty if that is nothing.
+func (s *Set) Diff() string {
+	var diff strings.Builder
+	for _, c := range s.pending() {
+		before, err := s.Original(c.path)
+		switch {
+		case c.source != "":
+			fmt.Fprintf(&diff, "copy %s\n", c.path)
+		case c.target != "":
+			fmt.Fprintf(&diff, "link %s to %s\n", c.path, c.target)
+		case c.removes():
+			fmt.Fprintf(&diff, "remove %s\n", c.path)
+		case err != nil:
+			diff.WriteString(udiff.Unified(os.DevNull, c.path, "", string(c.text)))
+		default:
+			diff.WriteString(udiff.Unified(c.path, c.path, string(before), string(c.text)))
+		}
+	}
+	return diff.String()
+}
+
+// Applied is a set whose changes have been made.
+type Applied struct {
+	// Paths are those that have changed.
+	Paths   []string
+	set     *Set
+	inverse []change
+	dirs    []string
+}
+
+// Apply makes the changes, each by a rename that survives a power cut. After an error none is left.
+func (s *Set) Apply() (*Applied, error) {
+	a := &Applied{set: s, dirs: s.NewDirs()}
+	for _, c := range s.pending() {
+		before, err := s.present(c)
+		if err == nil {
+			err = s.make(c)
+		}
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("change %s: %w", c.path, err), a.Undo())
+		}
+		a.Paths, a.inverse = append(a.Paths, c.path), append(a.inverse, before...)
+	}
+	return a, nil
+}
+
+// present returns the change that undoes c. A damaged copy is not worth putting back.
+func (s *Set) present(c change) ([]change, error) {
+	if target := s.Target(c.path); target != "" && c.text == nil {
+		return []change{{path: c.path, target: target}}, nil
+	}
+	info, err := os.Stat(s.Resolve(c.path))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return []change{{path: c.path}}, nil
+	case err != nil || c.source != "":
+		return nil, err
+	}
+	text, err := s.Original(c.path)
+	return []change{{path: c.path, text: append([]byte{}, text...), mode: info.Mode().Perm()}}, err
+}
+
+// Undo puts back what was there before.
+func (a *Applied) Undo() (err error) {
+	for _, c := range slices.Backward(a.inverse) {
+		err = errors.Join(err, a.set.make(c))
+	}
+	a.set.RemoveEmpty(a.dirs)
+	return err
+}
+
+// RemoveEmpty removes at once those of the directories that nobody else has put anything into.
+func (s *Set) RemoveEmpty(dirs []string) {
+	for _, dir := range slices.Backward(slices.Sorted(slices.Values(dirs))) {
+		_ = syscall.Rmdir(s.resolveDir(dir))
+	}
+}
+
+func (s *Set) make(c change) error {
+	path := s.resolveDir(c.path)
+	if c.removes() {
+		return os.Remove(path)
+	} else if c.text != nil {
+		path = s.Resolve(c.path)
+	}
+	if err := makeDirs(filepath.Dir(path)); err != nil {
+		return err
+	}
+	staged := filepath.Join(filepath.Dir(path), ".rekindle-"+rand.Text())
+	defer os.Remove(staged)
+	if err := c.stage(staged, path); err != nil {
+		return err
+	}
+	if err := os.Rename(staged, path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// makeDirs overrides the umask, with which an image's /etc could be closed to all but root.
+func makeDirs(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeDirs(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	return errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755))
+}
+
+func (c change) stage(staged, replaced string) error {
+	if c.target != "" {
+		return os.Symlink(c.target, staged)
+	}
+	var content io.Reader = bytes.NewReader(c.text)
+	if c.source != "" {
+		source, err := os.Open(c.source)
+		if err != nil {
+			return err
+		}
+		defer source.Close()
+		content = source
+	}
+	f, err := os.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if old, err := os.Stat(replaced); err == nil && c.text != nil {
+		owner := old.Sys().(*syscall.Stat_t)
+		if err := f.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+			return err
+		}
+		c.mode = old.Mode().Perm()
+	}
+	_, err = io.Copy(f, content)
+	return errors.Join(err, f.Chmod(c.mode), f.Sync())
+}

@@ -1,0 +1,119 @@
+// Package host finds out about a running node from its processes, and restarts its services.
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// Containerd is a connection to one run of containerd.
+type Containerd struct {
+	Process
+	Socket, Version string
+
+	conn    *grpc.ClientConn
+	runtime runtimeapi.RuntimeServiceClient
+}
+
+// Connect tries each socket in turn. The caller closes the result.
+func Connect(ctx context.Context, sockets ...string) (c *Containerd, err error) {
+	c = &Containerd{}
+	for _, c.Socket = range sockets {
+		if c.Process, err = Listener(ctx, c.Socket); err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("containerd does not answer: %w", err)
+	}
+	c.conn, err = grpc.NewClient("unix://"+c.Socket, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
+	if err != nil {
+		return nil, err
+	}
+	c.runtime = runtimeapi.NewRuntimeServiceClient(c.conn)
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	version, err := c.runtime.Version(ctx, &runtimeapi.VersionRequest{})
+	if err != nil {
+		c.Close()
+		return nil, fmt.Errorf("containerd at %s does not serve CRI: %w", c.Socket, err)
+	}
+	c.Version = strings.TrimPrefix(version.GetRuntimeVersion(), "v")
+	return c, nil
+}
+
+// Close ends the connection.
+func (c *Containerd) Close() { _ = c.conn.Close() }
+
+// Listener returns the process that listens on a socket.
+func Listener(ctx context.Context, socket string) (Process, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	raw, err := conn.(*net.UnixConn).SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var peer *unix.Ucred
+	if controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); controlErr != nil || err != nil {
+		return 0, errors.Join(controlErr, err)
+	}
+	return Process(peer.Pid), nil
+}
+
+// CheckVersion refuses the releases that have no NRI.
+func (c *Containerd) CheckVersion() error {
+	var major, minor int
+	if _, err := fmt.Sscanf(c.Version, "%d.%d", &major, &minor); err == nil && major == 1 && minor < 7 {
+		return fmt.Errorf("containerd is %s, and Rekindle needs 1.7 or later", c.Version)
+	}
+	return nil
+}
+
+// Config returns the path of the config that it was started with.
+func (c *Containerd) Config() string {
+	path := cmp.Or(c.Flag("config"), c.Flag("c"), "/etc/containerd/config.toml")
+	if !filepath.IsAbs(path) {
+		return filepath.Join(c.Dir(), path)
+	}
+	return filepath.Clean(path)
+}
+
+// Dump returns a config with its imports, as this very program reads it.
+func (c *Containerd) Dump(ctx context.Context, config string) (string, error) {
+	cmd := exec.CommandContext(ctx, c.file("exe"), "--config", config, "config", "dump")
+	cmd.Args[0] = "containerd" // k3s is many programs in one
+	dump, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("containerd refuses the config: %s", lastLine(exit.Stderr))
+	}
+	return string(dump), err
+}
+
+// ImageDir is named after the snapshotter that holds the images.
+func (c *Containerd) ImageDir(ctx context.Context) (string, error) {
+	info, err := runtimeapi.NewImageServiceClient(c.conn).ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{})
+	if len(info.GetImageFilesystems()) == 0 {
+		return "", err
+	}
+	return info.GetImageFilesystems()[0].GetFsId().GetMountpoint(), nil
+}
+
+func lastLine(output []byte) string {
+	text := strings.TrimSpace(string(output))
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}

@@ -1,0 +1,72 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"strings"
+)
+
+// Unit is the name of a systemd service.
+type Unit string
+
+func systemctl(ctx context.Context, args ...string) (string, error) {
+	output, err := exec.CommandContext(ctx, "systemctl", args...).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && len(exit.Stderr) > 0 {
+		err = errors.New(strings.Join(strings.Fields(string(exit.Stderr)), " "))
+	}
+	if err != nil {
+		return "", fmt.Errorf("systemctl %s: %w", strings.Join(args, " "), err)
+	}
+	return strings.TrimSpace(string(output)), nil
+}
+
+// Reload has systemd read its units again.
+func Reload(ctx context.Context) error {
+	_, err := systemctl(ctx, "daemon-reload")
+	return err
+}
+
+func (u Unit) property(ctx context.Context, name string) (string, error) {
+	return systemctl(ctx, "show", "--property="+name, "--value", "--", string(u))
+}
+
+// Restart also starts a unit that is stopped, or that systemd has given up on.
+func (u Unit) Restart(ctx context.Context) error {
+	_, _ = systemctl(ctx, "reset-failed", "--", string(u)) // fails for one that is not loaded
+	_, err := systemctl(ctx, "restart", "--", string(u))
+	return err
+}
+
+// Stop returns once the unit has stopped. One that systemd does not know has.
+func (u Unit) Stop(ctx context.Context) error {
+	if state, err := u.property(ctx, "LoadState"); err != nil || state == "not-found" {
+		return err
+	}
+	_, err := systemctl(ctx, "stop", "--", string(u))
+	return err
+}
+
+// Unit finds the one among the candidates that runs containerd, and checks that containers outlive its restart.
+func (c *Containerd) Unit(ctx context.Context, candidates []string) (Unit, error) {
+	for _, name := range candidates {
+		u := Unit(name)
+		main, err := u.property(ctx, "MainPID")
+		if err != nil {
+			return "", fmt.Errorf("%w; without systemd, use --root / and restart the services yourself", err)
+		}
+		// k3s and RKE2 start containerd as their child.
+		if pid, _ := strconv.Atoi(main); pid == 0 || Process(pid) != c.Process && Process(pid) != c.parent() {
+			continue
+		}
+		if mode, err := u.property(ctx, "KillMode"); err != nil {
+			return "", err
+		} else if mode != "process" && mode != "none" {
+			return "", fmt.Errorf("the unit %s has KillMode=%s, so its restart would end every container; set KillMode=process", u, mode)
+		}
+		return u, nil
+	}
+	return "", fmt.Errorf("containerd is not run by %s; name its systemd unit with --containerd-unit", strings.Join(candidates, " or "))
+}

@@ -1,0 +1,66 @@
+package install
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"regexp"
+
+	"github.com/rekindle-dev/rekindle/install/internal/change"
+)
+
+const (
+	receiptPath   = "/etc/rekindle/install.json"
+	receiptFormat = 1
+	defaultPrefix = "/opt/rekindle"
+)
+
+// A receipt records what was put in, for the next install and for the uninstall. Later and earlier
+// releases read it, so a field is only ever added.
+type receipt struct {
+	Format           int    `json:"format"`
+	Prefix           string `json:"prefix"`
+	DefaultRuntime   bool   `json:"defaultRuntime,omitempty"`
+	ContainerdConfig string `json:"containerdConfig"`
+	ContainerdUnit   string `json:"containerdUnit,omitempty"`
+
+	Containerd change.Journal `json:"containerd"`
+	Settings   change.Journal `json:"settings"`
+	// Dirs did not exist.
+	Dirs []string `json:"dirs,omitempty"`
+}
+
+// readReceipt returns a zero receipt for a node that has none.
+func readReceipt(files *change.Set) (r receipt, err error) {
+	if !files.Exists(receiptPath) {
+		return r, nil
+	}
+	text, err := files.Read(receiptPath)
+	if err != nil {
+		return r, err
+	}
+	switch err := cmp.Or(json.Unmarshal(text, &r), checkPrefix(r.Prefix)); {
+	case r.Format > receiptFormat:
+		return r, fmt.Errorf("%s is from a later release; uninstall with that one first", receiptPath)
+	case err != nil:
+		return r, fmt.Errorf("%s is damaged (%w); remove it, and install again", receiptPath, err)
+	}
+	return r, nil
+}
+
+func (r receipt) write(files *change.Set) {
+	r.Format = receiptFormat
+	text, _ := json.MarshalIndent(r, "", "  ") // plain data always encodes
+	files.Write(receiptPath, append(text, '\n'))
+}
+
+var plainPath = regexp.MustCompile(`^(/[\w.+-]+)+$`)
+
+// checkPrefix keeps out what would mean something in a unit file.
+func checkPrefix(prefix string) error {
+	if !plainPath.MatchString(prefix) || filepath.Clean(prefix) != prefix {
+		return fmt.Errorf("the prefix is %q; give an absolute path of letters, digits, '.', '+', '-' and '_'", prefix)
+	}
+	return nil
+}

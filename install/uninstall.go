@@ -1,0 +1,193 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/install/internal/change"
+	"github.com/rekindle-dev/rekindle/install/internal/containerd"
+	"github.com/rekindle-dev/rekindle/install/internal/host"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// Uninstall takes out what [Install] put in. While pods run on the handler, it only turns Rekindle off.
+func Uninstall(ctx context.Context, o Options) error {
+	return run(o, func(j *job) error {
+		if j.receipt.Format == 0 {
+			j.say("Rekindle is not installed: there is no %s. Nothing was changed.", receiptPath)
+			return nil
+		}
+		if err := j.openContainerd(ctx); err != nil {
+			return err
+		}
+		u := &removal{job: j}
+		u.cfg, _ = j.settings.load() // what can be read of it says where things are
+		if j.containerd == nil {
+			return u.removeAll(ctx)
+		}
+		users, err := j.containerd.Users(ctx)
+		if err != nil {
+			return err
+		} else if len(users) > 0 {
+			return u.standDown(ctx, users)
+		}
+		return u.removeAll(ctx)
+	})
+}
+
+type removal struct {
+	*job
+	cfg config.Config
+}
+
+func usedBy(pods []string) string {
+	const shown = 10
+	if len(pods) > shown {
+		pods = append(pods[:shown:shown], fmt.Sprintf("and %d more", len(pods)-shown))
+	}
+	return fmt.Sprintf("pods still run on Rekindle's runtime (%s)", strings.Join(pods, ", "))
+}
+
+// restartFor plans a restart unless check passes already.
+func (u *removal) restartFor(ctx context.Context, check func(context.Context) error) (*restart, error) {
+	if u.containerd == nil || check(ctx) == nil {
+		return nil, nil
+	}
+	return u.planRestart(ctx, "")
+}
+
+// standDown keeps what running pods need. Their shims call the runtime, their containers restart on
+// the handler, and the daemon releases those that wait for postCheckpoint.
+func (u *removal) standDown(ctx context.Context, users []string) error {
+	notDefault := func(ctx context.Context) error {
+		handlers, err := u.containerd.Handlers(ctx)
+		if err == nil && handlers.IsDefault() {
+			err = errors.New("its default handler is still Rekindle's")
+		}
+		return err
+	}
+	_, err := u.config.Add(containerd.Wish{Binary: u.prefix().current("bin/rekindle-runtime")})
+	if err = errors.Join(err, u.settings.give("disabled=true", byInstaller)); err != nil {
+		return err
+	}
+	restart, err := u.restartFor(ctx, notDefault)
+	if err != nil {
+		return err
+	}
+	u.settings.KeepEquivalent()
+	if u.DryRun {
+		u.showDiff(u.settings.Set, u.config.Set)
+		restart.announce()
+		u.say("The rest would stay, because %s.", usedBy(users))
+		return nil
+	}
+	if _, err := u.changeContainerd(ctx, restart, notDefault); err != nil {
+		return err
+	}
+	u.receipt.Containerd, u.receipt.Settings, u.receipt.DefaultRuntime = u.config.Journal, u.settings.Journal, false
+	u.receipt.write(u.files)
+	own, err := applyAll(u.files, u.settings.Set)
+	if err == nil && own.changed(config.Path) {
+		err = u.restartDaemon(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	u.say("Capture and restore are off. The handler, the programs, the daemon and the snapshots stay, because %s.", usedBy(users))
+	u.say("Once those pods are gone, run `rekindle uninstall` again.")
+	return nil
+}
+
+func (u *removal) checkGone(ctx context.Context) error {
+	handlers, err := u.containerd.Handlers(ctx)
+	if err == nil && handlers.Binary() != "" {
+		err = errors.New("it still has Rekindle's handler")
+	}
+	return err
+}
+
+func (u *removal) removeAll(ctx context.Context) error {
+	if err := errors.Join(u.config.Remove(), u.settings.Revert(func(change.Edit) bool { return true })); err != nil {
+		return err
+	}
+	u.settings.RemoveUnused(settingsHeading)
+	programs := u.files.Clone()
+	if programs.Target(commandLink) == u.prefix().current("bin/rekindle") {
+		programs.Remove(commandLink)
+	}
+	for _, path := range []string{unitLink, unitPath, u.prefix().current()} {
+		programs.Remove(path)
+	}
+	restart, err := u.restartFor(ctx, u.checkGone)
+	if err != nil {
+		return err
+	}
+	if u.DryRun {
+		u.showDiff(u.config.Set, u.settings.Set, programs)
+		restart.announce()
+		return nil
+	}
+	if err := u.leaveContainerd(ctx, restart); err != nil {
+		return err
+	}
+	// The receipt goes last, so that an uninstall which is cut off can be finished.
+	u.files.Remove(receiptPath)
+	if err := errors.Join(u.clearData(), u.prefix().prune(u.files, "")); err != nil {
+		return err
+	}
+	if _, err := applyAll(programs, u.settings.Set, u.files); err != nil {
+		return err
+	}
+	u.files.RemoveEmpty(append(u.receipt.Dirs, u.prefix().releases()))
+	if u.files.Exists(config.Path) {
+		u.say("%s stays, because it has settings of yours.", config.Path)
+	}
+	u.say("Rekindle is uninstalled.")
+	if u.containerd != nil {
+		return host.Reload(ctx)
+	}
+	return nil
+}
+
+// leaveContainerd first keeps new pods away, and goes back if one has come all the same.
+func (u *removal) leaveContainerd(ctx context.Context, r *restart) error {
+	if u.containerd == nil {
+		_, err := u.changeContainerd(ctx, nil, nil)
+		return err
+	}
+	if err := daemonUnit.Stop(ctx); err != nil {
+		return err
+	}
+	if err := cluster.Withdraw(ctx, u.cfg.Kubeconfig, u.cfg.Node()); err != nil {
+		u.say("The Node keeps Rekindle's label and annotation: %v", err)
+	}
+	changed, err := u.changeContainerd(ctx, r, u.checkGone)
+	if err == nil {
+		var users []string
+		if users, err = u.containerd.Users(ctx); len(users) > 0 {
+			err = fmt.Errorf("%s, which started meanwhile; run this again", usedBy(users))
+		}
+		if err == nil {
+			return nil
+		}
+		err = errors.Join(err, changed.undo(ctx))
+	}
+	return errors.Join(err, u.restartDaemon(context.WithoutCancel(ctx)))
+}
+
+func (u *removal) clearData() (err error) {
+	if u.containerd != nil {
+		err = plan.State(u.cfg.StateDir).Clear()
+	}
+	snapshots := store.Store(u.files.Resolve(u.cfg.StoreDir))
+	err = errors.Join(err, snapshots.Clear(u.Purge))
+	if left, _ := snapshots.All(); len(left) > 0 { // Clear has met the same error
+		u.say("The snapshots in %s stay, and a later install uses them. They hold secrets: remove that directory if none follows.", u.cfg.StoreDir)
+	}
+	return err
+}

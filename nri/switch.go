@@ -1,0 +1,25 @@
+package nri
+
+import (
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// disabled returns nil unless the node's switch or the cluster's has turned Rekindle off.
+func (d *daemon) disabled() *reason.Outcome {
+	if d.config.Disabled {
+		return new(plan.DisabledOnNode())
+	}
+	off, known := d.cluster.Disabled()
+	if off || !known && d.cluster.Configured() && d.store.Disabled() {
+		return new(reason.Disabled.Because("capture and restore are off in this cluster; remove %s from the RuntimeClass %s to turn them on", cluster.DisabledKey, cluster.RuntimeClass))
+	}
+	return nil
+}
+
+func (d *daemon) recordSwitch() {
+	if off, known := d.cluster.Disabled(); known && off != d.store.Disabled() {
+		logFailure("record the cluster's switch", d.store.SetDisabled(off))
+	}
+}

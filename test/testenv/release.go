@@ -1,0 +1,43 @@
+package testenv
+
+import (
+	"context"
+
+	"github.com/rekindle-dev/rekindle/test/internal/cluster"
+	"github.com/rekindle-dev/rekindle/test/internal/lane"
+	"github.com/rekindle-dev/rekindle/test/internal/machine"
+	"github.com/rekindle-dev/rekindle/test/internal/node"
+)
+
+// The versions that the checkout is built as. Nodes start with the first, and only the VM lane has the second.
+const (
+	Version     = lane.Version
+	NextVersion = lane.NextVersion
+	// ImageRepository is that of their images.
+	ImageRepository = lane.Repository
+)
+
+// Bundle returns the folder in which the node's bundle is unpacked.
+func Bundle() string {
+	m, _ := machine.Current()
+	return lane.BundleDir(m, Version)
+}
+
+// Chart imports a version's image, and returns the path of its chart.
+func Chart(ctx context.Context, version string) (string, error) {
+	m, _ := machine.Current()
+	return lane.Release(ctx, m, version)
+}
+
+// Reinstall puts Rekindle on this node as the environment did.
+func Reinstall(ctx context.Context) error {
+	m, _ := machine.Current()
+	config := node.Config{Number: node.First}
+	if lane.Of(m) != lane.Node {
+		config.Kubeconfig = cluster.KubeletKubeconfig
+	}
+	return config.Install(ctx)
+}
+
+// ApplyManifests puts the CRDs and install/cluster into the cluster as the environment did, and starts the controller.
+func ApplyManifests(ctx context.Context) error { return cluster.InstallRekindle(ctx) }

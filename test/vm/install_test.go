@@ -1,0 +1,141 @@
+package vm_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/kube"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestDoctorPasses(t *testing.T) {
+	if report := inGuest(t, "rekindle doctor --self-test"); !strings.Contains(report, "and restored in") || strings.Contains(report, "Warning") {
+		t.Errorf("the doctor says:\n%s", report)
+	}
+}
+
+func TestUnitThawsWhatAKilledDaemonFroze(t *testing.T) {
+	const override = "/run/systemd/system/rekindled.service.d"
+	inGuest(t, `mkdir -p %[1]s; printf '[Service]\nRestart=no\n' >%[1]s/once.conf; systemctl daemon-reload`, override)
+	t.Cleanup(func() {
+		_, err := testenv.InGuest(context.Background(), "rm -r "+override+"; systemctl daemon-reload; systemctl restart rekindled")
+		must(t, err)
+	})
+	source := newSpace(t).Run(template())
+	inGuest(t, `daemon=$(systemctl show --value --property=MainPID rekindled)
+timeout 300 sh -c 'until [ -e /run/rekindle/containers/*/criu.conf ]; do sleep 0.05; done'
+kill -KILL $daemon`)
+	if source.Token() == "" {
+		t.Error("the source does not answer")
+	}
+	source.Eventually("the unit to have stopped", func() error {
+		_, err := testenv.InGuest(t.Context(), "systemctl is-failed rekindled; ! ls /run/rekindle/containers/*/freeze.json")
+		return err
+	})
+}
+
+// bareCluster takes Rekindle's resources out of the cluster until the test ends, and then puts it back on the guest.
+func bareCluster(t *testing.T) {
+	inGuest(t, "rm -rf /root/kept; mkdir -p /root; cp -aL /opt/rekindle/current /root/kept")
+	t.Cleanup(func() {
+		_, err := testenv.InGuest(context.Background(), "/root/kept/bin/rekindle install --set min_free_percent=1")
+		must(t, errors.Join(err, testenv.ApplyManifests(context.Background())))
+	})
+	must(t, testenv.Controller.Stop(t.Context()))
+	if out, err := exec.CommandContext(t.Context(), "kubectl", "delete", "runtimeclass/rekindle", "crd/podsnapshots.rekindle.dev", "crd/clusterlifecycles.rekindle.dev").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+}
+
+func TestChartFromInstallToUninstall(t *testing.T) {
+	bareCluster(t)
+	s, system := newSpace(t), kube.NewSpace(t)
+	install := func(version string) {
+		t.Helper()
+		chart, err := testenv.Chart(t.Context(), version)
+		must(t, err)
+		const hostname = `.nodeSelector.kubernetes\.io/hostname=`
+		system.InstallChart(chart, "node"+hostname+testenv.GuestName(), "controller"+hostname+testenv.NodeName, "node.settings.min_free_percent=1")
+		system.ChartPods("node", 1)
+		system.ChartPods("controller", 1)
+		equal(t, "the guest's release", inGuest(t, "rekindle --version"), "rekindle version "+version)
+	}
+	uninstall := func() {
+		t.Helper()
+		s.Eventually("the guest's last pod on the handler to go", func() error {
+			if report := inGuest(t, "rekindle uninstall --dry-run"); strings.Contains(report, "pods still run") {
+				return errors.New(report)
+			}
+			return nil
+		})
+		system.Helm("uninstall", "rekindle", "--wait")
+		equal(t, "what is left", inGuest(t, `ls -d /opt/rekindle /etc/rekindle /etc/containerd/*.d /etc/systemd/system/rekindled* 2>/dev/null || true; pgrep rekindled || true`), "")
+		equal(t, "the guest's label", s.Kubectl("get", "node", testenv.GuestName(), `-o=jsonpath={.metadata.labels.rekindle\.dev/ready}`), "")
+		s.Kubectl("get", "crd", "podsnapshots.rekindle.dev", "clusterlifecycles.rekindle.dev")
+	}
+	containerd := func() string { return inGuest(t, "systemctl show --value --property=MainPID containerd") }
+
+	plain := template()
+	plain.Annotations, plain.Spec.RuntimeClassName = nil, nil
+	bystander := s.Run(plain).Ready()
+	bystanderToken := bystander.Token()
+
+	// The guest was installed as an image.
+	before := containerd()
+	install(testenv.Version)
+	equal(t, "containerd after the adoption", containerd(), before)
+	uninstall()
+
+	install(testenv.Version)
+	s.ExpectLifecycle("default", "Published")
+	scheduled := template()
+	scheduled.Spec.NodeName, scheduled.Spec.NodeSelector = "", map[string]string{corev1.LabelHostname: testenv.GuestName()}
+	source := s.Run(scheduled).Captured()
+	token := source.Token()
+	s.Kubectl("delete", "pod", source.Name)
+	clone := s.Run(scheduled).Restored().Ready()
+	equal(t, "token", clone.Token(), token)
+
+	before = containerd()
+	install(testenv.NextVersion)
+	equal(t, "containerd after the upgrade", containerd(), before)
+	equal(t, "the clone's token after the upgrade", clone.Token(), token)
+	clone.AwaitRestart(0)
+	bystander.AwaitRestart(0)
+	equal(t, "the bystander's token before the reboot", bystander.Token(), bystanderToken)
+
+	must(t, testenv.RebootGuest(t.Context()))
+	bystander.AwaitRestart(1)
+	bystanderToken = bystander.Ready().Token()
+	clone.AwaitRestart(1)
+	equal(t, "the clone's token after the reboot", clone.Ready().Token(), token)
+	late := s.Run(scheduled).Restored().Ready()
+	equal(t, "a new clone's token", late.Token(), token)
+	system.ChartPods("controller", 1)
+	system.Eventually("the installer to be back", func() error {
+		const want = "1 true" // the reboot alone
+		if got := system.Kubectl("get", "pods", "-l", "app.kubernetes.io/component=node", "-o=jsonpath={.items[*].status.containerStatuses[0]['restartCount','ready']}"); got != want {
+			return fmt.Errorf("its restarts and readiness are %q", got)
+		}
+		return nil
+	})
+
+	s.Kubectl("delete", "pod", clone.Name, late.Name)
+	uninstall()
+	bystander.AwaitRestart(1)
+	equal(t, "the bystander's token after the uninstall", bystander.Token(), bystanderToken)
+	equal(t, "the snapshots", inGuest(t, "ls /var/lib/rekindle/snapshots/%s | wc -l", s.Name), "1")
+}
