@@ -48,7 +48,7 @@ test-node test-cluster test-vm: test-%:
 	$(STATIC) go test -C test/$* -count=1 -timeout=30m
 
 # What is released, installed outside the checkout; then the main path on older lines of containerd.
-MAIN_PATH := ^Test(ContainerdReads|Doctor|Upgrade|Uninstall|DefaultRuntime|Identity|Clone|Restart|Smoke|FailedRestore)
+MAIN_PATH := ^Test(ContainerdReads|Doctor|Upgrade|Uninstall|DefaultRuntime|Identity|Clone|Crashed|FailingCRIU|FilesComeBack|MemoryModes|EachDifference)
 
 test-install: dist
 	set -e; released=$$(mktemp -d); trap 'rm -rf $$released' EXIT; cp -r dist $$released/; \

@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -85,7 +86,7 @@ func TestContainerdReadsWhatTheInstallerWrote(t *testing.T) {
 			if err != nil {
 				must(t, os.Remove(root+config))
 			}
-			must(t, install.Install(t.Context(), install.Options{Root: root, From: programs, DefaultRuntime: &asDefault, Out: t.Output()}))
+			must(t, install.Install(t.Context(), install.Options{Root: root, From: programs, DefaultRuntime: &asDefault, Out: io.Discard}))
 			render(t, root+config)
 			expectOnlyRekindleAdded(t, before, dumpIn(t, root, config), asDefault)
 		})
