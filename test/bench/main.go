@@ -20,6 +20,7 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
+	{"install", testenv.NodeLane, installTime},
 	{"mapped", testenv.NodeLane, mappedMemory},
 	{"hooks", testenv.NodeLane, postRestoreCost},
 	{"probe", testenv.NodeLane, captureDelay},

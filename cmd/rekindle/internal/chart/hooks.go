@@ -23,9 +23,9 @@ func UpdateCRDs(ctx context.Context, c *kube.Cluster) error {
 			return err
 		}
 		if err := c.Await(ctx, wanted.GetName(), func() (awaited string, err error) {
-			// The answer to an apply is the object as it is then.
+			// The answer is the object as it is then. Helm 4 would not install over another owner's fields.
 			crd := wanted.DeepCopy()
-			err = c.Apply(ctx, client.ApplyConfigurationFromUnstructured(crd), client.FieldOwner("rekindle"), client.ForceOwnership)
+			err = c.Apply(ctx, client.ApplyConfigurationFromUnstructured(crd), client.FieldOwner("helm"), client.ForceOwnership)
 			if err == nil && !established(crd) {
 				awaited = "waiting for it to be Established"
 			}
