@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -87,8 +88,6 @@ func (c criClient) inspect(ctx context.Context, id string) (containerState, erro
 
 // image relies on containerd's image ID, which is the digest of the image's config.
 func (c criClient) image(ctx context.Context, id string) (store.Image, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
 	listed, err := c.runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{Id: id}})
 	if err != nil || len(listed.GetContainers()) != 1 {
 		return store.Image{}, cmp.Or(err, fmt.Errorf("CRI does not list container %s", id))
@@ -98,6 +97,25 @@ func (c criClient) image(ctx context.Context, id string) (store.Image, error) {
 		Name:         cmp.Or(container.GetImage().GetUserSpecifiedImage(), container.GetImage().GetImage()),
 		ConfigDigest: cmp.Or(container.GetImageId(), container.GetImageRef()),
 	}, nil
+}
+
+func (c criClient) podIPs(ctx context.Context, sandboxID string) ([]netip.Addr, error) {
+	response, err := c.runtime.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID})
+	network := response.GetStatus().GetNetwork()
+	texts := []string{network.GetIp()}
+	for _, additional := range network.GetAdditionalIps() {
+		texts = append(texts, additional.GetIp())
+	}
+	return parseIPs(texts), err
+}
+
+func parseIPs(texts []string) (ips []netip.Addr) {
+	for _, text := range texts {
+		if ip, err := netip.ParseAddr(text); err == nil {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
 }
 
 // isDefault reports whether pods that name no RuntimeClass run on Rekindle's handler.

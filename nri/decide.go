@@ -118,11 +118,7 @@ func (d *daemon) describePod(pod *api.PodSandbox) fingerprint.Pod {
 	if described.HostNetwork {
 		described.IPs = d.nodeIPs()
 	}
-	for _, text := range pod.GetIps() {
-		if ip, err := netip.ParseAddr(text); err == nil {
-			described.IPs = append(described.IPs, ip)
-		}
-	}
+	described.IPs = append(described.IPs, parseIPs(pod.GetIps())...)
 	return described
 }
 

@@ -179,7 +179,7 @@ func (g *gate) awaitSelection() bool {
 // readRecords learns what the runtime and earlier daemons did.
 func (g *gate) readRecords() {
 	if recorded, err := g.dir.Plan(); err == nil {
-		g.plan.Image = recorded.Image
+		g.plan.Image, g.plan.Pod.IPs = recorded.Image, recorded.Pod.IPs
 	}
 	var err error
 	if g.result, err = g.dir.Result(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/containerd/nri/pkg/api"
 
@@ -35,17 +36,27 @@ func (d *daemon) CreateContainer(ctx context.Context, pod *api.PodSandbox, conta
 	return adjustment, nil, nil
 }
 
-// PostCreateContainer completes the plan on a containerd whose NRI does not tell the image's digest.
+// PostCreateContainer completes the plan on an older containerd. NRI there does not tell the image's
+// digest, and in 1.7 not the pod's addresses.
 func (d *daemon) PostCreateContainer(ctx context.Context, _ *api.PodSandbox, container *api.Container) error {
 	dir := d.state.Container(container.GetId())
 	p, err := dir.Plan()
 	if err != nil || p.Image.ConfigDigest != "" {
 		return nil
 	}
-	if p.Image, err = d.cri.image(ctx, p.ContainerID); err == nil {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if len(p.Pod.IPs) == 0 {
+		p.Pod.IPs, err = d.cri.podIPs(ctx, p.SandboxID)
+	}
+	// A plan without the digest is not acted on, so that comes last.
+	if err == nil {
+		p.Image, err = d.cri.image(ctx, p.ContainerID)
+	}
+	if err == nil {
 		err = dir.WritePlan(p)
 	}
-	logFailure("find a container's image", err)
+	logFailure("complete a container's plan", err)
 	return nil
 }
 

@@ -22,8 +22,11 @@ const (
 )
 
 const containerdConfig = `version = %[1]d
-# Both would use the host's /opt.
-disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.image-verifier.v1.bindir"]
+# Both would use what the host has in /opt.
+disabled_plugins = ["io.containerd.internal.v1.opt"]
+
+[plugins."io.containerd.image-verifier.v1.bindir"]
+bin_dir = "/etc/containerd/verifiers"
 
 [plugins."io.containerd.nri.v1.nri"]
 plugin_path = "/etc/nri/plugins"

@@ -13,5 +13,9 @@ func main() {
 	signal.Ignore(syscall.SIGCHLD)
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM)
+	// How many IDs Go's threads take varies. Skipping some keeps them apart from those of a snapshot.
+	for range 16 {
+		_, _ = syscall.ForkExec("/nothing", nil, nil)
+	}
 	<-stop
 }
