@@ -44,6 +44,7 @@ type installation struct {
 
 // plan changes nothing.
 func (i *installation) plan(ctx context.Context) (err error) {
+	earlier, _ := i.settings.load() // a mistake in it is reported below
 	if err := cmp.Or(i.choosePrefix(), i.giveSettings()); err != nil {
 		return err
 	}
@@ -53,6 +54,9 @@ func (i *installation) plan(ctx context.Context) (err error) {
 	i.receipt.DefaultRuntime = *cmp.Or(i.DefaultRuntime, new(i.receipt.DefaultRuntime || i.config.IsDefault()))
 	i.wish = containerd.Wish{Binary: i.prefix().current("bin/rekindle-runtime"), Default: i.receipt.DefaultRuntime}
 	if i.facts, err = i.config.Add(i.wish); err != nil {
+		return err
+	}
+	if err := i.keepRuntime(ctx, earlier.Runtime); err != nil {
 		return err
 	}
 	if err := i.suggestSettings(i.release, i.facts); err != nil {
@@ -93,6 +97,19 @@ func (i *installation) giveSettings() error {
 	}
 	for _, setting := range i.Settings {
 		err = cmp.Or(err, i.settings.give(setting, by))
+	}
+	return err
+}
+
+// keepRuntime does not follow a change of the default handler's runtime, which would not know the running containers.
+func (i *installation) keepRuntime(ctx context.Context, earlier string) error {
+	if i.containerd == nil || i.settings.has("runtime") || earlier == cmp.Or(i.facts.Runtime, "runc") {
+		return nil
+	}
+	users, err := i.containerd.Users(ctx)
+	if len(users) > 0 {
+		i.facts.Runtime = earlier
+		i.say("Rekindle goes on wrapping %s, because %s.", earlier, usedBy(users))
 	}
 	return err
 }
@@ -160,6 +177,9 @@ func (i *installation) report(changed bool) {
 		return
 	}
 	i.say("Rekindle %s is installed in %s.", exchange.ThisRelease().Version, i.prefix())
+	if i.findProgram("nodeadm") != "" {
+		i.say("nodeadm writes containerd's config anew at each boot. Run `rekindle install` after it, or keep the chart's DaemonSet.")
+	}
 	if !i.settings.has("kubeconfig") {
 		i.say("No kubelet's kubeconfig was found, so pods get no conditions and the node no label. Name it with --set kubeconfig=PATH.")
 	}

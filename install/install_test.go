@@ -160,6 +160,9 @@ func TestUpgradeAndRollback(t *testing.T) {
 	}
 	d.install(install.Options{})
 	d.expectTree("after the rollback", first)
+	must(t, os.Chmod(d.path("/srv/rekindle/current/bin/rekindled"), 0o644))
+	d.install(install.Options{})
+	d.expectTree("after a repair", first)
 
 	d.install(install.Options{DefaultRuntime: new(false)})
 	if text := d.read("/etc/containerd/conf.d/99-rekindle.toml"); strings.Contains(text, "default_runtime_name") {
@@ -169,6 +172,7 @@ func TestUpgradeAndRollback(t *testing.T) {
 
 func TestChartReplacesOnlyItsOwnSettings(t *testing.T) {
 	d := sampleNode(t, "missing")
+	before := d.tree()
 	d.install(install.Options{Settings: []string{"min_free_percent=30"}})
 	d.install(install.Options{ByChart: true, Settings: []string{"min_free_percent=40", `node_name="a\"\nb = 1"`, "disabled=true"}})
 	if cfg := d.settings(); cfg.MinFreePercent != 40 || cfg.NodeName != "a\"\nb = 1" || !cfg.Disabled {
@@ -178,6 +182,11 @@ func TestChartReplacesOnlyItsOwnSettings(t *testing.T) {
 	if cfg := d.settings(); cfg.MinFreePercent != 30 || cfg.NodeName != "" || cfg.Disabled {
 		t.Errorf("without the chart's, the settings are %+v", cfg)
 	}
+	for i := range 4 {
+		d.install(install.Options{ByChart: i%2 == 0, Settings: []string{fmt.Sprint("min_free_percent=", i)}})
+	}
+	d.uninstall(install.Options{})
+	d.expectTree("after the uninstall", before)
 }
 
 func TestProgramsWithoutABundle(t *testing.T) {
@@ -239,6 +248,7 @@ func TestRefusals(t *testing.T) {
 		"not in braces":                        {files: files{containerdConfig: "version = 2\n" + old + "]\nruntimes = {runc = {}}"}},
 		"not Rekindle's":                       {files: files{containerdConfig: "version = 3\n" + current + ".runtimes.rekindle]\nruntime_type = 'io.containerd.kata.v2'"}},
 		"disagree on the default handler":      {files: files{containerdConfig: "version = 3\n" + old + ".runtimes.runc.options]\nSystemdCgroup = true"}},
+		"no record of what it was":             {files: files{containerdConfig: "version = 3\n" + current + "]\ndefault_runtime_name = 'rekindle'\nruntimes.nvidia = {}"}},
 		"over 4 MiB":                           {files: files{containerdConfig: strings.Repeat("#\n", 3<<20)}},
 		"not a regular file":                   {files: files{containerdConfig + "/inside": ""}},
 		"before it has been rendered":          {files: files{k3s + "config-v3.toml.tmpl": "version = {{ .Version }}"}},

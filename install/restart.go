@@ -17,18 +17,35 @@ import (
 type restart struct {
 	*job
 	unit host.Unit
+	// dependents are restarted with it, and stay down if it fails.
+	dependents []host.Unit
 	// expected must show in containerd's own reading of the new config.
 	expected string
 }
 
 func (j *job) planRestart(ctx context.Context, expected string) (*restart, error) {
 	unit, err := j.containerd.Unit(ctx, j.layout.Units)
-	return &restart{j, unit, expected}, err
+	if err != nil {
+		return nil, err
+	}
+	// No rollback could take back a mistake that was made before.
+	if edited := j.config.EditedSince(j.containerd.Started()); edited != "" {
+		warning := edited + " has changed since containerd started, and a restart brings that in too"
+		if j.ByChart {
+			return nil, fmt.Errorf("%s; restart containerd yourself, to see that it works", warning)
+		}
+		j.say("%s.", warning)
+	}
+	dependents, err := unit.Dependents(ctx)
+	return &restart{j, unit, dependents, expected}, err
 }
 
 func (r *restart) announce() {
 	if r != nil {
 		r.say("%s would be restarted. Running containers outlive that.", r.unit)
+		for _, dependent := range r.dependents {
+			r.say("%s would be restarted with it.", dependent)
+		}
 	}
 }
 
@@ -59,6 +76,11 @@ func (r *restart) run(ctx context.Context, check func(context.Context) error) er
 		}
 		r.containerd.Close()
 		r.containerd = returned
+		for _, dependent := range r.dependents {
+			if err := dependent.Start(ctx); err != nil {
+				return err
+			}
+		}
 		return check(ctx)
 	})
 }
@@ -106,7 +128,10 @@ func (j *job) changeContainerd(ctx context.Context, r *restart, check func(conte
 	return c, nil
 }
 
-// undo is not cut short by whatever made it necessary.
+// ErrRolledBack is part of an error that has cost two restarts of containerd.
+var ErrRolledBack = errors.New("containerd runs on its old config again")
+
+// undo is not cut short by whatever made it necessary. Its error is to be joined to that.
 func (c containerdChange) undo(ctx context.Context) error {
 	err := c.files.Undo()
 	if c.restart != nil {
@@ -118,7 +143,7 @@ func (c containerdChange) undo(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the rollback failed too, so the node needs attention: %w", err)
 	} else if c.restart != nil {
-		c.restart.say("containerd runs on its old config again.")
+		return ErrRolledBack
 	}
 	return nil
 }

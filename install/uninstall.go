@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/install/internal/change"
@@ -28,6 +30,9 @@ func Uninstall(ctx context.Context, o Options) error {
 		u := &removal{job: j}
 		u.cfg, _ = j.settings.load() // what can be read of it says where things are
 		if j.containerd == nil {
+			if u.shimsRemain() {
+				return errors.New("containers on this node still run on Rekindle's runtime; start containerd, and leave out --root")
+			}
 			return u.removeAll(ctx)
 		}
 		users, err := j.containerd.Users(ctx)
@@ -43,6 +48,15 @@ func Uninstall(ctx context.Context, o Options) error {
 type removal struct {
 	*job
 	cfg config.Config
+}
+
+// shimsRemain serves --root / on a node whose containerd is down. Each shim notes its runtime in its bundle.
+func (u *removal) shimsRemain() bool {
+	notes, _ := u.files.Glob(filepath.Join(filepath.Dir(u.cfg.ContainerdSocket), "io.containerd.runtime.v2.task/*/*/runtime")) // a bad pattern finds none
+	return slices.ContainsFunc(notes, func(path string) bool {
+		runtime, _ := u.files.Read(path) // it may just have ended
+		return containerd.IsRuntime(string(runtime))
+	})
 }
 
 func usedBy(pods []string) string {

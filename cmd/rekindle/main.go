@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -14,8 +15,10 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/chart"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/cli"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/install"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 )
 
@@ -40,6 +43,9 @@ func main() {
 	if err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
 			fmt.Fprintln(os.Stderr, "rekindle:", kube.Plain(line))
+		}
+		if errors.Is(err, install.ErrRolledBack) {
+			os.Exit(chart.RolledBack)
 		}
 		os.Exit(1)
 	}

@@ -35,6 +35,7 @@ node:
   prefix: ""
   containerdConfig: ""
   containerdUnit: ""
+  timeout: 100s
   # Keys of /etc/rekindle/config.toml.
   settings: {}
   maxUnavailable: 1
@@ -45,5 +46,11 @@ node:
     kubernetes.io/os: linux
   tolerations:
     - operator: Exists
-  affinity: {}
+  # On k3s and RKE2 a restart of containerd is one of the control plane. null includes those nodes.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
   priorityClassName: ""

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,13 @@ func (c *Cluster) Node() *corev1.Node {
 	object, _, _ := conn.nodes.GetByKey(c.nodeName) // a cache has no errors
 	node, _ := object.(*corev1.Node)
 	return node
+}
+
+// NodeReady reports whether a Node's kubelet is at work.
+func NodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
 }
 
 // NodeIPs returns the addresses that kubelet gives the pods on the node's network.

@@ -94,6 +94,7 @@ func TestUninstallLeavesWhatPodsNeed(t *testing.T) {
 	clone, token, bystanderToken := w.clone(), source.token(), bystander.token()
 	source.remove()
 
+	fail(t, words("rekindle uninstall --root /"), "still run on Rekindle's runtime")
 	succeed(t, words("rekindle uninstall --purge"), "Capture and restore are off", clone.Pod.Name, "again")
 	clone.check("int(weights[12345]) == 12345")
 	restarted := clone.restart()

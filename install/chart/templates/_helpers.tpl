@@ -51,31 +51,31 @@ securityContext:
 {{- end }}
 {{- end }}
 
-{{/* Takes a dict: root, name, events, scope ("Cluster" or ""), rules and args. */}}
+{{/* Takes a dict: root, name, events, rules and args. */}}
 {{- define "rekindle.hook" -}}
 {{- $namespace := .root.Release.Namespace }}
 {{- $hook := dict "helm.sh/hook" .events "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $metadata := dict "name" .name "namespace" $namespace "annotations" $hook }}
-{{- $roleMetadata := ternary (omit $metadata "namespace") $metadata (eq .scope "Cluster") }}
+{{- $roleMetadata := omit $metadata "namespace" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- toYaml $metadata | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ .scope }}Role
+kind: ClusterRole
 metadata: {{- toYaml $roleMetadata | nindent 2 }}
 rules: {{- toYaml .rules | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ .scope }}RoleBinding
+kind: ClusterRoleBinding
 metadata: {{- toYaml $roleMetadata | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .scope }}Role, name: {{ .name }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .name }}}
 subjects:
   - {kind: ServiceAccount, name: {{ .name }}, namespace: {{ quote $namespace }}}
 ---
 apiVersion: batch/v1
 kind: Job
-metadata: {{- toYaml (mergeOverwrite (deepCopy $metadata) (dict "annotations" (dict "helm.sh/hook-weight" "1"))) | nindent 2 }}
+metadata: {{- toYaml (mergeOverwrite (deepCopy $metadata) (dict "annotations" (dict "helm.sh/hook-weight" "1" "helm.sh/hook-output-log-policy" "hook-succeeded,hook-failed"))) | nindent 2 }}
 spec:
   backoffLimit: 3
   template:

@@ -1,7 +1,7 @@
 {{- if .Values.node.enabled }}
 {{- $node := .Values.node }}
 {{- $flags := list }}
-{{- range $flag, $value := dict "runtime" $node.runtime "prefix" $node.prefix "containerd-config" $node.containerdConfig "containerd-unit" $node.containerdUnit }}
+{{- range $flag, $value := dict "runtime" $node.runtime "prefix" $node.prefix "containerd-config" $node.containerdConfig "containerd-unit" $node.containerdUnit "timeout" $node.timeout }}
 {{- if $value }}{{ $flags = append $flags (printf "--%s=%s" $flag $value) }}{{ end }}
 {{- end }}
 {{- if kindIs "bool" $node.defaultRuntime }}{{ $flags = append $flags (printf "--default-runtime=%t" $node.defaultRuntime) }}{{ end }}

@@ -1,4 +1,5 @@
 {{- if and .Values.node.enabled .Values.node.removeOnUninstall }}
-{{- $rule := dict "apiGroups" (list "apps") "resources" (list "daemonsets") "resourceNames" (list "rekindle-node") "verbs" (list "get" "update") }}
-{{ include "rekindle.hook" (dict "root" . "name" "rekindle-remove-from-nodes" "events" "pre-delete" "scope" "" "rules" (list $rule) "args" (list "remove-from-nodes" "rekindle-node")) }}
+{{- $change := dict "apiGroups" (list "apps") "resources" (list "daemonsets") "resourceNames" (list "rekindle-node") "verbs" (list "get" "update") }}
+{{- $follow := dict "apiGroups" (list "") "resources" (list "nodes" "pods") "verbs" (list "list") }}
+{{ include "rekindle.hook" (dict "root" . "name" "rekindle-remove-from-nodes" "events" "pre-delete" "rules" (list $change $follow) "args" (list "remove-from-nodes" "rekindle-node")) }}
 {{- end }}

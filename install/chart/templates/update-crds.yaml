@@ -10,5 +10,5 @@
 {{- end }}
 {{- if $outdated }}
 {{- $rule := dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "resourceNames" $names "verbs" (list "create" "patch") }}
-{{ include "rekindle.hook" (dict "root" . "name" "rekindle-update-crds" "events" "pre-install,pre-upgrade" "scope" "Cluster" "rules" (list $rule) "args" (list "update-crds")) }}
+{{ include "rekindle.hook" (dict "root" . "name" "rekindle-update-crds" "events" "pre-install,pre-upgrade" "rules" (list $rule) "args" (list "update-crds")) }}
 {{- end }}

@@ -97,7 +97,11 @@ func (e *Editor) Revert(chosen func(Edit) bool) error {
 			continue
 		}
 		e.Edits = slices.Delete(e.Edits, i, i+1)
-		if err := e.Change(edit.File, edit.revert); err != nil {
+		if later := slices.IndexFunc(e.Edits[i:], func(other Edit) bool { return other.File == edit.File && slices.Equal(other.Key, edit.Key) }); later >= 0 {
+			if e.Edits[i+later].Was == edit.Now {
+				e.Edits[i+later].Was = edit.Was
+			}
+		} else if err := e.Change(edit.File, edit.revert); err != nil {
 			return err
 		}
 	}

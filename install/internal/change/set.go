@@ -157,7 +157,8 @@ func (s *Set) pending() []change {
 			present, err := s.Original(c.path)
 			return err == nil && bytes.Equal(present, c.text)
 		case c.source != "":
-			return sameContent(s.Resolve(c.path), c.source)
+			info, err := os.Stat(s.Resolve(c.path))
+			return err == nil && info.Mode().Perm() == c.mode && sameContent(s.Resolve(c.path), c.source)
 		case c.target != "":
 			return s.Target(c.path) == c.target
 		}

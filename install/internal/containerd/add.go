@@ -3,16 +3,18 @@ package containerd
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rekindle-dev/rekindle/install/internal/change"
 	"github.com/rekindle-dev/rekindle/install/internal/tomledit"
 )
 
-const note = "Added by `rekindle install`, and removed by `rekindle uninstall`."
+const note = "Added by `rekindle install`, which writes it anew each time. `rekindle uninstall` removes it."
 
 var (
 	versionKey  = tomledit.Key{"version"}
@@ -232,6 +234,17 @@ func (c *Config) finish() error {
 	}
 	c.KeepEquivalent()
 	return nil
+}
+
+// EditedSince names a file of the config that was written after a time, or else returns "".
+func (c *Config) EditedSince(when time.Time) string {
+	loaded, _ := load(&c.Editor, c.root) // it has been read before
+	for _, f := range loaded {
+		if info, err := os.Stat(c.Resolve(f.path)); err == nil && info.ModTime().After(when) {
+			return f.path
+		}
+	}
+	return ""
 }
 
 // Rendered reports whether containerd sees the changes only once its distribution has restarted.

@@ -2,6 +2,7 @@ package containerd
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/rekindle-dev/rekindle/install/internal/change"
@@ -38,12 +39,30 @@ func (c *Config) clear() error {
 		return err
 	}
 	c.Edits = nil
+	if err := c.checkDefaultKnown(); err != nil {
+		return err
+	}
 	for _, f := range loaded {
 		if err := c.Change(f.path, c.removeLeftovers); err != nil {
 			return err
 		}
 	}
 	c.RemoveUnused()
+	return nil
+}
+
+// checkDefaultKnown refuses to guess which handler was the default, where the journal does not say.
+func (c *Config) checkDefaultKnown() error {
+	loaded, err := load(&c.Editor, c.root)
+	if err != nil {
+		return err
+	}
+	now := loaded.readings()[0]
+	for name := range tomledit.Get[table](now.cri, "runtimes") {
+		if now.defaultName() == Handler && name != "runc" && name != Handler {
+			return fmt.Errorf("%s is %q, with no record of what it was; in %s or its imports, set it to the handler that Rekindle's should be a copy of", defaultKey, Handler, c.root)
+		}
+	}
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -16,6 +17,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/rekindle-dev/rekindle/install/internal/containerd"
 )
 
 // Containerd is a connection to one run of containerd.
@@ -86,11 +89,28 @@ func (c *Containerd) CheckVersion() error {
 
 // Config returns the path of the config that it was started with.
 func (c *Containerd) Config() string {
-	path := cmp.Or(c.Flag("config"), c.Flag("c"), "/etc/containerd/config.toml")
+	path := cmp.Or(c.Flag("config"), c.Flag("c"))
+	if path == "" {
+		// k3s wipes its command line.
+		layouts := containerd.Layouts()
+		if k3s := layouts[0]; c.Socket == k3s.Socket {
+			return k3s.Config
+		}
+		return layouts[len(layouts)-1].Config
+	}
 	if !filepath.IsAbs(path) {
 		return filepath.Join(c.Dir(), path)
 	}
 	return filepath.Clean(path)
+}
+
+// Started returns when it made its socket, which is just after it read its config.
+func (c *Containerd) Started() time.Time {
+	info, err := os.Stat(c.Socket)
+	if err != nil {
+		return time.Now()
+	}
+	return info.ModTime()
 }
 
 // Dump returns a config with its imports, as this very program reads it.

@@ -47,13 +47,16 @@ func (p Process) LookPath(program string) (path string, found bool) {
 	if filepath.IsAbs(program) {
 		return program, executable(program)
 	}
+	// k3s wipes the start of its environment, and has runc beside it.
+	dirs := filepath.Dir(p.link("exe"))
 	for _, variable := range p.list("environ") {
-		if dirs, ok := strings.CutPrefix(variable, "PATH="); ok {
-			for _, dir := range filepath.SplitList(dirs) {
-				if path = filepath.Join(dir, program); executable(path) {
-					return path, true
-				}
-			}
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			dirs = value
+		}
+	}
+	for _, dir := range filepath.SplitList(dirs) {
+		if path = filepath.Join(dir, program); executable(path) {
+			return path, true
 		}
 	}
 	return "", false

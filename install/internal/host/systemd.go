@@ -40,6 +40,24 @@ func (u Unit) Restart(ctx context.Context) error {
 	return err
 }
 
+// Dependents lists the running units that stop with this one, as kubelet does on some nodes.
+func (u Unit) Dependents(ctx context.Context) (running []Unit, err error) {
+	required, requiredErr := u.property(ctx, "RequiredBy")
+	bound, err := u.property(ctx, "BoundBy")
+	for name := range strings.FieldsSeq(required + " " + bound) {
+		if state, _ := Unit(name).property(ctx, "ActiveState"); state == "active" { // one that cannot be asked is left alone
+			running = append(running, Unit(name))
+		}
+	}
+	return running, errors.Join(requiredErr, err)
+}
+
+// Start does nothing to a unit that runs.
+func (u Unit) Start(ctx context.Context) error {
+	_, err := systemctl(ctx, "start", "--", string(u))
+	return err
+}
+
 // Stop returns once the unit has stopped. One that systemd does not know has.
 func (u Unit) Stop(ctx context.Context) error {
 	if state, err := u.property(ctx, "LoadState"); err != nil || state == "not-found" {
@@ -55,7 +73,7 @@ func (c *Containerd) Unit(ctx context.Context, candidates []string) (Unit, error
 		u := Unit(name)
 		main, err := u.property(ctx, "MainPID")
 		if err != nil {
-			return "", fmt.Errorf("%w; without systemd, use --root / and restart the services yourself", err)
+			return "", fmt.Errorf("%w; without systemd, change only the files with --root /, and restart the services yourself", err)
 		}
 		// k3s and RKE2 start containerd as their child.
 		if pid, _ := strconv.Atoi(main); pid == 0 || Process(pid) != c.Process && Process(pid) != c.parent() {

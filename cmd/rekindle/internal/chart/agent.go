@@ -4,6 +4,7 @@ package chart
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -18,6 +19,11 @@ import (
 
 	"golang.org/x/sys/unix"
 )
+
+// RolledBack is the exit code of a change that has cost two restarts of containerd, and is not to be repeated unasked.
+const RolledBack = 3
+
+const firstRetry = 10 * time.Second
 
 // Agent is the DaemonSet's pod. It leaves the node as it is when it ends, because it also ends for
 // every upgrade and drain.
@@ -40,26 +46,27 @@ func (a Agent) Run(ctx context.Context) error {
 	if a.Remove {
 		args = []string{"uninstall"}
 	}
-	// Each try may restart containerd twice, so they become rare.
-	for wait := 15 * time.Second; ; wait = min(4*wait, time.Hour) {
-		if err = onNode(ctx, os.Stdout, self, args...); err == nil {
-			break
+	for wait := firstRetry; ; wait = min(4*wait, time.Hour) {
+		err := onNode(ctx, os.Stdout, self, args...)
+		exit, _ := errors.AsType[*exec.ExitError](err)
+		switch {
+		case exit != nil && exit.ExitCode() == RolledBack:
+			slog.Error("the change was rolled back; delete this pod to try again")
+			<-ctx.Done()
+		case err != nil:
+			slog.Error("the node was not changed", "error", err, "nextTry", wait)
+		case a.Remove:
+			a.Ready.Store(true)
+			<-ctx.Done()
 		}
-		if slog.Error("the node is as it was", "error", err, "nextTry", wait); !pause(ctx, wait) {
+		// A check that fails leads to another install, since something may have written containerd's config anew.
+		for err == nil && ctx.Err() == nil && a.check(ctx, self) && pause(ctx, time.Minute) {
+			wait = firstRetry
+		}
+		if !pause(ctx, wait) {
 			return nil
 		}
 	}
-	if a.Remove {
-		a.Ready.Store(true)
-		<-ctx.Done()
-		return nil
-	}
-	for wait := time.Duration(0); pause(ctx, wait); {
-		if wait = 5 * time.Second; a.check(ctx, self) {
-			wait = time.Minute
-		}
-	}
-	return nil
 }
 
 func (a Agent) check(ctx context.Context, self string) (passed bool) {

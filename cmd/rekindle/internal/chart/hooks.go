@@ -1,18 +1,23 @@
 package chart
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/install"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
 )
 
 // UpdateCRDs does what Helm does not for those that exist already, whoever made them.
@@ -49,25 +54,47 @@ func established(crd *unstructured.Unstructured) bool {
 // RemoveFlag turns an agent from installing to uninstalling.
 const RemoveFlag = "remove"
 
-// RemoveFromNodes rolls the DaemonSet over to uninstalling, and waits until every node is done.
+// RemoveFromNodes turns the DaemonSet to uninstalling, waits for the nodes that are up, and names
+// those on which something stays.
 func RemoveFromNodes(ctx context.Context, c *kube.Cluster, key client.ObjectKey) error {
-	set := &appsv1.DaemonSet{}
+	set, removing := &appsv1.DaemonSet{}, []string{"--" + RemoveFlag}
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if err := c.Get(ctx, key, set); err != nil {
 			return err
 		}
-		set.Spec.Template.Spec.Containers[0].Args = []string{"--" + RemoveFlag}
+		set.Spec.Template.Spec.Containers[0].Args = removing
+		// One at a time, a node that is down would hold up the rest for ever.
+		set.Spec.UpdateStrategy.RollingUpdate.MaxUnavailable = new(intstr.FromString("100%"))
 		return c.Update(ctx, set)
 	})
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	return c.Await(ctx, key.Name, func() (awaited string, err error) {
-		err = c.Get(ctx, key, set)
-		s := set.Status
-		if done := min(s.UpdatedNumberScheduled, s.NumberReady); s.ObservedGeneration < set.Generation || done < s.DesiredNumberScheduled {
-			awaited = fmt.Sprintf("waiting for %d nodes to uninstall", s.DesiredNumberScheduled)
+	var nodes corev1.NodeList
+	err = c.Await(ctx, key.Name, func() (string, error) {
+		var pods corev1.PodList
+		if err := cmp.Or(c.Get(ctx, key, set), c.List(ctx, &pods, client.InNamespace(key.Namespace), client.MatchingLabels(set.Spec.Selector.MatchLabels)), c.List(ctx, &nodes)); err != nil {
+			return "", err
 		}
-		return awaited, err
+		down := map[string]bool{}
+		for _, node := range nodes.Items {
+			down[node.Name] = !cluster.NodeReady(&node)
+		}
+		left := set.Status.DesiredNumberScheduled
+		for _, pod := range pods.Items {
+			if down[pod.Spec.NodeName] || slices.Equal(pod.Spec.Containers[0].Args, removing) && cluster.Condition(&pod, corev1.PodReady).Status == corev1.ConditionTrue {
+				left--
+			}
+		}
+		if left > 0 {
+			return fmt.Sprintf("waiting for %d nodes to uninstall; the logs of their pods say why", left), nil
+		}
+		return "", nil
 	})
+	for _, node := range nodes.Items {
+		if node.Labels[exchange.ReadyLabel] != "" && err == nil {
+			c.Say("node/"+node.Name, "Rekindle stays there, because the node is down, not selected, or has pods on the handler; drain it, and run `rekindle uninstall` there")
+		}
+	}
+	return err
 }
