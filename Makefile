@@ -3,7 +3,7 @@ NODES ?= 1
 # Built as the environment builds the product, so that both share Go's cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build dist generate demo bench soak test test-unit test-node test-cluster test-vm test-install lint cluster-up cluster-down bin/testenv
+.PHONY: build dist generate demo bench soak test test-unit test-node test-cluster test-sharing test-vm test-install lint cluster-up cluster-down bin/testenv
 .NOTPARALLEL:
 
 build: bin/testenv
@@ -32,7 +32,7 @@ bench:
 	@$(STATIC) go run ./test/bench
 	@$(STATIC) go run ./test/bench -cluster
 
-test: test-unit test-node test-cluster
+test: test-unit test-node test-cluster test-sharing
 
 SEED ?= 1
 
@@ -41,10 +41,10 @@ soak:
 	$(STATIC) go test -C test/cluster -count=1 -timeout=2h -v -run='^TestLosingTheAPIServer$$' -faults=11 -seed=$(SEED)
 
 test-unit:
-	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster|vm)(/|$$)')
+	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster|sharing|vm)(/|$$)')
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
-test-node test-cluster test-vm: test-%:
+test-node test-cluster test-sharing test-vm: test-%:
 	$(STATIC) go test -C test/$* -count=1 -timeout=30m
 
 # What is released, installed outside the checkout; then the main path on older lines of containerd.

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	metadata "github.com/checkpoint-restore/checkpointctl/lib"
 )
@@ -21,6 +23,16 @@ type Archive struct {
 	SpecFile, RootfsFile string
 	// VolumeFiles are a tar for each captured volume.
 	VolumeFiles []string
+	// MappedDir holds the images of the mapped form, if it exists.
+	MappedDir string
+	// Notes come first. checkpointctl passes them over.
+	Notes []Note
+}
+
+// Note is a small member of an archive.
+type Note struct {
+	Name    string
+	Content []byte
 }
 
 // Write writes the archive as an uncompressed tar.
@@ -46,13 +58,22 @@ func (a Archive) Write(w io.Writer) error {
 	for _, image := range images {
 		members = append(members, member{path.Join(metadata.CheckpointDirectory, image.Name()), filepath.Join(a.ImageDir, image.Name())})
 	}
-
-	out := tar.NewWriter(w)
-	if err := out.WriteHeader(a.header(metadata.ConfigDumpFile, int64(len(config)))); err != nil {
+	mapped, err := os.ReadDir(a.MappedDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if _, err := out.Write(config); err != nil {
-		return err
+	for _, image := range mapped {
+		members = append(members, member{path.Join(filepath.Base(a.MappedDir), image.Name()), filepath.Join(a.MappedDir, image.Name())})
+	}
+
+	out := tar.NewWriter(w)
+	for _, note := range append(slices.Clone(a.Notes), Note{metadata.ConfigDumpFile, config}) {
+		if err := out.WriteHeader(a.header(note.Name, int64(len(note.Content)))); err != nil {
+			return err
+		}
+		if _, err := out.Write(note.Content); err != nil {
+			return err
+		}
 	}
 	// checkpointctl looks for the directory's own entry.
 	dir := a.header(metadata.CheckpointDirectory+"/", 0)

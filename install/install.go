@@ -75,6 +75,9 @@ func (i *installation) plan(ctx context.Context) (err error) {
 	i.release.stage(i.programs, i.prefix())
 	stageUnit(i.programs, i.prefix())
 	i.stageCommand()
+	if err := i.stageRegistryFiles(); err != nil {
+		return err
+	}
 	i.stageReceipt()
 	return nil
 }

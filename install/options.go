@@ -26,6 +26,8 @@ type Options struct {
 	DefaultRuntime *bool
 	// Settings are keys of the daemon's config, each as key=value.
 	Settings []string
+	// RegistryFiles is a directory whose files go into registry_dir.
+	RegistryFiles string
 	// ByChart makes Settings replace those of the chart's last install.
 	ByChart bool
 

@@ -27,6 +27,8 @@ type receipt struct {
 
 	Containerd change.Journal `json:"containerd"`
 	Settings   change.Journal `json:"settings"`
+	// Secrets are the files that were copied into registry_dir.
+	Secrets []string `json:"secrets,omitempty"`
 	// Dirs did not exist.
 	Dirs []string `json:"dirs,omitempty"`
 }

@@ -134,7 +134,7 @@ func (u *removal) removeAll(ctx context.Context) error {
 	if programs.Target(commandLink) == u.prefix().current("bin/rekindle") {
 		programs.Remove(commandLink)
 	}
-	for _, path := range []string{unitLink, unitPath, u.prefix().current()} {
+	for _, path := range append([]string{unitLink, unitPath, u.prefix().current()}, u.receipt.Secrets...) {
 		programs.Remove(path)
 	}
 	restart, err := u.restartFor(ctx, u.checkGone)

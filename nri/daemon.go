@@ -16,6 +16,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/metrics"
 	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/share"
 	"github.com/rekindle-dev/rekindle/plugin/status"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
@@ -33,6 +34,11 @@ type daemon struct {
 	reporter *status.Reporter
 	metrics  *metrics.Metrics
 	capturer *capture.Capturer
+	// sharer is nil without a registry.
+	sharer *share.Sharer
+	pushes atomic.Pointer[exchange.Pushes]
+	// orders holds the keys of the Node's annotations that are being carried out.
+	orders sync.Map
 	// recovered is closed once nothing is frozen that an earlier daemon froze.
 	recovered             chan struct{}
 	nodeWoken, labelWoken wakeUp
@@ -66,8 +72,12 @@ func Run(ctx context.Context, cfg config.Config, node fingerprint.Node, check fu
 	}
 	defer d.cri.close()
 	d.reporter, d.metrics = status.New(d.cluster), metrics.New(d.store)
-	d.capturer = capture.New(d.state, d.store, store.Quota{Bytes: cfg.StoreQuotaMiB << 20, MinFreePercent: cfg.MinFreePercent})
+	d.capturer = capture.New(d.state, d.store, store.QuotaOf(cfg))
 
+	if cfg.Registry != "" {
+		// Without the socket, starts say that the registry is unavailable.
+		logFailure("serve the runtimes", d.startSharing())
+	}
 	d.work.Go(func() {
 		defer close(d.recovered)
 		logFailure("clean up after the last daemon", d.capturer.Recover())

@@ -29,6 +29,10 @@ func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared
 		Image: store.Image{Name: container.GetImage().GetName(), ConfigDigest: container.GetImage().GetConfigDigest()},
 	}
 	settings, mistake := d.readRequest(&p, pod.GetAnnotations())
+	if p.Shared = d.sharer != nil; p.Request.RestoreFrom != nil {
+		p.Owner = d.cluster.Owner(p.Pod.Namespace, p.Request.RestoreFrom.Name)
+	}
+	p.Hint = cmp.Or(cluster.Hints(pod.GetLabels(), declared)...)
 	// Settings that are sound are kept beside a mistake elsewhere, so that the application is still released.
 	var err error
 	if p.Settings, err = settings.Resolve(p.Ports); err != nil {
@@ -57,9 +61,7 @@ func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own c
 	own.Name = p.Container
 	saved := false // whether the settings are a snapshot's
 	if len(listed) == 0 && source != nil {
-		snapshots, err := d.store.Named(p.Pod.Namespace, source.Name)
-		logFailure("list snapshots", err)
-		for _, s := range snapshots {
+		for _, s := range d.named(p.Pod.Namespace, source.Name) {
 			switch source.Container {
 			case "":
 				listed, saved = append(listed, s.Settings), true

@@ -194,7 +194,7 @@ func (g *gate) readRecords() {
 	if !g.progress.Counted {
 		g.progress.Counted = true
 		g.save()
-		g.d.metrics.Started(g.result.Outcome.Reason, g.result.Duration)
+		g.d.metrics.Started(g.result.Outcome.Reason, g.result.Duration, g.result.Waited)
 		g.log.Info("start", "reason", g.result.Outcome.Reason, "message", g.result.Outcome.Message, "snapshot", g.result.Snapshot)
 	}
 	g.report.Restore, g.report.RestoreAt = g.result.Outcome, time.Unix(0, max(g.state.GetStartedAt(), g.state.GetFinishedAt()))

@@ -14,12 +14,22 @@ import (
 
 // No handler returns an error, because containerd would fail the container for it.
 
+// RunPodSandbox starts the download that the pod is likely to need.
+func (d *daemon) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
+	if d.sharer != nil && contract.OptedIn(pod.GetAnnotations()) {
+		d.work.Go(func() { d.anticipate(pod, d.cluster.AwaitPod(d.ctx, podRef(pod))) })
+	}
+	return nil
+}
+
 // CreateContainer plans a container, and gives it what a capture or a restore needs.
 func (d *daemon) CreateContainer(ctx context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
 	if !contract.OptedIn(pod.GetAnnotations()) {
 		return nil, nil, nil
 	}
-	p := d.newPlan(pod, container, d.cluster.AwaitPod(ctx, podRef(pod)))
+	declared := d.cluster.AwaitPod(ctx, podRef(pod))
+	d.awaitSettings(pod, declared)
+	p := d.newPlan(pod, container, declared)
 	dir := d.state.Container(p.ContainerID)
 	var adjustment *api.ContainerAdjustment
 	err := dir.Create()

@@ -12,6 +12,7 @@ import (
 // serveNode keeps up the daemon's side of the Node's annotations.
 func (d *daemon) serveNode() {
 	info := exchange.ThisRelease()
+	info.Sharing = d.sharer != nil
 	var recorded *string // the lifecycles that the store has
 	var lastFailure string
 	for retry := (<-chan time.Time)(nil); ; {
@@ -56,7 +57,7 @@ func (d *daemon) answerNode(node *corev1.Node, info string) (err error) {
 			changes[exchange.RemovalPrefix+id] = nil
 		}
 	}
-	if len(changes) > 0 {
+	if d.answerSharing(node, changes); len(changes) > 0 {
 		if err := d.cluster.AnnotateNode(d.ctx, changes); err != nil {
 			return err
 		}

@@ -80,8 +80,13 @@ func withdrawn() reason.Outcome {
 	return reason.CaptureInterrupted.Because("its snapshots have been ordered away; ask again")
 }
 
-func success(s store.Snapshot) exchange.Answer {
-	return exchange.Answer{Outcome: captured(s), Final: true, Snapshot: s.FullSummary()}
+// success waits for the first try to push an automatic snapshot. Nothing else would tell whoever
+// asked, who may be about to give up the node.
+func (g *gate) success(s store.Snapshot) exchange.Answer {
+	if state := s.Sharing(g.d.config.Registry); state.Reason == reason.Pushing && s.Request == "" {
+		return exchange.Answer{Outcome: state}
+	}
+	return exchange.Answer{Outcome: captured(s), Final: true, Snapshot: s.FullSummary(g.d.config.Registry)}
 }
 
 // serveRequest captures the container for a request, once that is due.
@@ -97,7 +102,7 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 		return failure(reason.ConfigurationChanged.Because("its ClusterLifecycle has changed since its start, so it is like no new one; restart the pod, or use `rekindle bake`"))
 	}
 	if snapshot, err := g.existing(asked); err == nil {
-		return success(snapshot)
+		return g.success(snapshot)
 	} else if asked.Name == "" && !o.automatic {
 		return failure(reason.Of(err, reason.NoSnapshot))
 	}
@@ -133,7 +138,7 @@ func (g *gate) captureFor(o order) exchange.Answer {
 	}
 	switch {
 	case snapshot.ID != "" && outcome.Reason == reason.Captured:
-		return success(snapshot)
+		return g.success(snapshot)
 	case g.d.ctx.Err() != nil:
 		return exchange.Answer{Outcome: capturing()}
 	case outcome.Reason == reason.Skipped:

@@ -56,7 +56,7 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (reason.Outcome
 	if err != nil {
 		snapshot, outcome = store.Snapshot{}, reason.Of(err, reason.CaptureFailed)
 	} else {
-		g.progress.Snapshot = snapshot.Summary()
+		g.progress.Snapshot = snapshot.Summary(g.d.config.Registry)
 	}
 
 	begun := g.progress.Outcome.Reason == reason.Capturing
@@ -111,6 +111,9 @@ func (g *gate) capture(ctx context.Context, o order, request capture.Request) (s
 	if err == nil && g.d.isWithdrawn(request.RequestID) {
 		logFailure("remove a snapshot that is no longer wanted", g.d.store.Remove(snapshot))
 		err = withdrawn()
+	}
+	if err == nil && g.d.sharer != nil {
+		g.d.sharer.Captured()
 	}
 	return snapshot, err
 }

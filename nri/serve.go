@@ -28,6 +28,7 @@ func (g *gate) serve() {
 		} else {
 			g.firstRound(unready)
 		}
+		g.showPush()
 		g.answerRequests(g.serveRequest)
 	}
 }
@@ -115,7 +116,7 @@ func (g *gate) resume() {
 	if g.progress.Outcome.Reason == reason.Capturing {
 		outcome := interrupted()
 		if snapshot, ok := g.d.capturedSince(g.plan, g.progress.Updated); ok {
-			outcome, g.progress.Snapshot = captured(snapshot), snapshot.Summary()
+			outcome, g.progress.Snapshot = captured(snapshot), snapshot.Summary(g.d.config.Registry)
 		}
 		g.conclude(outcome)
 	}

@@ -12,6 +12,18 @@ disabled: false
 # The spec of the ClusterLifecycle "default".
 defaultLifecycle: {}
 
+registry:
+  # Nodes share snapshots through this repository, which is for one cluster alone. "" keeps them local.
+  repository: ""
+  # A Secret of the type kubernetes.io/dockerconfigjson, for an account that may pull, push and delete.
+  credentialsSecret: ""
+  # A private CA, in PEM.
+  ca: ""
+  keysSecret: rekindle-keys
+  # Makes that Secret if there is none. Turn it off where the chart is rendered without a cluster,
+  # which would draw new keys each time, and run `rekindle keys create`.
+  createKeys: true
+
 controller:
   # 0 suspends it: restores go on, and PodSnapshots wait. null leaves the number to others.
   replicas: 1

@@ -41,6 +41,29 @@ subjects:
     name: rekindle-controller
     namespace: rekindle-system
 ---
+# A node that shares snapshots learns from this which of them a name still stands for.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: rekindle-node
+rules:
+  - apiGroups: [rekindle.dev]
+    resources: [podsnapshots]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: rekindle-node
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: rekindle-node
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:nodes
+---
 # A PodSnapshot's hooks run commands in the pod, so it is for those who may exec there already.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -29,6 +29,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Shared")].status
+      name: Shared
+      type: string
     - jsonPath: .status.sizeBytes
       name: Bytes
       type: integer

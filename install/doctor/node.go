@@ -50,6 +50,7 @@ func Node(ctx context.Context) (r Report) {
 		r.Add("nri", checkNRI(ctx, cfg))
 	}
 	r.Add("store", checkStore(cfg))
+	r.Add("registry", checkRegistry(ctx, cfg))
 	return r
 }
 
@@ -171,7 +172,7 @@ func checkStore(cfg config.Config) Check {
 		return Fail.Because("users other than root can write to %s", cfg.StoreDir).WithFix("run `chmod 700 %s`", cfg.StoreDir)
 	}
 	const smallSnapshot = 64 << 20
-	if err := snapshots.CheckRoom(store.Quota{Bytes: cfg.StoreQuotaMiB << 20, MinFreePercent: cfg.MinFreePercent}, smallSnapshot); err != nil {
+	if err := snapshots.CheckRoom(store.QuotaOf(cfg), smallSnapshot); err != nil {
 		problem, fix, _ := strings.Cut(err.Error(), "; ")
 		return Warning.Because("%s", problem).WithFix("%s", fix)
 	}

@@ -34,7 +34,7 @@ func (j *job) claim() (release func(result error), err error) {
 		Name: j.Name, Pod: j.Plan.Pod.Name, PodUID: j.Plan.Pod.UID, PodIPs: j.Plan.Pod.IPs,
 		Container: j.Plan.Container, ContainerID: j.Plan.ContainerID, Image: j.Plan.Image, Started: j.Started,
 		Settings: j.Plan.Settings, Fingerprint: j.Result.Fingerprint, Node: j.Plan.Node,
-		Request: j.RequestID, WarmUp: j.WarmUp, Lifecycle: j.Plan.Request.LifecycleName(),
+		Request: j.RequestID, WarmUp: j.WarmUp, Lifecycle: j.Plan.Request.LifecycleName(), Hint: j.Plan.Hint,
 	}
 	byKey := claim{namespace: j.Plan.Pod.Namespace, key: j.manifest.Key()}
 	byName := claim{namespace: j.Plan.Pod.Namespace, name: j.Name, container: j.Plan.Container}
@@ -97,6 +97,7 @@ func (j *job) checkNeeded(byKey claim) error {
 	if miss == nil && !existing.Health.Outdated {
 		return reason.Skipped.Because("snapshot %s of pod %s fits this container already", existing.ID, existing.Pod)
 	}
+	j.manifest.Supersedes = existing.ID
 	var notBefore time.Time
 	if j.manifest.Generation, notBefore = existing.Successor(); time.Now().Before(notBefore) {
 		return reason.BackOff.Because("the last %d snapshots of this container could not be restored, so there is no capture before %s; see the condition Restored for the cause",

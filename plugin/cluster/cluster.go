@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	typednodev1 "k8s.io/client-go/kubernetes/typed/node/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -28,6 +30,7 @@ type PodRef struct{ Namespace, Name, UID string }
 type Cluster struct {
 	kubeconfig, nodeName string
 	connection           atomic.Pointer[connection]
+	owners               atomic.Pointer[owners]
 }
 
 type connection struct {
@@ -47,8 +50,15 @@ func (c *Cluster) Configured() bool { return c.kubeconfig != "" }
 // Run watches until ctx ends. It calls podChanged for each pod that appears or changes, and
 // nodeChanged for the Node and the RuntimeClass.
 func (c *Cluster) Run(ctx context.Context, podChanged func(PodRef), nodeChanged func()) {
-	client, classClient := c.awaitClients(ctx)
-	if client == nil {
+	config := c.awaitConfig(ctx)
+	if config == nil {
+		return
+	}
+	config.ContentType = runtime.ContentTypeProtobuf
+	client, err := typedcorev1.NewForConfig(config)
+	classClient, classErr := typednodev1.NewForConfig(config)
+	if err := errors.Join(err, classErr); err != nil {
+		slog.Error("the kubeconfig cannot be used", "error", err)
 		return
 	}
 	notify := func(object any) {
@@ -84,28 +94,25 @@ func (c *Cluster) Run(ctx context.Context, podChanged func(PodRef), nodeChanged 
 	watchers.Wait()
 }
 
-// awaitClients waits because kubelet writes its kubeconfig only when the node joins a cluster.
-func (c *Cluster) awaitClients(ctx context.Context) (client *typedcorev1.CoreV1Client, classClient *typednodev1.NodeV1Client) {
+// awaitConfig waits because kubelet writes its kubeconfig only when the node joins a cluster.
+func (c *Cluster) awaitConfig(ctx context.Context) (config *rest.Config) {
 	if !c.Configured() {
-		return nil, nil
+		return nil
 	}
 	var logged sync.Once
-	_ = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(context.Context) (bool, error) {
-		config, err := clientcmd.BuildConfigFromFlags("", c.kubeconfig)
-		if err == nil {
-			config.ContentType, config.UserAgent = runtime.ContentTypeProtobuf, "rekindled"
-			config.QPS, config.Burst = 50, 100 // as kubelet's
-			classClient, err = typednodev1.NewForConfig(config)
-		}
-		if err == nil {
-			client, err = typedcorev1.NewForConfig(config)
+	if wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(context.Context) (done bool, err error) {
+		if config, err = clientcmd.BuildConfigFromFlags("", c.kubeconfig); err == nil {
+			_, err = rest.HTTPClientFor(config) // its certificate may come later still
 		}
 		if err != nil {
 			logged.Do(func() { slog.Warn("waiting for a kubeconfig", "error", err) })
 		}
 		return err == nil, nil
-	})
-	return client, classClient
+	}) != nil {
+		return nil
+	}
+	config.UserAgent, config.QPS, config.Burst = "rekindled", 50, 100 // as kubelet's
+	return config
 }
 
 // refOf knows that a static pod runs under another UID than its mirror in the API has.

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -18,6 +19,9 @@ import (
 
 // Path is where the file is. It is fixed, because containerd passes no flags to the runtime.
 const Path = "/etc/rekindle/config.toml"
+
+// DefaultRegistryDir is where the chart puts the files.
+const DefaultRegistryDir = "/etc/rekindle/registry"
 
 // Config is the content of the file.
 type Config struct {
@@ -41,6 +45,15 @@ type Config struct {
 	StoreQuotaMiB int64 `toml:"store_quota_mib"`
 	// MinFreePercent of the store's disk is never taken for a snapshot.
 	MinFreePercent int64 `toml:"min_free_percent"`
+
+	// Registry is the repository through which nodes share snapshots. Without it they stay local.
+	Registry string `toml:"registry"`
+	// RegistryMirror is asked for chunks first.
+	RegistryMirror string `toml:"registry_mirror"`
+	// RegistryDir holds the files keys, config.json and ca.crt.
+	RegistryDir string `toml:"registry_dir"`
+	// RegistryExpiryHours is how long an automatic snapshot stays in the registry.
+	RegistryExpiryHours int64 `toml:"registry_expiry_hours"`
 }
 
 func defaults() Config {
@@ -53,6 +66,9 @@ func defaults() Config {
 		NRISocket:        "/var/run/nri/nri.sock",
 		StoreQuotaMiB:    50 << 10,
 		MinFreePercent:   20, // kubelet evicts pods below 15% free on the image disk
+
+		RegistryDir:         DefaultRegistryDir,
+		RegistryExpiryHours: 7 * 24,
 	}
 }
 
@@ -86,6 +102,9 @@ func (c Config) Node() string {
 	hostname, _ := os.Hostname() // it does not fail on Linux
 	return cmp.Or(c.NodeName, strings.ToLower(hostname))
 }
+
+// RegistryKeys is the path of the cluster's keys.
+func (c Config) RegistryKeys() string { return filepath.Join(c.RegistryDir, "keys") }
 
 func (c *Config) decode(data []byte) error {
 	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
@@ -137,6 +156,7 @@ func (c Config) check() error {
 		{"state_dir", c.StateDir, "/"},
 		{"containerd_socket", c.ContainerdSocket, "/"},
 		{"nri_socket", c.NRISocket, "/"},
+		{"registry_dir", c.RegistryDir, "/"},
 		{"kubeconfig", c.Kubeconfig, ""},
 	}
 	for _, p := range paths {
@@ -159,6 +179,24 @@ func (c Config) check() error {
 		return fmt.Errorf("store_quota_mib is %d; give a positive number of mebibytes", c.StoreQuotaMiB)
 	case c.MinFreePercent < 0 || c.MinFreePercent > 99:
 		return fmt.Errorf("min_free_percent is %d; give a number from 0 to 99", c.MinFreePercent)
+	}
+	return c.checkRegistry()
+}
+
+// repository has a host, told from a path by a dot or a port as Docker does, and the specification's grammar for a name.
+var repository = regexp.MustCompile(`^(https?://)?(localhost|[\w.-]+\.[\w-]+|([\w.-]+|\[[\w:.]+\]):\d+)(/[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*)+$`)
+
+func (c Config) checkRegistry() error {
+	for _, r := range []struct{ key, value string }{{"registry", c.Registry}, {"registry_mirror", c.RegistryMirror}} {
+		if r.value != "" && !repository.MatchString(r.value) {
+			return fmt.Errorf(`%s is not a repository; give a host and a path in lower case, with no tag and no password, such as "registry.example/rekindle/snapshots"`, r.key)
+		}
+	}
+	switch {
+	case c.Registry == "" && c.RegistryMirror != "":
+		return errors.New("registry_mirror is set without registry; set that too")
+	case c.RegistryExpiryHours < 1 || c.RegistryExpiryHours > 1<<20:
+		return fmt.Errorf("registry_expiry_hours is %d; give a positive number of hours", c.RegistryExpiryHours)
 	}
 	return nil
 }

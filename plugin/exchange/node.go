@@ -30,6 +30,8 @@ type NodeInfo struct {
 	Features []string `json:"features"`
 	// DefaultRuntime is set where pods need no RuntimeClass.
 	DefaultRuntime bool `json:"defaultRuntime,omitempty"`
+	// Sharing is set on a node that has a registry.
+	Sharing bool `json:"sharing,omitempty"`
 }
 
 // version is set by the linker for a bundle.

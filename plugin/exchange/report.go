@@ -44,6 +44,8 @@ type Snapshot struct {
 	Container   string `json:"container"`
 	Bytes       int64  `json:"bytes"`
 	ImageDigest string `json:"imageDigest,omitempty"`
+	// Registry is where it stands with the registry, if the node has one.
+	Registry reason.Reason `json:"registry,omitempty"`
 	// Settings are those that were saved. Only an answer has them.
 	Settings json.RawMessage `json:"settings,omitempty"`
 }

@@ -67,12 +67,20 @@ func (n Node) Lacks(source Node) Differences {
 	return lacking
 }
 
+// Kind is equal for nodes that can restore each other's snapshots.
+func (n Node) Kind() string {
+	return fmt.Sprint(n.Architecture, n.CPUFeatures, majorMinor(n.Kernel), majorMinor(n.CRIU))
+}
+
 // older compares major and minor numbers. A patch release changes no format.
 func older(version, than string) bool {
-	var a, b [2]int
-	_, _ = fmt.Sscanf(version, "%d.%d", &a[0], &a[1]) // what is missing counts as 0
-	_, _ = fmt.Sscanf(than, "%d.%d", &b[0], &b[1])
-	return slices.Compare(a[:], b[:]) < 0
+	return slices.Compare(majorMinor(version), majorMinor(than)) < 0
+}
+
+func majorMinor(version string) []int {
+	numbers := make([]int, 2)
+	_, _ = fmt.Sscanf(version, "%d.%d", &numbers[0], &numbers[1]) // what is missing counts as 0
+	return numbers
 }
 
 // countCPUs reads a cpuset such as "0-3,8".

@@ -23,6 +23,10 @@ type Metrics struct {
 	captures, fallbacks *prometheus.CounterVec
 	restores            prometheus.Counter
 	freeze, restore     prometheus.Histogram
+
+	pushes, fetches, deletions *prometheus.CounterVec
+	sent, received             prometheus.Counter
+	waits                      prometheus.Histogram
 }
 
 // New returns metrics that start at zero.
@@ -46,15 +50,45 @@ func New(snapshots store.Store) *Metrics {
 		restores:  with.NewCounter(prometheus.CounterOpts{Name: "rekindle_restores_total", Help: "Containers that were restored."}),
 		freeze:    with.NewHistogram(prometheus.HistogramOpts{Name: "rekindle_freeze_duration_seconds", Help: "Time for which a capture froze its container.", Buckets: seconds}),
 		restore:   with.NewHistogram(prometheus.HistogramOpts{Name: "rekindle_restore_duration_seconds", Help: "Time that a restore took, postRestore included.", Buckets: seconds}),
+
+		pushes:    with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_pushes_total", Help: "Tries to push a snapshot, by outcome."}, byReason),
+		fetches:   with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_fetches_total", Help: "Downloads of a snapshot, by outcome."}, byReason),
+		deletions: with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_registry_deletions_total", Help: "Tries to delete a snapshot from the registry, by outcome."}, byReason),
+		sent:      with.NewCounter(prometheus.CounterOpts{Name: "rekindle_pushed_bytes_total", Help: "Bytes of chunks sent to the registry."}),
+		received:  with.NewCounter(prometheus.CounterOpts{Name: "rekindle_fetched_bytes_total", Help: "Bytes of chunks received from the registry."}),
+		waits:     with.NewHistogram(prometheus.HistogramOpts{Name: "rekindle_fetch_wait_seconds", Help: "Time for which a start waited for the registry.", Buckets: seconds}),
 	}
 	// A series must exist before its first rise for rate() to see that.
 	m.captures.WithLabelValues(string(reason.Captured))
 	m.fallbacks.WithLabelValues(string(reason.NoSnapshot))
+	m.pushes.WithLabelValues(string(reason.Pushed))
+	m.fetches.WithLabelValues(string(reason.Fetched))
+	m.deletions.WithLabelValues(string(reason.Deleted))
 	return m
 }
 
+// Pushed counts a try to push.
+func (m *Metrics) Pushed(outcome reason.Reason) { m.pushes.WithLabelValues(string(outcome)).Inc() }
+
+// Fetched counts a download.
+func (m *Metrics) Fetched(outcome reason.Reason) { m.fetches.WithLabelValues(string(outcome)).Inc() }
+
+// Deleted counts tries to delete from the registry.
+func (m *Metrics) Deleted(outcome reason.Reason, count int) {
+	m.deletions.WithLabelValues(string(outcome)).Add(float64(count))
+}
+
+// Sent counts bytes on their way to the registry.
+func (m *Metrics) Sent(bytes int64) { m.sent.Add(float64(bytes)) }
+
+// Received counts bytes from the registry.
+func (m *Metrics) Received(bytes int64) { m.received.Add(float64(bytes)) }
+
 // Started counts a container's start.
-func (m *Metrics) Started(outcome reason.Reason, restore time.Duration) {
+func (m *Metrics) Started(outcome reason.Reason, restore, waited time.Duration) {
+	if waited > 0 {
+		m.waits.Observe(waited.Seconds())
+	}
 	switch outcome {
 	case reason.Restored:
 		m.restores.Inc()

@@ -60,7 +60,7 @@ func (s State) Clear() error {
 	for _, id := range ids {
 		err = errors.Join(err, s.Container(id).Remove())
 	}
-	err = errors.Join(err, os.RemoveAll(s.daemonFile()), os.RemoveAll(filepath.Join(string(s), "pods")))
+	err = errors.Join(err, os.RemoveAll(s.daemonFile()), os.RemoveAll(s.FetchSocket()), os.RemoveAll(filepath.Join(string(s), "pods")))
 	_, _ = syscall.Rmdir(filepath.Join(string(s), "containers")), syscall.Rmdir(string(s)) // only if they are empty
 	return err
 }

@@ -40,6 +40,12 @@ type Plan struct {
 	Selected []string `json:"selected,omitempty"`
 	// Refusal rules out both capture and restore.
 	Refusal *reason.Outcome `json:"refusal,omitempty"`
+
+	// Shared says that the daemon fetches from a registry.
+	Shared bool `json:"shared,omitempty"`
+	// Owner is as in [store.Query], and Hint as in [store.Manifest].
+	Owner *string `json:"owner,omitempty"`
+	Hint  string  `json:"hint,omitempty"`
 }
 
 // DisabledOnNode is the refusal under the node's own switch.
@@ -57,7 +63,7 @@ func (p Plan) Prepared() bool { return !p.Bystander() || p.Request.Undecided() }
 
 // Query describes the container to the store.
 func (p Plan) Query(f fingerprint.Fingerprint) store.Query {
-	return store.Query{Namespace: p.Pod.Namespace, Container: p.Container, Fingerprint: f, PerPodEnv: p.Settings.PerPodEnv, Node: p.Node}
+	return store.Query{Namespace: p.Pod.Namespace, Container: p.Container, Owner: p.Owner, Fingerprint: f, PerPodEnv: p.Settings.PerPodEnv, Node: p.Node}
 }
 
 // Result is what the runtime did with the plan.
@@ -67,6 +73,8 @@ type Result struct {
 	// Snapshot is the ID of the snapshot that was restored or tried.
 	Snapshot string        `json:"snapshot,omitempty"`
 	Duration time.Duration `json:"duration,omitempty"`
+	// Waited is how much of the start went on the registry.
+	Waited time.Duration `json:"waited,omitempty"`
 	// Source and SourceWarmUp are those of the snapshot that was restored.
 	Source       *exchange.Snapshot `json:"source,omitempty"`
 	SourceWarmUp time.Duration      `json:"sourceWarmUp,omitempty"`

@@ -37,6 +37,23 @@ const (
 	PostRestoreFailed   Reason = "PostRestoreFailed"
 )
 
+// Reasons of a restore from the registry, beside those above and StoreFull.
+const (
+	FetchTooSlow        Reason = "FetchTooSlow"
+	RegistryUnavailable Reason = "RegistryUnavailable"
+	SnapshotUntrusted   Reason = "SnapshotUntrusted"
+)
+
+// Reasons of a snapshot's place in the registry.
+const (
+	Pushing         Reason = "Pushing"
+	Pushed          Reason = "Pushed"
+	PushFailed      Reason = "PushFailed"
+	Fetched         Reason = "Fetched"
+	Deleted         Reason = "Deleted"
+	DeletionRefused Reason = "DeletionRefused"
+)
+
 // Reasons of a capture.
 const (
 	Captured                      Reason = "Captured"

@@ -107,10 +107,13 @@ func (r *restoration) restore(ctx context.Context) error {
 		return err
 	}
 
-	r.result.Duration, r.result.Source, r.result.SourceWarmUp = time.Since(r.began), r.snapshot.Summary(), r.snapshot.WarmUp
+	r.result.Duration, r.result.Source, r.result.SourceWarmUp = time.Since(r.began), r.snapshot.Summary(""), r.snapshot.WarmUp
 	r.result.Outcome = reason.Restored.Because("restored from snapshot %s of pod %s in %v", r.snapshot.ID, r.snapshot.Pod, r.result.Duration.Round(time.Millisecond))
 	if mapped && r.snapshot.MappedBytes >= 1<<20 {
 		r.result.Outcome.Message += fmt.Sprintf(", with %d MiB mapped", r.snapshot.MappedBytes>>20)
+	}
+	if waited := r.result.Waited.Round(time.Millisecond); waited > 0 {
+		r.result.Outcome.Message += fmt.Sprintf(", after a wait of %v for the registry", waited)
 	}
 	if err := r.dir.WriteResult(r.result); err != nil {
 		return err

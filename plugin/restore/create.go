@@ -96,7 +96,7 @@ func (c *creation) run() error {
 }
 
 func (c *creation) find() (store.Snapshot, error) {
-	snapshot, err := c.store.Find(c.plan.Request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result.Fingerprint))
+	snapshot, err := c.findAnywhere()
 	c.failed = err != nil && c.plan.Request.RestoreFrom != nil
 	return snapshot, err
 }

@@ -27,8 +27,10 @@ type Report struct {
 
 	Restore, Capture     reason.Outcome
 	RestoreAt, CaptureAt time.Time
-	Settled              bool
-	Detail               exchange.ContainerReport
+	// Push is about the snapshot that the container was captured in.
+	Push    reason.Outcome
+	Settled bool
+	Detail  exchange.ContainerReport
 }
 
 // Reporter sends reports in the background, and again until the API server has them.
@@ -70,6 +72,9 @@ func (r *Reporter) Set(report Report) {
 	}
 	stillWaiting := report.Capture.Reason == reason.WaitingForCheckpointReadiness && previous.Capture.Reason == report.Capture.Reason
 	if e, ok := eventOf(report, report.Capture, report.CaptureAt); ok && report.Capture != previous.Capture && !stillWaiting && report.Capture != report.Restore {
+		pod.unsent = append(pod.unsent, e)
+	}
+	if e, ok := eventOf(report, report.Push, time.Now()); ok && report.Push != previous.Push {
 		pod.unsent = append(pod.unsent, e)
 	}
 	r.queue.Add(report.Pod)

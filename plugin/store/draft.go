@@ -14,13 +14,14 @@ import (
 type Draft struct {
 	Dir
 	store Store
+	id    string
 }
 
 // NewDraft makes an empty draft. The caller commits or discards it.
 func (s Store) NewDraft() (Draft, error) {
 	id := make([]byte, 8)
 	_, _ = rand.Read(id) // never fails
-	d := Draft{Dir: Dir(s.path("staging", hex.EncodeToString(id))), store: s}
+	d := Draft{Dir: Dir(s.path("staging", hex.EncodeToString(id))), store: s, id: hex.EncodeToString(id)}
 	if err := errors.Join(os.MkdirAll(d.Images(), 0o700), os.MkdirAll(d.MappedImages(), 0o700)); err != nil {
 		return d, errors.Join(err, d.Discard())
 	}
@@ -63,8 +64,7 @@ func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {
 	if err := errors.Join(flush(contents.dirs(d.Dir)...), flush(d.file(contentsFile), string(d.Dir)), os.MkdirAll(parent, 0o700)); err != nil {
 		return Snapshot{}, err
 	}
-	id := filepath.Base(string(d.Dir))
-	committed := Snapshot{ID: id, Namespace: namespace, Dir: Dir(filepath.Join(parent, id)), Manifest: m}
+	committed := Snapshot{ID: d.id, Namespace: namespace, Dir: Dir(filepath.Join(parent, d.id)), Manifest: m}
 	if err := os.Rename(string(d.Dir), string(committed.Dir)); err != nil {
 		return Snapshot{}, err
 	}

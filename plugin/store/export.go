@@ -8,12 +8,21 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 )
 
-// Export writes the snapshot as an archive that checkpointctl reads.
-func (s Snapshot) Export(w io.Writer) error {
+// MemberName is the name of a snapshot's file in its export.
+func MemberName(f File) string {
+	if f.Name == Dir("").Spec() {
+		return metadata.SpecDumpFile
+	}
+	return f.Name
+}
+
+// Export writes the snapshot as an archive that checkpointctl reads, with the notes in front.
+func (s Snapshot) Export(w io.Writer, notes ...criu.Note) error {
 	if err := s.Verify(true); err != nil {
 		return err
 	}
 	archive := criu.Archive{
+		Notes: notes, MappedDir: s.Dir.MappedImages(),
 		Config: metadata.ContainerConfig{
 			ID: s.ContainerID, Name: s.Container, OCIRuntime: "runc",
 			RootfsImage: s.Image.Name, RootfsImageName: s.Image.Name, RootfsImageRef: s.Image.ConfigDigest,

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,6 +25,9 @@ type Health struct {
 	// Quarantine says why the snapshot is no longer restored.
 	Quarantine    *reason.Outcome `json:"quarantine,omitempty"`
 	QuarantinedAt time.Time       `json:"quarantinedAt,omitzero"`
+	// Push is how the last try to put it into the repository PushedTo ended.
+	Push     reason.Outcome `json:"push,omitzero"`
+	PushedTo string         `json:"pushedTo,omitempty"`
 }
 
 // readHealth takes a missing or torn record for a clean one. The snapshot then earns it again.
@@ -51,8 +55,32 @@ func (s Snapshot) update(change func(*Health)) error {
 // MarkUsed puts the snapshot last in line for eviction.
 func (s Snapshot) MarkUsed() error { return s.update(func(h *Health) { h.LastUsed = time.Now() }) }
 
+// RecordPush records how a push has ended.
+func (s Snapshot) RecordPush(repository string, outcome reason.Outcome) error {
+	return s.update(func(h *Health) { h.Push, h.PushedTo = outcome, repository })
+}
+
+// Sharing says where the snapshot stands with a repository. It is zero if that is "", or for an import.
+func (s Snapshot) Sharing(repository string) reason.Outcome {
+	switch {
+	case s.Origin == Fetched:
+		return reason.Fetched.Because("snapshot %s came from the registry", s.ID)
+	case repository == "" || s.Origin != "" || s.Unreadable != nil:
+		return reason.Outcome{}
+	case s.Health.PushedTo == repository:
+		return s.Health.Push
+	}
+	return reason.Pushing.Because("snapshot %s is being pushed to the registry", s.ID)
+}
+
 // MarkOutdated lets the next cold start replace the snapshot.
 func (s Snapshot) MarkOutdated() error { return s.update(func(h *Health) { h.Outdated = true }) }
+
+// Damaged reports whether the node's copy is known to be spoilt, which another of the same snapshot need not be.
+func (s Snapshot) Damaged() bool {
+	trouble := cmp.Or(s.Unreadable, s.Health.Quarantine)
+	return trouble != nil && trouble.Reason == reason.SnapshotDamaged
+}
 
 // Vouch records a clone that has lived long enough.
 func (s Snapshot) Vouch() error { return s.update(func(h *Health) { h.Strikes, h.Proven = 0, true }) }

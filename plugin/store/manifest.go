@@ -24,6 +24,13 @@ type Manifest struct {
 	// Generation counts the quarantined snapshots that this one follows without a break.
 	Generation int `json:"generation,omitempty"`
 
+	// Supersedes is the ID of the snapshot that fitted its source, and could not be used.
+	Supersedes string `json:"supersedes,omitempty"`
+	// Hint is the hash of its pod's template, which another node knows long before a fingerprint.
+	Hint string `json:"hint,omitempty"`
+	// Origin is empty on the node that captured it.
+	Origin Origin `json:"origin,omitempty"`
+
 	Pod         string       `json:"pod"`
 	PodUID      string       `json:"podUID"`
 	PodIPs      []netip.Addr `json:"podIPs,omitempty"`

@@ -14,7 +14,9 @@ import (
 type Query struct {
 	Namespace, Container string
 	// Source is nil for an automatic snapshot.
-	Source      *contract.Source
+	Source *contract.Source
+	// Owner is the UID of the PodSnapshot that has Source's name, or "" for none. It is nil if that is not known.
+	Owner       *string
 	Fingerprint fingerprint.Fingerprint
 	PerPodEnv   []string
 	Node        fingerprint.Node
@@ -47,6 +49,11 @@ func (s Store) Match(q Query) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, err
 	}
+	return q.Among(snapshots)
+}
+
+// Among is [Store.Match] for a namespace's snapshots from anywhere, the newest first.
+func (q Query) Among(snapshots []Snapshot) (Snapshot, error) {
 	var miss *reason.Outcome
 	var closest fingerprint.Differences
 	for _, snapshot := range snapshots {
@@ -73,7 +80,16 @@ func (q Query) considers(s Snapshot) bool {
 	if q.Source == nil {
 		return s.Automatic
 	}
-	return s.Name == q.Source.Name && s.Container == cmp.Or(q.Source.Container, q.Container)
+	return s.GoesBy(q.Source.Name, q.Owner) && s.Container == cmp.Or(q.Source.Container, q.Container)
+}
+
+// GoesBy reports whether a name still stands for the snapshot. owner is as in [Query]. The node that
+// captured a PodSnapshot is told of its deletion, and one that fetched it must know.
+func (s Snapshot) GoesBy(name string, owner *string) bool {
+	if owner == nil {
+		return s.Name == name && (s.Request == "" || s.Origin == "")
+	}
+	return s.Name == name && s.Request == *owner
 }
 
 func (q Query) differences(s Snapshot) fingerprint.Differences {
@@ -99,13 +115,12 @@ func (q Query) none() reason.Outcome {
 		q.Source.Name, cmp.Or(q.Source.Container, q.Container), q.Namespace, contract.AnnotationRestoreFrom, contract.AnnotationCheckpoint)
 }
 
-// Named lists the newest snapshot of each container that was captured under a name.
-func (s Store) Named(namespace, name string) ([]Snapshot, error) {
-	snapshots, err := s.In(namespace)
+// Named picks the newest snapshot of each container that goes by a name, from a list with the newest first.
+func Named(snapshots []Snapshot, name string, owner *string) []Snapshot {
 	seen := map[string]bool{}
-	return slices.DeleteFunc(snapshots, func(s Snapshot) bool {
-		skip := s.Unreadable != nil || s.Name != name || seen[s.Container]
+	return slices.DeleteFunc(slices.Clone(snapshots), func(s Snapshot) bool {
+		skip := s.Unreadable != nil || !s.GoesBy(name, owner) || seen[s.Container]
 		seen[s.Container] = seen[s.Container] || !skip
 		return skip
-	}), err
+	})
 }

@@ -73,7 +73,8 @@ func TestNamedListsTheNewestOfEachContainer(t *testing.T) {
 	for _, m := range []Manifest{manifest("other", "cold", 0), manifest("newer", "warm", time.Hour), manifest("older", "warm", 2*time.Hour), sidecar} {
 		commit(t, s, m)
 	}
-	if got, err := s.Named(namespace, "warm"); err != nil || len(got) != 2 || got[0].Pod != "newer" || got[1].Pod != "sidecar" {
+	all, err := s.In(namespace)
+	if got := Named(all, "warm", nil); err != nil || len(got) != 2 || got[0].Pod != "newer" || got[1].Pod != "sidecar" {
 		t.Errorf("Named() = %+v, %v", got, err)
 	}
 }

@@ -7,14 +7,14 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
 )
 
-// Summary describes the snapshot to the cluster.
-func (s Snapshot) Summary() *exchange.Snapshot {
-	return &exchange.Snapshot{ID: s.ID, Name: s.Name, Container: s.Container, Bytes: s.Size, ImageDigest: s.Image.ConfigDigest}
+// Summary describes the snapshot to the cluster. repository is the node's, or "".
+func (s Snapshot) Summary(repository string) *exchange.Snapshot {
+	return &exchange.Snapshot{ID: s.ID, Name: s.Name, Container: s.Container, Bytes: s.Size, ImageDigest: s.Image.ConfigDigest, Registry: s.Sharing(repository).Reason}
 }
 
 // FullSummary is Summary with the saved settings.
-func (s Snapshot) FullSummary() *exchange.Snapshot {
-	summary := s.Summary()
+func (s Snapshot) FullSummary(repository string) *exchange.Snapshot {
+	summary := s.Summary(repository)
 	summary.Settings, _ = json.Marshal(s.Settings) // they were read from JSON
 	return summary
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/files"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
@@ -20,7 +21,12 @@ type Quota struct {
 	MinFreePercent int64
 }
 
-// MakeRoom evicts automatic snapshots, the least recently used first, until another of that size
+// QuotaOf returns a node's quota.
+func QuotaOf(cfg config.Config) Quota {
+	return Quota{Bytes: cfg.StoreQuotaMiB << 20, MinFreePercent: cfg.MinFreePercent}
+}
+
+// MakeRoom evicts automatic and fetched snapshots, the least recently used first, until another of that size
 // fits. If it cannot fit, nothing is evicted. written is how much of it is on the disk already.
 func (s Store) MakeRoom(quota Quota, size, written int64) error {
 	evicted, err := s.evictions(quota, size, written)
@@ -48,7 +54,9 @@ func (s Store) evictions(quota Quota, size, written int64) ([]Snapshot, error) {
 	overQuota := Usage(all) + size - quota.Bytes
 	overDisk := int64(disk.Blocks)*disk.Frsize/100*quota.MinFreePercent + size - written - int64(disk.Bavail)*disk.Frsize
 
-	spare := slices.DeleteFunc(all, func(s Snapshot) bool { return s.Name != "" || s.Version > FormatVersion || s.mapped() })
+	spare := slices.DeleteFunc(all, func(s Snapshot) bool {
+		return s.Name != "" && s.Origin != Fetched || s.Version > FormatVersion || s.mapped()
+	})
 	slices.SortFunc(spare, func(a, b Snapshot) int { return a.lastUse().Compare(b.lastUse()) })
 	const mebibyte = 1 << 20
 	switch freeable := Usage(spare); {

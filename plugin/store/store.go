@@ -88,12 +88,25 @@ func open(namespace string, dir Dir) (Snapshot, bool) {
 	}
 	switch {
 	case s.Version > FormatVersion:
-		s.Unreadable = new(reason.SnapshotTooNew.Because("snapshot %s has format %d, and this release reads up to %d; upgrade Rekindle on this node", s.ID, s.Version, FormatVersion))
+		s.Unreadable = new(tooNew(s.ID, s.Version))
 	case err != nil || s.Version < 1:
 		s.Unreadable = new(reason.SnapshotDamaged.Because("the manifest of snapshot %s cannot be read; the next capture replaces it", s.ID))
 	}
 	s.Health = readHealth(dir)
 	return s, true
+}
+
+func tooNew(id string, version int) reason.Outcome {
+	return reason.SnapshotTooNew.Because("snapshot %.16s has format %d, and this release reads up to %d; upgrade Rekindle on this node", id, version, FormatVersion)
+}
+
+// Lookup finds a snapshot by its namespace and its whole ID.
+func (s Store) Lookup(namespace, id string) (Snapshot, bool) {
+	dir, err := s.namespaceDir(namespace)
+	if err != nil || !validID.MatchString(id) {
+		return Snapshot{}, false
+	}
+	return open(namespace, Dir(filepath.Join(dir, id)))
 }
 
 // Get finds a snapshot by its ID, or by a start of it that no other has.

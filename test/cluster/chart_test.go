@@ -23,9 +23,10 @@ import (
 
 // rendered holds what the checks below need of any kind.
 type rendered struct {
-	Kind  string
-	Rules []rbacv1.PolicyRule
-	Spec  struct {
+	Metadata struct{ Name string }
+	Kind     string
+	Rules    []rbacv1.PolicyRule
+	Spec     struct {
 		Replicas *int
 		Template corev1.PodTemplateSpec
 	}
@@ -50,10 +51,11 @@ func TestChartTemplates(t *testing.T) {
 		must(t, err)
 		return decodeAll(t, string(output))
 	}
-	rulesOf := func(objects []rendered) (rules [][]rbacv1.PolicyRule) {
+	rulesOf := func(objects []rendered) map[string][]rbacv1.PolicyRule {
+		rules := map[string][]rbacv1.PolicyRule{}
 		for _, o := range objects {
 			if o.Kind == "ClusterRole" {
-				rules = append(rules, o.Rules)
+				rules[strings.Replace(o.Metadata.Name, ":", "-", 1)] = o.Rules
 			}
 		}
 		return rules

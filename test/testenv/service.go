@@ -5,6 +5,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/internal/cluster"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
+	"github.com/rekindle-dev/rekindle/test/internal/registry"
 	"github.com/rekindle-dev/rekindle/test/internal/service"
 )
 
@@ -30,6 +31,8 @@ func (s Service) Start(ctx context.Context) error {
 		return node.StartContainerd(ctx)
 	case APIServer:
 		return cluster.StartAPIServer(ctx)
+	case Registry:
+		return registry.Start(ctx)
 	default:
 		return service.Name(s).Client().Start(ctx)
 	}

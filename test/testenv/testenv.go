@@ -27,6 +27,8 @@ const (
 	NodeLane = lane.Node
 	// ClusterLane adds Kubernetes.
 	ClusterLane = lane.Cluster
+	// SharingLane adds a second node and a registry to that.
+	SharingLane = lane.Sharing
 	// VMLane adds a second node in a virtual machine, with systemd and cgroup v2.
 	VMLane = lane.VM
 )
@@ -70,7 +72,11 @@ func Run(in Lane, program func(context.Context) error, images ...Image) int {
 func within(in Lane, images []Image, body func() int) (int, error) {
 	m, inside := machine.Current()
 	if !inside {
-		return lane.Rerun(lane.Request{Lane: in, Images: images})
+		request := lane.Request{Lane: in, Images: images}
+		if in == SharingLane {
+			request.ExtraNodes = 1
+		}
+		return lane.Rerun(request)
 	}
 	if present := lane.Of(m); present != in {
 		return 0, fmt.Errorf("this needs the %s lane, but runs inside the %s lane", in, present)

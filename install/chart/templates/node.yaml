@@ -5,7 +5,10 @@
 {{- if $value }}{{ $flags = append $flags (printf "--%s=%s" $flag $value) }}{{ end }}
 {{- end }}
 {{- if kindIs "bool" $node.defaultRuntime }}{{ $flags = append $flags (printf "--default-runtime=%t" $node.defaultRuntime) }}{{ end }}
-{{- range $key, $value := $node.settings }}
+{{- $registry := .Values.registry }}
+{{- $settings := deepCopy $node.settings }}
+{{- if $registry.repository }}{{ $_ := set $settings "registry" $registry.repository }}{{ end }}
+{{- range $key, $value := $settings }}
 {{- $flags = append $flags (printf "--set=%s=%s" $key (toJson $value)) }}
 {{- end }}
 apiVersion: apps/v1
@@ -47,4 +50,20 @@ spec:
           resources: {{- toYaml $node.resources | nindent 12 }}
           {{- include "rekindle.probes" "/readyz" | nindent 10 }}
           securityContext: {privileged: true, runAsUser: 0, runAsGroup: 0, readOnlyRootFilesystem: true}
+      {{- if $registry.repository }}
+          volumeMounts:
+            - {name: registry, mountPath: /registry, readOnly: true}
+      volumes:
+        - name: registry
+          projected:
+            defaultMode: 0400
+            sources:
+              - secret: {name: {{ quote $registry.keysSecret }}, items: [{key: keys, path: keys}]}
+              {{- with $registry.credentialsSecret }}
+              - secret: {name: {{ quote . }}, items: [{key: .dockerconfigjson, path: config.json}]}
+              {{- end }}
+              {{- if $registry.ca }}
+              - configMap: {name: rekindle-registry-ca}
+              {{- end }}
+      {{- end }}
 {{- end }}

@@ -19,6 +19,8 @@ var GroupVersion = schema.GroupVersion{Group: "rekindle.dev", Version: "v1alpha1
 const (
 	Ready  = "Ready"
 	Failed = "Failed"
+	// Shared is on a PodSnapshot whose node has a registry.
+	Shared = "Shared"
 )
 
 // AddToScheme registers the resources.

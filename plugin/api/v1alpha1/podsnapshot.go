@@ -15,6 +15,7 @@ import (
 // +kubebuilder:printcolumn:name=Node,type=string,JSONPath=.status.node
 // +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Shared,type=string,JSONPath=`.status.conditions[?(@.type=="Shared")].status`
 // +kubebuilder:printcolumn:name=Bytes,type=integer,JSONPath=.status.sizeBytes
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=.metadata.creationTimestamp
 // +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`

@@ -18,7 +18,7 @@ func environ(m machine.Machine, lane Lane) []string {
 		return strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "CONTAINERD_") || name == "KUBECONFIG"
 	})
 	env = append(env, "PATH="+m.Bin("")+":"+os.Getenv("PATH"), "GOPROXY=off", "CONTAINERD_NAMESPACE=k8s.io")
-	if lane.hasKubernetes() {
+	if lane != "" && lane.hasKubernetes() {
 		env = append(env, "KUBECONFIG="+cluster.AdminKubeconfig, "KUBECACHEDIR=/run/kubectl")
 	}
 	return env

@@ -17,6 +17,7 @@ import (
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
 	"github.com/rekindle-dev/rekindle/test/internal/parts"
+	"github.com/rekindle-dev/rekindle/test/internal/registry"
 )
 
 // A member is a machine and its place in an environment.
@@ -25,6 +26,24 @@ type member struct {
 	number node.Number
 	// first is the machine of the first node, for the others to join.
 	first machine.Machine
+}
+
+// startNode gives the member a new machine, and equips it.
+func startNode(ctx context.Context, kind string, m member, request Request) (*machine.Started, error) {
+	started, err := machine.Start(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	if m.Machine = started.Machine; m.number != node.First {
+		err = node.Connect(m.first, m.Machine, m.number)
+	}
+	if err == nil {
+		err = equip(ctx, m, request)
+	}
+	if err != nil {
+		return nil, errors.Join(err, started.Close())
+	}
+	return started, nil
 }
 
 // equip brings a machine to what the request and the checkout say, whether it
@@ -42,7 +61,10 @@ func equip(ctx context.Context, m member, request Request) error {
 			return err
 		}
 	}
-	config.Number = m.number
+	if config.Number = m.number; request.ExtraNodes > 0 {
+		// What the first node has written under /etc lies in its work directory.
+		config.Registry, config.RegistryFiles = registry.Repository, filepath.Join(m.first.Dir, registry.Dir)
+	}
 	p := plan{Request: request, Node: config, First: m.first}
 	if request.Lane == VM {
 		if p.Guest, err = guest.GetParts(ctx); err != nil {
@@ -72,13 +94,17 @@ func installParts(ctx context.Context, m machine.Machine, lane Lane) (config nod
 	if config.CNIPlugins, err = parts.GetTools(ctx); err != nil {
 		return config, err
 	}
+	distribution, err := parts.GetRegistry(ctx)
+	if err != nil {
+		return config, err
+	}
 	config.ContainerdLine = os.Getenv("REKINDLE_CONTAINERD")
 	containerd, err := parts.GetContainerd(ctx, config.ContainerdLine)
 	if err != nil {
 		return config, err
 	}
 
-	programs = append(programs, config.Runtime.Runc, filepath.Join(config.CNIPlugins, "checkpointctl"), "/opt/rekindle/current/bin/rekindled")
+	programs = append(programs, distribution, config.Runtime.Runc, filepath.Join(config.CNIPlugins, "checkpointctl"), "/opt/rekindle/current/bin/rekindled")
 	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
 		programs = append(programs, filepath.Join(containerd, name))
 	}

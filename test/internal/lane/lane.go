@@ -22,15 +22,16 @@ type Lane string
 const (
 	Node    Lane = "node"
 	Cluster Lane = "cluster"
+	Sharing Lane = "sharing"
 	VM      Lane = "vm"
 )
 
-func (l Lane) hasKubernetes() bool { return l == Cluster || l == VM }
+func (l Lane) hasKubernetes() bool { return l != Node }
 
 // A Request says what an environment should hold.
 type Request struct {
 	Lane Lane
-	// ExtraNodes is how many nodes Up adds to the first.
+	// ExtraNodes is how many nodes join the first. With any, they share snapshots.
 	ExtraNodes int
 	// Images are made ready to import, beside those that every environment has.
 	Images []image.Name

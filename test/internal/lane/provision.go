@@ -15,6 +15,7 @@ import (
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
 	"github.com/rekindle-dev/rekindle/test/internal/progress"
+	"github.com/rekindle-dev/rekindle/test/internal/registry"
 )
 
 const provisionRole = "testenv-provision"
@@ -68,6 +69,9 @@ func boot(ctx context.Context, p plan) error {
 	if err := node.Boot(ctx, p.Node); err != nil {
 		return err
 	}
+	if err := install(ctx, p); err != nil {
+		return err
+	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() error { return importStandardImages(groupCtx) })
 	if p.Node.Number != node.First {
@@ -112,6 +116,15 @@ func refresh(ctx context.Context, p plan) error {
 	}
 	if err := importStandardImages(ctx); err != nil {
 		return err
+	}
+	return install(ctx, p)
+}
+
+func install(ctx context.Context, p plan) error {
+	if p.Node.Registry != "" && p.Node.Number == node.First {
+		if err := registry.Start(ctx); err != nil {
+			return err
+		}
 	}
 	return p.Node.Install(ctx)
 }

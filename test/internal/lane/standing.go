@@ -78,21 +78,11 @@ func upNode(ctx context.Context, m member, request Request) (machine.Machine, er
 			return running, err
 		}
 	}
-	started, err := machine.Start(ctx, standingKindOf(m.number))
+	started, err := startNode(ctx, standingKindOf(m.number), m, request)
 	if err != nil {
 		return running, err
 	}
-	m.Machine = started.Machine
-	if m.number != node.First {
-		err = node.Connect(m.first, m.Machine, m.number)
-	}
-	if err == nil {
-		err = equip(ctx, m, request)
-	}
-	if err != nil {
-		return m.Machine, errors.Join(err, started.Close())
-	}
-	return m.Machine, started.Detach()
+	return started.Machine, started.Detach()
 }
 
 // Down removes the standing environment, if there is one.

@@ -30,13 +30,21 @@ func Rerun(request Request) (code int, err error) {
 	defer cancel()
 	go cancelWhenOrphaned(ctx, cancel)
 
-	m, err := machine.Start(ctx, string(request.Lane))
+	defer func() { err = unlessInterrupted(ctx, err) }()
+	m, err := startNode(ctx, string(request.Lane), member{number: node.First}, request)
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(unlessInterrupted(ctx, err), m.Close()) }()
-	if err := equip(ctx, member{Machine: m.Machine, number: node.First}, request); err != nil {
-		return 0, err
+	defer func() { err = errors.Join(err, m.Close()) }()
+	if request.ExtraNodes > 0 {
+		second, err := startNode(ctx, string(request.Lane)+"2", member{number: node.First + 1, first: m.Machine}, request)
+		if err != nil {
+			return 0, err
+		}
+		defer second.Close()
+		if err := os.Symlink(second.Dir, m.Neighbour()); err != nil {
+			return 0, err
+		}
 	}
 	code, err = runSelf(ctx, m.Machine)
 	if code != 0 && ctx.Err() == nil {

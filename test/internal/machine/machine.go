@@ -40,6 +40,12 @@ func (m Machine) Cgroup() cgroup.Tree { return cgroup.Tree("/rekindle-" + filepa
 // Bin is the folder of the machine's programs, or the path of one of them.
 func (m Machine) Bin(program string) string { return filepath.Join(m.Dir, "bin", program) }
 
+// Control is ControlSocket as other machines see it.
+func (m Machine) Control() string { return filepath.Join(m.Dir, controlSocket) }
+
+// Neighbour is a link to the work directory of the second node, where a test has one.
+func (m Machine) Neighbour() string { return filepath.Join(m.Dir, "neighbour") }
+
 // Logs is the folder of the services' logs.
 func (m Machine) Logs() string { return filepath.Join(m.Dir, "logs") }
 

@@ -22,6 +22,8 @@ type Config struct {
 	CNIPlugins string
 	// Kubeconfig is the kubelet's, or empty on a node without Kubernetes.
 	Kubeconfig string
+	// Registry is the repository to share through, or empty. RegistryFiles is the folder of its files.
+	Registry, RegistryFiles string
 	// Systemd says that the node has a kernel to itself, whose cgroups systemd manages.
 	Systemd bool
 }
@@ -29,7 +31,7 @@ type Config struct {
 // Systemctl is the name by which the machine's init stands in for that program.
 const Systemctl = "systemctl"
 
-// Boot sets up the network, starts containerd, and installs Rekindle as a user would.
+// Boot sets up the network and starts containerd. Rekindle is left for the caller to install.
 func Boot(ctx context.Context, config Config) error {
 	// The host's settings for these would leak in through the overlay on /etc.
 	for _, program := range []string{"cdi", "cni", "containerd", "criu", "kubernetes", "nri", "rekindle"} {
@@ -52,8 +54,5 @@ func Boot(ctx context.Context, config Config) error {
 	if err := errors.Join(config.Files().Write("/"), Rekindled.Define(ctx), Containerd.Define(ctx)); err != nil {
 		return err
 	}
-	if err := StartContainerd(ctx); err != nil {
-		return err
-	}
-	return config.Install(ctx)
+	return StartContainerd(ctx)
 }

@@ -18,7 +18,8 @@ const PluginConnected = "connected and synchronized"
 
 // Install runs the bundle's installer, with flags beside the environment's own.
 func (c Config) Install(ctx context.Context, flags ...string) error {
-	flags = append(flags, "--set=metrics_address=127.0.0.1:9464", "--set=min_free_percent=1", "--set=kubeconfig="+c.Kubeconfig)
+	flags = append(flags, "--set=metrics_address=127.0.0.1:9464", "--set=min_free_percent=1", "--set=kubeconfig="+c.Kubeconfig,
+		"--set=registry="+c.Registry, "--registry-files="+c.RegistryFiles)
 	return command.Run(command.New(ctx, "rekindle", append([]string{"install"}, flags...)...))
 }
 

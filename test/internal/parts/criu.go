@@ -16,7 +16,11 @@ import (
 // launcher lets the folder lie anywhere, which a path to the loader inside the program would not.
 const launcher = `#!/bin/sh
 # Runs CRIU with its own libraries, all of one release even if an upgrade moves a link meanwhile.
-cd -P -- "${0%/*}/lib" && lib=$PWD && cd -- "$OLDPWD" || exit
+lib=${0%/*}/lib
+case $lib in
+/proc/*) ;; # in a container, whose root has no other path
+*) cd -P -- "$lib" && lib=$PWD && cd -- "$OLDPWD" || exit ;;
+esac
 # CRIU needs GNU tar, and k3s puts BusyBox first.
 PATH=/usr/bin:/bin:$PATH
 exec "$lib/ld.so" --inhibit-cache --library-path "$lib" --argv0 criu "$lib/criu" "$@"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"path/filepath"
 
-	"github.com/rekindle-dev/rekindle/test/internal/cache"
 	"github.com/rekindle-dev/rekindle/test/internal/debian"
 )
 
@@ -25,22 +24,7 @@ func qemuUnder(prefix string) QEMU {
 
 // GetQEMU returns Debian's QEMU, from a prefix with libraries of its own.
 func GetQEMU(ctx context.Context) (QEMU, error) {
-	selection := debian.Selection{Suite: guestSuite, Packages: []string{"qemu-system-x86", "e2fsprogs", "patchelf"}}
-	location, err := cache.Dir("parts")
-	if err != nil {
-		return QEMU{}, err
-	}
-	prefix, err := cache.Entry{
-		Name:   "qemu",
-		Inputs: []string{selection.String(), location},
-		Doing:  "fetching QEMU from Debian",
-		Fill: func(ctx context.Context, draft cache.Draft) error {
-			if err := selection.Unpack(ctx, draft.Dir, draft.Scratch); err != nil {
-				return err
-			}
-			unpacked := qemuUnder(draft.Dir)
-			return relink(ctx, draft, unpacked.Program, unpacked.Mke2fs)
-		},
-	}.Get(ctx)
+	selection := debian.Selection{Suite: guestSuite, Packages: []string{"qemu-system-x86", "e2fsprogs"}}
+	prefix, err := relinked(ctx, "qemu", "QEMU", selection, qemuUnder("").Program, qemuUnder("").Mke2fs)
 	return qemuUnder(prefix), err
 }

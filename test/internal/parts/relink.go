@@ -7,7 +7,32 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/internal/cache"
 	"github.com/rekindle-dev/rekindle/test/internal/command"
+	"github.com/rekindle-dev/rekindle/test/internal/debian"
 )
+
+// relinked returns a prefix with Debian's packages, in which the programs run on its own libraries.
+func relinked(ctx context.Context, name, what string, selection debian.Selection, programs ...string) (prefix string, err error) {
+	// The programs hold the prefix's path, so a cache that was moved starts again.
+	location, err := cache.Dir("parts")
+	if err != nil {
+		return "", err
+	}
+	selection.Packages = append(selection.Packages, "patchelf")
+	return cache.Entry{
+		Name:   name,
+		Inputs: []string{selection.String(), location},
+		Doing:  "fetching " + what + " from Debian",
+		Fill: func(ctx context.Context, draft cache.Draft) error {
+			if err := selection.Unpack(ctx, draft.Dir, draft.Scratch); err != nil {
+				return err
+			}
+			for i, program := range programs {
+				programs[i] = filepath.Join(draft.Dir, program)
+			}
+			return relink(ctx, draft, programs...)
+		},
+	}.Get(ctx)
+}
 
 // relink points the programs at the prefix's loader and libraries, since the
 // host's may be too old. A wrapper script would not do: runc executes itself.

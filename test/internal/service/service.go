@@ -32,10 +32,15 @@ func (n Name) Client() supervisor.Client {
 // Define tells the supervisor how to run the service. It gets none of the
 // caller's environment, so no proxy settings.
 func (n Name) Define(ctx context.Context, args ...string) error {
+	return n.DefineWith(ctx, nil, args...)
+}
+
+// DefineWith is Define for a service that needs variables.
+func (n Name) DefineWith(ctx context.Context, env []string, args ...string) error {
 	m, _ := machine.Current()
 	return n.Client().Define(ctx, supervisor.Spec{
 		Args: append([]string{m.Bin(string(n))}, args...),
-		Env:  []string{"PATH=" + searchPath(m)},
+		Env:  append(env, "PATH="+searchPath(m)),
 		Log:  m.Log(string(n)),
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 
@@ -17,11 +18,11 @@ import (
 
 // PodConfig describes a sandbox. Only Name is required.
 type PodConfig struct {
-	Name        string
-	Namespace   string // default: "default"
-	UID         string // default: a random one
-	Hostname    string // default: Name, or the node's on the host network
-	Annotations map[string]string
+	Name                string
+	Namespace           string // default: "default"
+	UID                 string // default: a random one
+	Hostname            string // default: Name, or the node's on the host network
+	Annotations, Labels map[string]string
 	// RuntimeHandler is empty for plain runc.
 	RuntimeHandler string
 	HostNetwork    bool
@@ -84,11 +85,13 @@ func (p *Pod) Remove(ctx context.Context) error {
 }
 
 func (c PodConfig) labels() map[string]string {
-	return map[string]string{
+	labels := map[string]string{
 		"io.kubernetes.pod.name":      c.Name,
 		"io.kubernetes.pod.namespace": c.Namespace,
 		"io.kubernetes.pod.uid":       c.UID,
 	}
+	maps.Copy(labels, c.Labels)
+	return labels
 }
 
 func (c PodConfig) namespaces() *runtimeapi.NamespaceOption {

@@ -24,6 +24,7 @@ const (
 	Capturing Step = "capturing"
 	Thawed    Step = "thawed"
 	Capture   Step = "capture"
+	Push      Step = "push"
 )
 
 // An Entry is a line of the daemon's log.

@@ -43,7 +43,7 @@ func shrink(object any) (any, error) {
 		kept := map[string]string{}
 		for key, value := range o.Annotations {
 			switch {
-			case key == exchange.InfoKey:
+			case key == exchange.InfoKey, key == exchange.PushesKey:
 				kept[key] = value
 			case key == exchange.LifecyclesKey:
 				kept[key] = digestOf(value)

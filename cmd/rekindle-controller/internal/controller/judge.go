@@ -47,7 +47,11 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 	answer, captured := ask.Result(report)
 	switch {
 	case len(captured) > 0:
-		return verdict{Outcome: reason.Captured.Because("pods on node %s restore it with %s: %s", pod.Spec.NodeName, contract.AnnotationRestoreFrom, s.Name), snapshots: captured}
+		where := "pods on node " + pod.Spec.NodeName
+		if captured[0].Registry != "" {
+			where += ", and on others once it is Shared,"
+		}
+		return verdict{Outcome: reason.Captured.Because("%s restore it with %s: %s", where, contract.AnnotationRestoreFrom, s.Name), snapshots: captured}
 	case cluster.Ended(pod), pod.DeletionTimestamp != nil:
 		return fail(reason.PodEnded.Because("pod %q has ended or is being deleted; create a PodSnapshot of one that runs", pod.Name))
 	case answer.Final:

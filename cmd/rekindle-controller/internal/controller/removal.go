@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -63,7 +64,7 @@ func (r snapshots) nodeOf(ctx context.Context, s *v1alpha1.PodSnapshot) (*metav1
 
 func (r snapshots) orderRemoval(ctx context.Context, s *v1alpha1.PodSnapshot) error {
 	node, err := r.nodeOf(ctx, s)
-	switch {
+	switch err = cmp.Or(err, r.orderUnshare(ctx, s)); {
 	case err != nil || node.UID == "":
 		return err
 	case len(exchange.Removals(node.Annotations)) >= maxRemovals:

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"time"
@@ -45,7 +46,7 @@ func (r snapshots) register(ctx context.Context, mgr manager.Manager) error {
 	for name, key := range map[string]func(*v1alpha1.PodSnapshot) []string{
 		byPod: func(s *v1alpha1.PodSnapshot) []string { return []string{s.Spec.Source.PodRef.Name} },
 		byNode: func(s *v1alpha1.PodSnapshot) []string {
-			if finished(s) {
+			if finished(s) && !awaitsPush(s) {
 				return nil
 			}
 			return []string{s.Status.Node}
@@ -98,7 +99,7 @@ func (r snapshots) Reconcile(ctx context.Context, request reconcile.Request) (re
 	case s.DeletionTimestamp != nil:
 		result, err = r.remove(ctx, s)
 	case finished(s):
-		err = r.withdraw(ctx, s, r.Client)
+		err = cmp.Or(r.withdraw(ctx, s, r.Client), r.followPush(ctx, s))
 	default:
 		err = r.advance(ctx, s)
 	}
@@ -134,7 +135,7 @@ func (r snapshots) advance(ctx context.Context, s *v1alpha1.PodSnapshot) error {
 	}
 	// The status comes before the request, so that whoever deletes it knows which node was asked.
 	before := s.Status.DeepCopy()
-	if v.record(s, pod); !equality.Semantic.DeepEqual(before, &s.Status) {
+	if v.record(s, pod, node); !equality.Semantic.DeepEqual(before, &s.Status) {
 		if err := r.Status().Update(ctx, s); err != nil {
 			return err
 		}
@@ -145,7 +146,7 @@ func (r snapshots) advance(ctx context.Context, s *v1alpha1.PodSnapshot) error {
 	return r.annotate(ctx, stub("Pod", podKey(s)), pod.UID, exchange.Annotations{requestKey(s): new(exchange.Encode(*v.ask))})
 }
 
-func (v verdict) record(s *v1alpha1.PodSnapshot, pod *corev1.Pod) {
+func (v verdict) record(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectMetadata) {
 	if pod != nil && s.Status.Node == "" && isSource(s, pod) {
 		s.Status.PodUID, s.Status.Node = pod.UID, pod.Spec.NodeName
 	}
@@ -156,6 +157,9 @@ func (v verdict) record(s *v1alpha1.PodSnapshot, pod *corev1.Pod) {
 	}
 	setCondition(&s.Status.Conditions, s, v1alpha1.Ready, len(v.snapshots) > 0, v.Outcome)
 	setCondition(&s.Status.Conditions, s, v1alpha1.Failed, v.failed, v.Outcome)
+	if len(v.snapshots) > 0 && v.snapshots[0].Registry != "" && node != nil {
+		recordPush(s, node)
+	}
 }
 
 func setCondition(conditions *[]metav1.Condition, owner metav1.Object, kind string, holds bool, outcome reason.Outcome) (changed bool) {

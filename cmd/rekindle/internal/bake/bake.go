@@ -53,6 +53,8 @@ func Bake(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 		ctx, cancel := kube.ForCleanUp(ctx, 30*time.Second)
 		defer cancel()
 		err = errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, s)))
+	} else if err == nil {
+		snapshot.AwaitPush(ctx, c, s)
 	}
 	return snapshot.Of(s), err
 }

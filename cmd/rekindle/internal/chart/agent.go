@@ -41,12 +41,17 @@ func (a Agent) Run(ctx context.Context) error {
 		return err
 	}
 	// With hostPID, that is where the node sees this container's files.
-	self = filepath.Join(fmt.Sprintf("/proc/%d/root", os.Getpid()), self)
+	root := fmt.Sprintf("/proc/%d/root", os.Getpid())
+	self = filepath.Join(root, self)
 	args := slices.Concat([]string{"install", "--by-chart", "--from", filepath.Dir(self)}, a.Args)
+	if secretsVersion() != "" {
+		args = append(args, "--registry-files", filepath.Join(root, secretsDir))
+	}
 	if a.Remove {
 		args = []string{"uninstall"}
 	}
 	for wait := firstRetry; ; wait = min(4*wait, time.Hour) {
+		installed := secretsVersion()
 		err := onNode(ctx, os.Stdout, self, args...)
 		exit, _ := errors.AsType[*exec.ExitError](err)
 		switch {
@@ -59,14 +64,24 @@ func (a Agent) Run(ctx context.Context) error {
 			a.Ready.Store(true)
 			<-ctx.Done()
 		}
-		// A check that fails leads to another install, since something may have written containerd's config anew.
-		for err == nil && ctx.Err() == nil && a.check(ctx, self) && pause(ctx, time.Minute) {
+		// A check that fails leads to another install, since something may have written containerd's
+		// config anew. So do new keys.
+		for err == nil && ctx.Err() == nil && a.check(ctx, self) && pause(ctx, time.Minute) && secretsVersion() == installed {
 			wait = firstRetry
 		}
 		if !pause(ctx, wait) {
 			return nil
 		}
 	}
+}
+
+// secretsDir is where the chart mounts the registry's files, if there is a registry.
+const secretsDir = "/registry"
+
+// secretsVersion changes whenever kubelet brings those up to date.
+func secretsVersion() string {
+	version, _ := os.Readlink(filepath.Join(secretsDir, "..data"))
+	return version
 }
 
 func (a Agent) check(ctx context.Context, self string) (passed bool) {

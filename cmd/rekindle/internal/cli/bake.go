@@ -60,8 +60,8 @@ capture, and remove the Job. The workload's own pods on that node then start fro
 }
 
 func storedTable(w io.Writer, stored []snapshot.Stored) {
-	row(w, "NAME", "CONTAINER", "NODE", "ID", "SIZE")
+	row(w, "NAME", "CONTAINER", "NODE", "ID", "SIZE", "REGISTRY")
 	for _, s := range stored {
-		row(w, cmp.Or(s.Name, "-"), s.Container, s.Node, s.ID, mebibytes(s.Bytes))
+		row(w, cmp.Or(s.Name, "-"), s.Container, s.Node, s.ID, mebibytes(s.Bytes), cmp.Or(string(s.Registry), "-"))
 	}
 }

@@ -73,6 +73,9 @@ Other pods restore it with the annotation rekindle.dev/restore-from.`,
 		if err := snapshot.Capture(ctx, c, s); err != nil {
 			return err
 		}
+		if len(stages) == 0 { // which must not stay down for it
+			snapshot.AwaitPush(ctx, c, s)
+		}
 		s.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("PodSnapshot"))
 		s.ManagedFields = nil
 		return write(cmd, output, s, func(w io.Writer, s *v1alpha1.PodSnapshot) { storedTable(w, snapshot.Of(s)) })

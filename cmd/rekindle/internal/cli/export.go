@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rekindle-dev/rekindle/plugin/archive"
+	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
@@ -18,25 +20,30 @@ func (n node) exportCommand() *cobra.Command {
 		Use:   "export ID FILE",
 		Short: "Write a snapshot as an archive that checkpointctl reads",
 		Long: `Write a snapshot as a tar archive that checkpointctl reads. FILE may be - for standard output.
-The archive holds the application's memory, and so its secrets.`,
+The archive holds the application's memory, and so its secrets. It is signed if the node has keys.`,
 		Example: `  rekindle export 3f9a checkpoint-web.tar
   checkpointctl inspect --all checkpoint-web.tar`,
 		Args: needs(2, 2),
-		RunE: n.withStore(func(cmd *cobra.Command, args []string, snapshots store.Store) error {
+		RunE: n.withStore(func(cmd *cobra.Command, args []string, cfg config.Config, snapshots store.Store) error {
 			snapshot, err := snapshots.Get(args[0])
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case args[1] == "-":
-				return snapshot.Export(interruptible{cmd.Context(), cmd.OutOrStdout()})
 			}
-			return exportFile(cmd.Context(), snapshot, args[1])
+			ring, err := optionalKeys(cfg)
+			if err != nil {
+				return err
+			}
+			export := func(w io.Writer) error { return archive.Export(interruptible{cmd.Context(), w}, snapshot, ring) }
+			if args[1] == "-" {
+				return export(cmd.OutOrStdout())
+			}
+			return exportFile(args[1], export)
 		}),
 	}
 }
 
 // exportFile leaves a whole archive at path, or else what was there before.
-func exportFile(ctx context.Context, snapshot store.Snapshot, path string) error {
+func exportFile(path string, export func(io.Writer) error) error {
 	if info, err := os.Lstat(path); path == "" || (err == nil && !info.Mode().IsRegular()) {
 		return fmt.Errorf("%q is not a regular file; give a file's name, or - for standard output", path)
 	}
@@ -46,7 +53,7 @@ func exportFile(ctx context.Context, snapshot store.Snapshot, path string) error
 	}
 	defer os.Remove(f.Name())
 	defer f.Close()
-	if err := snapshot.Export(interruptible{ctx, f}); err != nil {
+	if err := export(f); err != nil {
 		return err
 	}
 	if err := f.Sync(); err != nil {

@@ -44,6 +44,7 @@ Run it again from another release to upgrade or to roll back. Flags that are lef
 	flags.StringArrayVar(&o.Settings, "set", nil, "set a `key=value` in the daemon's config; may be repeated")
 	flags.StringVar(&o.ContainerdConfig, "containerd-config", "", "the `path` of containerd's config on the node (default: found out)")
 	flags.StringVar(&o.Prefix, "prefix", "", "the `directory` for the programs (default /opt/rekindle)")
+	flags.StringVar(&o.RegistryFiles, "registry-files", "", "copy keys, config.json and ca.crt from this `directory` to the node")
 	flags.StringVar(&o.From, "from", "", "the `directory` of the programs to install (default: this one's)")
 	flags.BoolVar(&o.ByChart, "by-chart", false, "")
 	_, _ = flags.MarkHidden("by-chart"), flags.MarkHidden("from") // both exist

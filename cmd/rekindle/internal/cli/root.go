@@ -30,8 +30,8 @@ func New(configPath string) *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	addGroup("Through the API server:", checkpointCommand(), bakeCommand(), explainCommand(), statusCommand(), suspendCommand(), resumeCommand())
-	addGroup("On a node, as root:", installCommand(), uninstallCommand(), n.doctorCommand(), n.snapshotsCommand(), n.exportCommand(), n.removeCommand())
+	addGroup("Through the API server:", checkpointCommand(), bakeCommand(), explainCommand(), statusCommand(), suspendCommand(), resumeCommand(), prefetchCommand(), keysCommand())
+	addGroup("On a node, as root:", installCommand(), uninstallCommand(), n.doctorCommand(), n.snapshotsCommand(), n.exportCommand(), n.importCommand(), n.removeCommand())
 	root.AddCommand(chartCommand(), trialCommand())
 	return root
 }
@@ -39,11 +39,11 @@ func New(configPath string) *cobra.Command {
 type node struct{ configPath string }
 
 // withStore makes a command's RunE.
-func (n node) withStore(run func(cmd *cobra.Command, args []string, snapshots store.Store) error) func(*cobra.Command, []string) error {
+func (n node) withStore(run func(cmd *cobra.Command, args []string, cfg config.Config, snapshots store.Store) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		cfg, err := config.Load(n.configPath)
 		if err == nil {
-			err = run(cmd, args, store.Store(cfg.StoreDir))
+			err = run(cmd, args, cfg, store.Store(cfg.StoreDir))
 		}
 		if errors.Is(err, fs.ErrPermission) {
 			return fmt.Errorf("%w; snapshots hold secrets, so run this as root", err)

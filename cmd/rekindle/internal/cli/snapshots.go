@@ -8,25 +8,27 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
 // listing is a snapshot in `-o json`. Its fields are public: none is ever renamed or removed.
 type listing struct {
-	ID          string    `json:"id"`
-	Namespace   string    `json:"namespace"`
-	Name        string    `json:"name"`
-	Pod         string    `json:"pod"`
-	Container   string    `json:"container"`
-	Automatic   bool      `json:"automatic"`
-	Image       string    `json:"image"`
-	Created     time.Time `json:"created"`
-	Bytes       int64     `json:"bytes"`
-	MappedBytes uint64    `json:"mappedBytes"`
-	State       string    `json:"state"`
-	Message     string    `json:"message,omitempty"`
-	Path        string    `json:"path"`
+	ID          string        `json:"id"`
+	Namespace   string        `json:"namespace"`
+	Name        string        `json:"name"`
+	Pod         string        `json:"pod"`
+	Container   string        `json:"container"`
+	Automatic   bool          `json:"automatic"`
+	Image       string        `json:"image"`
+	Created     time.Time     `json:"created"`
+	Bytes       int64         `json:"bytes"`
+	MappedBytes uint64        `json:"mappedBytes"`
+	State       string        `json:"state"`
+	Message     string        `json:"message,omitempty"`
+	Path        string        `json:"path"`
+	Registry    reason.Reason `json:"registry,omitempty"`
 }
 
 func listingOf(s store.Snapshot) listing {
@@ -47,7 +49,7 @@ func listingOf(s store.Snapshot) listing {
 func (n node) snapshotsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "snapshots", Short: "List the node's snapshots", Args: needs(0, 0)}
 	output := outputFlag(cmd)
-	cmd.RunE = n.withStore(func(cmd *cobra.Command, _ []string, snapshots store.Store) error {
+	cmd.RunE = n.withStore(func(cmd *cobra.Command, _ []string, cfg config.Config, snapshots store.Store) error {
 		all, err := snapshots.All()
 		if err != nil {
 			return err
@@ -55,6 +57,7 @@ func (n node) snapshotsCommand() *cobra.Command {
 		listings := make([]listing, len(all))
 		for i, s := range all {
 			listings[i] = listingOf(s)
+			listings[i].Registry = s.Sharing(cfg.Registry).Reason
 		}
 		return write(cmd, output, listings, listingTable)
 	})
@@ -62,12 +65,12 @@ func (n node) snapshotsCommand() *cobra.Command {
 }
 
 func listingTable(w io.Writer, listings []listing) {
-	row(w, "ID", "NAMESPACE", "NAME", "POD", "CONTAINER", "SIZE", "MAPPED", "AGE", "STATE")
+	row(w, "ID", "NAMESPACE", "NAME", "POD", "CONTAINER", "SIZE", "MAPPED", "AGE", "STATE", "REGISTRY")
 	for _, l := range listings {
 		age := "-"
 		if !l.Created.IsZero() {
 			age = duration.HumanDuration(time.Since(l.Created))
 		}
-		row(w, l.ID, l.Namespace, cmp.Or(l.Name, "-"), cmp.Or(l.Pod, "-"), cmp.Or(l.Container, "-"), mebibytes(l.Bytes), mebibytes(int64(l.MappedBytes)), age, l.State)
+		row(w, l.ID, l.Namespace, cmp.Or(l.Name, "-"), cmp.Or(l.Pod, "-"), cmp.Or(l.Container, "-"), mebibytes(l.Bytes), mebibytes(int64(l.MappedBytes)), age, l.State, cmp.Or(string(l.Registry), "-"))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/overview"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 func allNamespacesFlag(cmd *cobra.Command) *bool {
@@ -61,15 +62,18 @@ pods, and the start-up time that the restored ones have saved.`,
 
 func summaryTable(w io.Writer, summaries []overview.Summary) {
 	if len(summaries) > 0 {
-		row(w, "NAMESPACE", "WORKLOAD", "STATE", "READY", "RESTORED", "COLD", "SNAPSHOTS", "SIZE", "TIME SAVED")
+		row(w, "NAMESPACE", "WORKLOAD", "STATE", "READY", "RESTORED", "COLD", "SNAPSHOTS", "PUSHED", "FETCHED", "SIZE", "TIME SAVED")
 	}
 	for _, s := range summaries {
 		var bytes int64
+		registry := map[reason.Reason]int{}
 		for _, stored := range s.Snapshots {
 			bytes += stored.Bytes
+			registry[stored.Registry]++
 		}
 		saved := time.Duration(s.SecondsSaved * float64(time.Second)).Round(100 * time.Millisecond)
 		row(w, s.Namespace, s.String(), string(s.State), fmt.Sprintf("%d/%d", s.Ready, s.Replicas),
-			fmt.Sprint(s.Restored), fmt.Sprint(s.Cold), fmt.Sprint(len(s.Snapshots)), mebibytes(bytes), saved.String())
+			fmt.Sprint(s.Restored), fmt.Sprint(s.Cold), fmt.Sprint(len(s.Snapshots)),
+			fmt.Sprint(registry[reason.Pushed]), fmt.Sprint(registry[reason.Fetched]), mebibytes(bytes), saved.String())
 	}
 }

@@ -62,7 +62,7 @@ func (e *Explanation) addLastPod(pod *corev1.Pod) {
 		e.CanRestore = e.CanRestore && last.Restored
 	}
 	switch last.Start.Reason {
-	case reason.RestoreFailed, reason.PostRestoreFailed, reason.SnapshotQuarantined, reason.VolumeConflict:
+	case reason.RestoreFailed, reason.PostRestoreFailed, reason.SnapshotQuarantined, reason.SnapshotUntrusted, reason.VolumeConflict:
 		e.learn(last.Start, &e.CanRestore)
 	}
 }

@@ -182,7 +182,7 @@ func (f *Facts) checkSource(e *Explanation, w workload.Workload, request contrac
 	}
 	name := request.RestoreFrom.Name
 	switch s, exists := f.snapshots[client.ObjectKey{Namespace: w.Namespace, Name: name}]; {
-	case f.snapshots == nil:
+	case f.snapshots == nil, meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Shared):
 	case meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Ready):
 		e.note("snapshot %q is on node %s, and only pods there restore it", name, s.Status.Node)
 	case exists && request.Mode == contract.ModeManual:

@@ -82,7 +82,7 @@ func (s *Summary) count(pod *corev1.Pod) {
 
 func (s *Summary) add(stored ...snapshot.Stored) {
 	for _, one := range stored {
-		if !slices.Contains(s.Snapshots, one) {
+		if !slices.ContainsFunc(s.Snapshots, func(known snapshot.Stored) bool { return known.ID == one.ID && known.Node == one.Node }) {
 			s.Snapshots = append(s.Snapshots, one)
 		}
 	}

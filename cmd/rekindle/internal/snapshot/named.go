@@ -76,6 +76,25 @@ func Capture(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) erro
 	return fmt.Errorf("%s: %w", subject, err)
 }
 
+// AwaitPush waits for the first try to push a PodSnapshot that is Ready. It only says so if that
+// fails or takes too long, because the snapshot is of use all the same.
+func AwaitPush(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) {
+	subject := "podsnapshot/" + s.Name
+	err := c.Await(ctx, subject, func() (string, error) {
+		switch shared := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Shared); {
+		case shared == nil || shared.Status == metav1.ConditionTrue:
+			return "", nil
+		case shared.Reason == string(reason.Pushing):
+			return shared.Message, c.Get(ctx, client.ObjectKeyFromObject(s), s)
+		default:
+			return "", errors.New(shared.Message)
+		}
+	})
+	if err != nil {
+		c.Say(subject, "only node %s has it so far: %v", s.Status.Node, err)
+	}
+}
+
 func awaited(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) (string, error) {
 	switch ready := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Ready); {
 	case ready == nil:

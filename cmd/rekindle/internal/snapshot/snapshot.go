@@ -2,8 +2,14 @@
 package snapshot
 
 import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 // Stored is one container's snapshot on a node. Its fields are part of the commands' JSON.
@@ -13,17 +19,20 @@ type Stored struct {
 	Container string `json:"container"`
 	Node      string `json:"node"`
 	Bytes     int64  `json:"bytes"`
+	// Registry is where it stands with the registry, if its node has one.
+	Registry reason.Reason `json:"registry,omitempty"`
 }
 
 // On places a snapshot that a node has reported.
 func On(node string, s exchange.Snapshot) Stored {
-	return Stored{ID: s.ID, Name: s.Name, Container: s.Container, Node: node, Bytes: s.Bytes}
+	return Stored{ID: s.ID, Name: s.Name, Container: s.Container, Node: node, Bytes: s.Bytes, Registry: s.Registry}
 }
 
 // Of lists the snapshots of a PodSnapshot.
 func Of(s *v1alpha1.PodSnapshot) (stored []Stored) {
+	shared := cmp.Or(meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Shared), &metav1.Condition{})
 	for _, c := range s.Status.Containers {
-		stored = append(stored, Stored{ID: c.SnapshotID, Name: s.Name, Container: c.Name, Node: s.Status.Node, Bytes: c.SizeBytes})
+		stored = append(stored, Stored{ID: c.SnapshotID, Name: s.Name, Container: c.Name, Node: s.Status.Node, Bytes: c.SizeBytes, Registry: reason.Reason(shared.Reason)})
 	}
 	return stored
 }

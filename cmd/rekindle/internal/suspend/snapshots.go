@@ -137,6 +137,8 @@ func (s securing) captureByName(ctx context.Context, w workload.Workload, pod *c
 	if err != nil || kept != nil {
 		return kept, err
 	}
-	err = snapshot.Capture(ctx, s.Cluster, wanted)
+	if err = snapshot.Capture(ctx, s.Cluster, wanted); err == nil {
+		snapshot.AwaitPush(ctx, s.Cluster, wanted) // its node may go once it is empty
+	}
 	return snapshot.Of(wanted), err
 }

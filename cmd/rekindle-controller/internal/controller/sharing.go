@@ -1,0 +1,82 @@
+package controller
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// awaitsPush holds for a PodSnapshot that is Ready on a node with a registry, and not yet in that.
+func awaitsPush(s *v1alpha1.PodSnapshot) bool {
+	return meta.IsStatusConditionFalse(s.Status.Conditions, v1alpha1.Shared)
+}
+
+// recordPush sets the condition Shared from a node's annotations.
+func recordPush(s *v1alpha1.PodSnapshot, node *metav1.PartialObjectMetadata) (changed bool) {
+	outcome, pushes := reason.Pushed.Because("pods on every node restore it"), exchange.PublishedPushes(node.Annotations)
+	for _, c := range s.Status.Containers {
+		if failure, tried := pushes[c.SnapshotID]; failure != "" {
+			outcome = reason.PushFailed.Because("%s", failure)
+			break
+		} else if !tried {
+			outcome = reason.Pushing.Because("node %s is pushing it to the registry", s.Status.Node)
+		}
+	}
+	if info, _ := exchange.Info(node.Annotations); !info.Sharing {
+		outcome = reason.PushFailed.Because("node %s is gone, or has no registry any more; capture it again", s.Status.Node)
+	}
+	return setCondition(&s.Status.Conditions, s, v1alpha1.Shared, outcome.Reason == reason.Pushed, outcome)
+}
+
+func (r snapshots) followPush(ctx context.Context, s *v1alpha1.PodSnapshot) error {
+	if !awaitsPush(s) {
+		return nil
+	}
+	node := nodeStub(s.Status.Node)
+	if err := r.Get(ctx, client.ObjectKeyFromObject(node), node); client.IgnoreNotFound(err) != nil || !recordPush(s, node) {
+		return client.IgnoreNotFound(err)
+	}
+	return r.Status().Update(ctx, s)
+}
+
+// orderUnshare has nodes delete the snapshots from the registry, to which the controller has no access.
+// It asks two, because one that has just died still looks Ready.
+func (r snapshots) orderUnshare(ctx context.Context, s *v1alpha1.PodSnapshot) error {
+	const wanted, mostAsked = 2, 20
+	nodes := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
+	if err := r.List(ctx, &nodes); err != nil || s.Status.Node == "" {
+		return err
+	}
+	sharing := slices.DeleteFunc(nodes.Items, func(node metav1.PartialObjectMetadata) bool {
+		info, _ := exchange.Info(node.Annotations)
+		return !info.Sharing
+	})
+	rand.Shuffle(len(sharing), func(i, j int) { sharing[i], sharing[j] = sharing[j], sharing[i] })
+	ordered := 0
+	for _, candidate := range sharing[:min(len(sharing), mostAsked)] {
+		node := &corev1.Node{}
+		if err := r.live.Get(ctx, client.ObjectKeyFromObject(&candidate), node); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		if !cluster.NodeReady(node) || len(exchange.Unshares(node.Annotations)) >= maxRemovals {
+			continue
+		}
+		if err := r.annotate(ctx, nodeStub(node.Name), "", exchange.Annotations{exchange.UnsharePrefix + string(s.UID): &s.Namespace}); err != nil {
+			return err
+		}
+		if ordered++; ordered == wanted {
+			break
+		}
+	}
+	return nil
+}

@@ -1,0 +1,103 @@
+package prefetch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/exchange"
+)
+
+// Resolve takes a snapshot's name, or a workload with its kind.
+func Resolve(ctx context.Context, c *kube.Cluster, namespace, argument string) (exchange.Want, error) {
+	if kind, name, ok := strings.Cut(argument, "/"); !ok {
+		return byName(ctx, c, namespace, argument)
+	} else if slices.Contains([]string{"snapshot", "podsnapshot", "podsnapshots"}, strings.ToLower(kind)) {
+		return byName(ctx, c, namespace, name)
+	}
+	ref, err := workload.ParseRef(argument, namespace)
+	if err != nil {
+		return exchange.Want{}, err
+	}
+	w, err := workload.Read(ctx, c, ref)
+	if err != nil {
+		return exchange.Want{}, err
+	}
+	return forWorkload(ctx, c, w)
+}
+
+// byName waits for a PodSnapshot that is on its way. A name that has none may be an annotation's.
+func byName(ctx context.Context, c *kube.Cluster, namespace, name string) (exchange.Want, error) {
+	want, s := exchange.Want{Namespace: namespace, Name: name}, &v1alpha1.PodSnapshot{}
+	if err := contract.CheckName(name); err != nil {
+		return want, fmt.Errorf("%q is not a snapshot's name; give one, or a workload as KIND/NAME", name)
+	}
+	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, s); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return want, nil
+	} else if err != nil {
+		return want, err
+	}
+	if !meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Ready) {
+		return want, fmt.Errorf("PodSnapshot %q is not Ready; `kubectl describe podsnapshot %[1]s` says why", name)
+	}
+	snapshot.AwaitPush(ctx, c, s)
+	for _, container := range s.Status.Containers {
+		want.Containers = append(want.Containers, container.Name)
+	}
+	return want, nil
+}
+
+func forWorkload(ctx context.Context, c *kube.Cluster, w workload.WithPods) (exchange.Want, error) {
+	request, err := contract.Parse(w.Template.Annotations)
+	switch {
+	case !w.OptedIn():
+		return exchange.Want{}, contract.NotOptedIn()
+	case err != nil:
+		return exchange.Want{}, err
+	case request.RestoreFrom != nil:
+		return byName(ctx, c, w.Namespace, request.RestoreFrom.Name)
+	}
+	pod := &corev1.Pod{ObjectMeta: w.Template.ObjectMeta, Spec: w.Template.Spec}
+	labels, err := podLabels(ctx, c, w)
+	want := cluster.Want(w.Namespace, labels, request, pod)
+	if len(w.Pods) > 0 { // which admission may have changed
+		want.Hints = slices.Compact(append(want.Hints, cluster.Hints(nil, w.Pods[0])...))
+	}
+	return want, err
+}
+
+// podLabels returns those of the workload's next pod, which tell its template's hash even at zero replicas.
+func podLabels(ctx context.Context, c *kube.Cluster, w workload.WithPods) (map[string]string, error) {
+	const revision = "deployment.kubernetes.io/revision"
+	switch o := w.Object.(type) {
+	case *appsv1.StatefulSet:
+		return map[string]string{appsv1.ControllerRevisionHashLabelKey: o.Status.UpdateRevision}, nil
+	case *appsv1.Deployment:
+		sets, err := workload.List(ctx, c, workload.ReplicaSet, client.InNamespace(w.Namespace))
+		for _, set := range sets {
+			if metav1.IsControlledBy(set.Object, o) && set.Object.GetAnnotations()[revision] == o.Annotations[revision] {
+				return set.Template.Labels, nil
+			}
+		}
+		return nil, err
+	case *appsv1.DaemonSet:
+		if len(w.Pods) > 0 {
+			return w.Pods[0].Labels, nil
+		}
+	}
+	return w.Template.Labels, nil
+}

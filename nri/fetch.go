@@ -1,0 +1,107 @@
+package nri
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net"
+	"os"
+	"time"
+
+	"github.com/containerd/nri/pkg/api"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// anticipate starts what a pod is likely to need on its way, while its images are pulled.
+func (d *daemon) anticipate(pod *api.PodSandbox, declared *corev1.Pod) {
+	request, err := contract.Parse(pod.GetAnnotations())
+	if err != nil || request.RestoreFrom == nil && request.Mode != contract.ModeAuto || pod.GetRuntimeHandler() != cluster.RuntimeClass && !d.isDefault.Load() {
+		return
+	}
+	if _, err := d.sharer.Anticipate(cluster.Want(pod.GetNamespace(), pod.GetLabels(), request, declared)); err != nil {
+		slog.Debug("nothing is fetched early", "namespace", pod.GetNamespace(), "pod", pod.GetName(), "error", err)
+	}
+}
+
+// awaitSettings gives the look-up a moment for a pod that takes its settings from a snapshot. NRI
+// serves no other container meanwhile.
+func (d *daemon) awaitSettings(pod *api.PodSandbox, declared *corev1.Pod) {
+	const patience = 500 * time.Millisecond
+	request, _ := contract.Parse(pod.GetAnnotations()) // a pod with a mistake restores nothing
+	if d.sharer == nil || request.RestoreFrom == nil || len(request.Containers) > 0 || len(d.named(pod.GetNamespace(), request.RestoreFrom.Name)) > 0 {
+		return
+	}
+	done := make(chan struct{})
+	d.work.Go(func() {
+		defer close(done)
+		d.anticipate(pod, declared)
+	})
+	select {
+	case <-done:
+	case <-time.After(patience):
+	}
+}
+
+// named lists the snapshots of a name that the node has, or is about to.
+func (d *daemon) named(namespace, name string) []store.Snapshot {
+	var incoming []store.Snapshot
+	if d.sharer != nil {
+		incoming = d.sharer.Incoming(namespace) // first, or one that arrives now would be in neither list
+	}
+	stored, err := d.store.In(namespace)
+	logFailure("list snapshots", err)
+	return store.Named(append(incoming, stored...), name, d.cluster.Owner(namespace, name))
+}
+
+// serveFetches answers the runtimes until the daemon stops.
+func (d *daemon) serveFetches() error {
+	if err := os.RemoveAll(d.state.FetchSocket()); err != nil {
+		return err
+	}
+	listener, err := net.Listen("unix", d.state.FetchSocket())
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(d.ctx, func() { listener.Close() })
+	d.work.Go(func() {
+		for d.ctx.Err() == nil {
+			if conn, err := listener.Accept(); err == nil {
+				d.work.Go(func() { d.answerFetch(conn) })
+			} else if d.ctx.Err() == nil {
+				logFailure("accept a runtime's request", err)
+				time.Sleep(pollPeriod)
+			}
+		}
+	})
+	return nil
+}
+
+func (d *daemon) answerFetch(conn net.Conn) {
+	defer conn.Close()
+	defer context.AfterFunc(d.ctx, func() { conn.Close() })()
+	var request plan.FetchRequest
+	if json.NewDecoder(conn).Decode(&request) != nil {
+		return
+	}
+	p, err := d.state.Container(request.ContainerID).Plan()
+	if err != nil {
+		return
+	}
+	tell := func(news plan.FetchNews) { _ = json.NewEncoder(conn).Encode(news) } // the runtime may have given up
+	download, err := d.sharer.Obtain(p, request.Fingerprint)
+	if download != nil {
+		tell(plan.FetchNews{WarmUp: download.WarmUp})
+		err = download.Wait(d.ctx)
+	}
+	if err != nil {
+		tell(plan.FetchNews{Final: true, Failure: new(reason.Of(err, reason.RegistryUnavailable))})
+	} else {
+		tell(plan.FetchNews{Final: true})
+	}
+}

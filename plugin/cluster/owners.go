@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"context"
+	"log/slog"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+)
+
+type owners struct {
+	cache.Store
+	synced func() bool
+}
+
+// WatchOwners learns which PodSnapshot has each name, until ctx ends. A registry cannot be trusted
+// to tell that. It calls gone once it knows them all, and whenever one may have gone.
+func (c *Cluster) WatchOwners(ctx context.Context, gone func()) {
+	config := c.awaitConfig(ctx)
+	if config == nil {
+		return
+	}
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		slog.Error("PodSnapshots cannot be watched, so none is fetched", "error", err)
+		return
+	}
+	resource := client.Resource(v1alpha1.GroupVersion.WithResource("podsnapshots"))
+	store, watcher := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: &cache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return resource.List(ctx, o) },
+			WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+				return resource.Watch(ctx, o)
+			},
+		},
+		ObjectType: &metav1.PartialObjectMetadata{},
+		Transform: func(object any) (any, error) {
+			if o, ok := object.(*metav1.PartialObjectMetadata); ok {
+				o.Annotations, o.Labels, o.ManagedFields = nil, nil, nil
+			}
+			return object, nil
+		},
+		Handler: cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { gone() }, UpdateFunc: func(before, after any) {
+			if ownerOf(before) != ownerOf(after) {
+				gone()
+			}
+		}},
+	})
+	c.owners.Store(&owners{store, watcher.HasSynced})
+	go func() {
+		if cache.WaitForCacheSync(ctx.Done(), watcher.HasSynced) {
+			gone()
+		}
+	}()
+	watcher.RunWithContext(ctx)
+}
+
+func ownerOf(object any) string {
+	if o, ok := object.(*metav1.PartialObjectMetadata); ok && o.DeletionTimestamp == nil {
+		return string(o.UID)
+	}
+	return ""
+}
+
+// Owner returns the UID of the PodSnapshot of a name, or "" for none. It is nil while that is not known.
+func (c *Cluster) Owner(namespace, name string) *string {
+	known := c.owners.Load()
+	if known == nil || !known.synced() {
+		return nil
+	}
+	object, _, _ := known.GetByKey(namespace + "/" + name) // a cache has no errors
+	return new(ownerOf(object))
+}

@@ -1,0 +1,89 @@
+package keyring
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxKeys = 64
+
+// NewKey draws a key. from may be zero.
+func NewKey(from time.Time) Key {
+	k := Key{From: from.UTC().Truncate(time.Second)}
+	_, _ = rand.Read(k.secret[:]) // never fails
+	return k
+}
+
+// Load reads a file of keys.
+func Load(path string) (Ring, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; make the cluster's keys with `rekindle keys create`", err)
+	}
+	ring, err := Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return ring, nil
+}
+
+// Parse reads one key a line: 32 bytes in base64, and then perhaps the time from which it is used.
+// No error quotes the text.
+func Parse(text []byte) (ring Ring, err error) {
+	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
+		return nil, err
+	}
+	for i, line := range strings.Split(string(text), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		fields := strings.Fields(line)
+		if len(fields) == 0 {
+			continue
+		}
+		k, err := parseKey(fields)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		}
+		if ring = append(ring, k); len(ring) > maxKeys {
+			return nil, fmt.Errorf("it has over %d keys; run `rekindle keys retire`", maxKeys)
+		}
+	}
+	if len(ring) == 0 {
+		return nil, errors.New("it has no key; make one with `rekindle keys create`")
+	}
+	slices.SortStableFunc(ring, func(a, b Key) int { return a.From.Compare(b.From) })
+	return ring, nil
+}
+
+func parseKey(fields []string) (k Key, err error) {
+	secret, err := base64.StdEncoding.DecodeString(fields[0])
+	if copy(k.secret[:], secret); err != nil || len(secret) != secretBytes || len(fields) > 2 {
+		return k, fmt.Errorf("this is not a key; write %d random bytes in base64, as `rekindle keys create` does", secretBytes)
+	}
+	if len(fields) == 2 {
+		if k.From, err = time.Parse(time.RFC3339, fields[1]); err != nil {
+			return k, errors.New("what follows the key is not a time; write one such as 2030-01-31T12:00:00Z")
+		}
+	}
+	return k, nil
+}
+
+// Text is what Parse reads.
+func (r Ring) Text() []byte {
+	text := []byte("# Rekindle's keys. Whoever has one can read every shared snapshot, and run code as root on every node.\n")
+	for _, k := range r {
+		if text = base64.StdEncoding.AppendEncode(text, k.secret[:]); !k.From.IsZero() {
+			text = k.From.AppendFormat(append(text, ' '), time.RFC3339)
+		}
+		text = fmt.Appendf(text, " # %s\n", k.ID())
+	}
+	return text
+}

@@ -1,0 +1,79 @@
+package restore
+
+import (
+	"encoding/json"
+	"errors"
+	"net"
+	"os"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+const lookUpLimit = 2 * time.Second
+
+// findAnywhere looks in the store, and has the daemon fill that from the registry if it may help.
+func (c *creation) findAnywhere() (store.Snapshot, error) {
+	inStore := func() (store.Snapshot, error) {
+		return c.store.Find(c.plan.Request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result.Fingerprint))
+	}
+	snapshot, miss := inStore()
+	// Another node may have used an annotation's name again. A PodSnapshot's UID rules that out.
+	settled := miss == nil && (c.plan.Request.RestoreFrom == nil || snapshot.Request != "")
+	if asksNothing := c.plan.Request.RestoreFrom == nil && c.plan.Request.Mode != contract.ModeAuto; !c.plan.Shared || settled || asksNothing {
+		return snapshot, miss
+	}
+	began := time.Now()
+	remoteMiss := c.awaitFetch()
+	c.result.Waited = time.Since(began)
+	if snapshot, miss = inStore(); miss == nil || remoteMiss == nil {
+		return snapshot, miss
+	}
+	local := reason.Of(miss, reason.NoSnapshot)
+	if remoteMiss.Reason == reason.NoSnapshot {
+		return snapshot, local.Reason.Because("%s. The registry has none that fits", local.Message)
+	}
+	return snapshot, *remoteMiss
+}
+
+// awaitFetch returns nil once the store has all that the registry could give it.
+func (c *creation) awaitFetch() *reason.Outcome {
+	// A quarter is left for the restore, so that running out of time is not held against the snapshot.
+	latest := c.began.Add(c.plan.Settings.RestoreTimeout() * 3 / 4)
+	conn, err := net.DialTimeout("unix", c.state.FetchSocket(), lookUpLimit)
+	if err != nil {
+		return new(daemonAway())
+	}
+	defer conn.Close()
+	allow := func(wait time.Duration) time.Duration {
+		wait = min(wait, time.Until(latest))
+		_ = conn.SetDeadline(time.Now().Add(wait)) // then the next read fails
+		return wait.Round(100 * time.Millisecond)
+	}
+	late := reason.RegistryUnavailable.Because("the registry did not answer within %v; `rekindle doctor` on the node checks it", allow(lookUpLimit))
+	err = json.NewEncoder(conn).Encode(plan.FetchRequest{ContainerID: c.plan.ContainerID, Fingerprint: c.result.Fingerprint})
+	for decoder := json.NewDecoder(conn); err == nil; {
+		var news plan.FetchNews
+		if err = decoder.Decode(&news); err != nil {
+			break
+		} else if news.Final {
+			return news.Failure
+		}
+		limit := "the cold start that it recorded, or than restoreTimeoutSeconds allows"
+		if c.plan.Request.RestoreFrom != nil && c.plan.Settings.OnRestoreFailure == contract.Fail {
+			news.WarmUp, limit = time.Until(latest), "restoreTimeoutSeconds allows" // there is no cold start to prefer
+		}
+		late = reason.FetchTooSlow.Because("the snapshot's download takes longer than %s (%v), and goes on for the next pod; `rekindle prefetch` spares the wait", limit, allow(news.WarmUp))
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return &late
+	}
+	return new(daemonAway())
+}
+
+func daemonAway() reason.Outcome {
+	return reason.RegistryUnavailable.Because("rekindled, which fetches from the registry, does not answer; check that it runs")
+}

@@ -1,0 +1,228 @@
+package node_test
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/registry"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/proxy"
+)
+
+// A depot is the registry's client without the daemon, for what the distribution specification allows a registry to do.
+type depot struct {
+	*proxy.Proxy
+	t     *testing.T
+	store store.Store
+}
+
+const secretText = "a secret that the application held"
+
+func newDepot(t *testing.T) depot { return depot{proxy.New(t), t, store.Store(t.TempDir())} }
+
+func (d depot) open() *registry.Session {
+	session, err := (&registry.Client{Config: d.Config, Sent: func(int64) {}, Received: func(int64) {}}).Open()
+	must(d.t, err)
+	return session
+}
+
+func machineWith(features ...string) fingerprint.Node { return fingerprint.Node{CPUFeatures: features} }
+
+func (d depot) snapshot(node fingerprint.Node, size int) store.Snapshot {
+	draft, err := d.store.NewDraft()
+	must(d.t, err)
+	pages := make([]byte, size)
+	_, _ = rand.Read(pages)
+	must(d.t, errors.Join(os.WriteFile(draft.Images()+"/pages-1.img", append(pages, secretText...), 0o600), os.WriteFile(draft.Layer(), nil, 0o600)))
+	s, err := draft.Commit("secret-namespace", store.Manifest{Automatic: true, Created: time.Now(), Container: "main", Node: node, Settings: contract.Settings{Name: "main"}})
+	must(d.t, err)
+	return s
+}
+
+func (d depot) push(s store.Snapshot) *registry.Entry {
+	e, err := d.open().Push(d.t.Context(), s, d.t.TempDir(), func(*registry.Entry) bool { return true })
+	if err != nil {
+		d.t.Error(err)
+	}
+	return e
+}
+
+func (d depot) find(s store.Snapshot, from fingerprint.Node) []*registry.Entry {
+	d.t.Helper()
+	entries, err := d.open().Find(d.t.Context(), registry.ByKey(s.Namespace, s.Key()), []string{"main"}, from)
+	must(d.t, err)
+	return entries
+}
+
+func (d depot) expectPull(e *registry.Entry) {
+	d.t.Helper()
+	arrival, err := store.Store(d.t.TempDir()).Expect(e.Parcel)
+	must(d.t, err)
+	must(d.t, d.open().Pull(d.t.Context(), e, arrival))
+	original, _ := d.store.Lookup(e.Namespace, e.ID)
+	equal(d.t, "the pages", readFile(d.t, arrival.Images()+"/pages-1.img") == readFile(d.t, original.Dir.Images()+"/pages-1.img"), true)
+}
+
+func TestRegistryHoldsNothingInTheClear(t *testing.T) {
+	d := newDepot(t)
+	e := d.push(d.snapshot(machineWith(), 33<<20))
+	equal(t, "chunks", len(e.Chunks), 2)
+	d.expectPull(e)
+	must(t, filepath.WalkDir("/var/lib/registry", func(path string, entry fs.DirEntry, err error) error {
+		content, _ := os.ReadFile(path)
+		if bytes.Contains(content, []byte(secretText)) || bytes.Contains(append(content, path...), []byte("secret-namespace")) {
+			t.Errorf("%s can be read", path)
+		}
+		return err
+	}))
+}
+
+func TestTwoPushesAtOnceLeaveOneGoodResult(t *testing.T) {
+	d := newDepot(t)
+	// Both have uploaded, and found the tag free, before either sets it.
+	var arrived, pushes sync.WaitGroup
+	arrived.Add(2)
+	d.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPut && strings.Contains(r.URL.Path, "/manifests/") {
+			arrived.Done()
+			arrived.Wait()
+		}
+		next.ServeHTTP(w, r)
+	})
+	first, second := d.snapshot(machineWith(), 1<<20), d.snapshot(machineWith(), 1<<20)
+	pushes.Go(func() { d.push(first) })
+	pushes.Go(func() { d.push(second) })
+	pushes.Wait()
+	d.Set(proxy.Refusing(http.MethodPost, http.StatusForbidden, "a third has nothing to upload"))
+	entries := d.find(first, machineWith())
+	equal(t, "results", len(entries), 1)
+	d.expectPull(entries[0])
+	equal(t, "the one that serves a third", d.push(d.snapshot(machineWith(), 1)).ID, entries[0].ID)
+}
+
+func TestVariantsAreFoundThroughPagedTags(t *testing.T) {
+	d := newDepot(t)
+	var s store.Snapshot
+	for _, feature := range []string{"avx", "avx2", "avx512f"} {
+		s = d.snapshot(machineWith(feature), 1)
+		d.push(s)
+	}
+	var pages atomic.Int64
+	d.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if query := r.URL.Query(); strings.HasSuffix(r.URL.Path, "/tags/list") && r.Header.Get("Authorization") != "" {
+			pages.Add(1)
+			query.Set("n", "1")
+			r.URL.RawQuery = query.Encode()
+		}
+		next.ServeHTTP(w, r)
+	})
+	equal(t, "variants for the same kind of node", len(d.find(s, machineWith("avx2"))), 1)
+	equal(t, "pages that it reads", pages.Load(), 0)
+	equal(t, "variants for another", len(d.find(s, machineWith("amx", "avx2"))), 3)
+	equal(t, "several pages", pages.Load() >= 3, true)
+}
+
+func TestExpiringTokensAndRateLimits(t *testing.T) {
+	d := newDepot(t)
+	helper := filepath.Join(d.Config.RegistryDir, "docker-credential-test")
+	must(t, os.WriteFile(helper, []byte("#!/bin/sh\necho '{\"Username\": \"helped\", \"Secret\": \"by a helper\"}'\n"), 0o755))
+	must(t, os.WriteFile(filepath.Join(d.Config.RegistryDir, "config.json"), []byte(`{"credsStore": "test"}`), 0o600))
+	t.Setenv("PATH", d.Config.RegistryDir+":"+os.Getenv("PATH"))
+
+	var mu sync.Mutex
+	uses, requests, refusals := map[string]int{}, 0, 0
+	d.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		mu.Lock()
+		defer mu.Unlock()
+		switch requests++; {
+		case r.URL.Path == "/token":
+			if _, password, _ := r.BasicAuth(); password == "by a helper" {
+				token := rand.Text()
+				uses["Bearer "+token] = 2
+				_ = json.NewEncoder(w).Encode(map[string]string{"token": token})
+			}
+		case requests%7 == 0:
+			refusals++
+			http.Error(w, `{"errors": [{"code": "TOOMANYREQUESTS"}]}`, http.StatusTooManyRequests)
+		case uses[r.Header.Get("Authorization")] == 0:
+			w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer realm="%s/token",service="test"`, d.URL))
+			w.WriteHeader(http.StatusUnauthorized)
+		default:
+			uses[r.Header.Get("Authorization")]--
+			r.SetBasicAuth(testenv.RegistryUser, d.Password)
+			next.ServeHTTP(w, r)
+		}
+	})
+	s := d.snapshot(machineWith(), 1<<20)
+	d.push(s)
+	d.expectPull(d.find(s, machineWith())[0])
+	equal(t, "tokens ran out, and requests were refused", len(uses) > 5 && refusals > 2, true)
+}
+
+func TestMirrorServesChunks(t *testing.T) {
+	d, mirror := newDepot(t), proxy.New(t)
+	e := d.push(d.snapshot(machineWith(), 1<<20))
+	_, path, _ := strings.Cut(d.Config.Registry, "/")
+	d.Config.RegistryMirror = mirror.URL + "/" + path
+	mirror.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		r.SetBasicAuth(testenv.RegistryUser, d.Password)
+		next.ServeHTTP(w, r)
+	})
+	d.Set(proxy.Refusing(http.MethodGet, http.StatusForbidden, "the mirror has it"))
+	d.expectPull(e)
+	d.Set(nil)
+	mirror.Set(proxy.Refusing(http.MethodGet, http.StatusNotFound, "the origin has it"))
+	d.expectPull(e)
+}
+
+func TestSweepExpiresAndRotates(t *testing.T) {
+	d := newDepot(t)
+	kept, old := d.snapshot(machineWith("a"), 1<<20), d.snapshot(machineWith("b"), 1)
+	d.push(kept)
+	d.push(old)
+	sweep := func() (registry.Swept, error) {
+		last, err := d.open().LastSweep(t.Context())
+		must(t, err)
+		return d.open().Sweep(t.Context(), last, func(e *registry.Entry) bool { return e.ID == old.ID })
+	}
+	due := func() bool {
+		last, err := d.open().LastSweep(t.Context())
+		must(t, err)
+		return d.open().Due(last, time.Hour)
+	}
+	d.Set(proxy.Refusing(http.MethodDelete, http.StatusMethodNotAllowed, `{"errors": [{"code": "UNSUPPORTED"}]}`))
+	_, err := sweep()
+	equal(t, "a registry that does not delete", reason.Of(err, "").Reason, reason.DeletionRefused)
+	d.Set(nil)
+
+	keys := func(args ...string) {
+		rekindle(t, append([]string{"keys", "--file", d.Config.RegistryKeys()}, args...)...)
+	}
+	keys("rotate")
+	equal(t, "a sweep is due for a key that is yet to be used", due(), false)
+	keys("rotate", "--after=0s")
+	equal(t, "a sweep is due for one in use", due(), true)
+	done, err := sweep()
+	must(t, err)
+	equal(t, "the sweep", done, registry.Swept{Deleted: 1, Resealed: 1})
+	keys("retire")
+	entries := d.find(kept, machineWith("c"))
+	equal(t, "snapshots that are left", len(entries), 1)
+	d.expectPull(entries[0])
+}
