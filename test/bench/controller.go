@@ -151,15 +151,7 @@ func idleController(ctx context.Context, restart bool) (peak int64, err error) {
 		return 0, fmt.Errorf("the idle controller went from %d writes to %d", before.Writes, after.Writes)
 	}
 	fmt.Fprintf(os.Stderr, "bench: the controller made no write in %v\n", idle)
-
-	pid, err := testenv.Controller.PID(ctx)
-	if err != nil {
-		return 0, err
-	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, value, _ := strings.Cut(string(status), "VmHWM:")
-	_, scanErr := fmt.Sscan(value, &peak)
-	return peak << 10, errors.Join(err, scanErr)
+	return memoryOf(ctx, testenv.Controller, "VmHWM")
 }
 
 // timeRequest times from before the first call to the daemon's log line. The request's probe never

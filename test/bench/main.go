@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -21,27 +22,48 @@ type benchmark struct {
 
 var benchmarks = []benchmark{
 	{"install", testenv.NodeLane, installTime},
-	{"mapped", testenv.NodeLane, mappedMemory},
+	{"sizes", testenv.NodeLane, restoreBySize},
+	{"large", testenv.NodeLane, largeAgainstSmall},
+	{"small", testenv.NodeLane, restoreSmall},
+	{"empty", testenv.NodeLane, againstEmpty},
+	{"cold", testenv.NodeLane, againstColdStart},
+	{"jvm", testenv.NodeLane, restoreJVM},
+	{"pss", testenv.NodeLane, sharedMemory},
+	{"many", testenv.NodeLane, manyAtOnce},
+	{"freeze", testenv.NodeLane, freezeTime},
+	{"call", testenv.NodeLane, handedOn},
 	{"hooks", testenv.NodeLane, postRestoreCost},
 	{"probe", testenv.NodeLane, captureDelay},
+	{"fetch", testenv.NodeLane, fetchAgainstPull},
+	{"moving", testenv.NodeLane, memoryWhileSharing},
+	{"kubelet", testenv.ClusterLane, captureAgainstKubelet},
+	{"idle", testenv.ClusterLane, idleDaemon},
 	{"controller", testenv.ClusterLane, controllerAtScale},
 }
 
 func main() {
+	if isStopwatch() {
+		if err := runStopwatch(os.Args[1:]); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
 	only := regexp.MustCompile("")
 	flag.TextVar(only, "run", only, "run only the benchmarks whose names match this `pattern`")
 	inCluster := flag.Bool("cluster", false, "run the benchmarks that need Kubernetes, in place of the others")
+	out := flag.String("out", "bin/bench", "the `directory` for the results in JSON, and the chart")
 	flag.Parse()
 	lane := testenv.NodeLane
 	if *inCluster {
 		lane = testenv.ClusterLane
 	}
-	os.Exit(testenv.Run(lane, func(ctx context.Context) error { return runAll(ctx, lane, only) }))
+	os.Exit(testenv.Run(lane, func(ctx context.Context) error { return runAll(ctx, lane, only, *out) }, testenv.JavaImage))
 }
 
-func runAll(ctx context.Context, lane testenv.Lane, only *regexp.Regexp) error {
+func runAll(ctx context.Context, lane testenv.Lane, only *regexp.Regexp, out string) error {
 	client, err := cri.Connect()
-	if err != nil {
+	if err := errors.Join(err, configurePlainRunc()); err != nil {
 		return err
 	}
 	defer client.Close()
@@ -53,9 +75,9 @@ func runAll(ctx context.Context, lane testenv.Lane, only *regexp.Regexp) error {
 		fmt.Fprintln(os.Stderr, "bench: running", b.name)
 		measured, err := b.run(ctx, client)
 		if err != nil {
-			return fmt.Errorf("%s: %w", b.name, err)
+			return errors.Join(fmt.Errorf("%s: %w", b.name, err), writeTable(os.Stdout, results))
 		}
 		results = append(results, measured...)
 	}
-	return writeTable(os.Stdout, results)
+	return errors.Join(writeTable(os.Stdout, results), writeFiles(out, string(lane), results))
 }

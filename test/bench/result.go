@@ -2,9 +2,7 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"slices"
-	"text/tabwriter"
 	"time"
 )
 
@@ -14,13 +12,9 @@ type samples struct {
 	values []float64
 }
 
-func (s *samples) addTime(d time.Duration) {
-	s.unit, s.values = "ms", append(s.values, d.Seconds()*1000)
-}
-
-func (s *samples) addBytes(bytes int64) {
-	s.unit, s.values = "MiB", append(s.values, float64(bytes)/(1<<20))
-}
+func (s *samples) add(unit string, value float64) { s.unit, s.values = unit, append(s.values, value) }
+func (s *samples) addTime(d time.Duration)        { s.add("ms", d.Seconds()*1000) }
+func (s *samples) addBytes(bytes int64)           { s.add("MiB", float64(bytes)/(1<<20)) }
 
 func (s samples) median() float64 {
 	sorted := slices.Sorted(slices.Values(s.values))
@@ -30,10 +24,15 @@ func (s samples) median() float64 {
 func (s samples) worst() samples { return samples{s.unit, []float64{slices.Max(s.values)}} }
 
 func (s samples) String() string {
-	if len(s.values) == 1 {
-		return fmt.Sprintf("%.0f %s", s.values[0], s.unit)
+	decimals := 0
+	if s.median() < 20 {
+		decimals = 1
 	}
-	return fmt.Sprintf("%.0f %s (%.0f-%.0f)", s.median(), s.unit, slices.Min(s.values), slices.Max(s.values))
+	text := fmt.Sprintf("%.*f %s", decimals, s.median(), s.unit)
+	if len(s.values) > 1 {
+		text += fmt.Sprintf(" (%.*f-%.*f)", decimals, slices.Min(s.values), decimals, slices.Max(s.values))
+	}
+	return text
 }
 
 // A result compares a measurement with its baseline.
@@ -44,6 +43,8 @@ type result struct {
 	faster bool
 	// target is the least ratio with faster, and else the most. Zero is none.
 	target float64
+	// mebibytes puts the result on the chart.
+	mebibytes int
 }
 
 func (r result) ratio() float64 {
@@ -53,29 +54,20 @@ func (r result) ratio() float64 {
 	return r.measured.median() / r.baseline.median()
 }
 
+func (r result) met() bool {
+	return r.target == 0 || r.faster && r.ratio() >= r.target || !r.faster && r.ratio() <= r.target
+}
+
 func (r result) verdict() string {
-	bound, met := "at most", r.ratio() <= r.target
+	bound := "at most"
 	if r.faster {
-		bound, met = "at least", r.ratio() >= r.target
+		bound = "at least"
 	}
 	switch {
 	case r.target == 0:
 		return ""
-	case met:
+	case r.met():
 		return fmt.Sprintf("%s %g: met", bound, r.target)
 	}
 	return fmt.Sprintf("%s %g: MISSED", bound, r.target)
-}
-
-func writeTable(w io.Writer, results []result) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nMEASURE\tREKINDLE\tBASELINE\tRATIO\tTARGET")
-	for _, r := range results {
-		ratio := fmt.Sprintf("%.2f times", r.ratio())
-		if r.faster {
-			ratio = fmt.Sprintf("%.1f times as fast", r.ratio())
-		}
-		fmt.Fprintf(table, "%s\t%v\t%v\t%s\t%s\n", r.name, r.measured, r.baseline, ratio, r.verdict())
-	}
-	return table.Flush()
 }

@@ -15,8 +15,9 @@ import (
 
 // A Client is a connection to containerd. It lasts through containerd's restarts.
 type Client struct {
-	// Runtime is the raw service, for what the helpers do not cover.
+	// Runtime and Images are the raw services, for what the helpers do not cover.
 	Runtime runtimeapi.RuntimeServiceClient
+	Images  runtimeapi.ImageServiceClient
 
 	conn       *grpc.ClientConn
 	cgroupRoot string
@@ -39,7 +40,7 @@ func Connect() (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Runtime: runtimeapi.NewRuntimeServiceClient(conn), conn: conn, cgroupRoot: string(m.Cgroup())}, nil
+	return &Client{Runtime: runtimeapi.NewRuntimeServiceClient(conn), Images: runtimeapi.NewImageServiceClient(conn), conn: conn, cgroupRoot: string(m.Cgroup())}, nil
 }
 
 // Close ends the connection, and leaves the pods running.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,12 +30,13 @@ const (
 
 // An Entry is a line of the daemon's log.
 type Entry struct {
-	Time        time.Time `json:"time"`
-	Step        Step      `json:"msg"`
-	ContainerID string    `json:"containerID"`
-	Reason      string    `json:"reason"`
-	Message     string    `json:"message"`
-	Snapshot    string    `json:"snapshot"`
+	Time          time.Time `json:"time"`
+	Step          Step      `json:"msg"`
+	ContainerID   string    `json:"containerID"`
+	Reason        string    `json:"reason"`
+	Message       string    `json:"message"`
+	Snapshot      string    `json:"snapshot"`
+	FreezeSeconds float64   `json:"freezeSeconds"`
 }
 
 // Logged returns what the daemon has logged of one step of a container.
@@ -73,12 +75,22 @@ func Expect(ctx context.Context, containerID string, step Step, reason string) (
 }
 
 // AwaitRequest returns when the daemon first took up a request.
-func AwaitRequest(ctx context.Context, id string) (at time.Time, err error) {
-	err = wait.For(ctx, Patience, "request "+id, func(context.Context) error {
+func AwaitRequest(ctx context.Context, id string) (time.Time, error) {
+	return awaitLine(ctx, time.Time{}, `"id":"`+id+`"`)
+}
+
+// AwaitFetch returns when a namespace's first download after a time was complete.
+func AwaitFetch(ctx context.Context, namespace string, after time.Time) (time.Time, error) {
+	return awaitLine(ctx, after, `"namespace":"`+namespace+`"`, `"reason":"Fetched"`)
+}
+
+func awaitLine(ctx context.Context, after time.Time, fields ...string) (at time.Time, err error) {
+	err = wait.For(ctx, Patience, "a line with "+strings.Join(fields, " and "), func(context.Context) error {
 		log, err := testenv.Rekindled.Log()
 		for line := range strings.Lines(log) {
 			var entry Entry
-			if strings.Contains(line, `"id":"`+id+`"`) && json.Unmarshal([]byte(line), &entry) == nil {
+			lacks := slices.ContainsFunc(fields, func(field string) bool { return !strings.Contains(line, field) })
+			if !lacks && json.Unmarshal([]byte(line), &entry) == nil && entry.Time.After(after) {
 				at = entry.Time
 				return nil
 			}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/rekindle-dev/rekindle/test/internal/fleet"
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/cri"
+	"github.com/rekindle-dev/rekindle/test/testenv/kube"
+	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+	"github.com/rekindle-dev/rekindle/test/testenv/wait"
+)
+
+// captureTimes reads them from the daemon's log.
+func captureTimes(ctx context.Context, containerID string) (freeze, whole time.Duration, err error) {
+	done, err := observe.Expect(ctx, containerID, observe.Capture, "Captured")
+	if err != nil {
+		return 0, 0, err
+	}
+	begun, begunErr := observe.Await(ctx, containerID, observe.Capturing)
+	thawed, err := observe.Await(ctx, containerID, observe.Thawed)
+	return time.Duration(thawed.FreezeSeconds * float64(time.Second)), done.Time.Sub(begun.Time), errors.Join(begunErr, err)
+}
+
+func freezeTime(ctx context.Context, client *cri.Client) (results []result, err error) {
+	for _, service := range []struct {
+		name    string
+		command []string
+	}{{"1 GiB", fleet.Model(1024, 0)}, {"a small service", smallService}} {
+		r := result{name: "The freeze of " + service.name + ", against runc checkpoint", target: 1.15}
+		err := inTurns(9, func() error {
+			f := fleet.New(client, fleet.Probe, service.command...)
+			source, err := f.Source(ctx)
+			if err != nil {
+				return err
+			}
+			freeze, _, err := captureTimes(ctx, source.ID)
+			r.measured.addTime(freeze)
+			return errors.Join(err, fleet.Remove(ctx, source), f.Forget(ctx))
+		}, func() error {
+			source, err := fleet.Plain(client, service.command...).Start(ctx)
+			if err != nil {
+				return err
+			}
+			images, took, err := plainCheckpoint(source)
+			r.baseline.addTime(took)
+			return errors.Join(err, fleet.Remove(ctx, source), os.RemoveAll(images))
+		})
+		if results = append(results, r); err != nil {
+			return nil, err
+		}
+	}
+	return results, nil
+}
+
+// runPod returns a pod's container once the pod is ready.
+func runPod(ctx context.Context, c kubernetes.Interface, name string, template *corev1.PodTemplateSpec) (containerID string, err error) {
+	pods := c.CoreV1().Pods(namespace)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: template.Annotations}, Spec: template.Spec}
+	if _, err := pods.Create(ctx, pod, metav1.CreateOptions{}); err != nil {
+		return "", err
+	}
+	err = wait.For(ctx, observe.Patience, "pod "+name, func(ctx context.Context) error {
+		pod, err := pods.Get(ctx, name, metav1.GetOptions{})
+		if err != nil || len(pod.Status.ContainerStatuses) == 0 || !pod.Status.ContainerStatuses[0].Ready {
+			return fmt.Errorf("it is not ready (%w)", err)
+		}
+		containerID = filepath.Base(pod.Status.ContainerStatuses[0].ContainerID)
+		return nil
+	})
+	return containerID, err
+}
+
+func connectCluster() (kubernetes.Interface, error) {
+	config, err := testenv.AdminConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	return kubernetes.NewForConfig(config)
+}
+
+func removePods(ctx context.Context, c kubernetes.Interface) error {
+	err := c.CoreV1().Pods(namespace).DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(1))}, metav1.ListOptions{})
+	return errors.Join(err, wait.For(ctx, observe.Patience, "the pods to go", func(ctx context.Context) error {
+		left, err := c.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
+		if err != nil || len(left.Items) > 0 {
+			return fmt.Errorf("some are left (%w)", err)
+		}
+		return nil
+	}), observe.RemoveSnapshots(ctx, namespace))
+}
+
+func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error) {
+	const criuOnPath = "/usr/local/bin/criu" // where containerd finds it
+	c, err := connectCluster()
+	if err := errors.Join(err, os.WriteFile(criuOnPath, []byte("#!/bin/sh\nexec "+criuDir+"/criu \"$@\"\n"), 0o755)); err != nil {
+		return nil, err
+	}
+	own := kube.Template(fleet.Probe)
+	own.Spec.Containers[0].Command = fleet.Model(1024, 0)
+	plain := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: own.Spec.DeepCopy().Containers}}
+	// A probe's connection would fail kubelet's dump.
+	plain.Spec.Containers[0].ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: own.Spec.Containers[0].ReadinessProbe.HTTPGet.Port}}
+	plain.Spec.Containers[0].ReadinessProbe, plain.Spec.Containers[0].StartupProbe = nil, plain.Spec.Containers[0].ReadinessProbe
+	plain.Spec.Containers[0].StartupProbe.FailureThreshold = 100
+
+	r := result{name: "A capture of 1 GiB, against kubelet's checkpoint API", faster: true, target: 8}
+	err = inTurns(3, func() error {
+		id, err := runPod(ctx, c, "own", own)
+		if err != nil {
+			return err
+		}
+		_, whole, err := captureTimes(ctx, id)
+		r.measured.addTime(whole)
+		return errors.Join(err, removePods(ctx, c))
+	}, func() error {
+		if _, err := runPod(ctx, c, "plain", plain); err != nil {
+			return err
+		}
+		began := time.Now()
+		answer, err := c.CoreV1().RESTClient().Post().AbsPath("/api/v1/nodes", testenv.NodeName, "proxy/checkpoint", namespace, "plain/main").Param("timeout", "300").DoRaw(ctx)
+		if r.baseline.addTime(time.Since(began)); err != nil {
+			return fmt.Errorf("%w: %s", err, answer)
+		}
+		return errors.Join(removePods(ctx, c), os.RemoveAll("/var/lib/kubelet/checkpoints"))
+	})
+	return []result{r}, errors.Join(err, os.Remove(criuOnPath))
+}

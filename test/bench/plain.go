@@ -1,0 +1,57 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/test/internal/command"
+	"github.com/rekindle-dev/rekindle/test/internal/fleet"
+	"github.com/rekindle-dev/rekindle/test/internal/node"
+)
+
+const (
+	criuDir  = "/opt/rekindle/current/criu"
+	runcRoot = "/run/containerd/runc/k8s.io"
+)
+
+// plainRunc is runc as a user would run it, with the same CRIU.
+func plainRunc(args ...string) *exec.Cmd {
+	cmd := exec.Command("runc", args...)
+	cmd.Env = []string{"PATH=" + criuDir + ":" + os.Getenv("PATH")}
+	return cmd
+}
+
+// configurePlainRunc spares the baselines the network lock, which needs iptables. Rekindle does not read this file.
+func configurePlainRunc() error {
+	return node.Files{"runc.conf": "network-lock skip\n"}.Write("/etc/criu")
+}
+
+// plainCheckpoint dumps a replica into a new directory, on the store's disk, and leaves it running.
+func plainCheckpoint(r *fleet.Replica) (images string, took time.Duration, err error) {
+	if images, err = os.MkdirTemp("/var/lib", "plain-"); err != nil {
+		return "", 0, err
+	}
+	began := time.Now()
+	err = command.Run(plainRunc("--root", runcRoot, "checkpoint", "--leave-running", "--image-path", images, "--work-path", images, r.ID))
+	return images, time.Since(began), err
+}
+
+// plainRestore needs the stopwatch.
+func plainRestore(ctx context.Context, f *fleet.Fleet, images, answer string) (*fleet.Replica, error) {
+	r, err := f.Sandbox(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = r.Run(ctx, func() error { return os.WriteFile(orderFile(r.ID), []byte(images), 0o600) })
+	if err == nil && r.Answer != answer {
+		err = fmt.Errorf("what runc has restored answers %q, and its source %q", r.Answer, answer)
+	} else if err != nil {
+		log, _ := r.Log()
+		err = errors.Join(err, errors.New(log))
+	}
+	return r, err
+}

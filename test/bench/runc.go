@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/rekindle-dev/rekindle/test/internal/fleet"
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/cri"
+	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+)
+
+// A duel is one service, dumped both by Rekindle and by plain runc.
+type duel struct {
+	own                      *captured
+	plain                    *fleet.Fleet
+	images, answer, checksum string
+}
+
+func prepareDuel(ctx context.Context, client *cri.Client, image string, command ...string) (d duel, err error) {
+	own := fleet.New(client, fleet.Probe, command...)
+	own.Container.Image, d.plain = &runtimeapi.ImageSpec{Image: image}, fleet.Plain(client)
+	// On that handler it meets the stopwatch. It asks nothing of Rekindle.
+	d.plain.Container, d.plain.Pod.RuntimeHandler = own.Container, testenv.RuntimeHandler
+	if d.own, err = capture(ctx, own); err != nil {
+		return d, err
+	}
+	source, err := d.plain.Start(ctx)
+	if err != nil {
+		return d, err
+	}
+	d.answer = source.Answer
+	if d.images, _, err = plainCheckpoint(source); err != nil {
+		return d, err
+	}
+	d.checksum, err = source.Get(ctx, "/scan")
+	return d, errors.Join(err, fleet.Remove(ctx, source))
+}
+
+func (d duel) end(ctx context.Context) error {
+	return errors.Join(d.own.Forget(ctx), os.RemoveAll(d.images))
+}
+
+// stages are the times from a restore's start to the end of the runtime's calls, of one read of all the data, and of a write to each page.
+type stages struct{ restored, read, written samples }
+
+func (s *stages) add(ctx context.Context, r *fleet.Replica, checksum string) error {
+	took, err := runtimeTook(r.ID)
+	read, readErr := r.Expect(ctx, "/scan", checksum)
+	write, writeErr := r.Expect(ctx, "/write", r.Answer)
+	s.restored.addTime(took)
+	s.read.addTime(took + read)
+	s.written.addTime(took + read + write)
+	return errors.Join(err, readErr, writeErr, fleet.Remove(ctx, r))
+}
+
+func (d duel) fight(ctx context.Context, rounds int, state cacheState) (own, plain stages, err error) {
+	round := func(times *stages, dir, checksum string, restore func(context.Context) (*fleet.Replica, error)) func() error {
+		return func() error {
+			if err := state.set(dir); err != nil {
+				return err
+			}
+			r, err := restore(ctx)
+			if err != nil {
+				return err
+			}
+			return times.add(ctx, r, checksum)
+		}
+	}
+	err = withStopwatch(func() error {
+		return inTurns(rounds, round(&own, d.own.dir, d.own.checksum, d.own.Clone),
+			round(&plain, d.images, d.checksum, func(ctx context.Context) (*fleet.Replica, error) {
+				return plainRestore(ctx, d.plain, d.images, d.answer)
+			}))
+	})
+	return own, plain, err
+}
+
+func compareStages(name string, own, plain stages, target float64) []result {
+	return []result{
+		{name: name, measured: own.restored, baseline: plain.restored, faster: true, target: target},
+		{name: name + ", and a read of it all", measured: own.read, baseline: plain.read, faster: true},
+		{name: name + ", and then a write to each page", measured: own.written, baseline: plain.written, faster: true},
+	}
+}
+
+// restoreBySize makes the chart.
+func restoreBySize(ctx context.Context, client *cri.Client) (results []result, err error) {
+	const largest = 4096
+	for _, mebibytes := range []int{32, 256, 1024, 2048, largest} {
+		d, err := prepareDuel(ctx, client, testenv.WorkloadsImage, fleet.Model(mebibytes, 0)...)
+		if err != nil {
+			return nil, err
+		}
+		own, plain, err := d.fight(ctx, 5, warm)
+		if err != nil {
+			return nil, err
+		}
+		compared := compareStages(fmt.Sprintf("Python with %s, against runc restore", sizeText(mebibytes)), own, plain, 0)
+		if compared[0].mebibytes = mebibytes; mebibytes != largest {
+			compared = compared[:1]
+		} else {
+			compared[0].target = 20
+			own, plain, err = d.fight(ctx, 3, emptied)
+			compared = append(compared, compareStages("The same, with the page cache emptied", own, plain, 0)...)
+		}
+		if results, err = append(results, compared...), errors.Join(err, d.end(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	return results, nil
+}
+
+// smallService has nothing large enough to gain from mapping.
+var smallService = observe.Puppet()
+
+func restoreSmall(ctx context.Context, client *cri.Client) ([]result, error) {
+	d, err := prepareDuel(ctx, client, testenv.WorkloadsImage, smallService...)
+	if err != nil {
+		return nil, err
+	}
+	own, plain, err := d.fight(ctx, 21, warm)
+	return []result{{name: "A small service, against runc restore", measured: own.restored, baseline: plain.restored, target: 1}}, errors.Join(err, d.end(ctx))
+}
+
+func restoreJVM(ctx context.Context, client *cri.Client) ([]result, error) {
+	if err := testenv.NeedImage(ctx, testenv.JavaImage); err != nil {
+		return nil, err
+	}
+	// Plain runc would not bring back the file of those counters.
+	d, err := prepareDuel(ctx, client, testenv.JavaImage, "java", "-Xmx2g", "-XX:-UsePerfData", "/app/Heap.java", "1024")
+	if err != nil {
+		return nil, err
+	}
+	own, plain, err := d.fight(ctx, 5, warm)
+	return compareStages("A JVM with a live heap of 1 GiB, against runc restore", own, plain, 3)[:2], errors.Join(err, d.end(ctx))
+}
