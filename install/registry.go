@@ -1,9 +1,13 @@
 package install
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/rekindle-dev/rekindle/plugin/keyring"
 )
 
 // registryFiles are those that registry_dir may hold.
@@ -21,11 +25,18 @@ func (i *installation) stageRegistryFiles() error {
 	i.receipt.Secrets = nil
 	for _, name := range registryFiles {
 		source, path := filepath.Join(i.RegistryFiles, name), filepath.Join(i.cfg.RegistryDir, name)
-		if _, err := os.Stat(source); err == nil {
-			// A copy, unlike a write, shows in no diff.
-			i.programs.Copy(path, source, 0o600)
-			i.receipt.Secrets = append(i.receipt.Secrets, path)
+		_, err := os.Stat(source)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err == nil && path == i.cfg.RegistryKeys() {
+			_, err = keyring.Load(source) // a rollback would not bring the node's good keys back
 		}
+		if err != nil {
+			return err
+		}
+		// A copy, unlike a write, shows in no diff.
+		i.programs.Copy(path, source, 0o600)
+		i.receipt.Secrets = append(i.receipt.Secrets, path)
 	}
 	for _, path := range earlier {
 		if !slices.Contains(i.receipt.Secrets, path) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	metadata "github.com/checkpoint-restore/checkpointctl/lib"
 	"github.com/opencontainers/go-digest"
@@ -38,8 +37,11 @@ func (im Importer) Import(r io.Reader) (snapshot store.Snapshot, err error) {
 	// It has left its cluster, and belongs to no PodSnapshot here.
 	l.Manifest.Request = ""
 	present, err := im.Store.In(l.Namespace)
-	if slices.ContainsFunc(present, func(s store.Snapshot) bool { return s.Request != "" && s.Name == l.Manifest.Name }) {
-		return snapshot, fmt.Errorf("the name %q belongs to a PodSnapshot on this node; delete that first", l.Manifest.Name)
+	for _, s := range present {
+		// It would take the place of one with its name, or with its ID.
+		if s.Request != "" && (s.Name == l.Manifest.Name || s.ID == l.ID) {
+			return snapshot, fmt.Errorf("the name %q belongs to a PodSnapshot on this node, which this would replace; delete that first", s.Name)
+		}
 	}
 	if err := errors.Join(err, im.Store.MakeRoom(im.Quota, l.Size(), 0)); err != nil {
 		return snapshot, err
@@ -77,7 +79,11 @@ func readNote(in *tar.Reader, name string) ([]byte, error) {
 	if header, err := in.Next(); err != nil || header.Name != name || header.Size > maxNoteBytes {
 		return nil, errors.New("it is not a tar as `rekindle export` writes it; pass that file unchanged and uncompressed, or export it again")
 	}
-	return io.ReadAll(in)
+	content, err := io.ReadAll(in)
+	if err != nil {
+		return nil, fmt.Errorf("its %s: %w; export it again", name, err)
+	}
+	return content, nil
 }
 
 // unpack writes only to the files that the list names. No name from the tar itself becomes a path.

@@ -51,11 +51,16 @@ node_name = "n1"
 metrics_address = "[::1]:9464"
 store_quota_mib = 1_024
 min_free_percent = 0
+registry = "registry.example/snapshots"
+registry_mirror = "http://localhost:5000/snapshots"
+registry_dir = "/etc/r"
+registry_expiry_hours = 1
 `
 	want := Config{
 		Runtime: "crun", CRIU: "/opt/rekindle/criu", StoreDir: "/data/snap shots", StateDir: "/run/r",
 		ContainerdSocket: "/run/c.sock", NRISocket: "/run/n.sock", Kubeconfig: "/etc/kubelet.conf",
 		NodeName: "n1", MetricsAddress: "[::1]:9464", StoreQuotaMiB: 1024,
+		Registry: "registry.example/snapshots", RegistryMirror: "http://localhost:5000/snapshots", RegistryDir: "/etc/r", RegistryExpiryHours: 1,
 	}
 	for name, content := range map[string]string{
 		"plain":            text,
@@ -96,6 +101,12 @@ func TestMistakes(t *testing.T) {
 		{"metrics_address = ':94640'", "metrics_address is"},
 		{"store_quota_mib = 0", "store_quota_mib is 0"},
 		{"min_free_percent = 100", "min_free_percent is 100"},
+		{"registry_mirror = 'mirror.example/snapshots'", "registry_mirror is set without registry"},
+		{"registry_dir = 'registry'", "registry_dir is"},
+		{"registry_dir = '/'", "registry_dir is"},
+		{"registry_expiry_hours = 0", "registry_expiry_hours is 0"},
+		{"registry_expiry_hours = 9_000_000", "registry_expiry_hours is 9000000"},
+		{"registry_expiry_hours = '7d'", "registry_expiry_hours has the wrong type"},
 	} {
 		got, err := load(t, tc.content)
 		if err == nil || !strings.Contains(err.Error(), tc.want) || !strings.Contains(err.Error(), "config.toml: ") {
@@ -103,6 +114,28 @@ func TestMistakes(t *testing.T) {
 		}
 		if got.Runtime != "runc" {
 			t.Errorf("%q leaves the runtime %q to serve containers", tc.content, got.Runtime)
+		}
+	}
+}
+
+func TestRepositories(t *testing.T) {
+	for key, before := range map[string]string{"registry": "", "registry_mirror": "registry = 'registry.example/a'\n"} {
+		for _, good := range []string{
+			"", "registry.example/snapshots", "Registry.Example:443/a/b.c/d__e--f", "https://registry.example/a", "http://registry:5000/a",
+			"localhost/a", "192.0.2.1/a", "[fd00::1]:5000/a",
+		} {
+			if _, err := load(t, before+key+" = '"+good+"'"); err != nil {
+				t.Errorf("%s %q: %v", key, good, err)
+			}
+		}
+		for _, bad := range []string{
+			"registry.example", "registry.example/", "team/snapshots", "registry.example/Snapshots", "registry.example/a/", "registry.example//a",
+			"registry.example/../a", "registry.example/a:latest", "registry.example/a@sha256:00", "registry.example:port/a", " registry.example/a",
+			"oci://registry.example/a", "me:hunter2@registry.example/a", "https://me:hunter2@registry.example/a",
+		} {
+			if _, err := load(t, before+key+" = '"+bad+"'"); err == nil || !strings.Contains(err.Error(), key+" is not a repository") || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("%s %q: got %v", key, bad, err)
+			}
 		}
 	}
 }

@@ -16,6 +16,9 @@ import (
 
 const maxKeys = 64
 
+// ErrEmpty is the error for a text with nothing but comments.
+var ErrEmpty = errors.New("it has no key; make one with `rekindle keys create`")
+
 // NewKey draws a key. from may be zero.
 func NewKey(from time.Time) Key {
 	k := Key{From: from.UTC().Truncate(time.Second)}
@@ -42,7 +45,7 @@ func Parse(text []byte) (ring Ring, err error) {
 	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
 		return nil, err
 	}
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		fields := strings.Fields(line)
 		if len(fields) == 0 {
@@ -57,7 +60,7 @@ func Parse(text []byte) (ring Ring, err error) {
 		}
 	}
 	if len(ring) == 0 {
-		return nil, errors.New("it has no key; make one with `rekindle keys create`")
+		return nil, ErrEmpty
 	}
 	slices.SortStableFunc(ring, func(a, b Key) int { return a.From.Compare(b.From) })
 	return ring, nil
@@ -72,6 +75,7 @@ func parseKey(fields []string) (k Key, err error) {
 		if k.From, err = time.Parse(time.RFC3339, fields[1]); err != nil {
 			return k, errors.New("what follows the key is not a time; write one such as 2030-01-31T12:00:00Z")
 		}
+		k.From = k.From.UTC().Truncate(time.Second) // so that a key equals itself when it is written and read again
 	}
 	return k, nil
 }

@@ -95,8 +95,8 @@ func (r Ring) Verify(purpose Purpose, message []byte, signature string) (Key, er
 	} else if at < 0 {
 		return Key{}, fmt.Errorf("it is signed with the key %.16q, which this node does not have", id)
 	}
-	raw, _ := base64.StdEncoding.DecodeString(encoded) // what does not decode does not verify
-	if !ed25519.Verify(r[at].signer().Public().(ed25519.PublicKey), purpose.bind(message), raw) {
+	raw, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil || !ed25519.Verify(r[at].signer().Public().(ed25519.PublicKey), purpose.bind(message), raw) {
 		return Key{}, errors.New("its signature does not match it")
 	}
 	return r[at], nil

@@ -30,10 +30,10 @@ type Place interface {
 func Change(ctx context.Context, p Place, change func(keyring.Ring) (keyring.Ring, error)) (after keyring.Ring, err error) {
 	var before keyring.Ring
 	text, err := p.read(ctx)
-	if len(text) > 0 {
+	if err == nil {
 		before, err = keyring.Parse(text)
 	}
-	if err == nil {
+	if err == nil || errors.Is(err, keyring.ErrEmpty) {
 		after, err = change(before)
 	}
 	if err == nil {
