@@ -35,8 +35,9 @@ type daemon struct {
 	metrics  *metrics.Metrics
 	capturer *capture.Capturer
 	// sharer is nil without a registry.
-	sharer *share.Sharer
-	pushes atomic.Pointer[exchange.Pushes]
+	sharer         *share.Sharer
+	pushes         atomic.Pointer[exchange.Pushes]
+	registrySlowAt atomic.Pointer[time.Time]
 	// orders holds the keys of the Node's annotations that are being carried out.
 	orders sync.Map
 	// recovered is closed once nothing is frozen that an earlier daemon froze.

@@ -24,17 +24,20 @@ func (d *daemon) anticipate(pod *api.PodSandbox, declared *corev1.Pod) {
 	if err != nil || request.RestoreFrom == nil && request.Mode != contract.ModeAuto || pod.GetRuntimeHandler() != cluster.RuntimeClass && !d.isDefault.Load() {
 		return
 	}
-	if _, err := d.sharer.Anticipate(cluster.Want(pod.GetNamespace(), pod.GetLabels(), request, declared)); err != nil {
+	if err := d.sharer.Anticipate(cluster.Want(pod.GetNamespace(), pod.GetLabels(), request, declared)); err != nil {
 		slog.Debug("nothing is fetched early", "namespace", pod.GetNamespace(), "pod", pod.GetName(), "error", err)
 	}
 }
 
 // awaitSettings gives the look-up a moment for a pod that takes its settings from a snapshot. NRI
-// serves no other container meanwhile.
+// serves no other container meanwhile, so a registry that has let it run out gets none for a while.
 func (d *daemon) awaitSettings(pod *api.PodSandbox, declared *corev1.Pod) {
-	const patience = 500 * time.Millisecond
+	const patience, respite = 500 * time.Millisecond, 30 * time.Second
 	request, _ := contract.Parse(pod.GetAnnotations()) // a pod with a mistake restores nothing
 	if d.sharer == nil || request.RestoreFrom == nil || len(request.Containers) > 0 || len(d.named(pod.GetNamespace(), request.RestoreFrom.Name)) > 0 {
+		return
+	}
+	if slow := d.registrySlowAt.Load(); slow != nil && time.Since(*slow) < respite {
 		return
 	}
 	done := make(chan struct{})
@@ -45,6 +48,7 @@ func (d *daemon) awaitSettings(pod *api.PodSandbox, declared *corev1.Pod) {
 	select {
 	case <-done:
 	case <-time.After(patience):
+		d.registrySlowAt.Store(new(time.Now()))
 	}
 }
 

@@ -195,7 +195,11 @@ func (g *gate) existing(asked exchange.Request) (store.Snapshot, error) {
 	if g.result.Fingerprint == nil {
 		return store.Snapshot{}, g.result.Outcome
 	}
-	return g.d.store.Find(g.plan.Request, g.plan.Settings.OnRestoreFailure, g.plan.Query(g.result.Fingerprint))
+	q := g.plan.Query(g.result.Fingerprint)
+	if source := g.plan.Request.RestoreFrom; source != nil {
+		q.Owner = g.d.cluster.Owner(q.Namespace, source.Name) // the plan's is as old as the container
+	}
+	return g.d.store.Find(g.plan.Request, g.plan.Settings.OnRestoreFailure, q)
 }
 
 func (g *gate) awaitedFor(o order) string {

@@ -123,7 +123,8 @@ func (g *gate) checkName(o order) error {
 	if err := contract.CheckName(o.name); err != nil {
 		return contract.Outcome(err)
 	}
-	if _, taken := g.d.findSnapshot(g.plan, func(s store.Snapshot) bool { return s.Name == o.name && s.Request != "" }); taken && o.request == "" {
+	_, taken := g.d.findSnapshot(g.plan, func(s store.Snapshot) bool { return s.Name == o.name && s.Request != "" })
+	if owner := g.d.cluster.Owner(g.pod.Namespace, o.name); (taken || owner != nil && *owner != "") && o.request == "" {
 		return reason.InvalidSettings.Because("%s: the name %q belongs to a PodSnapshot; delete that, or choose another name", contract.AnnotationCheckpoint, o.name)
 	}
 	return nil

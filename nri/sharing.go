@@ -37,14 +37,14 @@ func (d *daemon) notePushes() {
 	all, err := d.store.All()
 	logFailure("list snapshots", err)
 	slices.SortFunc(all, func(a, b store.Snapshot) int { return b.Created.Compare(a.Created) })
-	pushes := exchange.Pushes{}
+	pushes, failures := exchange.Pushes{}, 0
 	for _, s := range all {
 		switch state := s.Sharing(d.config.Registry); {
 		case s.Request == "" || len(pushes) == published:
 		case state.Reason == reason.Pushed:
 			pushes[s.ID] = ""
-		case state.Reason == reason.PushFailed && len(pushes) < publishedFailures:
-			pushes[s.ID] = state.Message
+		case (state.Reason == reason.PushFailed || state.Reason == reason.NotShared) && failures < publishedFailures:
+			pushes[s.ID], failures = state.Message, failures+1
 		}
 	}
 	d.pushes.Store(&pushes)
@@ -136,7 +136,7 @@ func (d *daemon) prefetch(order exchange.Prefetch) (answer *string) {
 	err := errors.New("the node has no registry; set registry in its config")
 	if d.sharer != nil {
 		var downloads []*share.Download
-		downloads, err = d.sharer.Anticipate(order.Want)
+		downloads, err = d.sharer.Prefetch(order.Want)
 		for _, download := range downloads {
 			err = cmp.Or(err, download.Wait(d.ctx))
 		}

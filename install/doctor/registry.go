@@ -30,12 +30,12 @@ func checkRegistry(ctx context.Context, cfg config.Config) Check {
 	}
 	all, _ := store.Store(cfg.StoreDir).All() // the store's check reports that
 	for _, s := range all {
-		if state := s.Sharing(cfg.Registry); state.Reason == reason.PushFailed && s.Health.Quarantine == nil {
+		if state := s.Sharing(cfg.Registry); state.Reason == reason.PushFailed {
 			return Warning.Because("%s", state.Message).WithFix("check that the account may push, and that the registry has room")
 		}
 	}
-	if last.KeyID != "" && last.KeyID != session.KeyID() {
-		return Warning.Because("its snapshots are yet to be sealed with the key %s", session.KeyID()).WithFix("wait up to 20 minutes before `rekindle keys retire`")
+	if last.SealedKeyID != "" && last.SealedKeyID != session.KeyID() {
+		return Warning.Because("its snapshots are yet to be sealed with the key %s", session.KeyID()).WithFix("wait for a sweep, which begins within 20 minutes, before `rekindle keys retire`")
 	}
 	return Pass.Because("%s, with the key %s", cfg.Registry, session.KeyID())
 }

@@ -43,7 +43,7 @@ func (im Importer) Import(r io.Reader) (snapshot store.Snapshot, err error) {
 			return snapshot, fmt.Errorf("the name %q belongs to a PodSnapshot on this node, which this would replace; delete that first", s.Name)
 		}
 	}
-	if err := errors.Join(err, im.Store.MakeRoom(im.Quota, l.Size(), 0)); err != nil {
+	if err := errors.Join(err, im.Store.MakeRoomToArrive(im.Quota, l.Size())); err != nil {
 		return snapshot, err
 	}
 	arrival, err := im.Store.Expect(l.Parcel)
@@ -53,6 +53,9 @@ func (im Importer) Import(r io.Reader) (snapshot store.Snapshot, err error) {
 	defer func() { err = errors.Join(err, arrival.Discard()) }()
 	if err := l.unpack(in, arrival.Dir); err != nil {
 		return snapshot, fmt.Errorf("%w; export it again", err)
+	}
+	if err := im.Store.MakeRoom(im.Quota, l.Size(), l.Size()); err != nil {
+		return snapshot, err
 	}
 	return arrival.Accept(store.Imported)
 }

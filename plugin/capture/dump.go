@@ -20,6 +20,7 @@ import (
 // dump saves the frozen container's memory and files.
 func (j *job) dump(lock *os.File) error {
 	j.manifest.Created = time.Now()
+	j.manifest.HostMounts = slices.ContainsFunc(j.Mounts, func(m volume.Mount) bool { return m.Kind == volume.Host })
 	if err := j.checkContent(); err != nil {
 		return err
 	}

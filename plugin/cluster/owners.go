@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +17,7 @@ import (
 type owners struct {
 	cache.Store
 	synced func() bool
+	client metadata.ResourceInterface
 }
 
 // WatchOwners learns which PodSnapshot has each name, until ctx ends. A registry cannot be trusted
@@ -51,7 +53,7 @@ func (c *Cluster) WatchOwners(ctx context.Context, gone func()) {
 			}
 		}},
 	})
-	c.owners.Store(&owners{store, watcher.HasSynced})
+	c.owners.Store(&owners{store, watcher.HasSynced, resource})
 	go func() {
 		if cache.WaitForCacheSync(ctx.Done(), watcher.HasSynced) {
 			gone()
@@ -75,4 +77,27 @@ func (c *Cluster) Owner(namespace, name string) *string {
 	}
 	object, _, _ := known.GetByKey(namespace + "/" + name) // a cache has no errors
 	return new(ownerOf(object))
+}
+
+// Owners maps NAMESPACE/NAME to the UID of the PodSnapshot of that name.
+type Owners map[string]string
+
+// Of returns "" for a name that no PodSnapshot has.
+func (o Owners) Of(namespace, name string) string { return o[namespace+"/"+name] }
+
+// ListOwners asks the API server. The watch behind Owner may have been cut off for any time.
+func (c *Cluster) ListOwners(ctx context.Context) (Owners, error) {
+	known := c.owners.Load()
+	if known == nil {
+		return nil, errors.New("there is no API server")
+	}
+	list, err := known.client.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	found := Owners{}
+	for _, item := range list.Items {
+		found[item.Namespace+"/"+item.Name] = ownerOf(&item)
+	}
+	return found, nil
 }

@@ -69,8 +69,11 @@ func (n Node) Lacks(source Node) Differences {
 
 // Kind is equal for nodes that can restore each other's snapshots.
 func (n Node) Kind() string {
-	return fmt.Sprint(n.Architecture, n.CPUFeatures, majorMinor(n.Kernel), majorMinor(n.CRIU))
+	return fmt.Sprint(n.Shape(), n.CPUFeatures, majorMinor(n.Kernel), majorMinor(n.CRIU))
 }
+
+// Shape is what a node adds to a fingerprint, unless the container has CPUs of its own.
+func (n Node) Shape() string { return fmt.Sprint(n.Architecture, n.PageSize, n.CgroupVersion, n.CPUs) }
 
 // older compares major and minor numbers. A patch release changes no format.
 func older(version, than string) bool {

@@ -49,6 +49,7 @@ const (
 	Pushing         Reason = "Pushing"
 	Pushed          Reason = "Pushed"
 	PushFailed      Reason = "PushFailed"
+	NotShared       Reason = "NotShared"
 	Fetched         Reason = "Fetched"
 	Deleted         Reason = "Deleted"
 	DeletionRefused Reason = "DeletionRefused"

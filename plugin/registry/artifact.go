@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/static"
@@ -29,6 +30,8 @@ const (
 	signed       keyring.Purpose = artifactType
 
 	maxHeaderBytes = 16 << 20
+	// documentLimit bounds the reading or writing of a manifest and its header.
+	documentLimit = 2 * time.Minute
 )
 
 // Entry is a snapshot in the registry whose signature has been verified.
@@ -56,6 +59,8 @@ func untrusted(format string, args ...any) error {
 
 // get returns nil for a tag that is not there.
 func (s *Session) get(ctx context.Context, tag string) (*Entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, documentLimit)
+	defer cancel()
 	found, err := s.origin.puller.Get(ctx, s.origin.Tag(tag))
 	if notFound(err) {
 		return nil, nil
@@ -139,9 +144,12 @@ func (s *Session) publish(ctx context.Context, h header) (*Entry, error) {
 }
 
 func (s *Session) put(ctx context.Context, config v1.Layer, m encodedManifest, tags ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, documentLimit)
+	defer cancel()
 	return persistently(ctx, func() error {
 		err := s.upload(ctx, config)
-		for _, tag := range tags {
+		// The first tag tells a later try that all is done.
+		for _, tag := range slices.Backward(tags) {
 			if err == nil {
 				err = s.change(func(p pusher) error { return p.Put(ctx, s.origin.Tag(tag), m) })
 			}

@@ -2,6 +2,7 @@
 package registry
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -15,10 +16,10 @@ import (
 	"sync"
 	"time"
 
-	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/keyring"
@@ -40,8 +41,8 @@ type Session struct {
 	client *Client
 	ring   keyring.Ring
 	origin repository
-	// sources are asked for a chunk in turn: the mirror, if there is one, and the origin.
-	sources []repository
+	// mirror is asked for chunks first. It may be nil.
+	mirror *repository
 	// transport and options are the origin's.
 	transport http.RoundTripper
 	options   []remote.Option
@@ -58,21 +59,18 @@ func (c *Client) Open() (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport, err := c.connections()
+	connections, err := c.connections()
 	if err != nil {
 		return nil, err
 	}
 	s := &Session{client: c, ring: ring}
-	for _, address := range []string{c.Config.RegistryMirror, c.Config.Registry} {
-		if address == "" {
-			continue
-		}
-		if err := s.reach(address, transport); err != nil {
+	if c.Config.RegistryMirror != "" {
+		if err := s.reach(c.Config.RegistryMirror, connections); err != nil {
 			return nil, err
 		}
-		s.sources = append(s.sources, s.origin)
+		s.mirror = new(s.origin)
 	}
-	return s, nil
+	return s, s.reach(c.Config.Registry, connections)
 }
 
 // KeyID names the key that the session seals with.
@@ -108,6 +106,25 @@ func (s *Session) reach(address string, connections http.RoundTripper) (err erro
 	return err
 }
 
+// authenticated is for the requests that go-containerregistry does not make.
+func (s *Session) authenticated(ctx context.Context, scope string) (*http.Client, error) {
+	auth, err := authn.Resolve(ctx, dockerConfig(s.client.Config.RegistryDir), s.origin)
+	if err != nil {
+		return nil, err
+	}
+	rt, err := transport.NewWithContext(ctx, s.origin.Registry, auth, s.transport, []string{s.origin.Scope(scope)})
+	return &http.Client{Transport: rt}, err
+}
+
+// request asks for a path within the repository.
+func (s *Session) request(ctx context.Context, client *http.Client, method, path string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, s.origin.Scheme()+"://"+s.origin.RegistryStr()+"/v2/"+s.origin.RepositoryStr()+"/"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	return client.Do(request)
+}
+
 func (c *Client) connections() (*http.Transport, error) {
 	path := filepath.Join(c.Config.RegistryDir, "ca.crt")
 	authorities, err := os.ReadFile(path)
@@ -133,27 +150,4 @@ func (c *Client) connections() (*http.Transport, error) {
 	t.ReadBufferSize, t.WriteBufferSize = 64<<10, 64<<10
 	c.transport, c.authorities = t, string(authorities)
 	return t, nil
-}
-
-// dockerConfig is the directory of a config.json, which may name credential helpers.
-type dockerConfig string
-
-func (dir dockerConfig) Resolve(target authn.Resource) (authn.Authenticator, error) {
-	file, err := dockerconfig.Load(string(dir))
-	if err != nil {
-		return nil, err
-	}
-	host := target.RegistryStr()
-	if host == name.DefaultRegistry {
-		host = authn.DefaultAuthKey
-	}
-	found, err := file.GetAuthConfig(host)
-	if err != nil {
-		return nil, fmt.Errorf("get the credentials that %s names: %w", file.Filename, err)
-	}
-	credentials := authn.AuthConfig{Username: found.Username, Password: found.Password, IdentityToken: found.IdentityToken, RegistryToken: found.RegistryToken}
-	if credentials == (authn.AuthConfig{}) {
-		return authn.Anonymous, nil
-	}
-	return authn.FromConfig(credentials), nil
 }

@@ -11,6 +11,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
 // Delete removes a snapshot. Where the registry forbids that, the error has the reason DeletionRefused.
@@ -22,11 +23,20 @@ func (s *Session) Delete(ctx context.Context, e *Entry) error {
 	return nil
 }
 
+// Withdraw deletes the registry's copy of a snapshot, if it has one.
+func (s *Session) Withdraw(ctx context.Context, snapshot store.Snapshot) error {
+	e, err := s.get(ctx, ownTag(snapshot))
+	if e == nil || e.ID != snapshot.ID {
+		return err
+	}
+	return s.Delete(ctx, e)
+}
+
 func (s *Session) deleteManifest(ctx context.Context, e *Entry) error {
 	err := s.deleteDigest(ctx, e.digest)
 	// The specification has 400 and 405 for a registry that does not delete. The others are for an account that may not.
 	if slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed}, statusOf(err)) {
-		return reason.DeletionRefused.Because("the registry refuses to delete %s: %.300s; no node restores it, but it stays there, encrypted. Allow deletion, or remove it yourself", s.origin.Digest(e.digest), err.Error())
+		return reason.DeletionRefused.Because("the registry refuses to delete %s: %.300s; no node fetches it, but it stays there, encrypted. Allow deletion, or remove it yourself", s.origin.Digest(e.digest), err.Error())
 	} else if err != nil && !notFound(err) {
 		return err
 	}
@@ -35,6 +45,8 @@ func (s *Session) deleteManifest(ctx context.Context, e *Entry) error {
 }
 
 func (s *Session) deleteDigest(ctx context.Context, digest string) error {
+	ctx, cancel := context.WithTimeout(ctx, documentLimit)
+	defer cancel()
 	return s.change(func(p pusher) error { return p.Delete(ctx, s.origin.Digest(digest)) })
 }
 
@@ -42,7 +54,7 @@ func (s *Session) deleteDigest(ctx context.Context, digest string) error {
 func (s *Session) deleteBlobs(ctx context.Context, blobs []ocispec.Descriptor) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	client, err := s.deleter(ctx)
+	client, err := s.authenticated(ctx, transport.DeleteScope)
 	for _, blob := range blobs {
 		if err == nil && blob.Digest != "" {
 			err = s.deleteBlob(ctx, client, blob)
@@ -51,12 +63,7 @@ func (s *Session) deleteBlobs(ctx context.Context, blobs []ocispec.Descriptor) {
 }
 
 func (s *Session) deleteBlob(ctx context.Context, client *http.Client, blob ocispec.Descriptor) error {
-	url := s.origin.Scheme() + "://" + s.origin.RegistryStr() + "/v2/" + s.origin.RepositoryStr() + "/blobs/" + blob.Digest.String()
-	request, err := http.NewRequestWithContext(ctx, http.MethodDelete, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := client.Do(request)
+	response, err := s.request(ctx, client, http.MethodDelete, "blobs/"+blob.Digest.String())
 	if err != nil {
 		return err
 	}
@@ -64,14 +71,4 @@ func (s *Session) deleteBlob(ctx context.Context, client *http.Client, blob ocis
 		return errors.New(response.Status)
 	}
 	return nil
-}
-
-// deleter is needed because go-containerregistry deletes only manifests.
-func (s *Session) deleter(ctx context.Context) (*http.Client, error) {
-	auth, err := dockerConfig(s.client.Config.RegistryDir).Resolve(s.origin)
-	if err != nil {
-		return nil, err
-	}
-	authenticated, err := transport.NewWithContext(ctx, s.origin.Registry, auth, s.transport, []string{s.origin.Scope(transport.DeleteScope)})
-	return &http.Client{Transport: authenticated}, err
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"filippo.io/age"
@@ -43,17 +44,19 @@ func (s *Session) Pull(ctx context.Context, e *Entry, to store.Arrival) error {
 	if err != nil {
 		return damaged(errors.New("its header has no identity"))
 	}
+	var mirrorFailed atomic.Bool
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(pullsAtOnce)
 	for i, pieces := range cut(e.Files, e.ChunkBytes) {
 		group.Go(func() error {
-			return persistently(ctx, func() (err error) {
-				for _, source := range s.sources {
-					if err = s.pullChunk(ctx, source, e.Chunks[i], identity, pieces, to.Dir); err == nil {
-						break
+			return persistently(ctx, func() error {
+				if s.mirror != nil && !mirrorFailed.Load() {
+					if s.pullChunk(ctx, *s.mirror, e.Chunks[i], identity, pieces, to.Dir) == nil {
+						return nil
 					}
+					mirrorFailed.Store(true) // one that stalls would hold up every chunk
 				}
-				return err
+				return s.pullChunk(ctx, s.origin, e.Chunks[i], identity, pieces, to.Dir)
 			})
 		})
 	}

@@ -33,7 +33,7 @@ const (
 func (s *Session) Push(ctx context.Context, snapshot store.Snapshot, scratch string, keep func(*Entry) bool) (*Entry, error) {
 	// A name's snapshot goes when the name does, which must not take an automatic one from other nodes.
 	snapshot.Automatic = snapshot.Automatic && snapshot.Name == ""
-	tag := tagsOf(store.Parcel{Namespace: snapshot.Namespace, Manifest: snapshot.Manifest})[0]
+	tag := ownTag(snapshot)
 	rival := func() (e *Entry, stays bool, err error) {
 		e, err = s.get(ctx, tag)
 		if outcome, ok := errors.AsType[reason.Outcome](err); ok && outcome.Reason != reason.SnapshotTooNew {
@@ -56,6 +56,9 @@ func (s *Session) Push(ctx context.Context, snapshot store.Snapshot, scratch str
 	}
 	own, err := s.publish(ctx, h)
 	if err != nil {
+		if own != nil {
+			_ = s.Delete(ctx, own) // the next try uploads other chunks
+		}
 		return nil, err
 	}
 	// Of two that got this far at once, the tag has the later. The other clears its own away.

@@ -64,3 +64,7 @@ func tagsOf(p store.Parcel) (tags []string) {
 	}
 	return tags
 }
+
+func ownTag(s store.Snapshot) string {
+	return tagsOf(store.Parcel{Namespace: s.Namespace, Manifest: s.Manifest})[0]
+}

@@ -30,12 +30,12 @@ func (c courteous) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	const tries = 5
 	for try := 1; ; try++ {
-		response, err := c.RoundTripper.RoundTrip(request)
+		response, err := c.send(request)
 		if err != nil {
 			return nil, err
 		}
 		busy := response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusServiceUnavailable
-		if !busy || try == tries || request.Body != nil && request.Body != http.NoBody {
+		if !busy || try == tries || request.Body != nil && request.Body != http.NoBody && request.GetBody == nil {
 			if request.Context().Value(isBlob{}) == nil {
 				response.Body = http.MaxBytesReader(nil, response.Body, maxDocumentBytes)
 			}
@@ -46,6 +46,18 @@ func (c courteous) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, errors.Join(errors.New("the registry is busy: "+response.Status), err)
 		}
 	}
+}
+
+// send starts the body afresh. go-containerregistry does not when it repeats a request with a new token.
+func (c courteous) send(request *http.Request) (_ *http.Response, err error) {
+	if request.GetBody != nil {
+		defer request.Body.Close()
+		request = request.Clone(request.Context())
+		if request.Body, err = request.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	return c.RoundTripper.RoundTrip(request)
 }
 
 // isBlob marks the context of a request whose reader has a limit of its own.

@@ -59,6 +59,9 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 	for _, undo := range slices.Backward(r.undo) {
 		undone = errors.Join(undone, survive(undo))
 	}
+	if ctx.Err() != nil && c.result.Waited > timeout/4 {
+		err = reason.FetchTooSlow.Because("the download left too little of restoreTimeoutSeconds: %v; `rekindle prefetch` spares the wait", err)
+	}
 	err = r.blame(err)
 	_ = c.checkout.Empty() // goes with the container at the latest
 	if undone != nil {

@@ -29,7 +29,10 @@ func (c *creation) findAnywhere() (store.Snapshot, error) {
 	began := time.Now()
 	remoteMiss := c.awaitFetch()
 	c.result.Waited = time.Since(began)
-	if snapshot, miss = inStore(); miss == nil || remoteMiss == nil {
+	snapshot, miss = inStore()
+	if unconfirmed := snapshot.Origin == store.Fetched && !snapshot.Automatic && snapshot.Request == ""; miss == nil && unconfirmed && remoteMiss != nil {
+		return store.Snapshot{}, remoteMiss.Reason.Because("the node's copy of %q is not used, because the name may have been used again: %s", snapshot.Name, remoteMiss.Message)
+	} else if miss == nil || remoteMiss == nil {
 		return snapshot, miss
 	}
 	local := reason.Of(miss, reason.NoSnapshot)

@@ -82,7 +82,7 @@ func (s *Sharer) download(e *registry.Entry) (err error) {
 		return s.ctx.Err()
 	}
 	defer s.reserve(-e.Size())
-	if err := s.store.MakeRoom(store.QuotaOf(s.Config), s.reserve(e.Size()), 0); err != nil {
+	if err := s.store.MakeRoomToArrive(store.QuotaOf(s.Config), s.reserve(e.Size())); err != nil {
 		return err
 	}
 	session, err := s.registry.Open()
@@ -99,6 +99,9 @@ func (s *Sharer) download(e *registry.Entry) (err error) {
 	}
 	if s.overtaken(e) {
 		return reason.NoSnapshot.Because("its name was used again during the download")
+	}
+	if err := s.store.MakeRoom(store.QuotaOf(s.Config), e.Size(), e.Size()); err != nil {
+		return err
 	}
 	_, err = arrival.Accept(store.Fetched)
 	return err

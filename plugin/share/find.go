@@ -44,14 +44,16 @@ func (s *Sharer) find(subject registry.Subject, containers []string) ([]*registr
 
 // findNamed also removes the node's older snapshots of a name that another node has used again.
 func (s *Sharer) findNamed(namespace, name string, owner *string, containers []string) ([]*registry.Entry, error) {
-	if owner != nil && *owner != "" {
+	if owner == nil && s.Cluster.Configured() {
+		return nil, reason.RegistryUnavailable.Because("the node does not know yet whether a PodSnapshot has the name %q; if this lasts, check that nodes may watch podsnapshots", name)
+	} else if owner != nil && *owner != "" {
 		return s.find(registry.ByOwner(namespace, *owner), containers)
 	}
 	entries, err := s.find(registry.ByName(namespace, name), containers)
 	local, _ := s.store.In(namespace) // what cannot be listed cannot be restored
 	for _, old := range local {
 		if old.Name == name && old.Request == "" && slices.ContainsFunc(entries, func(e *registry.Entry) bool {
-			return e.Manifest.Container == old.Container && e.Manifest.Created.After(old.Created)
+			return e.Manifest.Container == old.Container && e.Manifest.Created.After(old.Created) && len(s.Machine.Lacks(e.Manifest.Node)) == 0
 		}) {
 			err = errors.Join(err, s.store.Remove(old))
 		}
@@ -59,10 +61,23 @@ func (s *Sharer) findNamed(namespace, name string, owner *string, containers []s
 	return entries, err
 }
 
-// Anticipate starts the downloads that a pod is likely to need, and returns them. There are none for what the node has.
-func (s *Sharer) Anticipate(want exchange.Want) ([]*Download, error) {
+// Anticipate starts the downloads that a pod is likely to need. It spares the registry where the node seems to have them.
+func (s *Sharer) Anticipate(want exchange.Want) error {
+	hinted := func(candidate store.Snapshot) bool {
+		return candidate.Automatic && slices.Contains(want.Hints, candidate.Hint) && candidate.Health.Quarantine == nil && !candidate.Expired(time.Now())
+	}
+	local, _ := s.store.In(want.Namespace) // what cannot be listed is fetched
+	if len(s.incoming(want.Namespace, hinted)) > 0 || slices.ContainsFunc(local, hinted) {
+		return nil
+	}
+	_, err := s.Prefetch(want)
+	return err
+}
+
+// Prefetch starts the downloads of the registry's newest snapshots, and returns them. There are none for what the node has.
+func (s *Sharer) Prefetch(want exchange.Want) ([]*Download, error) {
 	if want.Name == "" {
-		return s.anticipateAutomatic(want)
+		return s.prefetchAutomatic(want)
 	}
 	owner := s.Cluster.Owner(want.Namespace, want.Name)
 	local, _ := s.store.In(want.Namespace) // what cannot be listed is fetched
@@ -76,14 +91,7 @@ func (s *Sharer) Anticipate(want exchange.Want) ([]*Download, error) {
 	return s.fetchSuitable(entries)
 }
 
-func (s *Sharer) anticipateAutomatic(want exchange.Want) (downloads []*Download, err error) {
-	hinted := func(candidate store.Snapshot) bool {
-		return candidate.Automatic && slices.Contains(want.Hints, candidate.Hint) && candidate.Health.Quarantine == nil && !candidate.Expired(time.Now())
-	}
-	local, _ := s.store.In(want.Namespace) // what cannot be listed is fetched
-	if downloads = s.incoming(want.Namespace, hinted); len(downloads) > 0 || slices.ContainsFunc(local, hinted) {
-		return downloads, nil
-	}
+func (s *Sharer) prefetchAutomatic(want exchange.Want) (downloads []*Download, err error) {
 	var entries []*registry.Entry
 	for _, hint := range want.Hints {
 		if entries, err = s.find(registry.ByHint(want.Namespace, hint), want.Containers); err != nil {
@@ -100,7 +108,11 @@ func (s *Sharer) fetchSuitable(entries []*registry.Entry) (downloads []*Download
 	miss := reason.NoSnapshot.Because("the registry has no such snapshot")
 	covered := map[string]bool{}
 	for _, e := range entries {
-		if lacks := s.Machine.Lacks(e.Manifest.Node); len(lacks) > 0 {
+		lacks := s.Machine.Lacks(e.Manifest.Node)
+		if e.Manifest.Automatic && e.Manifest.Node.Shape() != s.Machine.Shape() {
+			lacks = append(lacks, "the number of CPUs, the page size or the cgroup version")
+		}
+		if len(lacks) > 0 {
 			miss = reason.SnapshotMismatch.Because("snapshot %s in the registry does not fit this node: %s", e.ID, lacks)
 		} else if !covered[e.Manifest.Container] {
 			covered[e.Manifest.Container] = true
@@ -127,6 +139,9 @@ func (s *Sharer) Obtain(p plan.Plan, f fingerprint.Fingerprint) (*Download, erro
 		})
 		if err == nil || p.Request.Mode != contract.ModeAuto || p.Settings.OnRestoreFailure == contract.Fail {
 			return d, err
+		}
+		if _, miss := s.store.Match(q); miss == nil {
+			return nil, err // the runtime must know that the node's copy is not confirmed
 		}
 		namedMiss, q.Source = err, nil
 		if _, err := s.store.Match(q); err == nil {

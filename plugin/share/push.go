@@ -1,7 +1,6 @@
 package share
 
 import (
-	"errors"
 	"log/slog"
 	"time"
 
@@ -27,7 +26,11 @@ func (s *Sharer) keepPushing() {
 		all, _ := s.store.All() // what can be listed is pushed
 		waiting, next := map[string]retry{}, time.Now().Add(longestRetry)
 		for _, snapshot := range all {
-			if state := snapshot.Sharing(s.Config.Registry).Reason; state != reason.Pushing && state != reason.PushFailed {
+			state := snapshot.Sharing(s.Config.Registry).Reason
+			if due := state == reason.Pushing || state == reason.PushFailed; (due || state == reason.Pushed) && s.expired(snapshot.Manifest) {
+				s.record(snapshot, reason.NotShared.Because("snapshot %s is older than maxAge or registry_expiry_hours; the next node that starts cold pushes another", snapshot.ID))
+				continue
+			} else if !due {
 				continue
 			}
 			r := retries[snapshot.ID]
@@ -63,6 +66,11 @@ func (s *Sharer) pushAndRecord(snapshot store.Snapshot) (pushed bool) {
 	}
 	s.Metrics.Pushed(outcome.Reason)
 	slog.Info("push", "namespace", snapshot.Namespace, "containerID", snapshot.ContainerID, "snapshot", snapshot.ID, "reason", outcome.Reason, "message", outcome.Message)
+	s.record(snapshot, outcome)
+	return err == nil
+}
+
+func (s *Sharer) record(snapshot store.Snapshot, outcome reason.Outcome) {
 	// A message that differs only in an address or an ID is no news.
 	if snapshot.Sharing(s.Config.Registry).Reason != outcome.Reason {
 		if err := snapshot.RecordPush(s.Config.Registry, outcome); err != nil {
@@ -70,17 +78,11 @@ func (s *Sharer) pushAndRecord(snapshot store.Snapshot) (pushed bool) {
 		}
 		s.Pushed()
 	}
-	return err == nil
 }
 
 func (s *Sharer) push(snapshot store.Snapshot) (*registry.Entry, error) {
-	switch off := s.Disabled(); {
-	case off != nil:
+	if off := s.Disabled(); off != nil {
 		return nil, *off
-	case snapshot.Health.Quarantine != nil:
-		return nil, *snapshot.Health.Quarantine
-	case s.expired(snapshot.Manifest):
-		return nil, errors.New("it is older than maxAge or registry_expiry_hours")
 	}
 	session, err := s.registry.Open()
 	if err != nil {

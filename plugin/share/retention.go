@@ -81,17 +81,20 @@ func (s *Sharer) sweepIfDue() error {
 		return err
 	}
 	last, err := session.LastSweep(ctx)
-	if err != nil || !session.Due(last, sweepPeriod) {
+	if err != nil || !session.Due(last, sweepPeriod) || s.Disabled() != nil {
 		return err
 	}
+	listed := time.Now()
+	owners, unknown := s.Cluster.ListOwners(ctx)
 	done, err := session.Sweep(ctx, last, func(e *registry.Entry) bool {
-		// This node may not have heard yet of a PodSnapshot that is new.
-		return s.expired(e.Manifest) || s.disowned(e.Snapshot()) && time.Since(e.Manifest.Created) > sweepPeriod
+		// The margin is for a PodSnapshot that is newer than the list, and for the nodes' clocks.
+		m := e.Manifest
+		return s.expired(m) || m.Name != "" && unknown == nil && owners.Of(e.Namespace, m.Name) != m.Request && listed.Sub(m.Created) > sweepPeriod
 	})
 	s.Metrics.Deleted(reason.Deleted, done.Deleted)
 	slog.Info("sweep", "deleted", done.Deleted, "resealed", done.Resealed, "key", session.KeyID())
-	if err != nil {
-		return s.report(err)
+	if done.Refusal != nil {
+		_ = s.report(done.Refusal) // a refusal is no error
 	}
-	return nil
+	return err
 }

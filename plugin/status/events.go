@@ -48,7 +48,7 @@ func eventOf(r Report, outcome reason.Outcome, at time.Time) (event, bool) {
 func (e event) kind() string {
 	switch e.reason {
 	case reason.Restored, reason.Captured, reason.Skipped, reason.WaitingForCheckpointReadiness,
-		reason.NoSnapshot, reason.SnapshotMismatch, reason.SnapshotExpired, reason.Disabled, reason.Pushed, reason.FetchTooSlow:
+		reason.NoSnapshot, reason.SnapshotMismatch, reason.SnapshotExpired, reason.Disabled, reason.Pushed, reason.NotShared, reason.FetchTooSlow:
 		return corev1.EventTypeNormal
 	}
 	return corev1.EventTypeWarning

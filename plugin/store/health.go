@@ -67,6 +67,10 @@ func (s Snapshot) Sharing(repository string) reason.Outcome {
 		return reason.Fetched.Because("snapshot %s came from the registry", s.ID)
 	case repository == "" || s.Origin != "" || s.Unreadable != nil:
 		return reason.Outcome{}
+	case s.HostMounts && s.Name == "":
+		return reason.NotShared.Because("snapshot %s stays on its node, because it may have read a hostPath volume; to share it all the same, give it a name", s.ID)
+	case s.Health.Quarantine != nil && s.Health.Push.Reason != reason.Pushed:
+		return reason.NotShared.Because("snapshot %s is quarantined, and is not pushed", s.ID)
 	case s.Health.PushedTo == repository:
 		return s.Health.Push
 	}

@@ -28,6 +28,8 @@ type Manifest struct {
 	Supersedes string `json:"supersedes,omitempty"`
 	// Hint is the hash of its pod's template, which another node knows long before a fingerprint.
 	Hint string `json:"hint,omitempty"`
+	// HostMounts is set if its container had a host volume, whose content is the node's own.
+	HostMounts bool `json:"hostMounts,omitempty"`
 	// Origin is empty on the node that captured it.
 	Origin Origin `json:"origin,omitempty"`
 

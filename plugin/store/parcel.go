@@ -141,5 +141,6 @@ func (a Arrival) Accept(origin Origin) (Snapshot, error) {
 	if err != nil {
 		return snapshot, fmt.Errorf("commit the snapshot: %w", err)
 	}
-	return snapshot, a.store.Supersede(snapshot)
+	// Its age would make it the first to be evicted.
+	return snapshot, errors.Join(snapshot.MarkUsed(), a.store.Supersede(snapshot))
 }

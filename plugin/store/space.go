@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,6 +35,16 @@ func (s Store) MakeRoom(quota Quota, size, written int64) error {
 		err = errors.Join(err, s.Remove(snapshot))
 	}
 	return err
+}
+
+// MakeRoomToArrive is MakeRoom for a snapshot that may yet fail its checks. It evicts only for
+// the disk's sake, and leaves the quota to a MakeRoom after them.
+func (s Store) MakeRoomToArrive(quota Quota, size int64) error {
+	if err := s.CheckRoom(quota, size); err != nil {
+		return err
+	}
+	quota.Bytes = math.MaxInt64
+	return s.MakeRoom(quota, size, 0)
 }
 
 // CheckRoom reports whether MakeRoom would succeed.

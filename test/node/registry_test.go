@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -125,12 +126,19 @@ func TestVariantsAreFoundThroughPagedTags(t *testing.T) {
 	}
 	var pages atomic.Int64
 	d.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if query := r.URL.Query(); strings.HasSuffix(r.URL.Path, "/tags/list") && r.Header.Get("Authorization") != "" {
-			pages.Add(1)
-			query.Set("n", "1")
-			r.URL.RawQuery = query.Encode()
+		if !strings.HasSuffix(r.URL.Path, "/tags/list") {
+			next.ServeHTTP(w, r)
+			return
 		}
-		next.ServeHTTP(w, r)
+		// Distribution 2 gives all tags at once.
+		var list struct{ Tags []string }
+		_ = json.Unmarshal(proxy.Answer(r, next).Body.Bytes(), &list)
+		list.Tags = slices.DeleteFunc(slices.Sorted(slices.Values(list.Tags)), func(tag string) bool { return tag <= r.URL.Query().Get("last") })
+		if pages.Add(1); len(list.Tags) > 1 {
+			w.Header().Set("Link", fmt.Sprintf(`<%s?last=%s&n=1>; rel="next"`, r.URL.Path, list.Tags[0]))
+			list.Tags = list.Tags[:1]
+		}
+		_ = json.NewEncoder(w).Encode(list)
 	})
 	equal(t, "variants for the same kind of node", len(d.find(s, machineWith("avx2"))), 1)
 	equal(t, "pages that it reads", pages.Load(), 0)
@@ -196,10 +204,11 @@ func TestSweepExpiresAndRotates(t *testing.T) {
 	kept, old := d.snapshot(machineWith("a"), 1<<20), d.snapshot(machineWith("b"), 1)
 	d.push(kept)
 	d.push(old)
+	obsolete := []string{old.ID}
 	sweep := func() (registry.Swept, error) {
 		last, err := d.open().LastSweep(t.Context())
 		must(t, err)
-		return d.open().Sweep(t.Context(), last, func(e *registry.Entry) bool { return e.ID == old.ID })
+		return d.open().Sweep(t.Context(), last, func(e *registry.Entry) bool { return slices.Contains(obsolete, e.ID) })
 	}
 	due := func() bool {
 		last, err := d.open().LastSweep(t.Context())
@@ -207,9 +216,16 @@ func TestSweepExpiresAndRotates(t *testing.T) {
 		return d.open().Due(last, time.Hour)
 	}
 	d.Set(proxy.Refusing(http.MethodDelete, http.StatusMethodNotAllowed, `{"errors": [{"code": "UNSUPPORTED"}]}`))
-	_, err := sweep()
-	equal(t, "a registry that does not delete", reason.Of(err, "").Reason, reason.DeletionRefused)
+	done, err := sweep()
+	must(t, err)
+	equal(t, "a registry that does not delete", reason.Of(done.Refusal, "").Reason, reason.DeletionRefused)
+	done, err = sweep()
+	must(t, err)
+	equal(t, "the sweep after a refusal", done, registry.Swept{})
 	d.Set(nil)
+	newer := d.snapshot(machineWith("d"), 1)
+	d.push(newer)
+	obsolete = append(obsolete, newer.ID)
 
 	keys := func(args ...string) {
 		rekindle(t, append([]string{"keys", "--file", d.Config.RegistryKeys()}, args...)...)
@@ -218,9 +234,26 @@ func TestSweepExpiresAndRotates(t *testing.T) {
 	equal(t, "a sweep is due for a key that is yet to be used", due(), false)
 	keys("rotate", "--after=0s")
 	equal(t, "a sweep is due for one in use", due(), true)
-	done, err := sweep()
-	must(t, err)
-	equal(t, "the sweep", done, registry.Swept{Deleted: 1, Resealed: 1})
+	sealedWith := func() string {
+		last, err := d.open().LastSweep(t.Context())
+		must(t, err)
+		return last.SealedKeyID
+	}
+	d.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/tags/list") {
+			w.WriteHeader(http.StatusForbidden)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})
+	_, err = sweep()
+	equal(t, "a sweep that fails vouches for no key", err != nil && sealedWith() != d.open().KeyID(), true)
+	d.Set(nil)
+	first, firstErr := sweep()
+	second, err := sweep()
+	must(t, errors.Join(firstErr, err))
+	equal(t, "deleted and resealed", [2]int{first.Deleted + second.Deleted, first.Resealed + second.Resealed}, [2]int{2, 1})
+	equal(t, "the key", sealedWith(), d.open().KeyID())
 	keys("retire")
 	entries := d.find(kept, machineWith("c"))
 	equal(t, "snapshots that are left", len(entries), 1)

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/proxy"
@@ -210,6 +212,23 @@ func TestNameThatAnotherNodeUsesAgain(t *testing.T) {
 	clone := by.clone()
 	equal(t, "token", clone.token(), token)
 	clone.check("events[-1] == 'restored'")
+
+	t.Run("the registry cannot confirm it", func(t *testing.T) {
+		stopService(t, testenv.Registry)
+		by.variant(t).coldStart("RegistryUnavailable", "may have been used again")
+	})
+	rekindle(t, "rm", "--from-registry", w.snapshots()[0].ID)
+	by.coldStart("NoSnapshot", "The registry has none")
+}
+
+func TestHostVolumeKeepsASnapshotOnItsNode(t *testing.T) {
+	share(t)
+	w := newWorkload(t, warmProbe)
+	w.container.Mounts = append(w.container.Mounts, &runtimeapi.Mount{HostPath: t.TempDir(), ContainerPath: "/host"})
+	w.source()
+	succeed(t, words("rekindle snapshots"), "NotShared")
+	w.forget()
+	w.coldStart("NoSnapshot", "The registry has none")
 }
 
 func TestImport(t *testing.T) {

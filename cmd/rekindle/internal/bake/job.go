@@ -43,7 +43,9 @@ func jobFor(ctx context.Context, c client.Reader, w workload.Workload, node stri
 	const longestGrace = 5
 	spec.TerminationGracePeriodSeconds = new(min(*cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(longestGrace))), longestGrace))
 	spec.RestartPolicy, spec.EphemeralContainers, spec.NodeName = corev1.RestartPolicyNever, nil, cmp.Or(node, spec.NodeName)
-	delete(spec.NodeSelector, suspend.Key)
+	if delete(spec.NodeSelector, suspend.Key); spec.NodeName != "" {
+		spec.SchedulingGates = nil // the API server refuses a pod with both
+	}
 
 	// The deadline and the TTL clean up after a command that is killed.
 	deadline, _ := ctx.Deadline()

@@ -1,22 +1,26 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/registry"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
 func (n node) removeCommand() *cobra.Command {
-	return &cobra.Command{
+	var fromRegistry bool
+	cmd := &cobra.Command{
 		Use:   "rm ID...",
 		Short: "Remove snapshots",
-		Long:  "Remove snapshots. Containers that were restored from them run on, and keep the pages that they map until they exit.\nA copy in the registry stays, and is fetched again. Delete its PodSnapshot, or change rekindle.dev/revision.",
+		Long:  "Remove snapshots. Containers that were restored from them run on, and keep the pages that they map until they exit.\nWithout --from-registry a copy in the registry stays, and is fetched again.",
 		Args:  needs(1, math.MaxInt),
-		RunE: n.withStore(func(cmd *cobra.Command, ids []string, _ config.Config, snapshots store.Store) (err error) {
+		RunE: n.withStore(func(cmd *cobra.Command, ids []string, cfg config.Config, snapshots store.Store) (err error) {
 			// One wrong ID removes nothing.
 			doomed := make([]store.Snapshot, len(ids))
 			for i, id := range ids {
@@ -25,6 +29,11 @@ func (n node) removeCommand() *cobra.Command {
 				}
 			}
 			for _, snapshot := range doomed {
+				if fromRegistry {
+					if err := withdraw(cmd.Context(), cfg, snapshot); err != nil {
+						return err
+					}
+				}
 				if err := snapshots.Remove(snapshot); err != nil {
 					return err
 				}
@@ -33,4 +42,17 @@ func (n node) removeCommand() *cobra.Command {
 			return nil
 		}),
 	}
+	cmd.Flags().BoolVar(&fromRegistry, "from-registry", false, "delete the registry's copies too")
+	return cmd
+}
+
+func withdraw(ctx context.Context, cfg config.Config, snapshot store.Snapshot) error {
+	if cfg.Registry == "" {
+		return errors.New("this node has no registry; leave --from-registry out")
+	}
+	session, err := (&registry.Client{Config: cfg}).Open()
+	if err != nil {
+		return err
+	}
+	return session.Withdraw(ctx, snapshot)
 }

@@ -62,7 +62,7 @@ pods, and the start-up time that the restored ones have saved.`,
 
 func summaryTable(w io.Writer, summaries []overview.Summary) {
 	if len(summaries) > 0 {
-		row(w, "NAMESPACE", "WORKLOAD", "STATE", "READY", "RESTORED", "COLD", "SNAPSHOTS", "PUSHED", "FETCHED", "SIZE", "TIME SAVED")
+		row(w, "NAMESPACE", "WORKLOAD", "STATE", "READY", "RESTORED", "COLD", "SNAPSHOTS", "SIZE", "TIME SAVED", "PUSHED", "FETCHED")
 	}
 	for _, s := range summaries {
 		var bytes int64
@@ -74,6 +74,6 @@ func summaryTable(w io.Writer, summaries []overview.Summary) {
 		saved := time.Duration(s.SecondsSaved * float64(time.Second)).Round(100 * time.Millisecond)
 		row(w, s.Namespace, s.String(), string(s.State), fmt.Sprintf("%d/%d", s.Ready, s.Replicas),
 			fmt.Sprint(s.Restored), fmt.Sprint(s.Cold), fmt.Sprint(len(s.Snapshots)),
-			fmt.Sprint(registry[reason.Pushed]), fmt.Sprint(registry[reason.Fetched]), mebibytes(bytes), saved.String())
+			mebibytes(bytes), saved.String(), fmt.Sprint(registry[reason.Pushed]), fmt.Sprint(registry[reason.Fetched]))
 	}
 }
