@@ -2,11 +2,9 @@ package criu
 
 import (
 	"encoding/binary"
-	"path"
+	"slices"
 	"strings"
 
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
 	"golang.org/x/sys/unix"
 )
 
@@ -32,12 +30,12 @@ type chunk struct {
 //
 // Data can look like a header, so the search must agree with malloc's own count of its mappings
 // and their bytes. If it does not, nothing is mapped.
-func glibcRegions(p *process, files []*fdinfo.FileEntry) ([]span, error) {
+func glibcRegions(p *process, libraries libraries) ([]span, error) {
 	chunks, err := findChunks(p)
 	if err != nil || len(chunks) == 0 {
 		return nil, err
 	}
-	if confirmed, err := mallocConfirms(p, files, chunks); err != nil || !confirmed {
+	if confirmed, err := mallocConfirms(p, libraries, chunks); err != nil || !confirmed {
 		return nil, err
 	}
 	var regions []span
@@ -161,7 +159,7 @@ func (l mallocLedger) accountsFor(count int, bytes, drift uint64) bool {
 
 // mallocConfirms searches libc's writable data for a ledger of exactly these chunks. libc exports
 // no symbol for it.
-func mallocConfirms(p *process, files []*fdinfo.FileEntry, chunks []chunk) (bool, error) {
+func mallocConfirms(p *process, libraries libraries, chunks []chunk) (bool, error) {
 	var bytes, drift uint64
 	for _, c := range chunks {
 		bytes += c.size()
@@ -170,8 +168,8 @@ func mallocConfirms(p *process, files []*fdinfo.FileEntry, chunks []chunk) (bool
 			drift = minRegionSize - chunkHeaderSize
 		}
 	}
-	for _, area := range libcData(p, files) {
-		for _, r := range p.dumped.within(spanOf(area)) {
+	for _, s := range slices.DeleteFunc(libraries.areas(p, isLibc), func(s segment) bool { return !s.writable }) {
+		for _, r := range p.dumped.within(s.span) {
 			data := make([]byte, min(r.size(), maxLibcData))
 			if _, err := p.read(r.start, data); err != nil {
 				return false, err
@@ -189,18 +187,4 @@ func mallocConfirms(p *process, files []*fdinfo.FileEntry, chunks []chunk) (bool
 // maxLibcData is far above libc's two pages, and bounds what a file that is named like it can cost.
 const maxLibcData = 1 << 20
 
-func libcData(p *process, files []*fdinfo.FileEntry) []*vma.VmaEntry {
-	libc := map[uint64]bool{}
-	for _, file := range files {
-		if name := path.Base(file.GetReg().GetName()); name == "libc.so.6" || strings.HasPrefix(name, "libc-2.") {
-			libc[uint64(file.GetId())] = true
-		}
-	}
-	var areas []*vma.VmaEntry
-	for _, area := range p.mm.GetVmas() {
-		if area.GetStatus()&vmaFilePrivate != 0 && area.GetProt()&unix.PROT_WRITE != 0 && libc[area.GetShmid()] {
-			areas = append(areas, area)
-		}
-	}
-	return areas
-}
+func isLibc(name string) bool { return name == "libc.so.6" || strings.HasPrefix(name, "libc-2.") }

@@ -61,7 +61,7 @@ func (h *craftedHeap) regions(t *testing.T) ([]span, error) {
 	}
 	defer pages.Close()
 	p := &process{mm: &mm.MmEntry{Vmas: h.areas}, pages: pages, dumped: runs{{heapPages(0, 128), pages, 0}}.without(h.notDumped)}
-	return glibcRegions(p, []*fdinfo.FileEntry{regularEntry(1, h.libc)})
+	return glibcRegions(p, librariesOf([]*fdinfo.FileEntry{regularEntry(1, h.libc)}, ""))
 }
 
 // Each case starts from two neighbouring chunks of 40 pages, which the ledger counts.

@@ -26,8 +26,9 @@ type Mapped struct {
 
 // Derive writes the mapped form of the dump in dumpDir: the images in outDir replace those of the
 // same name. In it, the regions that policy picks are private mappings of the dump's own page
-// files. The container must have had a directory mounted at mountPoint when it was dumped.
-func Derive(dumpDir, outDir, mountPoint string, policy Policy) (Mapped, error) {
+// files. The container must have had a directory mounted at mountPoint when it was dumped. root
+// is where the node sees the container's files.
+func Derive(dumpDir, outDir, mountPoint, root string, policy Policy) (Mapped, error) {
 	if policy == MapNothing {
 		return Mapped{}, nil
 	}
@@ -39,11 +40,13 @@ func Derive(dumpDir, outDir, mountPoint string, policy Policy) (Mapped, error) {
 	if err != nil {
 		return Mapped{}, err
 	}
+	libraries := librariesOf(files, root)
+	defer libraries.close()
 	m := &mapper{files: files, mountPoint: mountPoint, mountID: mountID, fileIDs: map[*os.File]uint32{}}
 	err = eachProcess(dumpDir, func(processes []*process) error {
 		regionsOf := map[uint32]runs{}
 		for _, p := range processes {
-			regions, err := chooseRegions(p, files, policy)
+			regions, err := chooseRegions(p, libraries, policy)
 			if err != nil {
 				return err
 			}

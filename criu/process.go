@@ -1,6 +1,7 @@
 package criu
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,8 @@ const (
 	vmaFileShared  = 1 << 7
 	vmaAnonPrivate = 1 << 9
 )
+
+const wordSize = 8
 
 var pageSize = uint64(os.Getpagesize())
 
@@ -166,6 +169,24 @@ func (p *process) read(addr uint64, buf []byte) (bool, error) {
 	}
 	_, err := p.pages.ReadAt(buf, int64(found[0].offset))
 	return err == nil, err
+}
+
+// word is zero where nothing was dumped.
+func (p *process) word(addr uint64) uint64 {
+	var buf [wordSize]byte
+	_, _ = p.read(addr, buf[:]) // what cannot be read confirms nothing
+	return binary.NativeEndian.Uint64(buf[:])
+}
+
+// apartFrom returns p as if the spans had not been dumped. They are sorted, and do not overlap.
+func (p *process) apartFrom(spans ...span) *process {
+	var holes runs
+	for _, s := range spans {
+		holes = holes.add(run{span: s})
+	}
+	rest := *p
+	rest.dumped = p.dumped.without(holes)
+	return &rest
 }
 
 // areasWithin returns the VMAs that overlap s.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
 	"golang.org/x/sys/unix"
 )
@@ -31,13 +30,13 @@ const (
 )
 
 // chooseRegions returns the dumped runs of p to map, each inside one VMA.
-func chooseRegions(p *process, files []*fdinfo.FileEntry, policy Policy) (runs, error) {
+func chooseRegions(p *process, libraries libraries, policy Policy) (runs, error) {
 	var wanted []span
 	var err error
 	if policy == MapEverything {
 		wanted, err = everyRegion(p)
 	} else {
-		wanted, err = glibcRegions(p, files)
+		wanted, err = recognisedRegions(p, libraries)
 	}
 	if err != nil {
 		return nil, err
@@ -60,6 +59,24 @@ func chooseRegions(p *process, files []*fdinfo.FileEntry, policy Policy) (runs, 
 		regions.sort()
 	}
 	return regions, nil
+}
+
+// recognisedRegions asks each known owner in turn. What one has claimed, the next need not search.
+func recognisedRegions(p *process, libraries libraries) ([]span, error) {
+	heap := hotspotHeap(p, libraries)
+	p = p.apartFrom(heap)
+	chunks, err := glibcRegions(p, libraries)
+	regions := slices.Concat([]span{heap}, chunks, cpythonArenas(p.apartFrom(chunks...), libraries))
+	slices.SortFunc(regions, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	var joined []span
+	for _, s := range regions {
+		if n := len(joined); n > 0 && s.start <= joined[n-1].end {
+			joined[n-1].end = max(joined[n-1].end, s.end)
+		} else {
+			joined = append(joined, s)
+		}
+	}
+	return joined, err
 }
 
 // mappable reports whether a file mapping can have all of the VMA's properties.

@@ -40,6 +40,8 @@ type daemon struct {
 	registrySlowAt atomic.Pointer[time.Time]
 	// orders holds the keys of the Node's annotations that are being carried out.
 	orders sync.Map
+	// preloads holds the IDs of the snapshots that are being read into the page cache.
+	preloads sync.Map
 	// recovered is closed once nothing is frozen that an earlier daemon froze.
 	recovered             chan struct{}
 	nodeWoken, labelWoken wakeUp

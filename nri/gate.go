@@ -194,6 +194,9 @@ func (g *gate) readRecords() {
 	if !g.progress.Counted {
 		g.progress.Counted = true
 		g.save()
+		if g.result.Restored() {
+			g.followRestore()
+		}
 		g.d.metrics.Started(g.result.Outcome.Reason, g.result.Duration, g.result.Waited)
 		g.log.Info("start", "reason", g.result.Outcome.Reason, "message", g.result.Outcome.Message, "snapshot", g.result.Snapshot)
 	}

@@ -23,7 +23,11 @@ func (j *job) commit() (store.Snapshot, error) {
 	if err := criu.Fold(j.draft.Images(), store.PagesMountPoint, j.store.Checkout(j.Plan.ContainerID).PagesDir()); err != nil {
 		return store.Snapshot{}, fmt.Errorf("fold in the mapped pages: %w", err)
 	}
-	mapped, err := criu.Derive(j.draft.Images(), j.draft.MappedImages(), store.PagesMountPoint, policies[j.Plan.Settings.Memory])
+	var err error
+	if j.manifest.PlainCgroups, err = criu.Streamline(j.draft.Images()); err != nil {
+		return store.Snapshot{}, err
+	}
+	mapped, err := criu.Derive(j.draft.Images(), j.draft.MappedImages(), store.PagesMountPoint, j.containerRoot(), policies[j.Plan.Settings.Memory])
 	if err != nil {
 		// The dump as it is restores more slowly, and just as well.
 		slog.Warn("memory is copied instead of mapped", "containerID", j.Plan.ContainerID, "error", err)

@@ -86,11 +86,13 @@ func (j *job) watchedPaths(watched []criu.Inode) (paths []string) {
 	return paths
 }
 
+func (j *job) containerRoot() string { return fmt.Sprintf("/proc/%d/root", j.Target.PID) }
+
 // search finds names for inodes under one of the container's directories, the shallowest first.
 // It stays on that directory's file system, and out of other mounts.
 func (j *job) search(top string, wanted map[criu.Inode]bool) map[criu.Inode]string {
 	names := map[criu.Inode]string{}
-	root, err := os.OpenRoot(fmt.Sprintf("/proc/%d/root", j.Target.PID))
+	root, err := os.OpenRoot(j.containerRoot())
 	if err != nil {
 		return names
 	}

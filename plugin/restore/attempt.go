@@ -52,8 +52,7 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 	r := &restoration{creation: c, snapshot: snapshot, cgroups: cgroups}
 	err = survive(func() error { return r.restore(ctx) })
 	if err == nil {
-		_, _ = c.checkout.Trim(), snapshot.MarkUsed() // neither is worth failing a restore for
-		return nil
+		return nil // the daemon tidies up, so that the start does not wait for that
 	}
 	var undone error
 	for _, undo := range slices.Backward(r.undo) {
@@ -133,6 +132,7 @@ func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (int, e
 	return r.result.Runc.Restore(ctx, runc.RestoreOptions{
 		ImageDir: r.checkout.Dir().Images(), WorkDir: string(r.checkout.Dir()), PIDFile: r.call.PIDFile,
 		ConsoleSocket: consoleSocket, ProcessLabel: r.Spec.Process.SelinuxLabel, MountLabel: r.Spec.Linux.MountLabel,
+		PlainCgroups: r.snapshot.PlainCgroups,
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
@@ -39,18 +41,20 @@ const (
 	maxParcelBytes = 256 << 30
 )
 
-var (
-	validID = regexp.MustCompile(`^[0-9a-f]{16}$`)
-	// validName leaves no way out of the snapshot's directory, and none to its records.
-	validName = regexp.MustCompile(`^((checkpoint|mapped)/\w[\w.-]{0,200}|rootfs-diff\.tar|volume-\d{1,4}\.tar|spec\.json|dump\.log|stats-dump)$`)
-)
+func validID(id string) bool { return len(id) == 16 && strings.Trim(id, "0123456789abcdef") == "" }
+
+// validName leaves no way out of the snapshot's directory, and none to its records. It is compiled
+// on first use, or each call of the runtime would pay for that.
+var validName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^((checkpoint|mapped)/\w[\w.-]{0,200}|rootfs-diff\.tar|volume-\d{1,4}\.tar|spec\.json|dump\.log|stats-dump)$`)
+})
 
 // Parcel verifies all of the snapshot, and describes it.
 func (s Snapshot) Parcel() (Parcel, error) {
 	listed, err := s.verified(true)
 	p := Parcel{ID: s.ID, Namespace: s.Namespace, Manifest: s.Manifest}
 	for _, c := range listed {
-		if validName.MatchString(c.Name) {
+		if validName().MatchString(c.Name) {
 			p.Files = append(p.Files, File{c.Name, c.Size})
 		}
 	}
@@ -81,7 +85,7 @@ func (p Parcel) Check() error {
 	damaged := func(format string, args ...any) error {
 		return reason.SnapshotDamaged.Because("snapshot %.16q "+format, append([]any{p.ID}, args...)...)
 	}
-	if _, err := Store("").namespaceDir(p.Namespace); err != nil || !validID.MatchString(p.ID) || p.Manifest.Version < 1 {
+	if _, err := Store("").namespaceDir(p.Namespace); err != nil || !validID(p.ID) || p.Manifest.Version < 1 {
 		return damaged("has no valid ID, namespace or version")
 	} else if len(p.Files) == 0 || len(p.Files) > maxParcelFiles {
 		return damaged("has %d files, and may have 1 to %d", len(p.Files), maxParcelFiles)
@@ -89,7 +93,7 @@ func (p Parcel) Check() error {
 	seen, room := map[string]bool{}, int64(maxParcelBytes)
 	for _, f := range p.Files {
 		switch {
-		case !validName.MatchString(f.Name) || seen[f.Name]:
+		case !validName().MatchString(f.Name) || seen[f.Name]:
 			return damaged("lists %.100q twice, or has no place for it", f.Name)
 		case f.Size < 0 || f.Size > room:
 			return damaged("is over %d GiB", maxParcelBytes>>30)

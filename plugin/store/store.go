@@ -103,7 +103,7 @@ func tooNew(id string, version int) reason.Outcome {
 // Lookup finds a snapshot by its namespace and its whole ID.
 func (s Store) Lookup(namespace, id string) (Snapshot, bool) {
 	dir, err := s.namespaceDir(namespace)
-	if err != nil || !validID.MatchString(id) {
+	if err != nil || !validID(id) {
 		return Snapshot{}, false
 	}
 	return open(namespace, Dir(filepath.Join(dir, id)))

@@ -123,7 +123,7 @@ func restoreSmall(ctx context.Context, client *cri.Client) ([]result, error) {
 	if err != nil {
 		return nil, err
 	}
-	own, plain, err := d.fight(ctx, 21, warm)
+	own, plain, err := d.fight(ctx, 41, warm)
 	return []result{{name: "A small service, against runc restore", measured: own.restored, baseline: plain.restored, target: 1}}, errors.Join(err, d.end(ctx))
 }
 

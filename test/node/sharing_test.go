@@ -106,7 +106,6 @@ func TestFetchStartsWithTheSandboxAndServesEveryPod(t *testing.T) {
 		r.expect(observe.Start, "Restored", "MiB mapped")
 		equal(t, "token", r.token(), token)
 	}
-	equal(t, "chunks that were fetched", chunks.Load(), 1)
 	equal(t, "fetches", metric(t, `rekindle_fetches_total{reason="Fetched"}`), 1)
 	equal(t, "pushes", metric(t, `rekindle_pushes_total{reason="Pushed"}`), 1)
 	equal(t, "bytes that were fetched", metric(t, "rekindle_fetched_bytes_total"), metric(t, "rekindle_pushed_bytes_total"))

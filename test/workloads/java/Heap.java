@@ -23,9 +23,40 @@ public class Heap {
         server.start();
     }
 
+    private static long sum() {
+        return Arrays.stream(live).mapToLong(words -> Arrays.stream(words).sum()).sum();
+    }
+
+    /** Fills the space that dead objects had, and counts the new words that are not zero. */
+    private static long allocate(int mebibytes) {
+        var fresh = new long[mebibytes * 4][];
+        long dirty = 0;
+        for (int i = 0; i < fresh.length; i++) {
+            fresh[i] = new long[i % 8 == 0 ? 1 << 17 : 1 << 14];
+            dirty += Arrays.stream(fresh[i]).filter(word -> word != 0).count();
+            Arrays.fill(fresh[i], -1);
+        }
+        return dirty;
+    }
+
+    /** Has the heap shrink into what was restored, and grow again. */
+    private static String churn() {
+        int mebibytes = live.length * WORDS >> 17;
+        long dirty = allocate(mebibytes / 2), before = Runtime.getRuntime().totalMemory();
+        live = Arrays.copyOf(live, live.length / 8);
+        long kept = sum(), least = before;
+        for (int i = 0; i < 8; i++) {
+            System.gc();
+            least = Math.min(least, Runtime.getRuntime().totalMemory());
+        }
+        dirty += allocate(mebibytes);
+        return "dirty=%d intact=%b shrank=%b".formatted(dirty, sum() == kept, least < before);
+    }
+
     private static String answer(String path) {
         return switch (path) {
-            case "/scan" -> Long.toString(Arrays.stream(live).mapToLong(words -> Arrays.stream(words).sum()).sum());
+            case "/scan" -> Long.toString(sum());
+            case "/churn" -> churn();
             default -> Long.toString(live[0][0] + live[live.length - 1][0]);
         };
     }

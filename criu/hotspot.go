@@ -1,0 +1,89 @@
+package criu
+
+import (
+	"bytes"
+	"encoding/binary"
+)
+
+// HotSpot describes its own structures to debuggers, in a table in libjvm's data. An entry is six
+// words: the names of a type, of a field and of its type; whether it is static; its offset; its address.
+const (
+	vmEntrySize    = 6 * wordSize
+	vmEntryOffset  = 4 * wordSize
+	vmEntryAddress = 5 * wordSize
+)
+
+// Both are several times what libjvm has, and bound what a file that is named like it can cost.
+const maxLibjvmSegments, maxLibjvmData = 16, 8 << 20
+
+// hotspotHeap returns the range that a HotSpot JVM has reserved for its objects, or an empty one.
+//
+// HotSpot grows and shrinks that by mapping over it, never by mremap. It discards pages only to move
+// them between NUMA nodes, and clears each object as it allocates it.
+func hotspotHeap(p *process, libraries libraries) span {
+	jvm := libjvm{p, libraries.areas(p, func(name string) bool { return name == "libjvm.so" }), libraries}
+	if len(jvm.segments) > maxLibjvmSegments {
+		return span{}
+	}
+	slot, found := jvm.field("Universe", "_collectedHeap", vmEntryAddress)
+	if !found {
+		return span{}
+	}
+	reserved, hasReserved := jvm.field("CollectedHeap", "_reserved", vmEntryOffset)
+	startField, hasStart := jvm.field("MemRegion", "_start", vmEntryOffset)
+	sizeField, hasSize := jvm.field("MemRegion", "_word_size", vmEntryOffset)
+	region := p.word(slot) + reserved
+	start := p.word(region + startField)
+	heap := span{start, start + p.word(region+sizeField)*wordSize}
+	if !hasReserved || !hasStart || !hasSize || start == 0 || heap.end < start || (start|heap.end)%pageSize != 0 || !reservedWhole(p, heap) {
+		return span{}
+	}
+	return heap
+}
+
+// reservedWhole reports whether the VMAs cover s without a gap.
+func reservedWhole(p *process, s span) bool {
+	var covered uint64
+	for _, area := range p.areasWithin(s) {
+		covered += s.intersect(spanOf(area)).size()
+	}
+	return covered == s.size()
+}
+
+type libjvm struct {
+	p         *process
+	segments  []segment
+	libraries libraries
+}
+
+// field returns one word of the table's entry for a field. The table has been relocated, and so is in the dump.
+func (j libjvm) field(typeName, fieldName string, word int) (uint64, bool) {
+	for _, s := range j.segments {
+		for _, r := range j.p.dumped.within(s.intersect(span{s.start, s.start + maxLibjvmData})) {
+			data := make([]byte, r.size())
+			if ok, _ := j.p.read(r.start, data); !ok {
+				return 0, false
+			}
+			for at := 0; at+vmEntrySize <= len(data); at += wordSize {
+				entry := data[at:]
+				// Few other structures have a flag after three pointers.
+				if binary.NativeEndian.Uint64(entry[3*wordSize:]) <= 1 && j.isString(entry[wordSize:], fieldName) && j.isString(entry, typeName) {
+					return binary.NativeEndian.Uint64(entry[word:]), true
+				}
+			}
+		}
+	}
+	return 0, false
+}
+
+// isString reports whether a pointer leads to that text in the library's file.
+func (j libjvm) isString(pointer []byte, text string) bool {
+	addr := binary.NativeEndian.Uint64(pointer)
+	for _, s := range j.segments {
+		if s.start <= addr && addr < s.end {
+			found := make([]byte, len(text)+1)
+			return j.libraries.read(s, addr, found) && bytes.Equal(found, append([]byte(text), 0))
+		}
+	}
+	return false
+}
