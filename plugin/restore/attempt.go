@@ -129,6 +129,7 @@ func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (int, e
 	}
 	r.onFailure(r.removeBoundSockets)
 	r.onFailure(r.endProcess)
+	defer hastenMigration()()
 	return r.result.Runc.Restore(ctx, runc.RestoreOptions{
 		ImageDir: r.checkout.Dir().Images(), WorkDir: string(r.checkout.Dir()), PIDFile: r.call.PIDFile,
 		ConsoleSocket: consoleSocket, ProcessLabel: r.Spec.Process.SelinuxLabel, MountLabel: r.Spec.Linux.MountLabel,

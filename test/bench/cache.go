@@ -22,6 +22,13 @@ func emptied(f *os.File) error {
 	return errors.Join(f.Sync(), unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED))
 }
 
+// settleDisk keeps what one round has written or deleted from being paid for by the next.
+func settleDisk() {
+	if dir, err := os.Open("/var/lib"); err == nil {
+		_, _ = unix.Syncfs(int(dir.Fd())), dir.Close() // then the spread shows it
+	}
+}
+
 func (state cacheState) set(dir string) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {

@@ -52,6 +52,7 @@ func timeStart(ctx context.Context, times *samples, start func(context.Context) 
 // inTurns interleaves measurements, so that a machine's changing load falls on all of them.
 func inTurns(rounds int, measurements ...func() error) (err error) {
 	for turn := 0; turn < rounds*len(measurements) && err == nil; turn++ {
+		settleDisk()
 		err = measurements[turn%len(measurements)]()
 	}
 	return err

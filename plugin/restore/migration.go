@@ -1,0 +1,23 @@
+package restore
+
+import "time"
+
+// hastenMigration takes a wait off runc's path. The kernel lets a process move to another cgroup
+// only after an RCU grace period, of some 10 ms, unless another has just moved. So while runc starts
+// up, this process keeps moving to where it is.
+func hastenMigration() (stop func()) {
+	const pause, moves = 4 * time.Millisecond, 8
+	stopped := make(chan struct{})
+	go func() {
+		own, err := memoryCgroup("/proc/self/cgroup")
+		for i := 0; i < moves && err == nil; i++ {
+			err = own.join()
+			select {
+			case <-time.After(pause):
+			case <-stopped:
+				return
+			}
+		}
+	}()
+	return func() { close(stopped) }
+}
