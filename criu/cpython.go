@@ -2,8 +2,6 @@ package criu
 
 import (
 	"encoding/binary"
-	"maps"
-	"slices"
 	"strings"
 )
 
@@ -37,23 +35,29 @@ func cpythonArenas(p *process, libraries libraries) []span {
 	return nil
 }
 
-// findPools returns the first series of pools for each arena's index.
-func findPools(p *process, poolSize uint64) map[uint64]span {
-	arenas := map[uint64]span{}
+// An arena is a series of pools that name the same index in the table.
+type arena struct {
+	span
+	index uint64
+}
+
+func findPools(p *process, poolSize uint64) (arenas []arena) {
 	for _, stretch := range anonymousStretches(p) {
 		for _, r := range p.dumped.within(stretch) {
-			for addr := (r.start + poolSize - 1) &^ (poolSize - 1); addr < r.end; addr += poolSize {
+			for addr := alignUp(r.start, poolSize); addr < r.end; addr += poolSize {
 				index, ok := poolAt(p, addr, poolSize)
-				if pools, known := arenas[index]; ok && !known {
-					arenas[index] = span{addr, addr + poolSize}
-				} else if ok && pools.end == addr {
-					arenas[index] = span{pools.start, addr + poolSize}
+				if n := len(arenas); ok && n > 0 && arenas[n-1].index == index && arenas[n-1].end == addr {
+					arenas[n-1].end += poolSize
+				} else if ok {
+					arenas = append(arenas, arena{span{addr, addr + poolSize}, index})
 				}
 			}
 		}
 	}
 	return arenas
 }
+
+func alignUp(addr, size uint64) uint64 { return (addr + size - 1) &^ (size - 1) }
 
 func poolAt(p *process, addr, poolSize uint64) (arena uint64, ok bool) {
 	var header [poolHeaderSize]byte
@@ -67,31 +71,38 @@ func poolAt(p *process, addr, poolSize uint64) (arena uint64, ok bool) {
 		(free == 0 || free-addr < poolSize)
 }
 
-// confirmArenas searches for the table by the arena with the highest index. Tables that realloc has left behind may show up first.
-func confirmArenas(p *process, arenas map[uint64]span, poolSize uint64) (best []span) {
-	const mostTables, block = 16, 1 << 20
-	highest := slices.Max(slices.Collect(maps.Keys(arenas)))
-	var pools runs
-	for _, s := range arenas {
-		pools = append(pools, run{span: s})
+// confirmArenas searches memory for a record, which shows where its table begins. Tables that realloc
+// has left behind may come first, so the one that confirms most arenas counts.
+func confirmArenas(p *process, arenas []arena, poolSize uint64) (best []span) {
+	const mostTables, mostCandidates, block = 16, 1 << 18, 1 << 20
+	byStart, pools := map[uint64]arena{}, []span{}
+	for _, a := range arenas {
+		byStart[a.start], pools = a, append(pools, a.span)
 	}
-	pools.sort()
-	buffer, tables, first := make([]byte, block), 0, arenas[highest].start
-	for _, r := range p.dumped.without(pools) {
+	buffer, tables, candidates := make([]byte, block), map[uint64]bool{}, 0
+	for _, r := range p.apartFrom(pools...).dumped {
 		for from := r.start; from < r.end; from += block {
 			data := buffer[:min(block, r.end-from)]
 			if ok, _ := p.read(from, data); !ok {
 				return best
 			}
-			for at := 0; at < len(data); at += wordSize {
-				record := from + uint64(at)
-				if first-binary.NativeEndian.Uint64(data[at:]) >= poolSize || !recordMatches(p, record, arenas[highest], poolSize) {
+			for at := 0; at+2*wordSize <= len(data); at += wordSize {
+				address, next := binary.NativeEndian.Uint64(data[at:]), binary.NativeEndian.Uint64(data[at+wordSize:])
+				if next-address-1 >= poolsPerArena*poolSize || (address|next)&(pageSize-1) != 0 {
 					continue
 				}
-				if confirmed := inTable(p, record-highest*arenaRecordSize, arenas, poolSize); len(confirmed) > len(best) {
-					best = confirmed
+				a, record := byStart[alignUp(address, poolSize)], from+uint64(at)
+				table := record - a.index*arenaRecordSize
+				if a.end != next || tables[table] {
+					continue
 				}
-				if tables++; len(best) == len(arenas) || tables == mostTables {
+				if candidates++; recordMatches(p, record, a.span, poolSize) {
+					tables[table] = true
+					if confirmed := inTable(p, table, arenas, poolSize); len(confirmed) > len(best) {
+						best = confirmed
+					}
+				}
+				if len(best) == len(arenas) || len(tables) == mostTables || candidates == mostCandidates {
 					return best
 				}
 			}
@@ -100,10 +111,10 @@ func confirmArenas(p *process, arenas map[uint64]span, poolSize uint64) (best []
 	return best
 }
 
-func inTable(p *process, table uint64, arenas map[uint64]span, poolSize uint64) (confirmed []span) {
-	for index, pools := range arenas {
-		if recordMatches(p, table+index*arenaRecordSize, pools, poolSize) {
-			confirmed = append(confirmed, pools)
+func inTable(p *process, table uint64, arenas []arena, poolSize uint64) (confirmed []span) {
+	for _, a := range arenas {
+		if recordMatches(p, table+a.index*arenaRecordSize, a.span, poolSize) {
+			confirmed = append(confirmed, a.span)
 		}
 	}
 	return confirmed

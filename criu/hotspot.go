@@ -3,6 +3,8 @@ package criu
 import (
 	"bytes"
 	"encoding/binary"
+
+	"golang.org/x/sys/unix"
 )
 
 // HotSpot describes its own structures to debuggers, in a table in libjvm's data. An entry is six
@@ -35,16 +37,19 @@ func hotspotHeap(p *process, libraries libraries) span {
 	region := p.word(slot) + reserved
 	start := p.word(region + startField)
 	heap := span{start, start + p.word(region+sizeField)*wordSize}
-	if !hasReserved || !hasStart || !hasSize || start == 0 || heap.end < start || (start|heap.end)%pageSize != 0 || !reservedWhole(p, heap) {
+	if !hasReserved || !hasStart || !hasSize || start == 0 || heap.end < start || (start|heap.end)%pageSize != 0 || !suitsMapping(p, heap) {
 		return span{}
 	}
 	return heap
 }
 
-// reservedWhole reports whether the VMAs cover s without a gap.
-func reservedWhole(p *process, s span) bool {
+// suitsMapping wants VMAs without a gap. A JVM that has asked for huge pages would never get them in a file mapping.
+func suitsMapping(p *process, s span) bool {
 	var covered uint64
 	for _, area := range p.areasWithin(s) {
+		if area.GetMadv()&(1<<unix.MADV_HUGEPAGE) != 0 {
+			return false
+		}
 		covered += s.intersect(spanOf(area)).size()
 	}
 	return covered == s.size()

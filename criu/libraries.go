@@ -16,10 +16,15 @@ type libraries struct {
 	// root is the container's, as the node sees it.
 	root   string
 	opened map[string]*os.File
+	// reads counts those of all processes.
+	reads *int
 }
 
+// A JVM takes one file, and some ten thousand reads. Past these limits, memory is copied.
+const maxOpenLibraries, maxLibraryReads = 8, 1 << 20
+
 func librariesOf(files []*fdinfo.FileEntry, root string) libraries {
-	l := libraries{map[uint64]string{}, root, map[string]*os.File{}}
+	l := libraries{map[uint64]string{}, root, map[string]*os.File{}, new(0)}
 	for _, file := range files {
 		l.paths[uint64(file.GetId())] = file.GetReg().GetName()
 	}
@@ -53,7 +58,9 @@ func (l libraries) areas(p *process, wanted func(name string) bool) (found []seg
 // read fills buf with what the file has at an address of the segment.
 func (l libraries) read(s segment, addr uint64, buf []byte) bool {
 	f, tried := l.opened[s.path]
-	if !tried {
+	if *l.reads++; *l.reads > maxLibraryReads || !tried && len(l.opened) == maxOpenLibraries {
+		return false
+	} else if !tried {
 		f = openRegular(l.root, s.path)
 		l.opened[s.path] = f
 	}
@@ -76,6 +83,7 @@ func openRegular(root, name string) *os.File {
 	if info, err := handle.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
-	f, _ := os.Open("/proc/self/fd/" + strconv.Itoa(int(handle.Fd()))) // nil says enough
+	// A lease on the file would block the open.
+	f, _ := os.OpenFile("/proc/self/fd/"+strconv.Itoa(int(handle.Fd())), os.O_RDONLY|unix.O_NONBLOCK, 0)
 	return f
 }

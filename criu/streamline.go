@@ -23,10 +23,17 @@ func Streamline(dir string) (plainCgroups bool, err error) {
 		err = errors.Join(err, skipEmptyTmpfs(dir, table))
 	}
 	groups, readErr := readSingle(filepath.Join(dir, "cgroup.img"), &cgroup.CgroupEntry{})
-	// Only CRIU can make the cgroup namespace, or put processes into cgroups of their own.
-	plainCgroups = readErr == nil && len(groups.GetSets()) == 1 &&
-		!slices.ContainsFunc(groups.GetSets()[0].GetCtls(), func(member *cgroup.CgMemberEntry) bool { return member.CgnsPrefix != nil })
-	return plainCgroups, err
+	return readErr == nil && arePlain(groups), err
+}
+
+// arePlain fails for a cgroup namespace, and for cgroups that the container has made. Only CRIU brings those back.
+func arePlain(groups *cgroup.CgroupEntry) bool {
+	for _, controller := range groups.GetControllers() {
+		if slices.ContainsFunc(controller.GetDirs(), func(dir *cgroup.CgroupDirEntry) bool { return len(dir.GetChildren()) > 0 }) {
+			return false
+		}
+	}
+	return len(groups.GetSets()) == 1 && !slices.ContainsFunc(groups.GetSets()[0].GetCtls(), func(member *cgroup.CgMemberEntry) bool { return member.CgnsPrefix != nil })
 }
 
 // skipEmptyTmpfs spares a run of tar and gzip for each masked directory. CRIU mounts a file system

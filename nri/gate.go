@@ -191,12 +191,12 @@ func (g *gate) readRecords() {
 	}
 	g.progress, err = g.dir.Progress()
 	logFailure("read a container's progress", err)
+	if g.result.Restored() {
+		g.followRestore()
+	}
 	if !g.progress.Counted {
 		g.progress.Counted = true
 		g.save()
-		if g.result.Restored() {
-			g.followRestore()
-		}
 		g.d.metrics.Started(g.result.Outcome.Reason, g.result.Duration, g.result.Waited)
 		g.log.Info("start", "reason", g.result.Outcome.Reason, "message", g.result.Outcome.Message, "snapshot", g.result.Snapshot)
 	}

@@ -6,34 +6,37 @@ import (
 	"os"
 	"strings"
 
+	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
 // followRestore does what the runtime has left, to be quick.
 func (g *gate) followRestore() {
 	logFailure("remove a restore's images", g.d.store.Checkout(g.id).Trim())
-	if snapshot, ok := g.d.store.Lookup(g.pod.Namespace, g.result.Snapshot); ok {
+	if snapshot, ok := g.d.store.Lookup(g.pod.Namespace, g.result.Snapshot); ok && !g.progress.Counted {
 		logFailure("record a snapshot's use", snapshot.MarkUsed())
-		g.d.work.Go(func() { g.d.preload(snapshot) })
+		if g.state.running() && g.plan.Settings.Memory != contract.MemoryCopy {
+			g.d.work.Go(func() { g.d.preload(snapshot) })
+		}
 	}
 }
 
 // preload brings a snapshot's mapped pages back from the disk beside a clone's first requests. It
-// takes at most half of the memory that is to spare.
+// takes at most half of the memory that is free, so that it evicts nothing that others use.
 func (d *daemon) preload(snapshot store.Snapshot) {
 	if _, running := d.preloads.LoadOrStore(snapshot.ID, true); running {
 		return
 	}
 	defer d.preloads.Delete(snapshot.ID)
-	read, err := snapshot.Preload(d.ctx, availableMemory()/2)
+	read, err := snapshot.Preload(d.ctx, freeMemory()/2)
 	if read > 0 {
 		slog.Info("preloaded", "snapshot", snapshot.ID, "bytes", read, "error", err)
 	}
 }
 
-func availableMemory() int64 {
+func freeMemory() int64 {
 	meminfo, _ := os.ReadFile("/proc/meminfo") // then nothing is preloaded
-	_, value, _ := strings.Cut(string(meminfo), "MemAvailable:")
+	_, value, _ := strings.Cut(string(meminfo), "MemFree:")
 	var kibibytes int64
 	_, _ = fmt.Sscan(value, &kibibytes)
 	return kibibytes << 10

@@ -54,11 +54,12 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 	if err == nil {
 		return nil // the daemon tidies up, so that the start does not wait for that
 	}
+	timedOut := ctx.Err() != nil
 	var undone error
 	for _, undo := range slices.Backward(r.undo) {
 		undone = errors.Join(undone, survive(undo))
 	}
-	if ctx.Err() != nil && c.result.Waited > timeout/4 {
+	if timedOut && c.result.Waited > timeout/4 {
 		err = reason.FetchTooSlow.Because("the download left too little of restoreTimeoutSeconds: %v; `rekindle prefetch` spares the wait", err)
 	}
 	err = r.blame(err)

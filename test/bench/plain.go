@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -40,18 +39,18 @@ func plainCheckpoint(r *fleet.Replica) (images string, took time.Duration, err e
 	return images, time.Since(began), err
 }
 
-// plainRestore needs the stopwatch.
-func plainRestore(ctx context.Context, f *fleet.Fleet, images, answer string) (*fleet.Replica, error) {
-	r, err := f.Sandbox(ctx)
+// restorePlainly needs the stopwatch.
+func (d duel) restorePlainly(ctx context.Context) (*fleet.Replica, error) {
+	r, err := d.plain.Sandbox(ctx)
 	if err != nil {
 		return nil, err
 	}
-	err = r.Run(ctx, func() error { return os.WriteFile(orderFile(r.ID), []byte(images), 0o600) })
-	if err == nil && r.Answer != answer {
-		err = fmt.Errorf("what runc has restored answers %q, and its source %q", r.Answer, answer)
-	} else if err != nil {
-		log, _ := r.Log()
-		err = errors.Join(err, errors.New(log))
+	return r, r.Run(ctx, func() error { return os.WriteFile(orderFile(r.ID), []byte(d.images), 0o600) })
+}
+
+func (d duel) checkPlain(_ context.Context, r *fleet.Replica) error {
+	if r.Answer != d.answer {
+		return fmt.Errorf("what runc has restored answers %q, and its source %q", r.Answer, d.answer)
 	}
-	return r, err
+	return nil
 }

@@ -45,7 +45,7 @@ func (d duel) end(ctx context.Context) error {
 	return errors.Join(d.own.Forget(ctx), os.RemoveAll(d.images))
 }
 
-// stages are the times from a restore's start to the end of the runtime's calls, of one read of all the data, and of a write to each page.
+// stages are the time of the runtime's calls, and those from CRI's CreateContainer to the end of a first read of all the data, and of a first write.
 type stages struct{ restored, read, written samples }
 
 func (s *stages) add(ctx context.Context, r *fleet.Replica, checksum string) error {
@@ -53,13 +53,13 @@ func (s *stages) add(ctx context.Context, r *fleet.Replica, checksum string) err
 	read, readErr := r.Expect(ctx, "/scan", checksum)
 	write, writeErr := r.Expect(ctx, "/write", r.Answer)
 	s.restored.addTime(took)
-	s.read.addTime(took + read)
-	s.written.addTime(took + read + write)
-	return errors.Join(err, readErr, writeErr, fleet.Remove(ctx, r))
+	s.read.addTime(r.Took + read)
+	s.written.addTime(r.Took + read + write)
+	return errors.Join(err, readErr, writeErr)
 }
 
 func (d duel) fight(ctx context.Context, rounds int, state cacheState) (own, plain stages, err error) {
-	round := func(times *stages, dir, checksum string, restore func(context.Context) (*fleet.Replica, error)) func() error {
+	round := func(times *stages, dir, checksum string, restore func(context.Context) (*fleet.Replica, error), check func(context.Context, *fleet.Replica) error) func() error {
 		return func() error {
 			if err := state.set(dir); err != nil {
 				return err
@@ -68,14 +68,12 @@ func (d duel) fight(ctx context.Context, rounds int, state cacheState) (own, pla
 			if err != nil {
 				return err
 			}
-			return times.add(ctx, r, checksum)
+			return errors.Join(times.add(ctx, r, checksum), check(ctx, r), fleet.Remove(ctx, r))
 		}
 	}
 	err = withStopwatch(func() error {
-		return inTurns(rounds, round(&own, d.own.dir, d.own.checksum, d.own.Clone),
-			round(&plain, d.images, d.checksum, func(ctx context.Context) (*fleet.Replica, error) {
-				return plainRestore(ctx, d.plain, d.images, d.answer)
-			}))
+		return inTurns(rounds, round(&own, d.own.dir, d.own.checksum, d.own.Start, d.own.CheckClone),
+			round(&plain, d.images, d.checksum, d.restorePlainly, d.checkPlain))
 	})
 	return own, plain, err
 }
@@ -83,8 +81,8 @@ func (d duel) fight(ctx context.Context, rounds int, state cacheState) (own, pla
 func compareStages(name string, own, plain stages, target float64) []result {
 	return []result{
 		{name: name, measured: own.restored, baseline: plain.restored, faster: true, target: target},
-		{name: name + ", and a read of it all", measured: own.read, baseline: plain.read, faster: true},
-		{name: name + ", and then a write to each page", measured: own.written, baseline: plain.written, faster: true},
+		{name: name + ", until it has read it all", measured: own.read, baseline: plain.read, faster: true},
+		{name: name + ", until it has rewritten it too", measured: own.written, baseline: plain.written, faster: true},
 	}
 }
 
@@ -115,7 +113,7 @@ func restoreBySize(ctx context.Context, client *cri.Client) (results []result, e
 	return results, nil
 }
 
-// smallService has nothing large enough to gain from mapping.
+// smallService has about 10 MiB.
 var smallService = observe.Puppet()
 
 func restoreSmall(ctx context.Context, client *cri.Client) ([]result, error) {
@@ -137,5 +135,5 @@ func restoreJVM(ctx context.Context, client *cri.Client) ([]result, error) {
 		return nil, err
 	}
 	own, plain, err := d.fight(ctx, 5, warm)
-	return compareStages("A JVM with a live heap of 1 GiB, against runc restore", own, plain, 3)[:2], errors.Join(err, d.end(ctx))
+	return compareStages("A JVM with a live heap of 1 GiB, against runc restore", own, plain, 3), errors.Join(err, d.end(ctx))
 }

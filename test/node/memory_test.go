@@ -1,10 +1,16 @@
 package node_test
 
 import (
+	"errors"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -69,7 +75,7 @@ digest = lambda: hashlib.sha256(array).hexdigest() + hashlib.sha256(own).hexdige
 def mapped():
     spans = [line.split()[0].split('-') for line in open('/proc/self/maps') if '/.rekindle/' in line]
     return sum(int(end, 16) - int(start, 16) for start, end in spans) >> 20`
-	for mode, want := range map[string]struct{ least, most int }{"Copy": {0, 0}, "Auto": {31, 40}, "Map": {63, 128}} {
+	for mode, want := range map[string]struct{ least, most int }{"Copy": {0, 0}, "Auto": {31, 50}, "Map": {63, 128}} {
 		t.Run(mode, func(t *testing.T) {
 			w := newWorkload(t, warmProbe, "memory: "+mode).setup(state)
 			digest := eval[string](w.source(), "digest()")
@@ -99,4 +105,20 @@ def digests():
     return hashlib.sha256(data).hexdigest() + ours.recv(64).decode()`)
 	want := eval[string](w.source(), "digests()")
 	equal(t, "digests of parent and child", eval[string](w.clone(), "digests()"), want)
+}
+
+func TestDaemonPreloadsPagesThatAreNotCached(t *testing.T) {
+	w := newWorkload(t, warmProbe).setup("big = bytearray(os.urandom(96 << 20))")
+	w.source().remove()
+	snapshot := w.snapshots()[0]
+	pages, err := os.Open(filepath.Join(snapshot.Path, "checkpoint/pages-1.img"))
+	must(t, err)
+	must(t, errors.Join(unix.Fadvise(int(pages.Fd()), 0, 0, unix.FADV_DONTNEED), pages.Close()))
+	w.clone()
+	eventually(t, "the preload", func() error {
+		if log, _ := testenv.Rekindled.Log(); !strings.Contains(log, `"msg":"preloaded","snapshot":"`+snapshot.ID) {
+			return errors.New("it is not in the daemon's log")
+		}
+		return nil
+	})
 }

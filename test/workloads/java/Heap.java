@@ -56,6 +56,10 @@ public class Heap {
     private static String answer(String path) {
         return switch (path) {
             case "/scan" -> Long.toString(sum());
+            case "/write" -> {
+                System.gc(); // It marks, and so writes to, every object.
+                yield answer("/");
+            }
             case "/churn" -> churn();
             default -> Long.toString(live[0][0] + live[live.length - 1][0]);
         };
