@@ -73,7 +73,7 @@ func TestChartTemplates(t *testing.T) {
 			if c.LivenessProbe == nil || c.ReadinessProbe == nil || len(c.Resources.Requests) != 2 || len(c.Resources.Limits) != 2 {
 				t.Errorf("container %s lacks a probe, a request or a limit", c.Name)
 			}
-			if s := c.SecurityContext; o.Kind != "DaemonSet" && !(*s.RunAsNonRoot && *s.ReadOnlyRootFilesystem && slices.Contains(s.Capabilities.Drop, "ALL")) {
+			if s := c.SecurityContext; o.Kind != "DaemonSet" && (!*s.RunAsNonRoot || !*s.ReadOnlyRootFilesystem || !slices.Contains(s.Capabilities.Drop, "ALL")) {
 				t.Errorf("container %s has %+v", c.Name, s)
 			}
 		}

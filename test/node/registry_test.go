@@ -85,7 +85,7 @@ func TestRegistryHoldsNothingInTheClear(t *testing.T) {
 	e := d.push(d.snapshot(machineWith(), 33<<20))
 	equal(t, "chunks", len(e.Chunks), 2)
 	d.expectPull(e)
-	must(t, filepath.WalkDir("/var/lib/registry", func(path string, entry fs.DirEntry, err error) error {
+	must(t, filepath.WalkDir("/var/lib/registry", func(path string, _ fs.DirEntry, err error) error {
 		content, _ := os.ReadFile(path)
 		if bytes.Contains(content, []byte(secretText)) || bytes.Contains(append(content, path...), []byte("secret-namespace")) {
 			t.Errorf("%s can be read", path)

@@ -35,7 +35,7 @@ func TestQuotaEvictsTheLeastRecentlyUsed(t *testing.T) {
 		equal(t, "snapshots in "+w.pod.Namespace, len(w.snapshots()), want)
 	}
 
-	huge := sized().setup("big = os.urandom(120 << 20)").start()
+	huge := sized().setup("big = os.urandom(150 << 20)").start()
 	huge.expect(observe.Capture, "StoreFull", "store_quota_mib")
 	huge.awaitEvents("failed")
 	equal(t, "snapshots after a refusal", len(used.snapshots()), 1)

@@ -31,7 +31,7 @@ func BinaryOf(options table) (binary string) {
 }
 
 // WithoutBinary returns the rest of a handler's options.
-func WithoutBinary(options table) table {
+func WithoutBinary(options table) tomledit.Table {
 	rest := tomledit.Merge(options)
 	maps.DeleteFunc(rest, func(key string, _ any) bool { return strings.EqualFold(key, binaryKey) })
 	return rest

@@ -104,7 +104,7 @@ func (fs files) with(plugin string) files {
 
 // lastWith returns the last file that has a plugin's section, or else the root.
 func (fs files) lastWith(plugin string) file {
-	having := append(fs[:1:1], fs.with(plugin)...)
+	having := slices.Concat(fs[:1], fs.with(plugin))
 	return having[len(having)-1]
 }
 
