@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -101,7 +102,11 @@ func removePods(ctx context.Context, c kubernetes.Interface) error {
 }
 
 func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error) {
-	const criuOnPath = "/usr/local/bin/criu" // where containerd finds it
+	runc, err := exec.LookPath("runc")
+	if err != nil {
+		return nil, err
+	}
+	criuOnPath := filepath.Join(filepath.Dir(runc), "criu") // where containerd finds it
 	c, err := connectCluster()
 	if err := errors.Join(err, os.WriteFile(criuOnPath, []byte("#!/bin/sh\nexec "+criuDir+"/criu \"$@\"\n"), 0o755)); err != nil {
 		return nil, err
@@ -110,9 +115,9 @@ func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error)
 	own.Spec.Containers[0].Command = fleet.Model(1024, 0)
 	plain := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: own.Spec.DeepCopy().Containers}}
 	// A probe's connection would fail kubelet's dump.
-	plain.Spec.Containers[0].ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: own.Spec.Containers[0].ReadinessProbe.HTTPGet.Port}}
-	plain.Spec.Containers[0].ReadinessProbe, plain.Spec.Containers[0].StartupProbe = nil, plain.Spec.Containers[0].ReadinessProbe
-	plain.Spec.Containers[0].StartupProbe.FailureThreshold = 100
+	container := &plain.Spec.Containers[0]
+	container.ReadinessProbe, container.StartupProbe = nil, container.ReadinessProbe
+	container.StartupProbe.FailureThreshold = 100
 
 	r := result{name: "A capture of 1 GiB, against kubelet's checkpoint API", faster: true, target: 8}
 	err = inTurns(3, func() error {
