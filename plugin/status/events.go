@@ -31,7 +31,7 @@ type event struct {
 func eventOf(r Report, outcome reason.Outcome, at time.Time) (event, bool) {
 	e := event{reason: outcome.Reason, message: clip(outcome.About(r.Container).Message), at: at}
 	switch {
-	case !slices.Contains(r.Selected, r.Container):
+	case !slices.Contains(r.Selected, r.Container), outcome.Reason == "":
 		return e, false
 	case outcome.Reason == reason.Pending, outcome.Reason == reason.Capturing, outcome.Reason == reason.NotRequested, outcome.Reason == reason.Pushing:
 		return e, false

@@ -102,6 +102,7 @@ func removePods(ctx context.Context, c kubernetes.Interface) error {
 }
 
 func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error) {
+	const archives = "/var/lib/kubelet/checkpoints"
 	runc, err := exec.LookPath("runc")
 	if err != nil {
 		return nil, err
@@ -137,7 +138,7 @@ func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error)
 		if r.baseline.addTime(time.Since(began)); err != nil {
 			return fmt.Errorf("%w: %s", err, answer)
 		}
-		return errors.Join(removePods(ctx, c), os.RemoveAll("/var/lib/kubelet/checkpoints"))
+		return errors.Join(removePods(ctx, c), os.RemoveAll(archives), os.Mkdir(archives, 0o700))
 	})
 	return []result{r}, errors.Join(err, os.Remove(criuOnPath))
 }

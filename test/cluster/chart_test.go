@@ -62,7 +62,9 @@ func TestChartTemplates(t *testing.T) {
 	}
 	plain, err := os.ReadFile("../../install/cluster/rbac.yaml")
 	must(t, err)
-	if got, want := rulesOf(render()), rulesOf(decodeAll(t, string(plain))); !reflect.DeepEqual(got, want) {
+	got, want := rulesOf(render()), rulesOf(decodeAll(t, string(plain)))
+	delete(got, "rekindle-remove-from-nodes") // the hook of helm uninstall
+	if !reflect.DeepEqual(got, want) {
 		t.Errorf("the chart's rules are %v, and the manifests' %v", got, want)
 	}
 

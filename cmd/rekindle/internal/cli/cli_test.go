@@ -96,11 +96,11 @@ func TestSnapshots(t *testing.T) {
 		rows = append(rows, strings.Join(strings.Fields(line), " "))
 	}
 	if want := []string{
-		"ID NAMESPACE NAME POD CONTAINER SIZE MAPPED AGE STATE",
-		named.ID + " shop warm a main 0 MiB 3 MiB 10d Ready",
-		expired.ID + " shop - b main 0 MiB 0 MiB 11d Expired",
-		sick.ID + " shop - c main 0 MiB 0 MiB 12d Quarantined",
-		torn.ID + " shop - - - 0 MiB 0 MiB - Damaged",
+		"ID NAMESPACE NAME POD CONTAINER SIZE MAPPED AGE STATE REGISTRY",
+		named.ID + " shop warm a main 0 MiB 3 MiB 10d Ready -",
+		expired.ID + " shop - b main 0 MiB 0 MiB 11d Expired -",
+		sick.ID + " shop - c main 0 MiB 0 MiB 12d Quarantined -",
+		torn.ID + " shop - - - 0 MiB 0 MiB - Damaged -",
 	}; !slices.Equal(rows, want) {
 		t.Errorf("got\n%s\nwant\n%s", strings.Join(rows, "\n"), strings.Join(want, "\n"))
 	}
