@@ -36,6 +36,7 @@ func (r *replica) askExample() exampleAnswer {
 }
 
 func TestExamplesRenewThemselves(t *testing.T) {
+	t.Parallel()
 	for _, e := range []struct {
 		image    testenv.Image
 		settings string

@@ -23,6 +23,7 @@ func fingerprinted(t *testing.T) *workload {
 }
 
 func TestEachDifferenceStartsCold(t *testing.T) {
+	t.Parallel()
 	w := fingerprinted(t)
 	must(t, testenv.NeedImage(t.Context(), testenv.NodeImage))
 	type resources = runtimeapi.LinuxContainerResources

@@ -46,6 +46,7 @@ func (r *replica) expectExact() {
 }
 
 func TestAutoIsExact(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, "checkpointReadinessProbe: {httpGet: {path: /ready, port: 8080}}")
 	w.container.Command = []string{"python3", "/app/memory.py"}
 	w.source().remove()
@@ -67,6 +68,7 @@ func TestAutoIsExact(t *testing.T) {
 }
 
 func TestMemoryModes(t *testing.T) {
+	t.Parallel()
 	const state = `
 import hashlib, mmap, numpy
 array = numpy.random.default_rng().integers(0, 255, 32 << 20, dtype='uint8')

@@ -11,6 +11,7 @@ import (
 )
 
 func TestHotSpotHeapIsMappedExactly(t *testing.T) {
+	t.Parallel()
 	must(t, testenv.NeedImage(t.Context(), testenv.JavaImage))
 	for _, collector := range []string{"Serial", "Parallel", "G1"} {
 		t.Run(collector, func(t *testing.T) {
@@ -47,6 +48,7 @@ def mapped(address):
     return any(int(start, 16) <= address < int(end, 16) for start, end in spans)`
 
 func TestCPythonArenasAreMappedExactly(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe).setup(isMapped, `
 kept = [os.urandom(100) for _ in range(100_000)]
 dropped = [os.urandom(200) for _ in range(100_000)]
@@ -76,6 +78,7 @@ ctypes.memmove(base + -base % 16384, id(dropped[50_000]) // 16384 * 16384, 1 << 
 
 // What malloc hands out of its main heap after a restore cannot be foreseen, so that heap is copied.
 func TestMainHeapWouldNotBeExact(t *testing.T) {
+	t.Parallel()
 	for mode, exact := range map[string]bool{"Auto": true, "Map": false} {
 		w := newWorkload(t, warmProbe, "memory: "+mode).setup(isMapped, `
 libc = ctypes.CDLL('libc.so.6')

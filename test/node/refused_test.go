@@ -11,6 +11,7 @@ import (
 )
 
 func TestWhatCannotComeBackIsRefusedByName(t *testing.T) {
+	t.Parallel()
 	hostDir := t.TempDir()
 	statsd, err := net.ListenPacket("unixgram", filepath.Join(hostDir, "statsd"))
 	must(t, err)

@@ -112,6 +112,7 @@ CATALINA_BASE=/tomcat exec /usr/share/tomcat10/bin/catalina.sh run`
 // Each server is as Debian ships it. The probe's file stands in for a readiness probe, so that the
 // load can begin first.
 func TestRealServers(t *testing.T) {
+	t.Parallel()
 	for _, s := range []struct {
 		name   string
 		image  testenv.Image

@@ -89,6 +89,7 @@ linked = socket.create_server(link_local(7005), family=socket.AF_INET6)`, "accep
 }
 
 func TestHeldFilesComeBack(t *testing.T) {
+	t.Parallel()
 	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
 	for _, dir := range []string{"/tmp", "/dev/shm", "/data", "/volume"} {
 		t.Run(dir[1:], func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os/exec"
 	"strings"
+	"sync"
 
 	"github.com/rekindle-dev/rekindle/test/internal/command"
 )
@@ -16,9 +17,14 @@ func Prepare(ctx context.Context, name Name) error {
 	return err
 }
 
+// importing keeps parallel tests from importing one image twice.
+var importing sync.Mutex
+
 // Import gives the image to the environment's containerd, unless it has this
 // very one already. It runs inside the environment.
 func Import(ctx context.Context, name Name) error {
+	importing.Lock()
+	defer importing.Unlock()
 	image, err := name.build(ctx)
 	if err != nil {
 		return err
