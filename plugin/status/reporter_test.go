@@ -43,6 +43,8 @@ func (a *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, `{"apiVersion":"v1","kind":"PodList","items":[{"metadata":{"namespace":"shop","name":"web","uid":"uid"}}]}`)
 	case r.URL.Path == "/api/v1/nodes":
 		fmt.Fprint(w, `{"apiVersion":"v1","kind":"NodeList"}`)
+	case r.URL.Path == "/apis/node.k8s.io/v1/runtimeclasses":
+		fmt.Fprint(w, `{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClassList"}`)
 	default:
 		w.WriteHeader(a.write(r.Method, r.URL.Path, body))
 		fmt.Fprint(w, "{}")
