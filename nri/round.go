@@ -51,6 +51,7 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (reason.Outcome
 			told = make(chan error, 1)
 			go func() { told <- g.tell(release, hooks.Captured) }()
 		},
+		Restorable: func() { g.log.Info("restorable") },
 	})
 	outcome := captured(snapshot)
 	if err != nil {

@@ -27,6 +27,18 @@ func (j *job) commit() (store.Snapshot, error) {
 	if j.manifest.PlainCgroups, err = criu.Streamline(j.draft.Images()); err != nil {
 		return store.Snapshot{}, err
 	}
+	withdraw, err := j.draft.Offer(j.Plan.Pod.Namespace, j.manifest)
+	if err != nil {
+		return store.Snapshot{}, fmt.Errorf("offer the dump: %w", err)
+	}
+	defer func() {
+		if err := withdraw(); err != nil {
+			slog.Warn("links to a dump stay until the next capture", "containerID", j.Plan.ContainerID, "error", err)
+		}
+	}()
+	if j.Restorable != nil {
+		j.Restorable()
+	}
 	mapped, err := criu.Derive(j.draft.Images(), j.draft.MappedImages(), store.PagesMountPoint, j.containerRoot(), policies[j.Plan.Settings.Memory])
 	if err != nil {
 		// The dump as it is restores more slowly, and just as well.

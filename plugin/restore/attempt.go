@@ -88,7 +88,8 @@ func (r *restoration) blame(err error) error {
 
 func (r *restoration) restore(ctx context.Context) error {
 	mapped := mapsMemory(r.snapshot.Settings.Memory, r.plan.Settings.Memory)
-	if err := r.checkout.Fill(r.snapshot, mapped); err != nil {
+	snapshot, confirm, err := r.store.CheckOut(r.checkout, r.snapshot, mapped)
+	if r.snapshot = snapshot; err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context) error{r.checkExternalFiles, r.claimIPC, r.layFiles, r.writeIdentity, r.checkNotReleased, r.fitImages} {
@@ -106,6 +107,9 @@ func (r *restoration) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := confirm(); err != nil {
+		return err
+	}
 	if err := r.release(ctx, pid); err != nil {
 		return err
 	}
@@ -114,6 +118,9 @@ func (r *restoration) restore(ctx context.Context) error {
 	r.result.Outcome = reason.Restored.Because("restored from snapshot %s of pod %s in %v", r.snapshot.ID, r.snapshot.Pod, r.result.Duration.Round(time.Millisecond))
 	if mapped && r.snapshot.MappedBytes >= 1<<20 {
 		r.result.Outcome.Message += fmt.Sprintf(", with %d MiB mapped", r.snapshot.MappedBytes>>20)
+	}
+	if r.snapshot.Borrowed() {
+		r.result.Outcome.Message += ", with its memory copied because the capture was still being written"
 	}
 	if waited := r.result.Waited.Round(time.Millisecond); waited > 0 {
 		r.result.Outcome.Message += fmt.Sprintf(", after a wait of %v for the registry", waited)

@@ -31,23 +31,30 @@ var sealedAt = time.Unix(1_000_000_000, 0)
 // would make a restore's time grow with its memory.
 const alwaysRead = 1 << 20
 
-func seal(dir Dir) (contents, error) {
+// seal makes the files read-only, and lists them. Unless thorough, it leaves out the checksums of the large ones.
+func seal(dir Dir, thorough bool) (contents, error) {
 	var sealed contents
 	err := fs.WalkDir(os.DirFS(string(dir)), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		c, err := sealFile(dir, name)
+		c, err := sealFile(dir, name, thorough)
 		sealed = append(sealed, c)
 		return err
 	})
 	return sealed, err
 }
 
-func sealFile(dir Dir, name string) (content, error) {
-	c, err := measure(dir, name)
+func sealFile(dir Dir, name string, thorough bool) (content, error) {
 	path := dir.file(name)
-	return c, errors.Join(err, os.Chmod(path, 0o400), os.Chtimes(path, time.Time{}, sealedAt), flush(path))
+	info, err := os.Stat(path)
+	if err := errors.Join(err, os.Chmod(path, 0o400), os.Chtimes(path, time.Time{}, sealedAt)); err != nil {
+		return content{}, err
+	}
+	if !thorough && info.Size() > alwaysRead {
+		return content{Name: name, Size: info.Size()}, nil
+	}
+	return measure(dir, name)
 }
 
 func measure(dir Dir, name string) (content, error) {
@@ -68,12 +75,13 @@ func (cs contents) size() (total int64) {
 	return total
 }
 
-func (cs contents) dirs(top Dir) []string {
-	var dirs []string
+// paths returns those of the files, and then of their directories.
+func (cs contents) paths(top Dir) []string {
+	var files, dirs []string
 	for _, c := range cs {
-		dirs = append(dirs, filepath.Dir(top.file(c.Name)))
+		files, dirs = append(files, top.file(c.Name)), append(dirs, filepath.Dir(top.file(c.Name)))
 	}
-	return slices.Compact(dirs)
+	return append(files, slices.Compact(dirs)...)
 }
 
 // Verify checks that no file has gone or been written to. Only thorough also finds a large file

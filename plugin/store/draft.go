@@ -15,6 +15,8 @@ type Draft struct {
 	Dir
 	store Store
 	id    string
+	// written waits for the large files, once they are on their way to the disk.
+	written func() error
 }
 
 // NewDraft makes an empty draft. The caller commits or discards it.
@@ -46,22 +48,30 @@ func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, err
 	}
-	contents, err := seal(d.Dir)
-	if err != nil {
+	if d.written == nil {
+		large, err := openLargeFiles(d.Dir)
+		if err != nil {
+			return Snapshot{}, err
+		}
+		d.written = large.flushInBackground(func() {})
+	}
+	contents, err := seal(d.Dir, true)
+	if err := errors.Join(err, d.written()); err != nil {
 		return Snapshot{}, err
 	}
 	m.Version, m.Size = FormatVersion, contents.size()
 	if err := disk.Write(d.file(manifestFile), m); err != nil {
 		return Snapshot{}, err
 	}
-	manifest, err := sealFile(d.Dir, manifestFile)
+	manifest, err := sealFile(d.Dir, manifestFile, true)
 	if err != nil {
 		return Snapshot{}, err
 	}
-	if err := disk.Write(d.file(contentsFile), append(contents, manifest)); err != nil {
+	contents = append(contents, manifest)
+	if err := disk.Write(d.file(contentsFile), contents); err != nil {
 		return Snapshot{}, err
 	}
-	if err := errors.Join(flush(contents.dirs(d.Dir)...), flush(d.file(contentsFile), string(d.Dir)), os.MkdirAll(parent, 0o700)); err != nil {
+	if err := errors.Join(flush(d.file(contentsFile)), flush(contents.paths(d.Dir)...), os.MkdirAll(parent, 0o700)); err != nil {
 		return Snapshot{}, err
 	}
 	committed := Snapshot{ID: d.id, Namespace: namespace, Dir: Dir(filepath.Join(parent, d.id)), Manifest: m}
@@ -69,19 +79,6 @@ func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {
 		return Snapshot{}, err
 	}
 	return committed, flush(parent, filepath.Dir(parent))
-}
-
-func flush(paths ...string) error {
-	for _, path := range paths {
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(f.Sync(), f.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // CheckWritable tries what a capture and a restore need of the file system.

@@ -24,9 +24,13 @@ type Query struct {
 
 // Find returns the snapshot that a pod's annotations lead to: the named one, or else an automatic one.
 func (s Store) Find(request contract.Pod, onFailure contract.FailurePolicy, q Query) (Snapshot, error) {
+	return find(s.Match, request, onFailure, q)
+}
+
+func find(match func(Query) (Snapshot, error), request contract.Pod, onFailure contract.FailurePolicy, q Query) (Snapshot, error) {
 	var namedMiss error
 	if q.Source = request.RestoreFrom; q.Source != nil {
-		snapshot, err := s.Match(q)
+		snapshot, err := match(q)
 		if err == nil || request.Mode != contract.ModeAuto || onFailure == contract.Fail {
 			return snapshot, err
 		}
@@ -35,7 +39,7 @@ func (s Store) Find(request contract.Pod, onFailure contract.FailurePolicy, q Qu
 	if request.Mode != contract.ModeAuto {
 		return Snapshot{}, reason.NotRequested.Because("no restore was asked for; set %s to restore a snapshot by name", contract.AnnotationRestoreFrom)
 	}
-	snapshot, err := s.Match(q)
+	snapshot, err := match(q)
 	if err != nil {
 		err = cmp.Or(namedMiss, err)
 	}
