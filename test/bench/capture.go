@@ -21,15 +21,20 @@ import (
 	"github.com/rekindle-dev/rekindle/test/testenv/wait"
 )
 
-// captureTimes reads them from the daemon's log.
-func captureTimes(ctx context.Context, containerID string) (freeze, whole time.Duration, err error) {
+// captureTimes are the length of the freeze, and the times from a capture's beginning to its two ends.
+type captureTimes struct{ freeze, restorable, committed time.Duration }
+
+func readCaptureTimes(ctx context.Context, containerID string) (captureTimes, error) {
 	done, err := observe.Expect(ctx, containerID, observe.Capture, "Captured")
 	if err != nil {
-		return 0, 0, err
+		return captureTimes{}, err
 	}
 	begun, begunErr := observe.Await(ctx, containerID, observe.Capturing)
 	thawed, err := observe.Await(ctx, containerID, observe.Thawed)
-	return time.Duration(thawed.FreezeSeconds * float64(time.Second)), done.Time.Sub(begun.Time), errors.Join(begunErr, err)
+	restorable, restorableErr := observe.Await(ctx, containerID, observe.Restorable)
+	return captureTimes{
+		freeze: time.Duration(thawed.FreezeSeconds * float64(time.Second)), restorable: restorable.Time.Sub(begun.Time), committed: done.Time.Sub(begun.Time),
+	}, errors.Join(begunErr, err, restorableErr)
 }
 
 func freezeTime(ctx context.Context, client *cri.Client) (results []result, err error) {
@@ -44,8 +49,8 @@ func freezeTime(ctx context.Context, client *cri.Client) (results []result, err 
 			if err != nil {
 				return err
 			}
-			freeze, _, err := captureTimes(ctx, source.ID)
-			r.measured.addTime(freeze)
+			times, err := readCaptureTimes(ctx, source.ID)
+			r.measured.addTime(times.freeze)
 			return errors.Join(err, fleet.Remove(ctx, source), f.Forget(ctx))
 		}, func() error {
 			source, err := fleet.Plain(client, service.command...).Start(ctx)
@@ -120,14 +125,16 @@ func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error)
 	container.ReadinessProbe, container.StartupProbe = nil, container.ReadinessProbe
 	container.StartupProbe.FailureThreshold = 100
 
-	r := result{name: "A capture of 1 GiB, against kubelet's checkpoint API", faster: true, target: 8}
-	err = inTurns(3, func() error {
+	r := result{name: "A capture of 1 GiB until it can be restored, against kubelet's checkpoint API", faster: true, target: 8}
+	var committed samples
+	err = inTurns(5, func() error {
 		id, err := runPod(ctx, c, "own", own)
 		if err != nil {
 			return err
 		}
-		_, whole, err := captureTimes(ctx, id)
-		r.measured.addTime(whole)
+		times, err := readCaptureTimes(ctx, id)
+		r.measured.addTime(times.restorable)
+		committed.addTime(times.committed)
 		return errors.Join(err, removePods(ctx, c))
 	}, func() error {
 		if _, err := runPod(ctx, c, "plain", plain); err != nil {
@@ -140,5 +147,6 @@ func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error)
 		}
 		return errors.Join(removePods(ctx, c), os.RemoveAll(archives), os.Mkdir(archives, 0o700))
 	})
-	return []result{r}, errors.Join(err, os.Remove(criuOnPath))
+	durable := result{name: "The same, until it is on the disk and can be mapped", measured: committed, baseline: r.baseline, faster: true}
+	return []result{r, durable}, errors.Join(err, os.Remove(criuOnPath))
 }
