@@ -62,7 +62,7 @@ type Request struct {
 	// again. An error from Begun calls the capture off.
 	Begun  func() error
 	Thawed func(freeze time.Duration)
-	// Restorable, if set, is called once containers can restore the dump, which is not yet on the disk.
+	// Restorable, if set, is called if containers can restore the dump before it is on the disk.
 	Restorable func()
 }
 

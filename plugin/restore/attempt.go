@@ -80,6 +80,8 @@ func (r *restoration) blame(err error) error {
 		fallthrough
 	case reason.SnapshotDamaged:
 		_ = r.snapshot.Strike(outcome) // on a full disk the next pod finds out for itself
+	case reason.NoSnapshot:
+		r.failed = false // an offer that was withdrawn is a miss
 	case reason.SnapshotMismatch:
 		_ = r.snapshot.MarkOutdated()
 	}

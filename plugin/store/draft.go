@@ -31,7 +31,12 @@ func (s Store) NewDraft() (Draft, error) {
 }
 
 // Discard removes the draft. After Commit it does nothing.
-func (d Draft) Discard() error { return d.remove() }
+func (d Draft) Discard() error {
+	if d.written != nil {
+		_ = d.written() // open files would keep their space
+	}
+	return d.remove()
+}
 
 // DiscardDrafts removes what a process that died has left half written or half removed.
 func (s Store) DiscardDrafts() error {
@@ -49,7 +54,7 @@ func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {
 		return Snapshot{}, err
 	}
 	if d.written == nil {
-		large, err := openLargeFiles(d.Dir)
+		large, err := openFiles(d.Dir, alwaysRead)
 		if err != nil {
 			return Snapshot{}, err
 		}

@@ -24,41 +24,42 @@ func flush(paths ...string) error {
 	return nil
 }
 
-// largeFiles are those that take the disk long, and that a restore does not checksum.
-type largeFiles []*os.File
+// openedFiles hear of each write to the disk that fails from then on.
+type openedFiles []*os.File
 
-func openLargeFiles(dir Dir) (large largeFiles, err error) {
+// openFiles opens those that are larger than a size.
+func openFiles(dir Dir, largerThan int64) (files openedFiles, err error) {
 	err = filepath.WalkDir(string(dir), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
-		if info, err := entry.Info(); err != nil || info.Size() <= alwaysRead {
+		if info, err := entry.Info(); err != nil || info.Size() <= largerThan {
 			return err
 		}
 		f, err := os.Open(path)
 		if err == nil {
-			large = append(large, f)
+			files = append(files, f)
 		}
 		return err
 	})
 	if err != nil {
-		large.close()
+		files.close()
 		return nil, err
 	}
-	return large, nil
+	return files, nil
 }
 
-func (large largeFiles) close() {
-	for _, f := range large {
+func (files openedFiles) close() {
+	for _, f := range files {
 		f.Close()
 	}
 }
 
 // flushInBackground closes the files when it is done.
-func (large largeFiles) flushInBackground(onFailure func()) (wait func() error) {
+func (files openedFiles) flushInBackground(onFailure func()) (wait func() error) {
 	wait = sync.OnceValue(func() error {
-		defer large.close()
-		for _, f := range large {
+		defer files.close()
+		for _, f := range files {
 			if err := f.Sync(); err != nil {
 				onFailure()
 				return err
@@ -71,8 +72,8 @@ func (large largeFiles) flushInBackground(onFailure func()) (wait func() error) 
 }
 
 // writeFailure waits for nothing: the range is past the end, and the kernel reports on the whole file.
-func (large largeFiles) writeFailure() (err error) {
-	for _, f := range large {
+func (files openedFiles) writeFailure() (err error) {
+	for _, f := range files {
 		err = errors.Join(err, unix.SyncFileRange(int(f.Fd()), math.MaxInt64/2, 1, unix.SYNC_FILE_RANGE_WAIT_BEFORE))
 	}
 	return err

@@ -24,13 +24,9 @@ type Query struct {
 
 // Find returns the snapshot that a pod's annotations lead to: the named one, or else an automatic one.
 func (s Store) Find(request contract.Pod, onFailure contract.FailurePolicy, q Query) (Snapshot, error) {
-	return find(s.Match, request, onFailure, q)
-}
-
-func find(match func(Query) (Snapshot, error), request contract.Pod, onFailure contract.FailurePolicy, q Query) (Snapshot, error) {
 	var namedMiss error
 	if q.Source = request.RestoreFrom; q.Source != nil {
-		snapshot, err := match(q)
+		snapshot, err := s.Match(q)
 		if err == nil || request.Mode != contract.ModeAuto || onFailure == contract.Fail {
 			return snapshot, err
 		}
@@ -39,7 +35,7 @@ func find(match func(Query) (Snapshot, error), request contract.Pod, onFailure c
 	if request.Mode != contract.ModeAuto {
 		return Snapshot{}, reason.NotRequested.Because("no restore was asked for; set %s to restore a snapshot by name", contract.AnnotationRestoreFrom)
 	}
-	snapshot, err := match(q)
+	snapshot, err := s.Match(q)
 	if err != nil {
 		err = cmp.Or(namedMiss, err)
 	}

@@ -28,7 +28,7 @@ func (d *Draft) Offer(namespace string, m Manifest) (withdraw func() error, err 
 	return func() error { return errors.Join(unlock(), remove()) }, nil
 }
 
-func (d *Draft) publish(namespace string, m Manifest) (lock *os.File, large largeFiles, err error) {
+func (d *Draft) publish(namespace string, m Manifest) (lock *os.File, large openedFiles, err error) {
 	parent, err := d.store.offers().namespaceDir(namespace)
 	if err != nil {
 		return nil, nil, err
@@ -43,7 +43,7 @@ func (d *Draft) publish(namespace string, m Manifest) (lock *os.File, large larg
 		return nil, nil, err
 	}
 	// They are opened first, because a file tells of a failed write only those who had it open, or the first to ask.
-	if large, err = openLargeFiles(d.Dir); err != nil {
+	if large, err = openFiles(d.Dir, alwaysRead); err != nil {
 		return nil, nil, err
 	}
 	m.Version, m.Size = FormatVersion, listed.size()
@@ -58,15 +58,16 @@ func (s Snapshot) offerStands() bool {
 	return locked
 }
 
-// FindOrBorrow is [Store.Find], and after a miss takes a draft that is on offer.
+// FindOrBorrow is [Store.Find], and after an automatic miss takes a draft that is on offer. A name
+// stands only for what is committed, because a pod may take its settings from that.
 func (s Store) FindOrBorrow(request contract.Pod, onFailure contract.FailurePolicy, q Query) (Snapshot, error) {
 	// An offer is withdrawn after its commit, so in this order one of the two is seen.
 	offered, _ := s.offers().In(q.Namespace) // one that cannot be read is not taken
 	snapshot, miss := s.Find(request, onFailure, q)
-	if miss == nil || len(offered) == 0 {
+	if miss == nil || len(offered) == 0 || request.Mode != contract.ModeAuto || request.RestoreFrom != nil {
 		return snapshot, miss
 	}
-	borrowed, err := find(func(q Query) (Snapshot, error) { return q.Among(offered) }, request, onFailure, q)
+	borrowed, err := q.Among(offered)
 	if borrowed.borrowed = true; err == nil && borrowed.offerStands() {
 		return borrowed, nil
 	}
@@ -83,15 +84,18 @@ func (s Store) CheckOut(c Checkout, wanted Snapshot, mapped bool) (got Snapshot,
 	if err = c.Fill(wanted, mapped); !wanted.borrowed {
 		return wanted, trusted, err
 	}
+	stands := wanted.offerStands()
 	if committed, ok := s.Lookup(wanted.Namespace, wanted.ID); ok {
 		return committed, trusted, errors.Join(c.Empty(), c.Fill(committed, mapped))
-	} else if err != nil {
+	} else if !stands {
 		return wanted, nil, givenUp(wanted)
+	} else if err != nil {
+		return wanted, nil, err
 	}
-	large, err := openLargeFiles(c.Dir())
+	files, err := openFiles(c.Dir(), 0)
 	return wanted, func() error {
-		defer large.close()
-		if err := large.writeFailure(); err != nil {
+		defer files.close()
+		if err := files.writeFailure(); err != nil {
 			_ = os.Remove(wanted.Dir.file(manifestFile)) // whoever opens the files from now on would not be told
 			return reason.SnapshotDamaged.Because("snapshot %s could not be written: %v; check the node's disk", wanted.ID, err)
 		} else if wanted.offerStands() {

@@ -48,6 +48,10 @@ func TestOfferIsForRestoresThatFit(t *testing.T) {
 	if elsewhere == nil || unlike == nil {
 		t.Errorf("another namespace: %v; another command: %v", elsewhere, unlike)
 	}
+	byName := contract.Pod{Mode: contract.ModeAuto, RestoreFrom: &contract.Source{Name: "warm"}}
+	if _, err := s.FindOrBorrow(byName, contract.ColdStart, Query{Namespace: namespace, Fingerprint: parts()}); err == nil {
+		t.Error("a pod that names a snapshot has borrowed")
+	}
 	wantPods(t, s)
 
 	older := commit(t, s, manifest("older", "", 0))

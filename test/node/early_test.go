@@ -69,5 +69,21 @@ func TestRestoreBeforeTheCommit(t *testing.T) {
 		next.expect(observe.Start, "NoSnapshot")
 		next.expect(observe.Capture, "Captured")
 	})
+	t.Run("is a miss if the capture is given up", func(t *testing.T) {
+		w := newWorkload(t, warmProbe, "onRestoreFailure: Fail").setup(data)
+		_, release := startUncommitted(t, node, w)
+		next, started := w.create(), make(chan error, 1)
+		node.Hold(t, stage.Step{Name: "post-restore"}, func() {
+			go func() { started <- next.Start(t.Context()) }()
+		})
+		t.Cleanup(func() { must(t, testenv.Rekindled.Start(context.Background())) })
+		must(t, testenv.Rekindled.Kill(t.Context()))
+		release()
+		node.Release(t)
+		must(t, <-started)
+		must(t, testenv.Rekindled.Start(t.Context()))
+		next.expect(observe.Start, "NoSnapshot", "given up")
+		next.expect(observe.Capture, "Captured")
+	})
 	stage.ExpectNoLeaks(t)
 }
