@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
@@ -33,6 +34,7 @@ func run(call runc.Call) error {
 	var restored bool
 	switch call.Command {
 	case "create":
+		debug.SetGCPercent(400) // so that a usual restore ends before the first collection
 		restored, err = restore.Create(cfg, call)
 	case "start":
 		restored, err = restore.Start(cfg, call)

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,10 +95,8 @@ func (r *restoration) restore(ctx context.Context) error {
 	if r.snapshot = snapshot; err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{r.checkExternalFiles, r.claimIPC, r.layFiles, r.writeIdentity, r.checkNotReleased, r.fitImages} {
-		if err := step(ctx); err != nil {
-			return err
-		}
+	if err := r.makeReady(ctx); err != nil {
+		return err
 	}
 	streams, err := r.openStreams()
 	if err != nil {
@@ -133,6 +132,19 @@ func (r *restoration) restore(ctx context.Context) error {
 	return streams.handOver()
 }
 
+// makeReady fits the images while it lays in the files.
+func (r *restoration) makeReady(ctx context.Context) (err error) {
+	fitted := make(chan error)
+	go func() { fitted <- survive(r.fitImages) }()
+	defer func() { err = cmp.Or(err, <-fitted) }()
+	for _, step := range []func(context.Context) error{r.checkExternalFiles, r.claimIPC, r.layFiles, r.writeIdentity, r.checkNotReleased} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (int, error) {
 	if err := (criu.Config{Mounts: r.cgroupView()}).Write(r.dir.CRIUConfig()); err != nil {
 		return 0, err
@@ -152,7 +164,7 @@ func mapsMemory(source, own contract.Memory) bool {
 	return own != contract.MemoryCopy && (source != contract.MemoryMap || own == contract.MemoryMap)
 }
 
-func (r *restoration) fitImages(context.Context) error {
+func (r *restoration) fitImages() error {
 	to := criu.Destination{OldAddrs: r.snapshot.PodIPs, NewAddrs: r.plan.Pod.IPs, SharedNetwork: r.plan.Pod.HostNetwork, Renewed: map[string]string{}}
 	var err error
 	if to.Hostname, to.Domainname, err = hostnames(r.Spec); err != nil {

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,33 +19,44 @@ type hierarchy struct{ mountPoint, dir string }
 // findCgroups tells where runc is going to put the container. With either cgroup driver, that
 // differs from the sandbox's place only by the ID.
 func (c *creation) findCgroups() ([]hierarchy, error) {
-	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
-		return !strings.HasPrefix(m.FSType, "cgroup") || !strings.HasPrefix(m.Mountpoint, cgroupRoot), false
-	})
-	if err != nil {
-		return nil, err
-	}
 	memberships, err := os.ReadFile(c.sandboxProc("cgroup"))
 	if err != nil {
 		return nil, err
 	}
-	var found []hierarchy
+	paths := map[string]string{} // by the hierarchy's first controller
 	for line := range strings.Lines(string(memberships)) {
-		controllers, path := parseMembership(line)
-		controller, _, _ := strings.Cut(controllers, ",")
-		i := slices.IndexFunc(mounts, func(m *mountinfo.Info) bool {
-			return slices.Contains(strings.Split(m.VFSOptions, ","), controller) || (controller == "" && m.FSType == "cgroup2")
-		})
-		if i < 0 || !strings.Contains(filepath.Base(path), c.plan.SandboxID) {
-			continue
+		if controllers, path := parseMembership(line); strings.Contains(filepath.Base(path), c.plan.SandboxID) {
+			controller, _, _ := strings.Cut(controllers, ",")
+			paths[controller] = strings.ReplaceAll(path, c.plan.SandboxID, c.plan.ContainerID)
 		}
-		within, err := filepath.Rel(mounts[i].Root, strings.ReplaceAll(path, c.plan.SandboxID, c.plan.ContainerID))
-		if err != nil {
-			return nil, err
-		}
-		found = append(found, hierarchy{mounts[i].Mountpoint, filepath.Join(mounts[i].Mountpoint, within)})
 	}
-	return found, nil
+	var found []hierarchy
+	var relErr error
+	// The search ends at the last hierarchy, which spares it the mounts of all the node's pods.
+	_, err = mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+		for _, controller := range controllersOf(m) {
+			if path, wanted := paths[controller]; wanted {
+				within, err := filepath.Rel(m.Root, path)
+				found, relErr = append(found, hierarchy{m.Mountpoint, filepath.Join(m.Mountpoint, within)}), errors.Join(relErr, err)
+				delete(paths, controller)
+			}
+		}
+		return len(paths) > 0, len(paths) == 0
+	})
+	return found, errors.Join(err, relErr)
+}
+
+// controllersOf names a cgroup mount's controllers, among its other options, as /proc/PID/cgroup does.
+func controllersOf(m *mountinfo.Info) []string {
+	switch {
+	case !strings.HasPrefix(m.Mountpoint, cgroupRoot):
+		return nil
+	case m.FSType == "cgroup2":
+		return []string{""}
+	case m.FSType == "cgroup":
+		return strings.Split(m.VFSOptions, ",")
+	}
+	return nil
 }
 
 func cgroupDirs(hierarchies []hierarchy) (dirs []string) {
