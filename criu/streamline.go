@@ -1,12 +1,7 @@
 package criu
 
 import (
-	"archive/tar"
-	"compress/gzip"
 	"errors"
-	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -44,27 +39,14 @@ func skipEmptyTmpfs(dir, table string) error {
 		return err
 	}
 	for _, m := range mounts {
-		if m.GetFstype() == uint32(mnt.Fstype_TMPFS) && m.ExtKey == nil && m.GetSbFlags()&unix.MS_RDONLY != 0 && m.GetRoot() == "/" &&
-			holdsOnlyItsRoot(filepath.Join(dir, fmt.Sprintf("tmpfs-dev-%d.tar.gz.img", m.GetRootDev()))) {
+		if m.GetSbFlags()&unix.MS_RDONLY != 0 && readSkeleton(dir, m).untouched() {
 			m.Fstype, m.Fsname = new(uint32(mnt.Fstype_AUTO)), new("tmpfs")
 		}
 	}
 	return writeEntries(table, "MNTS", mounts...)
 }
 
-// holdsOnlyItsRoot also wants that as a new tmpfs has it.
-func holdsOnlyItsRoot(path string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	unzipped, err := gzip.NewReader(f)
-	if err != nil {
-		return false
-	}
-	content := tar.NewReader(unzipped)
-	root, err := content.Next()
-	_, end := content.Next()
-	return err == nil && errors.Is(end, io.EOF) && root.Uid == 0 && root.Gid == 0 && root.Mode == unix.S_ISVTX|0o777
+// untouched reports whether a tmpfs is as a new one.
+func (s skeleton) untouched() bool {
+	return len(s) == 1 && s[0].Uid == 0 && s[0].Gid == 0 && s[0].Mode == unix.S_ISVTX|0o777
 }

@@ -30,7 +30,9 @@ type restoration struct {
 	*creation
 	snapshot store.Snapshot
 	cgroups  []hierarchy
-	undo     []func() error
+	// premounted go with the checkout's work directory.
+	premounted []criu.ExternalMount
+	undo       []func() error
 }
 
 func (r *restoration) onFailure(undo func() error) { r.undo = append(r.undo, undo) }
@@ -146,11 +148,12 @@ func (r *restoration) makeReady(ctx context.Context) (err error) {
 }
 
 func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (int, error) {
-	if err := (criu.Config{Mounts: r.cgroupView()}).Write(r.dir.CRIUConfig()); err != nil {
+	if err := (criu.Config{Mounts: append(r.cgroupView(), r.premounted...)}).Write(r.dir.CRIUConfig()); err != nil {
 		return 0, err
 	}
 	r.onFailure(r.removeBoundSockets)
 	r.onFailure(r.endProcess)
+	go hastenBreakpoint()
 	defer hastenMigration()()
 	return r.result.Runc.Restore(ctx, runc.RestoreOptions{
 		ImageDir: r.checkout.Dir().Images(), WorkDir: string(r.checkout.Dir()), PIDFile: r.call.PIDFile,
@@ -178,7 +181,12 @@ func (r *restoration) fitImages() error {
 			to.Renewed[path] = m.Current(within)
 		}
 	}
-	return criu.Fit(r.checkout.Dir().Images(), to)
+	work := r.checkout.Dir()
+	// With SELinux, CRIU must make each tmpfs itself, to give it the pod's label.
+	if err = criu.Fit(work.Images(), to); err == nil && r.Spec.Linux.MountLabel == "" {
+		r.premounted, err = criu.Premount(work.Images(), string(work))
+	}
+	return err
 }
 
 // release runs postRestore, and then holds the container still until start. Otherwise one that is

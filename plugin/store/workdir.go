@@ -12,8 +12,8 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
 )
 
-// remove removes a directory that CRIU may have worked in. A CRIU that was killed leaves the node's
-// cgroups mounted there, and a plain removal would go on to remove each empty one.
+// remove removes a directory that CRIU may have worked in. A restore mounts tmpfs there. A CRIU that
+// was killed also leaves the node's cgroups, and a plain removal would go on to remove each empty one.
 func (d Dir) remove() error {
 	top, err := os.Lstat(string(d))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -41,7 +41,7 @@ func detach(path string, parent fs.FileInfo) error {
 	}
 	// The runtime and the daemon may both be at it.
 	if err := unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("unmount %s, which CRIU left: %w", path, err)
+		return fmt.Errorf("unmount %s, which a restore left: %w", path, err)
 	}
 	return nil
 }

@@ -1,6 +1,11 @@
 package restore
 
-import "time"
+import (
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
 
 // hastenMigration takes a wait off runc's path. The kernel lets a process move to another cgroup
 // only after an RCU grace period, of some 10 ms, unless another has just moved. So while runc starts
@@ -20,4 +25,13 @@ func hastenMigration() (stop func()) {
 		}
 	}()
 	return func() { close(stopped) }
+}
+
+// hastenBreakpoint takes another such wait off CRIU's path. CRIU ends a restore at a hardware
+// breakpoint, which is a perf event, and the first of those on a node waits for a grace period.
+// So this process holds one that counts nothing, until it ends.
+func hastenBreakpoint() {
+	idle := unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_DUMMY, Bits: unix.PerfBitDisabled}
+	idle.Size = uint32(unsafe.Sizeof(idle))
+	_, _ = unix.PerfEventOpen(&idle, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC) // without it, CRIU waits
 }
