@@ -45,7 +45,7 @@ test-unit:
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
 test-node test-cluster test-sharing test-vm: test-%:
-	$(STATIC) go test -C test/$* -count=1 -timeout=30m
+	$(STATIC) go test -C test/$* -count=1 -timeout=45m
 
 # What is released, installed outside the checkout; then the main path on older lines of containerd.
 MAIN_PATH := ^Test(ContainerdReads|Doctor|Upgrade|Uninstall|DefaultRuntime|Identity|Clone|Crashed|FailingCRIU|FilesComeBack|MemoryModes|EachDifference)

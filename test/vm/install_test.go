@@ -60,32 +60,34 @@ func bareCluster(t *testing.T) {
 	}
 }
 
+func installChart(t *testing.T, system *kube.Space, version string, values ...string) {
+	t.Helper()
+	chart, err := testenv.Chart(t.Context(), version)
+	must(t, err)
+	const hostname = `.nodeSelector.kubernetes\.io/hostname=`
+	system.InstallChart(chart, append(values, "node"+hostname+testenv.GuestName(), "controller"+hostname+testenv.NodeName, "node.settings.min_free_percent=1")...)
+	system.ChartPods("node", 1)
+	system.ChartPods("controller", 1)
+	equal(t, "the guest's release", inGuest(t, "rekindle --version"), "rekindle version "+version)
+}
+
+func uninstallChart(t *testing.T, system *kube.Space) {
+	t.Helper()
+	system.Eventually("the guest's last pod on the handler to go", func() error {
+		if report := inGuest(t, "rekindle uninstall --dry-run"); strings.Contains(report, "pods still run") {
+			return errors.New(report)
+		}
+		return nil
+	})
+	system.Helm("uninstall", "rekindle", "--wait")
+	equal(t, "what is left", inGuest(t, `ls -d /opt/rekindle /etc/rekindle /etc/containerd/*.d /etc/systemd/system/rekindled* 2>/dev/null || true; pgrep rekindled || true`), "")
+	equal(t, "the guest's label", system.Kubectl("get", "node", testenv.GuestName(), `-o=jsonpath={.metadata.labels.rekindle\.dev/ready}`), "")
+	system.Kubectl("get", "crd", "podsnapshots.rekindle.dev", "clusterlifecycles.rekindle.dev")
+}
+
 func TestChartFromInstallToUninstall(t *testing.T) {
 	bareCluster(t)
 	s, system := newSpace(t), kube.NewSpace(t)
-	install := func(version string) {
-		t.Helper()
-		chart, err := testenv.Chart(t.Context(), version)
-		must(t, err)
-		const hostname = `.nodeSelector.kubernetes\.io/hostname=`
-		system.InstallChart(chart, "node"+hostname+testenv.GuestName(), "controller"+hostname+testenv.NodeName, "node.settings.min_free_percent=1")
-		system.ChartPods("node", 1)
-		system.ChartPods("controller", 1)
-		equal(t, "the guest's release", inGuest(t, "rekindle --version"), "rekindle version "+version)
-	}
-	uninstall := func() {
-		t.Helper()
-		s.Eventually("the guest's last pod on the handler to go", func() error {
-			if report := inGuest(t, "rekindle uninstall --dry-run"); strings.Contains(report, "pods still run") {
-				return errors.New(report)
-			}
-			return nil
-		})
-		system.Helm("uninstall", "rekindle", "--wait")
-		equal(t, "what is left", inGuest(t, `ls -d /opt/rekindle /etc/rekindle /etc/containerd/*.d /etc/systemd/system/rekindled* 2>/dev/null || true; pgrep rekindled || true`), "")
-		equal(t, "the guest's label", s.Kubectl("get", "node", testenv.GuestName(), `-o=jsonpath={.metadata.labels.rekindle\.dev/ready}`), "")
-		s.Kubectl("get", "crd", "podsnapshots.rekindle.dev", "clusterlifecycles.rekindle.dev")
-	}
 	containerd := func() string { return inGuest(t, "systemctl show --value --property=MainPID containerd") }
 
 	plain := template()
@@ -95,11 +97,11 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 
 	// The guest was installed as an image.
 	before := containerd()
-	install(testenv.Version)
+	installChart(t, system, testenv.Version)
 	equal(t, "containerd after the adoption", containerd(), before)
-	uninstall()
+	uninstallChart(t, system)
 
-	install(testenv.Version)
+	installChart(t, system, testenv.Version)
 	s.ExpectLifecycle("default", "Published")
 	scheduled := template()
 	scheduled.Spec.NodeName, scheduled.Spec.NodeSelector = "", map[string]string{corev1.LabelHostname: testenv.GuestName()}
@@ -110,7 +112,7 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	equal(t, "token", clone.Token(), token)
 
 	before = containerd()
-	install(testenv.NextVersion)
+	installChart(t, system, testenv.NextVersion)
 	equal(t, "containerd after the upgrade", containerd(), before)
 	equal(t, "the clone's token after the upgrade", clone.Token(), token)
 	clone.AwaitRestart(0)
@@ -134,7 +136,7 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	})
 
 	s.Kubectl("delete", "pod", clone.Name, late.Name)
-	uninstall()
+	uninstallChart(t, system)
 	bystander.AwaitRestart(1)
 	equal(t, "the bystander's token after the uninstall", bystander.Token(), bystanderToken)
 	equal(t, "the snapshots", inGuest(t, "ls /var/lib/rekindle/snapshots/%s | wc -l", s.Name), "1")
