@@ -13,9 +13,10 @@ const mountsAndDevices = `
 def describe():
     for line in sorted(open('/proc/self/mountinfo'), key=lambda line: line.split()[4]):
         mount, filesystem = line.split(' - ')
-        point, flags = mount.split()[4:6]
+        point, flags, *peers = mount.split()[4:]
+        flags += ''.join(' ' + peer.split(':')[0] for peer in peers)
         if mount.split()[3] == '/null':
-            yield point + ' is masked, and gives ' + repr(open(point).read())
+            yield point + ' is masked, has peers %d, and gives %r' % (len(peers), open(point).read())
         else:
             yield ' '.join([point, flags] + filesystem.split()[:1 if point == '/' else 3])
     for top in ['/dev'] + ['/sys/fs/cgroup'] * os.path.isdir('/sys/fs/cgroup/memory'):
