@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/internal/fleet"
 	"github.com/rekindle-dev/rekindle/test/testenv"
@@ -21,10 +22,22 @@ import (
 	"github.com/rekindle-dev/rekindle/test/testenv/wait"
 )
 
+// onCue is the setting that has a service captured once captureNow makes cueFile.
+const (
+	cueFile = "/snapshot-control/cue"
+	onCue   = "checkpointReadinessProbe: {file: {path: " + cueFile + "}}"
+)
+
 // captureTimes are the length of the freeze, and the times from a capture's beginning to its two ends.
 type captureTimes struct{ freeze, restorable, committed time.Duration }
 
-func readCaptureTimes(ctx context.Context, containerID string) (captureTimes, error) {
+func captureNow(ctx context.Context, client *cri.Client, containerID string, mebibytes int) (captureTimes, error) {
+	if err := primeMemory(mebibytes); err != nil {
+		return captureTimes{}, err
+	}
+	if _, err := client.Runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: containerID, Cmd: []string{"sh", "-c", "> " + cueFile}}); err != nil {
+		return captureTimes{}, err
+	}
 	done, err := observe.Expect(ctx, containerID, observe.Capture, "Captured")
 	if err != nil {
 		return captureTimes{}, err
@@ -39,22 +52,23 @@ func readCaptureTimes(ctx context.Context, containerID string) (captureTimes, er
 
 func freezeTime(ctx context.Context, client *cri.Client) (results []result, err error) {
 	for _, service := range []struct {
-		name    string
-		command []string
-	}{{"1 GiB", fleet.Model(1024, 0)}, {"a small service", smallService}} {
+		name      string
+		mebibytes int
+		command   []string
+	}{{"1 GiB", 1024, fleet.Model(1024, 0)}, {"a small service", smallMebibytes, smallService}} {
 		r := result{name: "The freeze of " + service.name + ", against runc checkpoint", target: 1.15}
 		err := inTurns(9, func() error {
-			f := fleet.New(client, fleet.Probe, service.command...)
-			source, err := f.Source(ctx)
+			f := fleet.New(client, onCue, service.command...)
+			source, err := f.Start(ctx)
 			if err != nil {
 				return err
 			}
-			times, err := readCaptureTimes(ctx, source.ID)
+			times, err := captureNow(ctx, client, source.ID, service.mebibytes)
 			r.measured.addTime(times.freeze)
 			return errors.Join(err, fleet.Remove(ctx, source), f.Forget(ctx))
 		}, func() error {
 			source, err := fleet.Plain(client, service.command...).Start(ctx)
-			if err != nil {
+			if err := errors.Join(err, primeMemory(service.mebibytes)); err != nil {
 				return err
 			}
 			images, took, err := plainCheckpoint(source)
@@ -106,7 +120,7 @@ func removePods(ctx context.Context, c kubernetes.Interface) error {
 	}), observe.RemoveSnapshots(ctx, namespace))
 }
 
-func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error) {
+func captureAgainstKubelet(ctx context.Context, client *cri.Client) ([]result, error) {
 	const archives = "/var/lib/kubelet/checkpoints"
 	runc, err := exec.LookPath("runc")
 	if err != nil {
@@ -117,7 +131,7 @@ func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error)
 	if err := errors.Join(err, os.WriteFile(criuOnPath, []byte("#!/bin/sh\nexec "+criuDir+"/criu \"$@\"\n"), 0o755)); err != nil {
 		return nil, err
 	}
-	own := kube.Template(fleet.Probe)
+	own := kube.Template(onCue)
 	own.Spec.Containers[0].Command = fleet.Model(1024, 0)
 	plain := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: own.Spec.DeepCopy().Containers}}
 	// A probe's connection would fail kubelet's dump.
@@ -132,12 +146,13 @@ func captureAgainstKubelet(ctx context.Context, _ *cri.Client) ([]result, error)
 		if err != nil {
 			return err
 		}
-		times, err := readCaptureTimes(ctx, id)
+		times, err := captureNow(ctx, client, id, 1024)
 		r.measured.addTime(times.restorable)
 		committed.addTime(times.committed)
 		return errors.Join(err, removePods(ctx, c))
 	}, func() error {
-		if _, err := runPod(ctx, c, "plain", plain); err != nil {
+		_, err := runPod(ctx, c, "plain", plain)
+		if err := errors.Join(err, primeMemory(3*1024)); err != nil { // it writes the dump, a copy and an archive
 			return err
 		}
 		began := time.Now()

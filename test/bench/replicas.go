@@ -55,6 +55,9 @@ func (b *burst) measure(ctx context.Context, f *fleet.Fleet, check func(context.
 		}
 		return group.Wait()
 	}
+	if err := primeMemory(512); err != nil {
+		return err
+	}
 	began := time.Now()
 	if err := atOnce(func(i int) (err error) {
 		replicas[i], err = f.Sandbox(ctx)

@@ -19,9 +19,11 @@ type duel struct {
 	own                      *captured
 	plain                    *fleet.Fleet
 	images, answer, checksum string
+	mebibytes                int
 }
 
-func prepareDuel(ctx context.Context, client *cri.Client, image string, command ...string) (d duel, err error) {
+func prepareDuel(ctx context.Context, client *cri.Client, mebibytes int, image string, command ...string) (d duel, err error) {
+	d.mebibytes = mebibytes
 	own := fleet.New(client, fleet.Probe, command...)
 	own.Container.Image, d.plain = &runtimeapi.ImageSpec{Image: image}, fleet.Plain(client)
 	// On that handler it meets the stopwatch. It asks nothing of Rekindle.
@@ -61,7 +63,7 @@ func (s *stages) add(ctx context.Context, r *fleet.Replica, checksum string) err
 func (d duel) fight(ctx context.Context, rounds int, state cacheState) (own, plain stages, err error) {
 	round := func(times *stages, dir, checksum string, restore func(context.Context) (*fleet.Replica, error), check func(context.Context, *fleet.Replica) error) func() error {
 		return func() error {
-			if err := state.set(dir); err != nil {
+			if err := errors.Join(state.set(dir), primeMemory(d.mebibytes)); err != nil {
 				return err
 			}
 			r, err := restore(ctx)
@@ -90,7 +92,7 @@ func compareStages(name string, own, plain stages, target float64) []result {
 func restoreBySize(ctx context.Context, client *cri.Client) (results []result, err error) {
 	const largest = 4096
 	for _, mebibytes := range []int{32, 256, 1024, 2048, largest} {
-		d, err := prepareDuel(ctx, client, testenv.WorkloadsImage, fleet.Model(mebibytes, 0)...)
+		d, err := prepareDuel(ctx, client, mebibytes, testenv.WorkloadsImage, fleet.Model(mebibytes, 0)...)
 		if err != nil {
 			return nil, err
 		}
@@ -113,11 +115,13 @@ func restoreBySize(ctx context.Context, client *cri.Client) (results []result, e
 	return results, nil
 }
 
-// smallService has about 10 MiB.
+// smallMebibytes is about the memory of smallService.
+const smallMebibytes = 10
+
 var smallService = observe.Puppet()
 
 func restoreSmall(ctx context.Context, client *cri.Client) ([]result, error) {
-	d, err := prepareDuel(ctx, client, testenv.WorkloadsImage, smallService...)
+	d, err := prepareDuel(ctx, client, smallMebibytes, testenv.WorkloadsImage, smallService...)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +134,7 @@ func restoreJVM(ctx context.Context, client *cri.Client) ([]result, error) {
 		return nil, err
 	}
 	// Plain runc would not bring back the file of those counters.
-	d, err := prepareDuel(ctx, client, testenv.JavaImage, "java", "-Xmx2g", "-XX:-UsePerfData", "/app/Heap.java", "1024")
+	d, err := prepareDuel(ctx, client, 1024, testenv.JavaImage, "java", "-Xmx2g", "-XX:-UsePerfData", "/app/Heap.java", "1024")
 	if err != nil {
 		return nil, err
 	}

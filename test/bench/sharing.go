@@ -41,7 +41,7 @@ func pushed(ctx context.Context, client *cri.Client, mebibytes int) (c *captured
 
 // fetch times from before the sandbox, which sets the download off, until the snapshot is in the store.
 func (c *captured) fetch(ctx context.Context, times *samples) error {
-	if err := c.Forget(ctx); err != nil {
+	if err := errors.Join(c.Forget(ctx), primeMemory(1024)); err != nil {
 		return err
 	}
 	began := time.Now()
@@ -63,7 +63,7 @@ func (c *captured) fetch(ctx context.Context, times *samples) error {
 
 func pull(ctx context.Context, client *cri.Client, reference string, times *samples) error {
 	password, err := os.ReadFile(testenv.RegistryDir + "/" + testenv.RegistryUser)
-	if err != nil {
+	if err := errors.Join(err, primeMemory(2*1024)); err != nil { // it writes the layer, and then its files
 		return err
 	}
 	image, began := &runtimeapi.ImageSpec{Image: reference}, time.Now()
