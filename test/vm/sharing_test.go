@@ -3,10 +3,10 @@ package vm_test
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/internal/command"
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
@@ -34,9 +34,7 @@ func TestChartTurnsSharingOn(t *testing.T) {
 	equal(t, "the fetched clone's token", clone.Token(), token)
 	s.Kubectl("delete", "pod", clone.Name)
 
-	if out, err := exec.CommandContext(t.Context(), "rekindle", "keys", "rotate", "-n", system.Name).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
+	must(t, command.Run(command.New(t.Context(), "rekindle", "keys", "rotate", "-n", system.Name)))
 	// Kubelet renews a pod's Secrets when the pod changes, and otherwise a minute or two later.
 	system.Kubectl("annotate", "pods", "-l", "app.kubernetes.io/component=node", "touched=true")
 	system.Eventually("the new key to reach the guest", func() error {
