@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/internal/fleet"
 	"github.com/rekindle-dev/rekindle/test/testenv"
@@ -35,7 +34,7 @@ func captureNow(ctx context.Context, client *cri.Client, containerID string, meb
 	if err := primeMemory(mebibytes); err != nil {
 		return captureTimes{}, err
 	}
-	if _, err := client.Runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: containerID, Cmd: []string{"sh", "-c", "> " + cueFile}}); err != nil {
+	if _, err := client.Output(ctx, containerID, "sh", "-c", "> "+cueFile); err != nil {
 		return captureTimes{}, err
 	}
 	done, err := observe.Expect(ctx, containerID, observe.Capture, "Captured")

@@ -93,12 +93,18 @@ func (c *Container) ExecSync(ctx context.Context, command ...string) (*runtimeap
 
 // Output is ExecSync for a command that must succeed. It returns standard output.
 func (c *Container) Output(ctx context.Context, command ...string) (string, error) {
-	response, err := c.ExecSync(ctx, command...)
+	output, err := c.Pod.client.Output(ctx, c.ID, command...)
+	return output, c.wrap("running a command in", err)
+}
+
+// Output is Container.Output for a container that is known by its ID alone, as kubelet's are.
+func (c *Client) Output(ctx context.Context, containerID string, command ...string) (string, error) {
+	response, err := c.Runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: containerID, Cmd: command})
 	if err != nil {
 		return "", err
 	}
 	if response.ExitCode != 0 {
-		return "", fmt.Errorf("%q in pod %s exited with %d: %s", command, c.Pod.Name, response.ExitCode, response.Stderr)
+		return "", fmt.Errorf("%q exited with %d: %s", command, response.ExitCode, response.Stderr)
 	}
 	return string(response.Stdout), nil
 }
