@@ -20,12 +20,9 @@ const containerdConfig = "/etc/containerd/config.toml"
 // succeed runs a program, which must say each fragment.
 func succeed(t *testing.T, command []string, fragments ...string) string {
 	t.Helper()
-	output, err := exec.CommandContext(t.Context(), command[0], command[1:]...).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%q: %v\n%s", command, err, output)
-	}
-	contains(t, string(output), fragments...)
-	return string(output)
+	printed := output(t, command[0], command[1:]...)
+	contains(t, printed, fragments...)
+	return printed
 }
 
 func fail(t *testing.T, command []string, fragments ...string) {
