@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/test/internal/command"
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
@@ -55,9 +55,7 @@ func bareCluster(t *testing.T) {
 		must(t, errors.Join(err, testenv.ApplyManifests(context.Background())))
 	})
 	must(t, testenv.Controller.Stop(t.Context()))
-	if out, err := exec.CommandContext(t.Context(), "kubectl", "delete", "runtimeclass/rekindle", "crd/podsnapshots.rekindle.dev", "crd/clusterlifecycles.rekindle.dev").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
+	must(t, command.Run(command.New(t.Context(), "kubectl", "delete", "runtimeclass/rekindle", "crd/podsnapshots.rekindle.dev", "crd/clusterlifecycles.rekindle.dev")))
 }
 
 func installChart(t *testing.T, system *kube.Space, version string, values ...string) {
