@@ -18,6 +18,8 @@ type Destination struct {
 	SharedNetwork bool
 	// Renewed maps a held file that the destination has its own version of to that version's path.
 	Renewed map[string]string
+	// Patches are in place before the first instruction.
+	Patches []Patch
 }
 
 // Fit edits the images in dir so that they restore at the destination. Edited images get new

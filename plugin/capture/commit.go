@@ -23,6 +23,12 @@ func (j *job) commit() (store.Snapshot, error) {
 	if err := criu.Fold(j.draft.Images(), store.PagesMountPoint, j.store.Checkout(j.Plan.ContainerID).PagesDir()); err != nil {
 		return store.Snapshot{}, fmt.Errorf("fold in the mapped pages: %w", err)
 	}
+	if err := j.noteFromImages(); err != nil {
+		return store.Snapshot{}, err
+	}
+	if err := j.findGenerators(); err != nil {
+		return store.Snapshot{}, err
+	}
 	var err error
 	if j.manifest.PlainCgroups, err = criu.Streamline(j.draft.Images()); err != nil {
 		return store.Snapshot{}, err

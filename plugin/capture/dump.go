@@ -39,6 +39,9 @@ func (j *job) dump(lock *os.File) error {
 			return err
 		}
 	}
+	if err := j.noteWhileFrozen(); err != nil {
+		return err
+	}
 	held, err := j.noteHeldFiles()
 	if err != nil {
 		return err

@@ -128,16 +128,16 @@ func decodeStrings(field string, node *yaml.Node, target reflect.Value) error {
 	case node.Kind != yaml.SequenceNode:
 		return invalid(field, "must be a list; write it as [first, second]")
 	}
-	values := make([]string, len(items))
+	values := reflect.MakeSlice(target.Type(), len(items), len(items))
 	for i, item := range items {
 		// YAML reads a lone ! or &word as an empty value, and leaves no other trace of it.
 		vanished := item.Value == "" && item.Style == 0 && (item.Line > 0 || isNull(item))
 		if item.Kind != yaml.ScalarNode || vanished {
 			return invalid(fmt.Sprintf("%s[%d]", field, i), "must be a string; put quotes around it")
 		}
-		values[i] = item.Value
+		values.Index(i).SetString(item.Value)
 	}
-	target.Set(reflect.ValueOf(values))
+	target.Set(values)
 	return nil
 }
 

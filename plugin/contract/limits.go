@@ -13,6 +13,9 @@ const (
 	maxPerPodEnv    = 128
 	maxEnvNameBytes = 256
 
+	maxIgnoreVolumes  = 128
+	maxMountPathBytes = 4096
+
 	maxObjectNameBytes    = 253
 	maxContainerNameBytes = 63
 

@@ -36,6 +36,12 @@ func (s Settings) Over(base Settings) Settings {
 	if s.PerPodEnv == nil {
 		s.PerPodEnv = base.PerPodEnv
 	}
+	if s.Allow == nil {
+		s.Allow = base.Allow
+	}
+	if s.IgnoreVolumes == nil {
+		s.IgnoreVolumes = base.IgnoreVolumes
+	}
 	s.MaxAge = cmp.Or(s.MaxAge, base.MaxAge)
 	s.CheckpointTimeoutSeconds = cmp.Or(s.CheckpointTimeoutSeconds, base.CheckpointTimeoutSeconds)
 	s.RestoreTimeoutSeconds = cmp.Or(s.RestoreTimeoutSeconds, base.RestoreTimeoutSeconds)

@@ -64,6 +64,8 @@ func (s *Settings) normalize() error {
 		s.normalizeHooks(),
 		s.normalizeChoices(),
 		s.normalizePerPodEnv(),
+		s.normalizeAllow(),
+		s.normalizeIgnoreVolumes(),
 		s.checkTimes(),
 	)
 }

@@ -36,6 +36,9 @@ type Settings struct {
 	Memory           Memory        `json:"memory,omitempty"`
 	// PerPodEnv names the variables that the application reads again after a restore, sorted.
 	PerPodEnv []string `json:"perPodEnv,omitempty"`
+	// Allow and IgnoreVolumes are what the user vouches for, sorted. A volume goes by its name or its mount's path.
+	Allow         []Allowance `json:"allow,omitempty"`
+	IgnoreVolumes []string    `json:"ignoreVolumes,omitempty"`
 	// MaxAge is the age at which an automatic snapshot is replaced. Zero is no limit.
 	MaxAge                   Duration `json:"maxAge,omitempty"`
 	CheckpointTimeoutSeconds int32    `json:"checkpointTimeoutSeconds,omitempty"`

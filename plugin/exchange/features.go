@@ -27,6 +27,9 @@ func Needs(base string, settings ...contract.Settings) []string {
 		if s.OnRestoreFailure != "" {
 			features = append(features, "onRestoreFailure="+string(s.OnRestoreFailure))
 		}
+		for _, allowance := range s.Allow {
+			features = append(features, "allow="+string(allowance))
+		}
 	}
 	slices.Sort(features)
 	return slices.Compact(features)
@@ -36,7 +39,7 @@ func allFeatures() []string {
 	features := slices.Concat(paths("", reflect.ValueOf(contract.Settings{}), true), []string{FeatureLifecycles}, Needs(FeatureRequests,
 		contract.Settings{Memory: contract.MemoryAuto, OnRestoreFailure: contract.ColdStart},
 		contract.Settings{Memory: contract.MemoryCopy, OnRestoreFailure: contract.Fail},
-		contract.Settings{Memory: contract.MemoryMap}))
+		contract.Settings{Memory: contract.MemoryMap, Allow: contract.Allowances()}))
 	slices.Sort(features)
 	return slices.Compact(features)
 }

@@ -20,6 +20,11 @@ const (
 	WrongRuntime                    Reason = "WrongRuntime"
 	Unsupported                     Reason = "Unsupported"
 	Disabled                        Reason = "Disabled"
+	PodUnknown                      Reason = "PodUnknown"
+	PostStartHook                   Reason = "PostStartHook"
+	JobDoesNotWait                  Reason = "JobDoesNotWait"
+	VolumeNotCompared               Reason = "VolumeNotCompared"
+	UnknownGenerator                Reason = "UnknownGenerator"
 )
 
 // Reasons of a restore.
@@ -64,6 +69,11 @@ const (
 	NoReadinessProbe              Reason = "NoReadinessProbe"
 	PerPodValue                   Reason = "PerPodValue"
 	ConfigurationChanged          Reason = "ConfigurationChanged"
+	VolumeChanged                 Reason = "VolumeChanged"
+	OpenedConnections             Reason = "OpenedConnections"
+	InService                     Reason = "InService"
+	Terminating                   Reason = "Terminating"
+	Unused                        Reason = "Unused"
 	FreezeTooLong                 Reason = "FreezeTooLong"
 	StoreFull                     Reason = "StoreFull"
 	BackOff                       Reason = "BackOff"

@@ -20,6 +20,16 @@ type Settings struct {
 	// +kubebuilder:validation:items:MaxLength=256
 	// +optional
 	PerPodEnv []string `json:"perPodEnv,omitzero"`
+	// What the user vouches for, because Rekindle cannot check it.
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:Enum=Connections;PostStart;SharedRandom;SharedHostname
+	// +optional
+	Allow []string `json:"allow,omitzero"`
+	// The pod's volumes whose content the process does not remember, by name or by mount path.
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=4096
+	// +optional
+	IgnoreVolumes []string `json:"ignoreVolumes,omitzero"`
 	// The age after which an automatic snapshot is replaced, such as 90m or 7d.
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(d|h|m|s|ms))+$')",message="write a duration such as 30m, 24h or 7d"
