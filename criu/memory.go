@@ -1,0 +1,337 @@
+package criu
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"sort"
+
+	core "github.com/checkpoint-restore/go-criu/v8/crit/images/criu-core"
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/pstree"
+	"golang.org/x/sys/unix"
+)
+
+// A Process is a read-only view of one dumped process. All that it holds comes from the pod, and is untrusted.
+type Process struct {
+	// PID and Parent are as the container sees them.
+	PID, Parent uint32
+	// Executable is a path in the container.
+	Executable string
+	// Arguments and Environment are where the kernel put the two blocks of strings.
+	Arguments, Environment Range
+	// Areas are sorted by address.
+	Areas []Area
+
+	memory    *process
+	dir       string
+	threadIDs []uint32
+	files     *mappedFiles
+}
+
+// A Range of addresses is half-open.
+type Range struct{ Start, End uint64 }
+
+// Size is in bytes.
+func (r Range) Size() uint64 { return r.End - r.Start }
+
+// Contains reports whether addr lies in the range.
+func (r Range) Contains(addr uint64) bool { return r.Start <= addr && addr < r.End }
+
+// An Area is a VMA.
+type Area struct {
+	Range
+	// Path is that of the mapped file in the container, and empty for anonymous memory and memfds.
+	Path string
+	// Offset is that of Start in the file.
+	Offset uint64
+	// Prot holds unix.PROT_READ and the like.
+	Prot uint32
+	// Private memory is the process's own. Only that can be patched.
+	Private bool
+	// Anonymous is set for private memory that no file backs.
+	Anonymous bool
+
+	advice uint64
+}
+
+// Writable reports whether the process can write to the area.
+func (a Area) Writable() bool { return a.Prot&unix.PROT_WRITE != 0 }
+
+// Executable reports whether the area holds code.
+func (a Area) Executable() bool { return a.Prot&unix.PROT_EXEC != 0 }
+
+// Advised reports whether the area has advice such as unix.MADV_WIPEONFORK.
+func (a Area) Advised(advice int) bool { return a.advice&(1<<advice) != 0 }
+
+// A Thread is as the freeze found it.
+type Thread struct {
+	TID uint32
+	// TLS is the thread pointer: FS's base on amd64, TPIDR_EL0 on arm64.
+	TLS    uint64
+	PC, SP uint64
+	// Registers are in DWARF's order: RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP and R8 to R15, or X0 to X30.
+	Registers []uint64
+}
+
+// ReadProcesses calls use with the processes of the dump in dir, parents first. They are valid until it returns.
+// root is the container's root as the node sees it, or empty if no mapped file is to be read.
+//
+// Memory that Map has moved to a mapping reads as that file does, so a dump is best read before Map.
+func ReadProcesses(dir, root string, use func([]*Process) error) error {
+	entries, err := readFiles(dir)
+	if err != nil {
+		return err
+	}
+	paths := map[uint64]string{}
+	for _, entry := range entries {
+		paths[uint64(entry.GetId())] = entry.GetReg().GetName()
+	}
+	tree, err := readEntries(filepath.Join(dir, "pstree.img"), &pstree.PstreeEntry{})
+	if err != nil {
+		return err
+	}
+	threads := map[uint32][]uint32{}
+	for _, entry := range tree {
+		threads[entry.GetPid()] = entry.GetThreads()
+	}
+	files := &mappedFiles{root: root, opened: map[string]*os.File{}}
+	defer files.close()
+	return eachProcess(dir, func(dumped []*process) error {
+		var processes []*Process
+		for _, p := range dumped {
+			processes = append(processes, &Process{
+				PID:         p.pid,
+				Parent:      p.parent,
+				Executable:  paths[uint64(p.mm.GetExeFileId())],
+				Arguments:   Range{p.mm.GetMmArgStart(), p.mm.GetMmArgEnd()},
+				Environment: Range{p.mm.GetMmEnvStart(), p.mm.GetMmEnvEnd()},
+				Areas:       areasOf(p, paths),
+				memory:      p,
+				dir:         dir,
+				threadIDs:   threads[p.pid],
+				files:       files,
+			})
+		}
+		return use(processes)
+	})
+}
+
+func areasOf(p *process, paths map[uint64]string) []Area {
+	var areas []Area
+	for _, entry := range p.mm.GetVmas() {
+		area := Area{
+			Range:     Range{entry.GetStart(), entry.GetEnd()},
+			Prot:      entry.GetProt(),
+			Private:   entry.GetStatus()&(vmaFilePrivate|vmaAnonPrivate) != 0,
+			Anonymous: entry.GetStatus()&vmaAnonPrivate != 0,
+			advice:    entry.GetMadv(),
+		}
+		if entry.GetStatus()&(vmaFilePrivate|vmaFileShared) != 0 {
+			area.Path = paths[entry.GetShmid()]
+			area.Offset = entry.GetPgoff()
+		}
+		areas = append(areas, area)
+	}
+	return areas
+}
+
+// Threads reads the threads' registers.
+func (p *Process) Threads() ([]Thread, error) {
+	var threads []Thread
+	for _, tid := range p.threadIDs {
+		entry, err := readSingle(filepath.Join(p.dir, fmt.Sprintf("core-%d.img", tid)), &core.CoreEntry{})
+		if err != nil {
+			return nil, err
+		}
+		thread := Thread{TID: tid}
+		switch {
+		case entry.GetThreadInfo() != nil:
+			r := entry.GetThreadInfo().GetGpregs()
+			thread.TLS, thread.PC, thread.SP = r.GetFsBase(), r.GetIp(), r.GetSp()
+			thread.Registers = []uint64{
+				r.GetAx(), r.GetDx(), r.GetCx(), r.GetBx(), r.GetSi(), r.GetDi(), r.GetBp(), r.GetSp(),
+				r.GetR8(), r.GetR9(), r.GetR10(), r.GetR11(), r.GetR12(), r.GetR13(), r.GetR14(), r.GetR15(),
+			}
+		case entry.GetTiAarch64() != nil:
+			r := entry.GetTiAarch64().GetGpregs()
+			thread.TLS, thread.PC, thread.SP = entry.GetTiAarch64().GetTls(), r.GetPc(), r.GetSp()
+			thread.Registers = r.GetRegs()
+		default:
+			return nil, fmt.Errorf("thread %d is of the architecture %s, whose registers are not known", tid, entry.GetMtype())
+		}
+		threads = append(threads, thread)
+	}
+	return threads, nil
+}
+
+// AreaAt returns the area that holds addr.
+func (p *Process) AreaAt(addr uint64) (Area, bool) {
+	i := sort.Search(len(p.Areas), func(i int) bool { return p.Areas[i].End > addr })
+	if i == len(p.Areas) || !p.Areas[i].Contains(addr) {
+		return Area{}, false
+	}
+	return p.Areas[i], true
+}
+
+// Read fills buf with what the process would read at addr: dumped pages, else the mapped file's bytes, else zeros.
+// It reports false if any of them is unmapped, in shared anonymous memory or in a file that cannot be read.
+func (p *Process) Read(addr uint64, buf []byte) bool {
+	if addr > math.MaxUint64-uint64(len(buf)) {
+		return false
+	}
+	for len(buf) > 0 {
+		n, ok := p.readPiece(addr, buf)
+		if !ok {
+			return false
+		}
+		addr += n
+		buf = buf[n:]
+	}
+	return true
+}
+
+// readPiece reads as far as the bytes have one source.
+func (p *Process) readPiece(addr uint64, buf []byte) (n uint64, ok bool) {
+	area, ok := p.AreaAt(addr)
+	if !ok {
+		return 0, false
+	}
+	n = min(uint64(len(buf)), area.End-addr)
+	dumped := p.memory.dumped
+	if i := sort.Search(len(dumped), func(i int) bool { return dumped[i].end > addr }); i < len(dumped) {
+		r := dumped[i]
+		if r.start <= addr {
+			n = min(n, r.end-addr)
+			_, err := r.file.ReadAt(buf[:n], int64(r.offset+addr-r.start))
+			return n, err == nil
+		}
+		n = min(n, r.start-addr)
+	}
+	if area.Anonymous {
+		clear(buf[:n])
+		return n, true
+	}
+	return n, p.files.read(area.Path, area.Offset+addr-area.Start, buf[:n])
+}
+
+// Word returns the eight bytes at addr, or zero if they cannot be read.
+func (p *Process) Word(addr uint64) uint64 {
+	var buf [8]byte
+	if !p.Read(addr, buf[:]) {
+		return 0
+	}
+	return binary.NativeEndian.Uint64(buf[:])
+}
+
+// Uint32 returns the four bytes at addr, or zero if they cannot be read.
+func (p *Process) Uint32(addr uint64) uint32 {
+	var buf [4]byte
+	if !p.Read(addr, buf[:]) {
+		return 0
+	}
+	return binary.NativeEndian.Uint32(buf[:])
+}
+
+// CString returns the text at addr. It is empty if that cannot be read, or has no NUL in its first limit bytes.
+func (p *Process) CString(addr uint64, limit int) string {
+	var text []byte
+	for len(text) < limit {
+		piece := make([]byte, min(uint64(limit-len(text)), pageSize-addr%pageSize))
+		if !p.Read(addr, piece) {
+			return ""
+		}
+		if end := bytes.IndexByte(piece, 0); end >= 0 {
+			return string(append(text, piece[:end]...))
+		}
+		text = append(text, piece...)
+		addr += uint64(len(piece))
+	}
+	return ""
+}
+
+// Dumped returns the parts of r whose pages are in the dump. The process has never written to the rest.
+func (p *Process) Dumped(r Range) []Range {
+	var ranges []Range
+	for _, found := range p.memory.dumped.within(span{r.Start, r.End}) {
+		ranges = append(ranges, Range{found.start, found.end})
+	}
+	return ranges
+}
+
+// scanBlock fits a core's cache, so that several visitors cost one read from memory.
+const scanBlock = 256 << 10
+
+// Scan calls visit with all dumped memory that is private and writable, by rising address. A block
+// is whole pages of one area, and its bytes are valid only during the call.
+func (p *Process) Scan(visit func(addr uint64, block []byte)) error {
+	buffer := make([]byte, scanBlock)
+	for _, area := range p.Areas {
+		if !area.Private || !area.Writable() {
+			continue
+		}
+		for _, r := range p.memory.dumped.within(span{area.Start, area.End}) {
+			for addr := r.start; addr < r.end; addr += scanBlock {
+				block := buffer[:min(scanBlock, r.end-addr)]
+				if _, err := r.file.ReadAt(block, int64(r.offset+addr-r.start)); err != nil {
+					return err
+				}
+				visit(addr, block)
+			}
+		}
+	}
+	return nil
+}
+
+// Open opens a regular file of the container, by a path that cannot lead out of it. The caller closes it.
+func (p *Process) Open(path string) (*os.File, error) {
+	f := openRegular(p.files.root, path)
+	if f == nil {
+		return nil, fmt.Errorf("%s is not a regular file that can be read", path)
+	}
+	return f, nil
+}
+
+// maxMappedFiles bounds the descriptors that stay open.
+const maxMappedFiles = 64
+
+// mappedFiles keeps the files open that were read last. One that cannot be opened is nil.
+type mappedFiles struct {
+	root   string
+	opened map[string]*os.File
+}
+
+func (m *mappedFiles) read(path string, offset uint64, buf []byte) bool {
+	if path == "" || offset > math.MaxInt64 {
+		return false
+	}
+	f, tried := m.opened[path]
+	if !tried {
+		if len(m.opened) == maxMappedFiles {
+			m.close()
+		}
+		f = openRegular(m.root, path)
+		m.opened[path] = f
+	}
+	if f == nil {
+		return false
+	}
+	n, err := f.ReadAt(buf, int64(offset))
+	if !errors.Is(err, io.EOF) {
+		return err == nil
+	}
+	// The rest of a file's last page reads as zeros.
+	clear(buf[n:])
+	return uint64(len(buf)-n) < pageSize
+}
+
+func (m *mappedFiles) close() {
+	for _, f := range m.opened {
+		f.Close()
+	}
+	clear(m.opened)
+}

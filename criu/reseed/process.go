@@ -1,0 +1,131 @@
+package reseed
+
+import (
+	"encoding/binary"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/rekindle-dev/rekindle/criu"
+)
+
+const wordSize = 8
+
+// A process is what a finder works on: a dumped process to read, and the place to report to.
+type process struct {
+	*criu.Process
+	// modules are the program and its libraries.
+	modules []*module
+
+	report *report
+	// subject is that of the finder that is running.
+	subject string
+	// waiting are the searches for the next pass over memory.
+	waiting []*search
+}
+
+func newProcess(dumped *criu.Process, files *fileCache, to *report) *process {
+	return &process{Process: dumped, modules: modulesOf(dumped, files), report: to}
+}
+
+// search runs the finders, and then the passes over memory that they have asked for.
+func (p *process) search(finders []finder) error {
+	for _, f := range finders {
+		p.guarded(f.subject, func() { f.find(p) })
+	}
+	for len(p.waiting) > 0 {
+		if err := p.pass(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// guarded runs a part of a finder. Memory can hold anything, so a panic only means that nothing is proven.
+func (p *process) guarded(subject string, part func()) (ok bool) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			p.unproven("%s, for which the search failed (%v)", subject, cause)
+		}
+	}()
+	p.subject = subject
+	part()
+	return true
+}
+
+// patch records sites in this process.
+func (p *process) patch(sites ...site) {
+	for _, s := range sites {
+		if !p.patchable(s) {
+			p.unproven("%s, which has a generator outside its private memory", p.subject)
+			continue
+		}
+		s.PID = p.PID
+		p.report.addSite(s)
+	}
+}
+
+func (p *process) patchable(s site) bool {
+	for _, start := range s.Addrs {
+		end := start + uint64(s.length())
+		if end < start {
+			return false
+		}
+		for addr := start; addr < end; {
+			area, ok := p.AreaAt(addr)
+			if !ok || !area.Private {
+				return false
+			}
+			addr = area.End
+		}
+	}
+	return true
+}
+
+// maxNameLength bounds a name, parts of which the pod chooses.
+const maxNameLength = 200
+
+// unproven names a generator that may repeat in a clone, as a noun: "OpenSSL 9.9, whose layout is not known".
+func (p *process) unproven(format string, args ...any) {
+	name := fmt.Sprintf(format, args...)
+	p.report.addUnproven(strings.Map(printable, name[:min(len(name), maxNameLength)]))
+}
+
+func printable(r rune) rune {
+	if unicode.IsPrint(r) {
+		return r
+	}
+	return '?'
+}
+
+// A record is a copy of some memory. What lies outside it reads as zero.
+type record []byte
+
+// record copies size bytes at addr. It returns nil if they cannot be read.
+func (p *process) record(addr uint64, size int) record {
+	content := make(record, size)
+	if !p.Read(addr, content) {
+		return nil
+	}
+	return content
+}
+
+func (r record) word(offset int) uint64 {
+	if offset < 0 || offset+8 > len(r) {
+		return 0
+	}
+	return binary.NativeEndian.Uint64(r[offset:])
+}
+
+func (r record) uint32(offset int) uint32 {
+	if offset < 0 || offset+4 > len(r) {
+		return 0
+	}
+	return binary.NativeEndian.Uint32(r[offset:])
+}
+
+// writable reports whether addr is in memory that the process alone can write.
+func (p *process) writable(addr uint64) bool {
+	area, ok := p.AreaAt(addr)
+	return ok && area.Private && area.Writable()
+}

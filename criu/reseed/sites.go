@@ -1,0 +1,143 @@
+package reseed
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/rekindle-dev/rekindle/criu"
+)
+
+// sitesFile travels with the images.
+const sitesFile = "generators.json"
+
+// Limits on one dump. A Python process takes some ten places and 5 KiB.
+const (
+	maxPlaces    = 1 << 16
+	maxSiteBytes = 16 << 20
+	maxFileSize  = 64 << 20
+)
+
+// A site is one value that a clone gets, at one or more addresses. The value is Size random bytes, ANDed
+// with And and then ORed with Or, each as far as it goes. A site with no Size has Or as its value.
+type site struct {
+	PID   uint32   `json:"pid"`
+	Addrs []uint64 `json:"addrs"`
+	Size  int      `json:"size,omitempty"`
+	And   []byte   `json:"and,omitempty"`
+	Or    []byte   `json:"or,omitempty"`
+}
+
+// fixed writes data at addr.
+func fixed(addr uint64, data []byte) site { return site{Addrs: []uint64{addr}, Or: data} }
+
+// fixed32 writes a 32-bit integer at addr.
+func fixed32(addr uint64, value uint32) site { return fixed(addr, bytes32(value)) }
+
+// fixed64 writes a 64-bit integer at addr.
+func fixed64(addr, value uint64) site { return fixed(addr, bytes64(value)) }
+
+// random writes size fresh bytes, the same at each address.
+func random(size int, addrs ...uint64) site { return site{Addrs: addrs, Size: size} }
+
+// masked clears the random bits that and lacks, and then sets those of or. Either may be short, or nil.
+func (s site) masked(and, or []byte) site {
+	s.And = and
+	s.Or = or
+	return s
+}
+
+func bytes32(value uint32) []byte { return binary.NativeEndian.AppendUint32(nil, value) }
+func bytes64(value uint64) []byte { return binary.NativeEndian.AppendUint64(nil, value) }
+
+func (s site) length() int {
+	if s.Size == 0 {
+		return len(s.Or)
+	}
+	return s.Size
+}
+
+// value makes the site's value out of its share of fresh bytes.
+func (s site) value(fresh []byte) []byte {
+	if s.Size == 0 {
+		return s.Or
+	}
+	for i, mask := range s.And {
+		fresh[i] &= mask
+	}
+	for i, mask := range s.Or {
+		fresh[i] |= mask
+	}
+	return fresh
+}
+
+// A tally checks sites, and holds them to the limits.
+type tally struct{ places, bytes, fresh int }
+
+func (t *tally) add(s site) error {
+	length := s.length()
+	if length <= 0 || length > maxSiteBytes || len(s.Addrs) == 0 || len(s.And) > s.Size || len(s.Or) > length {
+		return errors.New("a generator whose description is malformed")
+	}
+	t.places += len(s.Addrs)
+	t.bytes += len(s.Addrs) * length
+	t.fresh += s.Size
+	if t.places > maxPlaces || t.bytes > maxSiteBytes {
+		return fmt.Errorf("more generators than fit in %d places and %d MiB", maxPlaces, maxSiteBytes>>20)
+	}
+	return nil
+}
+
+func writeSites(dir string, sites []site) error {
+	content, err := json.Marshal(sites)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, sitesFile), content, 0o600)
+}
+
+func readSites(dir string) ([]site, error) {
+	f, err := os.Open(filepath.Join(dir, sitesFile))
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	var sites []site
+	if err := json.NewDecoder(io.LimitReader(f, maxFileSize)).Decode(&sites); err != nil {
+		return nil, fmt.Errorf("decode %s: %w", sitesFile, err)
+	}
+	return sites, nil
+}
+
+// Patches returns what gives one clone generators of its own. Each call draws anew.
+// The error wraps fs.ErrNotExist if Find never searched these images.
+func Patches(imageDir string) ([]criu.Patch, error) {
+	sites, err := readSites(imageDir)
+	if err != nil {
+		return nil, err
+	}
+	var size tally
+	for _, s := range sites {
+		if err := size.add(s); err != nil {
+			return nil, fmt.Errorf("%s has %w", sitesFile, err)
+		}
+	}
+	fresh := make([]byte, size.fresh)
+	if _, err := rand.Read(fresh); err != nil {
+		return nil, err
+	}
+	patches := make([]criu.Patch, 0, size.places)
+	for _, s := range sites {
+		value := s.value(fresh[:s.Size:s.Size])
+		fresh = fresh[s.Size:]
+		for _, addr := range s.Addrs {
+			patches = append(patches, criu.Patch{PID: s.PID, Addr: addr, Data: value})
+		}
+	}
+	return patches, nil
+}
