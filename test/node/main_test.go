@@ -8,5 +8,6 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	os.Exit(testenv.Main(m, testenv.NodeLane, testenv.ScratchImage, testenv.JavaImage, testenv.NodeImage, testenv.ServersImage))
+	images := append(testenv.RuntimeImages(), testenv.ScratchImage, testenv.JavaImage, testenv.NodeImage, testenv.ServersImage)
+	os.Exit(testenv.Main(m, testenv.NodeLane, images...))
 }

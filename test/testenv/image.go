@@ -23,7 +23,17 @@ const (
 	ServersImage = image.Servers
 	// ScratchImage has the Go workloads and an empty /tmp, and nothing else.
 	ScratchImage = image.Scratch
+	// RecentJavaImage is JavaImage with a newer JDK than Debian's.
+	RecentJavaImage = image.RecentJava
+	// RecentNodeImage is NodeImage with a newer Node.js than Debian's.
+	RecentNodeImage = image.RecentNode
 )
+
+// ErrNoConda is NeedImage's error for an image from conda-forge, on a machine without micromamba.
+var ErrNoConda = image.ErrNoConda
+
+// RuntimeImages lists the images that hold further runtimes, and further versions of them.
+func RuntimeImages() []Image { return image.Runtimes() }
 
 // NeedImage imports an image, unless containerd has it as the checkout would
 // build it. There is no network inside, so Main or Run must have named it.

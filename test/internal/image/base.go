@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -20,7 +18,15 @@ import (
 	"github.com/rekindle-dev/rekindle/test/internal/parts"
 )
 
-const searchPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// searchPath is the variable PATH, as the image sets it.
+func (r recipe) searchPath() string {
+	if r.usesConda() {
+		return "PATH=" + condaPrefix + "/bin:" + systemPath
+	}
+	return "PATH=" + systemPath
+}
 
 var commonPackages = []string{"base-files", "base-passwd", "bash", "coreutils", "dash", "findutils", "grep", "hostname", "libc-bin", "procps", "sed"}
 
@@ -35,7 +41,10 @@ const commonSetup = `
 func (r recipe) baseLayer(ctx context.Context, name Name) (blob, error) {
 	selection := debian.Selection{Suite: parts.ImageSuite, Packages: slices.Concat(commonPackages, r.packages)}
 	setup := commonSetup + r.setup + "\nldconfig"
-	shortName, _, _ := strings.Cut(path.Base(string(name)), ":")
+	shortName := name.short()
+	if len(r.packages) == 0 && r.setup == "" {
+		shortName = "common" // one layer, which containerd also unpacks only once
+	}
 	dir, err := cache.Entry{
 		Name:   "image-" + shortName,
 		Inputs: []string{selection.String(), setup},
@@ -46,7 +55,7 @@ func (r recipe) baseLayer(ctx context.Context, name Name) (blob, error) {
 				return err
 			}
 			script := command.New(ctx, "/usr/bin/dash", "-ec", setup)
-			script.SysProcAttr.Chroot, script.Dir, script.Env = root, "/", []string{searchPath}
+			script.SysProcAttr.Chroot, script.Dir, script.Env = root, "/", []string{"PATH=" + systemPath}
 			if err := command.Run(script); err != nil {
 				return err
 			}

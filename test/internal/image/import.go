@@ -2,6 +2,7 @@ package image
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
@@ -14,6 +15,9 @@ import (
 // Prepare fills the caches that Import needs, which takes the network.
 func Prepare(ctx context.Context, name Name) error {
 	_, err := name.build(ctx)
+	if errors.Is(err, ErrNoConda) {
+		return nil // Import says so, to the tests that need this image
+	}
 	return err
 }
 
@@ -63,12 +67,19 @@ func (n Name) build(ctx context.Context) (*ociImage, error) {
 		return nil, err
 	}
 	var layers []blob
-	if len(recipe.packages) > 0 {
+	if len(recipe.packages) > 0 || recipe.usesConda() {
 		base, err := recipe.baseLayer(ctx, n)
 		if err != nil {
 			return nil, err
 		}
 		layers = append(layers, base)
+	}
+	if recipe.usesConda() {
+		layer, err := recipe.conda.layer(ctx, n)
+		if err != nil {
+			return nil, err
+		}
+		layers = append(layers, layer)
 	}
 	top, err := recipe.topLayer(ctx)
 	if err != nil {

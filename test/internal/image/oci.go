@@ -64,7 +64,7 @@ func assemble(name Name, recipe recipe, layers []blob) (*ociImage, error) {
 	}
 	config := ocispec.Image{
 		Platform: ocispec.Platform{OS: "linux", Architecture: runtime.GOARCH},
-		Config:   ocispec.ImageConfig{Env: []string{searchPath}, Cmd: recipe.command, Volumes: volumes},
+		Config:   ocispec.ImageConfig{Env: []string{recipe.searchPath()}, Cmd: recipe.command, Volumes: volumes},
 		RootFS:   ocispec.RootFS{Type: "layers"},
 	}
 	manifest := ocispec.Manifest{Versioned: schemaVersion, MediaType: ocispec.MediaTypeImageManifest}

@@ -2,9 +2,13 @@
 package image
 
 import (
+	"archive/tar"
+	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 )
 
 // A Name is an image's reference.
@@ -25,13 +29,17 @@ type recipe struct {
 	packages []string
 	// setup is a shell script that stands in for the packages' install scripts.
 	setup string
+	// conda makes a layer on top of that, whose programs come first on PATH.
+	conda condaSet
 	// app is a folder of the checkout, copied to /app.
 	app string
 	// programs matches folders of the checkout. Those that hold a Go main
 	// package are built into /usr/local/bin.
 	programs string
-	command  []string
-	volumes  []string
+	// extra adds to the thin layer what the fields above cannot say.
+	extra   func(context.Context, *tar.Writer) error
+	command []string
+	volumes []string
 }
 
 var recipes = map[Name]recipe{
@@ -83,9 +91,18 @@ var recipes = map[Name]recipe{
 }
 
 func (n Name) recipe() (recipe, error) {
-	r, ok := recipes[n]
-	if !ok {
-		return recipe{}, fmt.Errorf("no image %q: there are %v", n, slices.Sorted(maps.Keys(recipes)))
+	if r, ok := recipes[n]; ok {
+		return r, nil
 	}
-	return r, nil
+	if r, ok := runtimes[n]; ok {
+		return r, nil
+	}
+	return recipe{}, fmt.Errorf("no image %q: there are %v and %v", n, slices.Sorted(maps.Keys(recipes)), Runtimes())
 }
+
+func (n Name) short() string {
+	short, _, _ := strings.Cut(path.Base(string(n)), ":")
+	return short
+}
+
+func (r recipe) usesConda() bool { return len(r.conda.packages) > 0 }

@@ -36,6 +36,11 @@ func (r recipe) topLayer(ctx context.Context) (blob, error) {
 			return blob{}, err
 		}
 	}
+	if r.extra != nil {
+		if err := r.extra(ctx, layer); err != nil {
+			return blob{}, err
+		}
+	}
 	if err := layer.Close(); err != nil {
 		return blob{}, err
 	}

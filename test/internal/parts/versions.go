@@ -8,6 +8,10 @@ const (
 	// ImageSuite is the Debian release that workload images are made of.
 	ImageSuite = "trixie"
 
+	// These come from conda-forge, so that generators are tested on a second version beside Debian's.
+	RecentJavaVersion = "25.0.2"
+	RecentNodeVersion = "26.10.0"
+
 	guestSuite = "trixie"
 
 	runtimeSuite = "forky"

@@ -1,0 +1,43 @@
+package image
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rekindle-dev/rekindle/test/internal/parts"
+)
+
+// Images with another version of a runtime than Debian's.
+const (
+	RecentJava = "rekindle.test/recent-java:latest"
+	RecentNode = "rekindle.test/recent-node:latest"
+)
+
+// runtimes are the images that generators are tested on. A file of this package adds one with addRuntime.
+var runtimes = map[Name]recipe{
+	RecentJava: {
+		conda: condaSet{
+			packages: []string{"openjdk=" + parts.RecentJavaVersion, "libzlib", "libgcc", "libstdcxx"},
+			exact:    true, // the rest is for drawing windows
+			unneeded: []string{"lib/jvm/jmods", "lib/jvm/lib/src.zip", "lib/jvm/lib/ct.sym", "lib/lib*san.so*"},
+		},
+		app:     "test/workloads/java",
+		command: []string{"java"},
+	},
+	RecentNode: {
+		conda: condaSet{
+			packages: []string{"nodejs=" + parts.RecentNodeVersion},
+			unneeded: []string{"lib/node_modules", "lib/lib*san.so*"},
+		},
+		app:     "test/workloads/node",
+		command: []string{"node"},
+	},
+}
+
+func addRuntime(name Name, r recipe) Name {
+	runtimes[name] = r
+	return name
+}
+
+// Runtimes lists the images that generators are tested on.
+func Runtimes() []Name { return slices.Sorted(maps.Keys(runtimes)) }
