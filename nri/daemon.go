@@ -87,6 +87,7 @@ func Run(ctx context.Context, cfg config.Config, node fingerprint.Node, check fu
 	})
 	d.work.Go(func() { d.cluster.Run(ctx, d.podChanged, d.nodeWoken.send) })
 	d.work.Go(d.serveNode)
+	d.work.Go(d.keepNamespaces)
 	d.work.Go(func() { d.keepLabel(check) })
 	d.work.Go(func() { d.reporter.Run(ctx) })
 	if cfg.MetricsAddress != "" {

@@ -44,6 +44,7 @@ func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared
 	if p.Refusal = cmp.Or(p.Refusal, d.disabled()); declared != nil {
 		addDeclared(&p, declared)
 	}
+	d.addFacts(&p, pod, container)
 	return p
 }
 
@@ -106,7 +107,11 @@ func addDeclared(p *plan.Plan, pod *corev1.Pod) {
 	}
 	p.Pod.Declared, p.Pod.ServiceAccount = true, pod.Spec.ServiceAccountName
 	if container, ok := cluster.Find(pod, p.Container); ok {
-		p.Pod.Derived, p.Pod.Inputs = container.Derived(), container.Inputs()
+		unseen := p.Facts.Unseen // a pod that comes late does not change how its container was started
+		p.Facts = container.Facts(p.Settings)
+		p.Facts.Unseen = unseen
+		p.Pod.Derived, p.Pod.Inputs = p.Facts.PerPod, container.Inputs()
+		p.Pod.Ordinal = cluster.Ordinal(pod.Labels, pod.Annotations, pod.Spec.Hostname)
 	} else {
 		p.Refusal = new(reason.NotRequested.Because("an init container runs as always"))
 	}

@@ -98,7 +98,7 @@ func (d *daemon) answerFetch(conn net.Conn) {
 		return
 	}
 	tell := func(news plan.FetchNews) { _ = json.NewEncoder(conn).Encode(news) } // the runtime may have given up
-	download, err := d.sharer.Obtain(p, request.Fingerprint)
+	download, err := d.sharer.Obtain(p, request.Found)
 	if download != nil {
 		tell(plan.FetchNews{WarmUp: download.WarmUp})
 		err = download.Wait(d.ctx)

@@ -71,7 +71,7 @@ func (g *gate) ownReadiness() (awaited string, unready *reason.Outcome) {
 		return "", nil
 	case settings.Probe != nil:
 		return g.probe(ownProbe, settings.Probe), nil
-	case g.result.Obstacle != nil && settings.Lifecycle.PostCheckpoint == nil && len(g.result.PerPod) == 0:
+	case (g.result.Unprepared() != nil || g.plan.Facts.Unseen) && settings.Lifecycle.PostCheckpoint == nil:
 		return "", nil // there is nothing to capture and nobody to release
 	case !g.d.cluster.Configured(), declared && !container.Probed():
 		return "", new(contract.Unprobed())

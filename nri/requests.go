@@ -106,7 +106,7 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 	} else if asked.Name == "" && !o.automatic {
 		return failure(reason.Of(err, reason.NoSnapshot))
 	}
-	if obstacle := cmp.Or(g.d.disabled(), g.result.ObstacleUnder(o.settings)); obstacle != nil {
+	if obstacle := cmp.Or(g.d.disabled(), g.result.Unprepared()); obstacle != nil {
 		return failure(*obstacle)
 	}
 	if awaited := g.awaitedFor(o); awaited != "" {
@@ -195,7 +195,7 @@ func (g *gate) existing(asked exchange.Request) (store.Snapshot, error) {
 	if g.result.Fingerprint == nil {
 		return store.Snapshot{}, g.result.Outcome
 	}
-	q := g.plan.Query(g.result.Fingerprint)
+	q := g.plan.Query(g.result)
 	if source := g.plan.Request.RestoreFrom; source != nil {
 		q.Owner = g.d.cluster.Owner(q.Namespace, source.Name) // the plan's is as old as the container
 	}

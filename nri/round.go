@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
@@ -89,7 +90,7 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (reason.Outcome
 
 // capture completes a request that has only its callbacks, and makes it.
 func (g *gate) capture(ctx context.Context, o order, request capture.Request) (store.Snapshot, error) {
-	if obstacle := cmp.Or(g.d.disabled(), g.result.ObstacleUnder(o.settings), o.unready); obstacle != nil {
+	if obstacle := cmp.Or(g.d.disabled(), g.result.Unprepared()); obstacle != nil {
 		return store.Snapshot{}, *obstacle
 	}
 	if o.name != "" {
@@ -102,11 +103,12 @@ func (g *gate) capture(ctx context.Context, o order, request capture.Request) (s
 	if err != nil {
 		return store.Snapshot{}, err
 	}
-	request.Plan, request.Result, request.Target, request.Limits = g.plan, g.result, g.target, now.limits()
+	request.Plan, request.Result, request.Target = g.plan, g.completeResult(), g.target
+	request.Standing = func(frozen bool) match.Standing { return g.standing(now.limits(), frozen) }
 	request.Plan.Settings, request.Name, request.Automatic = o.settings, o.name, o.automatic
 	request.Started, request.WarmUp = g.state.started(), cmp.Or(g.progress.WarmUp, time.Since(g.state.started()))
 	if container, ok := cluster.Find(g.d.cluster.Pod(g.pod), g.name); ok {
-		request.LongestFreeze = container.LongestFreeze()
+		request.LongestFreeze = container.LongestFreeze(g.id, g.state.started())
 	}
 	snapshot, err := g.d.capturer.Capture(ctx, request)
 	if err == nil && g.d.isWithdrawn(request.RequestID) {

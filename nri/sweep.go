@@ -44,14 +44,7 @@ func (d *daemon) outlivePod(ref cluster.PodRef) {
 }
 
 func (d *daemon) hasGate(ref cluster.PodRef) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, g := range d.gates {
-		if g.pod == ref {
-			return true
-		}
-	}
-	return false
+	return d.hasGateNamed(ref, func(string) bool { return true })
 }
 
 func (d *daemon) discard(containerID string) {

@@ -38,6 +38,8 @@ func run(call runc.Call) error {
 		restored, err = restore.Create(cfg, call)
 	case "start":
 		restored, err = restore.Start(cfg, call)
+	case "kill":
+		restore.BeforeKill(cfg, call)
 	case "delete":
 		restore.BeforeDelete(cfg, call)
 	}

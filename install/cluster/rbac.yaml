@@ -41,7 +41,7 @@ subjects:
     name: rekindle-controller
     namespace: rekindle-system
 ---
-# A node that shares snapshots learns from this which of them a name still stands for.
+# A node learns from this which shared snapshot a name still stands for, and when a namespace is gone.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -50,6 +50,9 @@ rules:
   - apiGroups: [rekindle.dev]
     resources: [podsnapshots]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -10,9 +10,9 @@ import (
 
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
@@ -47,8 +47,8 @@ type Request struct {
 	Result  plan.Result
 	Target  hooks.Target
 	Started time.Time
-	// Limits are the container's limits now.
-	Limits fingerprint.Limits
+	// Standing tells how the container stands now. It is called before the application is touched, and in the freeze.
+	Standing func(frozen bool) match.Standing
 	// LongestFreeze is what the liveness probe allows. Zero is no limit.
 	LongestFreeze time.Duration
 
@@ -69,10 +69,14 @@ type Request struct {
 // Capture takes the snapshot, unless it is not needed. An error is a [reason.Outcome] or wraps one.
 func (c *Capturer) Capture(ctx context.Context, req Request) (store.Snapshot, error) {
 	j := &job{Capturer: c, Request: req, dir: c.state.Container(req.Plan.ContainerID)}
+	if err := j.open(); err != nil {
+		return store.Snapshot{}, reason.Of(err, reason.CaptureFailed)
+	}
 	release, err := j.claim()
 	if err != nil {
 		return store.Snapshot{}, err
 	}
+	j.Automatic, j.Name = j.manifest.Automatic, j.manifest.Name
 	timeout := req.Plan.Settings.CheckpointTimeout()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("checkpointTimeoutSeconds (%v) ran out", timeout))
 	defer cancel()
@@ -94,6 +98,9 @@ type job struct {
 	layer    files.Layer
 	draft    store.Draft
 	manifest store.Manifest
+	// standing and evidence are as of the last examination.
+	standing match.Standing
+	evidence match.Evidence
 	// size is an estimate of what the freeze writes.
 	size int64
 	// disturbed is set once the application has been asked to pause, or frozen.
@@ -101,7 +108,7 @@ type job struct {
 }
 
 func (j *job) run(ctx context.Context) (snapshot store.Snapshot, err error) {
-	if j.Bundle, err = j.dir.OpenBundle(j.Plan, j.Result.Runc, j.store); err != nil {
+	if err := j.examine(false); err != nil {
 		return snapshot, err
 	}
 	if err := j.checkFeasible(); err != nil {

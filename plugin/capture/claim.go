@@ -93,7 +93,7 @@ func (j *job) checkNeeded(byKey claim) error {
 	if err := j.checkNotInFlight(byKey); err != nil {
 		return err
 	}
-	existing, miss := j.store.Match(j.Plan.Query(j.Result.Fingerprint))
+	existing, miss := j.store.Match(j.Plan.Query(j.Result))
 	if miss == nil && !existing.Health.Outdated {
 		return reason.Skipped.Because("snapshot %s of pod %s fits this container already", existing.ID, existing.Pod)
 	}

@@ -21,7 +21,7 @@ import (
 func (j *job) dump(lock *os.File) error {
 	j.manifest.Created = time.Now()
 	j.manifest.HostMounts = slices.ContainsFunc(j.Mounts, func(m volume.Mount) bool { return m.Kind == volume.Host })
-	if err := j.checkContent(); err != nil {
+	if err := j.examine(true); err != nil {
 		return err
 	}
 	relinked, err := j.survey()
@@ -31,6 +31,12 @@ func (j *job) dump(lock *os.File) error {
 	if err := j.Result.Runc.Checkpoint(j.draft.Images(), string(j.draft.Dir), lock); err != nil {
 		return j.store.KeepLog(filepath.Join(string(j.draft.Dir), criu.DumpLog), j.Plan.ContainerID, err)
 	}
+	// A signal that came during the dump may be in it.
+	j.noteSignal()
+	if err := j.judge(); err != nil {
+		return err
+	}
+	j.manifest.Evidence = &j.evidence
 	if err := criu.Relink(j.draft.Images(), relinked); err != nil {
 		return err
 	}
@@ -112,10 +118,19 @@ func (j *job) saveFiles(held map[string][]string) error {
 	}
 	for _, m := range j.Mounts {
 		saved := slices.ContainsFunc(j.manifest.Volumes, func(v store.Volume) bool { return v.Destination == m.Destination })
-		if m.Kind != volume.Scratch || saved {
+		tree := j.evidence.Scratch.At(m.Destination)
+		// Every container that an automatic snapshot fits has such a volume's files already.
+		needless := j.Name == "" && tree.Freeze.Equal(tree.Start)
+		if m.Kind != volume.Scratch || saved || needless {
 			continue
 		}
-		if err := files.SaveVolume(j.draft.Volume(len(j.manifest.Volumes)), m.Source, omit[m.Source]); err != nil {
+		var err error
+		if tarFile := j.draft.Volume(len(j.manifest.Volumes)); tree.Ignored {
+			err = files.SaveHeld(tarFile, m.Source, held[m.Destination])
+		} else {
+			err = files.SaveVolume(tarFile, m.Source, omit[m.Source])
+		}
+		if err != nil {
 			return fmt.Errorf("save the volume at %q: %w", m.Destination, err)
 		}
 		j.manifest.Volumes = append(j.manifest.Volumes, store.Volume{Destination: m.Destination, Held: held[m.Destination]})

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
@@ -22,12 +21,6 @@ const (
 
 // checkFeasible refuses what can be refused before the application notices.
 func (j *job) checkFeasible() (err error) {
-	if j.Limits != fingerprint.LimitsOf(j.Spec.Linux.Resources) {
-		return reason.ConfigurationChanged.Because("the container was resized after its start, so it is like no new one; the next container that starts cold is captured")
-	}
-	if err := j.checkContent(); err != nil {
-		return err
-	}
 	if j.layer, err = files.OpenLayer(j.Rootfs); err != nil {
 		return reason.Unsupported.Because("%v", err)
 	}
@@ -57,14 +50,6 @@ func (j *job) checkSize(pids []int, nameless int64) error {
 	}
 	// Mapped pages cost no freeze, because they are folded in after the thaw.
 	return j.store.CheckRoom(j.quota, j.size+files.DiskUsage(j.store.Checkout(j.Plan.ContainerID).PagesDir()))
-}
-
-func (j *job) checkContent() error {
-	changed, err := j.Result.Fingerprint.ChangedContent(j.Mounts, j.Plan.Pod)
-	if err == nil && len(changed) > 0 {
-		err = reason.ConfigurationChanged.Because("since the container's start, %s, so it is like no new one; the next container that starts cold is captured", changed)
-	}
-	return err
 }
 
 func anonymousMemory(pids []int) (bytes int64) {

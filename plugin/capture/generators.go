@@ -4,8 +4,6 @@ import (
 	"fmt"
 
 	"github.com/rekindle-dev/rekindle/criu/reseed"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 // findGenerators records what each restore must reseed, and refuses a dump in which that is not all.
@@ -14,8 +12,6 @@ func (j *job) findGenerators() error {
 	if err != nil {
 		return fmt.Errorf("look for random generators: %w", err)
 	}
-	if len(found.Unproven) > 0 && !j.Plan.Settings.Allows(contract.SharedRandom) {
-		return reason.UnknownGenerator.Because("%q cannot be reseeded; allow: [SharedRandom]", found.Unproven)
-	}
-	return nil
+	j.standing.Generators = found.Unproven
+	return j.judge()
 }

@@ -30,7 +30,7 @@ type PodRef struct{ Namespace, Name, UID string }
 type Cluster struct {
 	kubeconfig, nodeName string
 	connection           atomic.Pointer[connection]
-	owners               atomic.Pointer[owners]
+	owners, namespaces   atomic.Pointer[names]
 }
 
 type connection struct {

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 )
 
@@ -67,10 +69,16 @@ func (c Container) NamedPorts() map[string]uint16 {
 func (c Container) Probed() bool { return c.ReadinessProbe != nil || c.StartupProbe != nil }
 
 // Ready reports whether the instance with that ID is Ready.
-func (c Container) Ready(containerID string) bool {
-	return slices.ContainsFunc(slices.Concat(c.pod.Status.ContainerStatuses, c.pod.Status.InitContainerStatuses), func(s corev1.ContainerStatus) bool {
-		return s.Ready && strings.HasSuffix(s.ContainerID, "://"+containerID)
-	})
+func (c Container) Ready(containerID string) bool { return c.status(containerID).Ready }
+
+// status is zero for an instance that kubelet has not reported.
+func (c Container) status(containerID string) corev1.ContainerStatus {
+	for _, s := range slices.Concat(c.pod.Status.ContainerStatuses, c.pod.Status.InitContainerStatuses) {
+		if strings.HasSuffix(s.ContainerID, "://"+containerID) {
+			return s
+		}
+	}
+	return corev1.ContainerStatus{}
 }
 
 // Finished reports whether the container has exited for good, which its pod need not have.
@@ -82,9 +90,24 @@ func (c Container) Finished() bool {
 	})
 }
 
-// LongestFreeze is the time from the start of a liveness probe to the failure that kills. Zero is no limit.
-func (c Container) LongestFreeze() time.Duration {
-	probe := c.LivenessProbe
+// LongestFreeze is the longest that the container can be silent without a probe killing it. Zero is no limit.
+// started is when the instance with that ID began to run.
+func (c Container) LongestFreeze(containerID string, started time.Time) time.Duration {
+	liveness := patience(c.LivenessProbe)
+	if c.StartupProbe == nil || c.status(containerID).Started != nil && *c.status(containerID).Started {
+		return liveness
+	}
+	// Until the startup probe has passed, its failures count from the start, and there is no liveness probe.
+	delay := time.Duration(c.StartupProbe.InitialDelaySeconds) * time.Second
+	left := max(delay+patience(c.StartupProbe)-time.Since(started), time.Millisecond)
+	if liveness == 0 {
+		return left
+	}
+	return min(left, liveness) // it may have passed a moment ago
+}
+
+// patience is the time from the start of a probe's first try to the failure that kills.
+func patience(probe *corev1.Probe) time.Duration {
 	if probe == nil {
 		return 0
 	}
@@ -97,18 +120,20 @@ func (c Container) SlowestKill() time.Duration {
 		return 0
 	}
 	grace := cmp.Or(c.LivenessProbe.TerminationGracePeriodSeconds, c.pod.Spec.TerminationGracePeriodSeconds, new(int64))
-	return c.LongestFreeze() + time.Duration(int64(c.LivenessProbe.InitialDelaySeconds)+int64(c.LivenessProbe.PeriodSeconds)+*grace)*time.Second
+	return patience(c.LivenessProbe) + time.Duration(int64(c.LivenessProbe.InitialDelaySeconds)+int64(c.LivenessProbe.PeriodSeconds)+*grace)*time.Second
 }
 
 // Derived names the parts of the fingerprint that are made from the pod's own name, UID or IP.
-func (c Container) Derived() []string {
+func (c Container) Derived(settings contract.Settings) []string {
+	// A StatefulSet's pod passes its name on to the one that replaces it, which alone restores its snapshot.
+	nameLasts := c.pod.Labels[appsv1.StatefulSetPodNameLabel] != "" && !settings.Allows(contract.SharedHostname)
 	var variables, parts []string
 	refersToOne := func(text string) bool {
 		text = strings.ReplaceAll(text, "$$", "") // the escape for a $
 		return slices.ContainsFunc(variables, func(name string) bool { return strings.Contains(text, "$("+name+")") })
 	}
 	for _, env := range c.Env {
-		derived := refersToOne(env.Value) || (env.ValueFrom != nil && c.perPod(env.ValueFrom.FieldRef))
+		derived := refersToOne(env.Value) || (env.ValueFrom != nil && c.perPod(env.ValueFrom.FieldRef, nameLasts))
 		// The last of a name wins.
 		variables = slices.DeleteFunc(variables, func(name string) bool { return name == env.Name })
 		if derived {
@@ -123,7 +148,7 @@ func (c Container) Derived() []string {
 	}
 	for _, mount := range c.VolumeMounts {
 		if slices.ContainsFunc(c.downwardFiles(mount.Name), func(file corev1.DownwardAPIVolumeFile) bool {
-			return c.perPod(file.FieldRef) && within(file.Path, mount.SubPath)
+			return c.perPod(file.FieldRef, nameLasts) && within(file.Path, mount.SubPath)
 		}) {
 			parts = append(parts, fingerprint.Content(mount.MountPath))
 		}
@@ -137,12 +162,14 @@ func within(file, subPath string) bool {
 	return err == nil && filepath.IsLocal(rel)
 }
 
-func (c Container) perPod(field *corev1.ObjectFieldSelector) bool {
+func (c Container) perPod(field *corev1.ObjectFieldSelector, nameLasts bool) bool {
 	if field == nil {
 		return false
 	}
 	switch field.FieldPath {
-	case "metadata.name", "metadata.uid":
+	case "metadata.name":
+		return !nameLasts
+	case "metadata.uid":
 		return true
 	case "status.podIP", "status.podIPs":
 		return !c.pod.Spec.HostNetwork

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
 )
 
 func parsePod(t *testing.T, text string) *corev1.Pod {
@@ -56,7 +58,7 @@ func TestLongestFreeze(t *testing.T) {
 		21 * time.Second: {FailureThreshold: 3, PeriodSeconds: 10, TimeoutSeconds: 1},
 		2 * time.Second:  {FailureThreshold: 1, PeriodSeconds: 60, TimeoutSeconds: 2},
 	} {
-		if got := (Container{Container: &corev1.Container{LivenessProbe: probe}}).LongestFreeze(); got != want {
+		if got := (Container{Container: &corev1.Container{LivenessProbe: probe}}).LongestFreeze("", time.Now()); got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
@@ -93,7 +95,7 @@ spec:
   - {name: down, downwardAPI: {items: [{path: id/name, fieldRef: {fieldPath: metadata.name}}, {path: i, fieldRef: {fieldPath: metadata.namespace}}]}}
   - {name: projected, projected: {sources: [{secret: {}}, {downwardAPI: {items: [{path: uid, fieldRef: {fieldPath: metadata.uid}}]}}]}}`)
 		pod.Spec.HostNetwork = tc.hostNetwork
-		if got := strings.Join(LongRunning(pod)[0].Derived(), ", "); got != tc.want {
+		if got := strings.Join(LongRunning(pod)[0].Derived(contract.Settings{}), ", "); got != tc.want {
 			t.Errorf("%s: got %q, want %q", tc.container, got, tc.want)
 		}
 	}

@@ -23,7 +23,7 @@ func (c Container) Inputs() fingerprint.Fingerprint {
 				}
 			}
 		case source.ConfigMap == nil && source.Secret == nil && source.Projected == nil && source.DownwardAPI == nil:
-			inputs["volume at "+mount.MountPath] = automatic(struct {
+			inputs[fingerprint.VolumeAt(mount.MountPath)] = automatic(struct {
 				Source               corev1.VolumeSource
 				SubPath, SubPathExpr string
 			}{source, mount.SubPath, mount.SubPathExpr})

@@ -14,7 +14,8 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 )
 
-type owners struct {
+// names is a watch that keeps only the identity of each object.
+type names struct {
 	cache.Store
 	synced func() bool
 	client metadata.ResourceInterface
@@ -34,32 +35,38 @@ func (c *Cluster) WatchOwners(ctx context.Context, gone func()) {
 	}
 	resource := client.Resource(v1alpha1.GroupVersion.WithResource("podsnapshots"))
 	store, watcher := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: &cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return resource.List(ctx, o) },
-			WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
-				return resource.Watch(ctx, o)
-			},
-		},
-		ObjectType: &metav1.PartialObjectMetadata{},
-		Transform: func(object any) (any, error) {
-			if o, ok := object.(*metav1.PartialObjectMetadata); ok {
-				o.Annotations, o.Labels, o.ManagedFields = nil, nil, nil
-			}
-			return object, nil
-		},
+		ListerWatcher: listWatch(resource),
+		Transform:     keepIdentity,
+		ObjectType:    &metav1.PartialObjectMetadata{},
 		Handler: cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { gone() }, UpdateFunc: func(before, after any) {
 			if ownerOf(before) != ownerOf(after) {
 				gone()
 			}
 		}},
 	})
-	c.owners.Store(&owners{store, watcher.HasSynced, resource})
+	c.owners.Store(&names{store, watcher.HasSynced, resource})
 	go func() {
 		if cache.WaitForCacheSync(ctx.Done(), watcher.HasSynced) {
 			gone()
 		}
 	}()
 	watcher.RunWithContext(ctx)
+}
+
+func listWatch(resource metadata.ResourceInterface) *cache.ListWatch {
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return resource.List(ctx, o) },
+		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
+			return resource.Watch(ctx, o)
+		},
+	}
+}
+
+func keepIdentity(object any) (any, error) {
+	if o, ok := object.(*metav1.PartialObjectMetadata); ok {
+		o.Annotations, o.Labels, o.ManagedFields = nil, nil, nil
+	}
+	return object, nil
 }
 
 func ownerOf(object any) string {

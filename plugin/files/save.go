@@ -22,6 +22,22 @@ func SaveVolume(tarFile, source string, omit []string) error {
 	return save(tarFile, source, omit, func(s *saver, root node) error { return s.tree(".", root) })
 }
 
+// SaveHeld is SaveVolume for only the directories and the files in held.
+func SaveHeld(tarFile, source string, held []string) error {
+	wanted := map[string]bool{}
+	for _, name := range held {
+		wanted[name] = true
+	}
+	return saveOnly(tarFile, source, wanted)
+}
+
+func saveOnly(tarFile, source string, wanted map[string]bool) error {
+	return save(tarFile, source, nil, func(s *saver, root node) error {
+		s.only = wanted
+		return s.tree(".", root)
+	})
+}
+
 // Save writes what differs from the image to a new tar file, less the relative paths in omit.
 func (l Layer) Save(tarFile string, omit []string) error {
 	upper, err := openRoot(l.upperDir)
@@ -53,8 +69,10 @@ func save(tarFile, source string, omit []string, walk func(*saver, node) error) 
 type inode struct{ dev, ino uint64 }
 
 type saver struct {
-	out        *tar.Writer
-	omit       []string
+	out  *tar.Writer
+	omit []string
+	// only, if set, names all that is saved beside the directories.
+	only       map[string]bool
 	firstNames map[inode]string
 }
 
@@ -95,6 +113,9 @@ func hidesLowerDir(attribute string) bool {
 }
 
 func (s *saver) tree(name string, n node) error {
+	if s.only != nil && !s.only[name] && n.kind() != unix.S_IFDIR {
+		return nil
+	}
 	if err := s.entry(name, n); err != nil || n.kind() != unix.S_IFDIR {
 		return err
 	}
@@ -168,9 +189,8 @@ func (s *saver) header(name string, n node) (*tar.Header, error) {
 	h.Typeflag = tarTypes[n.kind()]
 	h.Devmajor, h.Devminor = int64(unix.Major(n.stat.Rdev)), int64(unix.Minor(n.stat.Rdev))
 	if h.Typeflag == tar.TypeSymlink {
-		target := make([]byte, unix.PathMax)
-		size, err := unix.Readlinkat(n.fd, "", target)
-		h.Linkname = string(target[:max(size, 0)])
+		var err error
+		h.Linkname, err = readLink(n.fd, "")
 		return h, err
 	}
 	attributes, err := n.xattrNames()

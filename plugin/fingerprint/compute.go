@@ -23,6 +23,8 @@ type Input struct {
 	// PodSysctls are set on the sandbox, and so are not in Spec.
 	PodSysctls map[string]string
 	Stdin      bool
+	// Uncompared are the destinations of the mounts whose source and content do not count.
+	Uncompared []string
 
 	Pod                    Pod
 	Container, ImageDigest string
@@ -50,12 +52,20 @@ func Compute(in Input) (f Fingerprint, perPod []string, err error) {
 		b.parts[lifecyclePart] = part
 	}
 	maps.Copy(b.parts, in.Pod.Inputs)
+	if in.Pod.Ordinal != "" && !in.Settings.Allows(contract.SharedHostname) {
+		addAutomatic(b, Ordinal, in.Pod.Ordinal)
+	}
 
 	b.addProcess(in.Spec.Process)
 	b.addEnv(in.Spec.Process.Env, in.Settings.Dynamo())
 	b.addIsolation(in.Spec, in.PodSysctls)
 	b.addLimits(in.Spec.Linux.Resources, in.Node.CPUs)
 	b.addMounts(in.Mounts)
+	for _, destination := range in.Uncompared {
+		delete(b.parts, sourceOf(destination))
+		delete(b.parts, VolumeAt(destination))
+		delete(b.parts, Content(destination))
+	}
 	add(b, "service account", b.serviceAccount)
 
 	scope := Scope{PerPodEnv: in.Settings.PerPodEnv}

@@ -26,10 +26,25 @@ type Fingerprint map[string]Part
 const (
 	Image   = "image"
 	Command = "command"
+	// Ordinal is there only for a pod of a StatefulSet or an indexed Job, or one that sets its hostname.
+	Ordinal = "the pod's ordinal or hostname"
 )
 
 // Env names the part of an environment variable.
 func Env(name string) string { return "env " + name }
+
+// Variable is the reverse of Env.
+func Variable(part string) (name string, ok bool) { return strings.CutPrefix(part, Env("")) }
+
+// VolumeAt names the part for what the pod's spec says of a volume's source.
+func VolumeAt(mountPath string) string { return "volume at " + mountPath }
+
+func sourceOf(mountPath string) string { return "source of mount " + mountPath }
+
+// SameSource reports whether both have the same volume mounted at a path.
+func (f Fingerprint) SameSource(other Fingerprint, mountPath string) bool {
+	return f[sourceOf(mountPath)] == other[sourceOf(mountPath)] && f[VolumeAt(mountPath)] == other[VolumeAt(mountPath)]
+}
 
 // Content names the part of a ConfigMap, Secret, projected or downward volume.
 func Content(mountPath string) string { return "content of " + mountPath }
@@ -42,7 +57,7 @@ type Scope struct {
 
 // Counts reports whether the part of that name is compared.
 func (s Scope) Counts(name string, part Part) bool {
-	variable, isVariable := strings.CutPrefix(name, Env(""))
+	variable, isVariable := Variable(name)
 	return (s.Automatic || !part.AutomaticOnly) && (!isVariable || !slices.Contains(s.PerPodEnv, variable))
 }
 

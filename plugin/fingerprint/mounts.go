@@ -20,7 +20,7 @@ func (b *builder) addMounts(mounts volume.Mounts) {
 		options := slices.DeleteFunc(slices.Clone(m.Options), func(o string) bool { return strings.HasPrefix(o, "context=") })
 		description := append([]string{string(m.Kind), m.Type}, sorted(options)...)
 		add(b, "mount "+m.Destination, description)
-		switch source := "source of mount " + m.Destination; {
+		switch source := sourceOf(m.Destination); {
 		case m.Kind == volume.Image:
 			add(b, source, m.Origin)
 		case m.Kind == volume.Host, m.Kind == volume.Persistent:
@@ -28,7 +28,7 @@ func (b *builder) addMounts(mounts volume.Mounts) {
 			addAutomatic(b, source, m.Origin)
 		case m.Kind == volume.Content:
 			b.addContent(m)
-		case m.Kind == volume.PodFile && (m.Destination == "/etc/hosts" || m.Destination == "/etc/resolv.conf"):
+		case isNameService(m):
 			b.addNameService(m)
 		}
 	}
@@ -39,10 +39,18 @@ func (f Fingerprint) ChangedContent(mounts volume.Mounts, pod Pod) (Differences,
 	b := &builder{pod: pod, parts: Fingerprint{}}
 	var changed Differences
 	for _, m := range mounts {
-		if name := Content(m.Destination); m.Kind == volume.Content {
-			if b.addContent(m); b.parts[name] != f[name] {
-				changed = append(changed, name)
-			}
+		name := Content(m.Destination)
+		recorded, compared := f[name]
+		switch {
+		case !compared:
+			continue
+		case isNameService(m):
+			b.addNameService(m)
+		default:
+			b.addContent(m)
+		}
+		if b.parts[name] != recorded {
+			changed = append(changed, name)
 		}
 	}
 	return changed, b.err
@@ -80,6 +88,10 @@ func (b *builder) addContent(m volume.Mount) {
 		b.fail(fmt.Errorf("read the volume at %q: %w", m.Destination, err))
 	}
 	b.parts[name] = Part{Digest: hex.EncodeToString(sum.Sum(nil))}
+}
+
+func isNameService(m volume.Mount) bool {
+	return m.Kind == volume.PodFile && (m.Destination == "/etc/hosts" || m.Destination == "/etc/resolv.conf")
 }
 
 // addNameService covers hostAliases and dnsConfig, which resolvers cache.

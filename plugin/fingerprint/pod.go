@@ -4,9 +4,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 // Pod is the pod that a container belongs to.
@@ -16,6 +13,9 @@ type Pod struct {
 	UID         string       `json:"uid"`
 	IPs         []netip.Addr `json:"ips,omitempty"`
 	HostNetwork bool         `json:"hostNetwork,omitempty"`
+
+	// Ordinal tells the pod from its replicas, if it has a name that lasts.
+	Ordinal string `json:"ordinal,omitempty"`
 
 	// Declared is set if the API server's pod was at hand. The fields below come from it.
 	Declared       bool   `json:"declared,omitempty"`
@@ -54,18 +54,4 @@ func containsAddr(text string, ip netip.Addr) bool {
 	words := strings.FieldsFunc(text, func(r rune) bool { return !strings.ContainsRune(alphabet, r) })
 	// The dots are those of a host name, such as web.10.0.0.1.nip.io.
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Trim(word, ".") == ip.String() })
-}
-
-// PerPodObstacle says why a container with these parts, made from its pod's identity, is not
-// captured. It returns nil if perPodEnv lists them all.
-func PerPodObstacle(parts, perPodEnv []string) *reason.Outcome {
-	at := slices.IndexFunc(parts, func(name string) bool { return Scope{PerPodEnv: perPodEnv}.Counts(name, Part{}) })
-	if at < 0 {
-		return nil
-	}
-	fix := "take it out of the pod; after a restore the application finds its name, UID and IPs in " + contract.IdentityFile
-	if strings.HasPrefix(parts[at], Env("")) {
-		fix = "list it in perPodEnv, and read it again from " + contract.IdentityFile + " after a restore"
-	}
-	return new(reason.PerPodValue.Because("%.200s is made from this pod's own name, UID or IP, so no other pod could match; %s", parts[at], fix))
 }

@@ -3,7 +3,11 @@ package fingerprint
 import (
 	"encoding/base64"
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"strings"
+
+	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
 const serviceAccountSubject = "system:serviceaccount:"
@@ -16,7 +20,24 @@ type token struct {
 		Pod struct {
 			UID string `json:"uid"`
 		} `json:"pod"`
+		ServiceAccount struct {
+			UID string `json:"uid"`
+		} `json:"serviceaccount"`
 	} `json:"kubernetes.io"`
+}
+
+// ServiceAccountUID reads it from the pod's token in its usual place. It is "" if there is none.
+func ServiceAccountUID(mounts volume.Mounts, pod Pod) string {
+	for _, m := range mounts {
+		if m.Kind != volume.Content || m.Destination != "/var/run/secrets/kubernetes.io/serviceaccount" {
+			continue
+		}
+		text, _ := os.ReadFile(filepath.Join(m.Source, "token")) // the pod may mount another volume there
+		if t, ok := parseToken(string(text)); ok && t.Kubernetes.Pod.UID == pod.UID {
+			return t.Kubernetes.ServiceAccount.UID
+		}
+	}
+	return ""
 }
 
 func parseToken(text string) (t token, ok bool) {

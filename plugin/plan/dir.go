@@ -43,6 +43,16 @@ func (d Dir) CRIUConfig() string { return d.file("criu.conf") }
 // FreezeRecord exists while a capture may have the container frozen.
 func (d Dir) FreezeRecord() string { return d.file("freeze.json") }
 
+// MarkSignalled records that the container has been sent a signal, as it is when it is stopped.
+// One without a directory is not Rekindle's concern.
+func (d Dir) MarkSignalled() { _ = os.WriteFile(d.file("signalled"), nil, 0o600) }
+
+// Signalled reports whether MarkSignalled has been called.
+func (d Dir) Signalled() bool {
+	_, err := os.Stat(d.file("signalled"))
+	return err == nil
+}
+
 // Create makes the directory, for root alone.
 func (d Dir) Create() error { return os.MkdirAll(string(d), 0o700) }
 

@@ -4,7 +4,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
@@ -14,8 +13,9 @@ func (s State) FetchSocket() string { return filepath.Join(string(s), "fetch.soc
 
 // FetchRequest is for the snapshot that fits a container with a plan.
 type FetchRequest struct {
-	ContainerID string                  `json:"containerID"`
-	Fingerprint fingerprint.Fingerprint `json:"fingerprint"`
+	ContainerID string `json:"containerID"`
+	// Found is the result so far, which describes the container.
+	Found Result `json:"found"`
 }
 
 // FetchNews says that a download is under way, or else how the matter has ended.

@@ -15,6 +15,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
@@ -27,6 +28,9 @@ type Plan struct {
 	Image       store.Image      `json:"image"`
 	NodeName    string           `json:"nodeName"`
 	Node        fingerprint.Node `json:"node"`
+
+	// Facts are those that the daemon has. The runtime adds to them in the result.
+	Facts match.Facts `json:"facts,omitzero"`
 
 	Request contract.Pod `json:"request"`
 	// Settings are resolved. With a Refusal they are the defaults.
@@ -61,9 +65,19 @@ func (p Plan) Bystander() bool {
 // Prepared reports whether the container is readied for a capture, which changes it a little.
 func (p Plan) Prepared() bool { return !p.Bystander() || p.Request.Undecided() }
 
-// Query describes the container to the store.
-func (p Plan) Query(f fingerprint.Fingerprint) store.Query {
-	return store.Query{Namespace: p.Pod.Namespace, Container: p.Container, Owner: p.Owner, Fingerprint: f, PerPodEnv: p.Settings.PerPodEnv, Node: p.Node}
+// Query describes the container to the store, by what the runtime has found.
+func (p Plan) Query(r Result) store.Query {
+	return store.Query{
+		Namespace: p.Pod.Namespace, Container: p.Container, Owner: p.Owner, Node: p.Node,
+		Fingerprint: r.Fingerprint, Evidence: r.Evidence, Facts: r.Facts, Settings: p.Settings,
+	}
+}
+
+// Describe describes the container to the rules.
+func (p Plan) Describe(r Result, b Bundle, use match.Use) match.Container {
+	return match.Container{
+		Use: use, Facts: r.Facts, Settings: p.Settings, Spec: b.Spec, Mounts: b.Mounts, Pod: p.Pod, Fingerprint: r.Fingerprint,
+	}
 }
 
 // Result is what the runtime did with the plan.
@@ -84,18 +98,18 @@ type Result struct {
 	Cgroup string `json:"cgroup,omitempty"`
 
 	Fingerprint fingerprint.Fingerprint `json:"fingerprint,omitempty"`
-	// PerPod names the parts that no other pod can match.
-	PerPod []string `json:"perPod,omitempty"`
-	// Obstacle rules out a capture under the plan's settings.
+	Facts       match.Facts             `json:"facts,omitzero"`
+	Evidence    match.Evidence          `json:"evidence,omitzero"`
+	// Obstacle rules out the capture that the plan leads to. A request has its own settings, and is judged anew.
 	Obstacle *reason.Outcome `json:"obstacle,omitempty"`
 }
 
-// ObstacleUnder is Obstacle for a request's settings, whose perPodEnv may lift it.
-func (r Result) ObstacleUnder(s contract.Settings) *reason.Outcome {
-	if r.Obstacle != nil && r.Obstacle.Reason == reason.PerPodValue && len(r.PerPod) > 0 {
-		return fingerprint.PerPodObstacle(r.PerPod, s.PerPodEnv)
+// Unprepared returns nil unless the container is unfit for any capture, whatever the settings.
+func (r Result) Unprepared() *reason.Outcome {
+	if r.Fingerprint == nil {
+		return r.Obstacle
 	}
-	return r.Obstacle
+	return nil
 }
 
 // Restored reports whether the container runs a restored process.

@@ -13,6 +13,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
@@ -54,6 +55,9 @@ func Create(cfg config.Config, call runc.Call) (restored bool, err error) {
 	c.result.Outcome, c.result.Cgroup = reason.Of(err, reason.RestoreFailed), ""
 	_, spoilt := errors.AsType[spoiltError](err)
 	c.result.Refused = spoilt || (c.failed && c.plan.Settings.OnRestoreFailure == contract.Fail)
+	if !c.result.Refused && c.result.Fingerprint != nil && c.plan.Request.Mode == contract.ModeAuto {
+		c.watchNetwork()
+	}
 	_ = c.dir.WriteResult(c.result) // a cold start matters more than its record
 	if c.result.Refused {
 		return false, fmt.Errorf("rekindle: %s: %w", c.result.Outcome.Reason, err)
@@ -96,9 +100,34 @@ func (c *creation) run() error {
 }
 
 func (c *creation) find() (store.Snapshot, error) {
-	snapshot, err := c.findAnywhere()
+	snapshot, err := c.findAllowed()
 	c.failed = err != nil && c.plan.Request.RestoreFrom != nil
 	return snapshot, err
+}
+
+// findAllowed looks for the kinds of snapshot that the pod asks for and the rules let it have.
+func (c *creation) findAllowed() (store.Snapshot, error) {
+	request := c.plan.Request
+	if request.RestoreFrom != nil {
+		if obstacle := c.judge(match.Use{}); obstacle != nil {
+			return store.Snapshot{}, *obstacle
+		}
+	}
+	if request.Mode == contract.ModeAuto {
+		obstacle := c.judge(match.Use{Automatic: true})
+		if obstacle != nil && request.RestoreFrom == nil {
+			return store.Snapshot{}, *obstacle
+		}
+		if obstacle != nil {
+			request.Mode = contract.ModeManual
+		}
+	}
+	return c.findAnywhere(request)
+}
+
+// BeforeKill keeps a container that is being stopped from being captured.
+func BeforeKill(cfg config.Config, call runc.Call) {
+	plan.State(cfg.StateDir).Container(call.ID).MarkSignalled()
 }
 
 // Start handles the shim's start. Unless it reports the container as restored, the caller passes

@@ -16,14 +16,14 @@ import (
 const lookUpLimit = 2 * time.Second
 
 // findAnywhere looks in the store, and has the daemon fill that from the registry if it may help.
-func (c *creation) findAnywhere() (store.Snapshot, error) {
+func (c *creation) findAnywhere(request contract.Pod) (store.Snapshot, error) {
 	inStore := func() (store.Snapshot, error) {
-		return c.store.FindOrBorrow(c.plan.Request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result.Fingerprint))
+		return c.store.FindOrBorrow(request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result))
 	}
 	snapshot, miss := inStore()
 	// Another node may have used an annotation's name again. A PodSnapshot's UID rules that out.
-	settled := miss == nil && (c.plan.Request.RestoreFrom == nil || snapshot.Request != "")
-	if asksNothing := c.plan.Request.RestoreFrom == nil && c.plan.Request.Mode != contract.ModeAuto; !c.plan.Shared || settled || asksNothing {
+	settled := miss == nil && (request.RestoreFrom == nil || snapshot.Request != "")
+	if asksNothing := request.RestoreFrom == nil && request.Mode != contract.ModeAuto; !c.plan.Shared || settled || asksNothing {
 		return snapshot, miss
 	}
 	began := time.Now()
@@ -57,7 +57,7 @@ func (c *creation) awaitFetch() *reason.Outcome {
 		return wait.Round(100 * time.Millisecond)
 	}
 	late := reason.RegistryUnavailable.Because("the registry did not answer within %v; `rekindle doctor` on the node checks it", allow(lookUpLimit))
-	err = json.NewEncoder(conn).Encode(plan.FetchRequest{ContainerID: c.plan.ContainerID, Fingerprint: c.result.Fingerprint})
+	err = json.NewEncoder(conn).Encode(plan.FetchRequest{ContainerID: c.plan.ContainerID, Found: c.result})
 	for decoder := json.NewDecoder(conn); err == nil; {
 		var news plan.FetchNews
 		if err = decoder.Decode(&news); err != nil {

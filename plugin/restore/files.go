@@ -15,6 +15,7 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/plugin/files"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
@@ -41,12 +42,12 @@ func (r *restoration) layFiles(ctx context.Context) error {
 		}
 		tarFile, m := r.checkout.Dir().Volume(i), r.Mounts[at]
 		err := r.chargedToPod(tarFile, m.Source, func() error {
-			undo, err := layVolume(ctx, tarFile, m, saved.Held)
+			undo, err := r.layVolume(ctx, i, m)
 			r.onFailure(undo)
 			return err
 		})
 		if conflict, ok := errors.AsType[*files.ConflictError](err); ok {
-			return reason.VolumeConflict.Because("%q is in the volume already, and differs from the file that the snapshot's process held; close it in preCheckpoint",
+			return reason.VolumeConflict.Because("%q is in the volume already, and differs from the snapshot's; capture again, with it closed in preCheckpoint",
 				filepath.Join(saved.Destination, conflict.Path))
 		} else if err != nil {
 			return fmt.Errorf("bring back the volume at %q: %w", saved.Destination, err)
@@ -55,12 +56,32 @@ func (r *restoration) layFiles(ctx context.Context) error {
 	return nil
 }
 
-func layVolume(ctx context.Context, tarFile string, m volume.Mount, heldPaths []string) (undo func() error, err error) {
+// layVolume brings back the snapshot's volume of that index.
+func (r *restoration) layVolume(ctx context.Context, index int, m volume.Mount) (undo func() error, err error) {
+	tarFile, nothing := r.checkout.Dir().Volume(index), func() error { return nil }
 	if m.FromImage {
 		return files.ReplaceVolume(ctx, tarFile, m.Source)
 	}
+	own := r.result.Evidence.Scratch.At(m.Destination)
+	var theirs match.Tree
+	if r.snapshot.Evidence != nil {
+		theirs = r.snapshot.Evidence.Scratch.At(m.Destination)
+	}
+	switch {
+	case own.Ignored || theirs.Ignored || own.Start.Empty:
+		// Whatever is there stays.
+	case own.Start.Equal(theirs.Freeze):
+		return nothing, nil
+	case r.snapshot.Evidence != nil:
+		// The rules have shown that the pod holds what the source started from.
+		return files.MirrorVolume(ctx, tarFile, m.Source, r.checkout.Dir().Backup(index))
+	default:
+		if err := files.CheckSubset(ctx, tarFile, m.Source); err != nil {
+			return nothing, err
+		}
+	}
 	held := map[string]bool{}
-	for _, path := range heldPaths {
+	for _, path := range r.snapshot.Volumes[index].Held {
 		held[path] = true
 	}
 	return files.LayVolume(ctx, tarFile, m.Source, held)

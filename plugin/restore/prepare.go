@@ -7,8 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
@@ -29,8 +32,10 @@ func (c *creation) prepare() (err error) {
 	case stale != nil:
 		return stale
 	}
-	if err := c.checkSupported(); err != nil {
-		return err
+	c.result.Facts = c.facts()
+	// Such a container is left as it is. The user still hears of all that is known to stand in its way.
+	if obstacle := c.judge(c.plannedCapture()); obstacle != nil && obstacle.Reason == reason.Unsupported {
+		return *obstacle
 	}
 	// A capture would succeed without it, but no clone could be told who it is.
 	controlDir, err := c.openControlDir()
@@ -41,7 +46,26 @@ func (c *creation) prepare() (err error) {
 	if err := amendSpec(c.result.Runc.SpecFile(), c.Spec, c.dir.CRIUConfig()); err != nil {
 		return err
 	}
-	return c.takeFingerprint()
+	if err := c.takeFingerprint(); err != nil {
+		return err
+	}
+	automatic := c.plan.Request.Mode == contract.ModeAuto
+	c.result.Evidence = match.Record(c.describe(match.Use{Capture: c.plan.Request.RestoreFrom == nil, Automatic: automatic}))
+	c.result.Obstacle = c.judge(c.plannedCapture())
+	return nil
+}
+
+// plannedCapture is the kind of capture that follows a cold start unasked, if any does.
+func (c *creation) plannedCapture() match.Use {
+	return match.Use{Capture: true, Automatic: c.plan.Request.Mode == contract.ModeAuto}
+}
+
+func (c *creation) describe(use match.Use) match.Container {
+	return c.plan.Describe(c.result, c.Bundle, use)
+}
+
+func (c *creation) judge(use match.Use) *reason.Outcome {
+	return match.Judge(c.describe(use), c.result.Evidence).Outcome()
 }
 
 func (c *creation) takeFingerprint() error {
@@ -54,11 +78,13 @@ func (c *creation) takeFingerprint() error {
 		return err
 	}
 	computed, perPod, err := fingerprint.Compute(fingerprint.Input{
-		Spec: c.Spec, Mounts: c.Mounts, PodSysctls: podSysctls, Stdin: isPipe(os.Stdin),
+		Spec: c.Spec, Mounts: c.Mounts, PodSysctls: podSysctls, Stdin: isPipe(os.Stdin), Uncompared: c.describe(match.Use{}).Uncompared(),
 		Pod: c.plan.Pod, Container: c.plan.Container, ImageDigest: c.plan.Image.ConfigDigest,
 		Request: c.plan.Request, Settings: c.plan.Settings, Lifecycle: c.plan.Lifecycle, Node: c.plan.Node,
 	})
-	c.result.Fingerprint, c.result.PerPod = computed, perPod
-	c.result.Obstacle = fingerprint.PerPodObstacle(perPod, c.plan.Settings.PerPodEnv)
-	return err
+	if err != nil {
+		return err
+	}
+	c.result.Fingerprint, c.result.Facts.PerPod = computed, perPod
+	return nil
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/registry"
@@ -64,7 +63,7 @@ func (s *Sharer) findNamed(namespace, name string, owner *string, containers []s
 // Anticipate starts the downloads that a pod is likely to need. It spares the registry where the node seems to have them.
 func (s *Sharer) Anticipate(want exchange.Want) error {
 	hinted := func(candidate store.Snapshot) bool {
-		return candidate.Automatic && slices.Contains(want.Hints, candidate.Hint) && candidate.Health.Quarantine == nil && !candidate.Expired(time.Now())
+		return candidate.Picked() && slices.Contains(want.Hints, candidate.Hint) && candidate.Health.Quarantine == nil && !candidate.Expired(time.Now())
 	}
 	local, _ := s.store.In(want.Namespace) // what cannot be listed is fetched
 	if len(s.incoming(want.Namespace, hinted)) > 0 || slices.ContainsFunc(local, hinted) {
@@ -108,6 +107,9 @@ func (s *Sharer) fetchSuitable(entries []*registry.Entry) (downloads []*Download
 	miss := reason.NoSnapshot.Because("the registry has no such snapshot")
 	covered := map[string]bool{}
 	for _, e := range entries {
+		if e.Manifest.Name == "" && !e.Manifest.Picked() {
+			continue
+		}
 		lacks := s.Machine.Lacks(e.Manifest.Node)
 		if e.Manifest.Automatic && e.Manifest.Node.Shape() != s.Machine.Shape() {
 			lacks = append(lacks, "the number of CPUs, the page size or the cgroup version")
@@ -130,8 +132,8 @@ func (s *Sharer) fetchSuitable(entries []*registry.Entry) (downloads []*Download
 
 // Obtain starts or joins the download of the snapshot that fits a container, in the order of
 // [store.Store.Find]. It returns nil if the node has that one.
-func (s *Sharer) Obtain(p plan.Plan, f fingerprint.Fingerprint) (*Download, error) {
-	q := p.Query(f)
+func (s *Sharer) Obtain(p plan.Plan, found plan.Result) (*Download, error) {
+	q := p.Query(found)
 	var namedMiss error
 	if q.Source = p.Request.RestoreFrom; q.Source != nil {
 		d, err := s.obtain(q, func() ([]*registry.Entry, error) {
@@ -149,7 +151,7 @@ func (s *Sharer) Obtain(p plan.Plan, f fingerprint.Fingerprint) (*Download, erro
 		}
 	}
 	d, err := s.obtain(q, func() ([]*registry.Entry, error) {
-		key := store.Manifest{Fingerprint: f, Settings: p.Settings}.Key()
+		key := store.Manifest{Fingerprint: found.Fingerprint, Settings: p.Settings}.Key()
 		return s.find(registry.ByKey(q.Namespace, key), []string{q.Container})
 	})
 	if err != nil {

@@ -32,6 +32,15 @@ func (s *Sharer) Unshare(ctx context.Context, namespace, uid string) error {
 	return err
 }
 
+// Withdraw deletes a snapshot's copies from the registry. A refusal is reported, and is no error.
+func (s *Sharer) Withdraw(ctx context.Context, snapshot store.Snapshot) error {
+	session, err := s.registry.Open()
+	if err != nil {
+		return err
+	}
+	return s.report(session.Withdraw(ctx, snapshot))
+}
+
 // report counts a deletion, and returns its error if trying again may help.
 func (s *Sharer) report(err error) error {
 	if err == nil {

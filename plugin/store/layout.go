@@ -28,5 +28,8 @@ func (d Dir) Spec() string { return d.file("spec.json") }
 // Layer is the tar of the writable layer.
 func (d Dir) Layer() string { return d.file("rootfs-diff.tar") }
 
+// Backup is where a restore keeps the files that it replaces in that volume, until it has succeeded.
+func (d Dir) Backup(index int) string { return d.file(fmt.Sprintf("backup-%d.tar", index)) }
+
 // Volume is the tar of the manifest's volume of that index.
 func (d Dir) Volume(index int) string { return d.file(fmt.Sprintf("volume-%d.tar", index)) }

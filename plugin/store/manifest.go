@@ -6,6 +6,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
 // FormatVersion is the version of the snapshots that this release writes, and the newest that it reads.
@@ -49,6 +50,8 @@ type Manifest struct {
 	Settings    contract.Settings       `json:"settings"`
 	Fingerprint fingerprint.Fingerprint `json:"fingerprint"`
 	Node        fingerprint.Node        `json:"node"`
+	// Evidence is nil in a snapshot of a release that kept none. Only its name leads to such a snapshot.
+	Evidence *match.Evidence `json:"evidence,omitempty"`
 
 	Size int64 `json:"size"`
 	// PageFiles are the images that the mapped form maps, MappedBytes of them in all.
@@ -88,6 +91,14 @@ type ExternalFile struct {
 // Key is equal for the automatic snapshots that fit the same containers.
 func (m Manifest) Key() string {
 	return m.Fingerprint.Key(fingerprint.Scope{Automatic: true, PerPodEnv: m.Settings.PerPodEnv})
+}
+
+// Picked reports whether a container that the snapshot fits restores it unasked.
+func (m Manifest) Picked() bool { return m.Automatic && m.Evidence != nil }
+
+// Source describes the snapshot to the rules.
+func (m Manifest) Source() match.Source {
+	return match.Source{Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created, Imported: m.Origin == Imported}
 }
 
 // Expired reports whether the snapshot is too old to be restored automatically.

@@ -8,6 +8,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
 // Query describes a container that looks for a snapshot.
@@ -18,7 +19,9 @@ type Query struct {
 	// Owner is the UID of the PodSnapshot that has Source's name, or "" for none. It is nil if that is not known.
 	Owner       *string
 	Fingerprint fingerprint.Fingerprint
-	PerPodEnv   []string
+	Evidence    match.Evidence
+	Facts       match.Facts
+	Settings    contract.Settings
 	Node        fingerprint.Node
 }
 
@@ -78,7 +81,7 @@ func (q Query) Among(snapshots []Snapshot) (Snapshot, error) {
 
 func (q Query) considers(s Snapshot) bool {
 	if q.Source == nil {
-		return s.Automatic
+		return s.Picked()
 	}
 	return s.GoesBy(q.Source.Name, q.Owner) && s.Container == cmp.Or(q.Source.Container, q.Container)
 }
@@ -93,8 +96,9 @@ func (s Snapshot) GoesBy(name string, owner *string) bool {
 }
 
 func (q Query) differences(s Snapshot) fingerprint.Differences {
-	scope := fingerprint.Scope{Automatic: q.Source == nil, PerPodEnv: slices.Concat(q.PerPodEnv, s.Settings.PerPodEnv)}
-	return append(q.Fingerprint.Differences(s.Fingerprint, scope), q.Node.Lacks(s.Node)...)
+	scope := fingerprint.Scope{Automatic: q.Source == nil, PerPodEnv: slices.Concat(q.Settings.PerPodEnv, s.Settings.PerPodEnv)}
+	c := match.Container{Use: match.Use{Automatic: scope.Automatic}, Facts: q.Facts, Settings: q.Settings, Fingerprint: q.Fingerprint}
+	return slices.Concat(q.Fingerprint.Differences(s.Fingerprint, scope), q.Node.Lacks(s.Node), match.Compare(c, q.Evidence, s.Source()))
 }
 
 func (q Query) usable(s Snapshot) error {

@@ -118,7 +118,7 @@ func (s Store) Supersede(newest Snapshot) error {
 	for _, old := range snapshots {
 		obsolete := old.Name == newest.Name && old.Container == newest.Container
 		if old.Name == "" {
-			obsolete = newest.Automatic && old.Key() == newest.Key()
+			obsolete = newest.Picked() && old.Picked() && old.Key() == newest.Key()
 		}
 		if old.Unreadable != nil {
 			obsolete = old.Unreadable.Reason == reason.SnapshotDamaged

@@ -46,6 +46,8 @@ type Mount struct {
 	Origin string
 	// FromImage is set for a Scratch volume that the image declares. No other container sees it.
 	FromImage bool
+	// PodShm is set for the /dev/shm that the pod's containers share, and Control for Rekindle's own control directory.
+	PodShm, Control bool
 }
 
 // ReadOnly reports whether the container cannot write to the mount.
@@ -75,6 +77,8 @@ func Classify(mounts []specs.Mount, rootfs string, owner Owner) (Mounts, error) 
 			return nil, err
 		}
 		classified[i] = Mount{Mount: m, Path: path, FromImage: owner.fromImage(m)}
+		classified[i].PodShm = strings.HasSuffix(m.Source, "/sandboxes/"+owner.SandboxID+"/shm")
+		classified[i].Control = m.Source == owner.ControlDir
 		if classified[i].Kind, classified[i].Origin, err = owner.kindOf(m); err != nil {
 			return nil, fmt.Errorf("mount %q: %w", m.Destination, err)
 		}

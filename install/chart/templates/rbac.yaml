@@ -36,7 +36,7 @@ subjects:
     name: rekindle
     namespace: {{ quote .Release.Namespace }}
 ---
-# A node that shares snapshots learns from this which of them a name still stands for.
+# A node learns from this which shared snapshot a name still stands for, and when a namespace is gone.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -45,6 +45,9 @@ rules:
   - apiGroups: [rekindle.dev]
     resources: [podsnapshots]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

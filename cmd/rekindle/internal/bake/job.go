@@ -18,6 +18,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
 )
 
 // jobFor describes the Job that runs a workload's template once. Nothing that it changes is part
@@ -36,6 +37,10 @@ func jobFor(ctx context.Context, c client.Reader, w workload.Workload, node stri
 	}
 	if err := keepLabelValues(template, w.Template.Labels); err != nil {
 		return nil, err
+	}
+
+	if w.Kind != workload.Job && w.Kind != workload.CronJob {
+		metav1.SetMetaDataAnnotation(&template.ObjectMeta, cluster.StandInAnnotation, string(w.Kind))
 	}
 
 	spec := &template.Spec

@@ -8,8 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
@@ -17,7 +20,6 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
@@ -27,7 +29,7 @@ const handler = "rekindle"
 
 // check foretells from a template what the node would say.
 func (f *Facts) check(e *Explanation, w workload.Workload) {
-	pod := &corev1.Pod{ObjectMeta: w.Template.ObjectMeta, Spec: w.Template.Spec}
+	pod := podOf(w)
 	if len(pod.Spec.Containers) == 0 {
 		e.ruleOut(reason.ContainerNotFound.Because("its pod has no container; add one"))
 		return
@@ -59,9 +61,23 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 		checkContainer(e, pod, container)
 		if known && !saved {
 			f.checkSettings(e, request, container, own.Over(inherited))
+		} else {
+			e.judgeSupport(container)
 		}
 	}
 	f.checkSource(e, w, request)
+}
+
+// podOf returns a pod of the workload, with the labels by which the rules know its controller.
+func podOf(w workload.Workload) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: *w.Template.ObjectMeta.DeepCopy(), Spec: w.Template.Spec}
+	switch w.Kind {
+	case workload.StatefulSet:
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.StatefulSetPodNameLabel, w.Name+"-0")
+	case workload.Job, workload.CronJob:
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobNameLabel, "job")
+	}
+	return pod
 }
 
 func (f *Facts) checkRuntime(e *Explanation, pod *corev1.Pod) {
@@ -94,12 +110,6 @@ func (f *Facts) defaultNodes() (count int) {
 }
 
 func checkPod(e *Explanation, pod *corev1.Pod) {
-	if pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers {
-		e.ruleOut(reason.Unsupported.Because("a pod with a user namespace cannot be restored; remove hostUsers: false"))
-	}
-	if pod.Spec.HostPID {
-		e.ruleOut(reason.Unsupported.Because("a pod with the node's process IDs cannot be restored; remove hostPID"))
-	}
 	if pod.Spec.HostNetwork {
 		e.note("with hostNetwork, a clone needs its source's ports to be free on the node")
 	}
@@ -107,9 +117,7 @@ func checkPod(e *Explanation, pod *corev1.Pod) {
 
 func checkContainer(e *Explanation, pod *corev1.Pod, c cluster.Container) {
 	for _, resource := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
-		if strings.Contains(string(resource), "gpu") || strings.HasPrefix(string(resource), "nvidia.com/") {
-			e.ruleOut(reason.Unsupported.Because("container %q: a GPU's state cannot be captured; remove %s", c.Name, resource))
-		} else if strings.Contains(string(resource), "/") {
+		if !cluster.IsGPU(resource) && strings.Contains(string(resource), "/") {
 			e.note("container %q: if %s is a device, holding it open prevents a capture", c.Name, resource)
 		}
 	}
@@ -128,7 +136,7 @@ func checkContainer(e *Explanation, pod *corev1.Pod, c cluster.Container) {
 		case at == contract.ControlDir && readOnly:
 			e.ruleOut(reason.Unsupported.Because("container %q: its volume at %s cannot be written to; make it an emptyDir, or remove it", c.Name, at))
 		case !readOnly && source.EmptyDir == nil:
-			e.note("container %q: the volume at %s is not captured, and a file that is open for writing there prevents a capture", c.Name, at)
+			e.note("container %q: the volume at %s is not captured. A pod starts cold once it has changed, and a file that is open for writing there prevents a capture", c.Name, at)
 		}
 	}
 }
@@ -154,13 +162,7 @@ func (f *Facts) checkSettings(e *Explanation, request contract.Pod, c cluster.Co
 		e.ruleOut(contract.Outcome(err))
 		return
 	}
-	if obstacle := fingerprint.PerPodObstacle(c.Derived(), settings.PerPodEnv); obstacle != nil {
-		e.ruleOut(obstacle.About(c.Name))
-	}
-	if settings.Probe == nil && !c.Probed() {
-		e.Obstacles, e.CanCapture = append(e.Obstacles, contract.Unprobed().About(c.Name)), false
-		e.CanRestore = e.CanRestore && request.RestoreFrom != nil
-	}
+	e.judge(request, c, settings)
 	written.Name = ""
 	var old []string
 	for _, name := range slices.Sorted(maps.Keys(f.nodes)) {

@@ -9,6 +9,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
 func TestContainersThatRuncCannotRestore(t *testing.T) {
@@ -18,7 +19,11 @@ func TestContainersThatRuncCannotRestore(t *testing.T) {
 			call:   runc.ParseCall([]string{"create", flag, "id"}),
 			Bundle: plan.Bundle{Spec: &specs.Spec{Hooks: hooks, Linux: &specs.Linux{Namespaces: namespaces}}},
 		}
-		return c.checkSupported()
+		c.result.Facts = c.facts()
+		if obstacle := c.judge(match.Use{}); obstacle != nil {
+			return *obstacle
+		}
+		return nil
 	}
 	const harmless = "--no-new-keyring"
 	if err := check(&specs.Hooks{Poststop: make([]specs.Hook, 1)}, harmless, ownPIDs); err != nil {

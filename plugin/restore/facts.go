@@ -1,0 +1,21 @@
+package restore
+
+import (
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
+)
+
+// facts adds to the daemon's what only the final spec and the shim's call show.
+func (c *creation) facts() match.Facts {
+	facts := c.plan.Facts
+	facts.UserNamespace = hasNamespace(c.Spec, specs.UserNamespace)
+	facts.HostPID = !hasNamespace(c.Spec, specs.PIDNamespace) || onNode(c.Spec, specs.PIDNamespace)
+	if hooks := c.Spec.Hooks; hooks != nil {
+		facts.CreateHooks = len(hooks.CreateContainer)+len(hooks.StartContainer) > 0
+	}
+	if !c.call.Restorable() {
+		facts.RuncFlags = c.call.Other
+	}
+	return facts
+}

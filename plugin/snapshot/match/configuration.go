@@ -1,0 +1,26 @@
+package match
+
+import (
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// recheckConfiguration is needed because the process may have read either version of what has changed.
+func recheckConfiguration(c Container, e *Evidence) {
+	changed, err := c.Fingerprint.ChangedContent(c.Mounts, c.Pod)
+	if err != nil {
+		changed = append(changed, "a volume that can no longer be read")
+	}
+	if c.Standing.Limits != fingerprint.LimitsOf(c.Spec.Linux.Resources) {
+		changed = append(changed, "a limit, as the container was resized,")
+	}
+	e.Changed = changed
+}
+
+func judgeConfiguration(_ Container, e Evidence) []Obstacle {
+	if len(e.Changed) == 0 {
+		return nil
+	}
+	return []Obstacle{obstacle(reason.ConfigurationChanged,
+		"since the container's start, %s, so it is like no new one; the next container that starts cold is captured", e.Changed)}
+}

@@ -1,0 +1,105 @@
+package match
+
+import (
+	"context"
+	"errors"
+
+	"github.com/rekindle-dev/rekindle/plugin/files"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
+)
+
+// A process remembers files that it has closed, and a restore cannot roll back a volume that outlives
+// the pod. So an automatic snapshot needs each to be the same at its source's create, at the freeze and
+// at the clone's create. One with a name needs it as at the freeze.
+
+func (c Container) readExternal(m volume.Mount) Reading {
+	return read(func(ctx context.Context) (files.Summary, error) {
+		if c.volumeAt(m.Destination).PerPod {
+			// Its files are new in each pod, so only their bytes can show them to be the same.
+			summary, err := files.SummarizeContent(ctx, m.Source, files.Limits{Entries: maxEntries, Bytes: maxInlineBytes})
+			if !errors.Is(err, files.ErrTooManyBytes) {
+				return summary, err
+			}
+		}
+		return files.SummarizeMetadata(ctx, m.Source, maxEntries)
+	})
+}
+
+func recordExternal(c Container, e *Evidence) {
+	for _, m := range c.Mounts {
+		if !m.Outlives() {
+			continue
+		}
+		tree := Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination)}
+		// A container that can only be captured by name has no need of it.
+		if !tree.Ignored && (c.Automatic || !c.Capture) {
+			tree.Start = c.readExternal(m)
+		}
+		e.External = append(e.External, tree)
+	}
+}
+
+func recheckExternal(c Container, e *Evidence) {
+	var trees Trees
+	for _, m := range c.Mounts {
+		if !m.Outlives() {
+			continue
+		}
+		tree := Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination), Start: e.External.At(m.Destination).Start}
+		if !tree.Ignored {
+			tree.Freeze = c.readExternal(m)
+		}
+		trees = append(trees, tree)
+	}
+	e.External = trees
+}
+
+func judgeExternal(c Container, e Evidence) []Obstacle {
+	var found []Obstacle
+	for _, v := range c.Volumes {
+		if v.Block && !c.Ignores(v.Path) {
+			found = append(found, c.notCompared(v.Path, "it is a raw block device"))
+		}
+	}
+	for _, tree := range e.External {
+		switch {
+		case c.Ignores(tree.Destination):
+		case tree.Freeze.Failure != "":
+			found = append(found, c.notCompared(tree.Destination, tree.Freeze.Failure))
+		case !c.Automatic:
+		case tree.Start.Failure != "":
+			found = append(found, c.notCompared(tree.Destination, tree.Start.Failure))
+		case tree.Freeze.Digest != "" && !tree.Freeze.Equal(tree.Start):
+			changed := obstacle(reason.VolumeChanged, "%s changed while it started, so no later pod finds what it found", c.describe(tree.Destination))
+			found = append(found, changed.unless(c.ignoring(tree.Destination)))
+		}
+	}
+	return found
+}
+
+func (c Container) notCompared(destination, cause string) Obstacle {
+	found := obstacle(reason.VolumeNotCompared, "the process may remember %s, which cannot be compared: %s", c.describe(destination), cause)
+	return found.unless(c.ignoring(destination))
+}
+
+func compareExternal(c Container, own Evidence, s Source) fingerprint.Differences {
+	var differences fingerprint.Differences
+	for _, tree := range own.External {
+		if !tree.Ignored && !c.fitsExternal(tree, s) {
+			differences = append(differences, fingerprint.Content(tree.Destination))
+		}
+	}
+	return differences
+}
+
+func (c Container) fitsExternal(own Tree, s Source) bool {
+	if s.Evidence != nil {
+		theirs := s.Evidence.External.At(own.Destination)
+		return theirs.Ignored || own.Start.Equal(theirs.Freeze)
+	}
+	// Without evidence, the volume's own times must show that nothing has touched it since.
+	sameVolume := c.Fingerprint.SameSource(s.Fingerprint, own.Destination)
+	return sameVolume && own.Start.Digest != "" && own.Start.Changed.Before(s.Created)
+}

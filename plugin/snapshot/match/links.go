@@ -1,0 +1,32 @@
+package match
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+)
+
+func recordServiceLinks(c Container, e *Evidence) {
+	e.ServiceLinks = fingerprint.ServiceLinks(c.Spec.Process.Env, c.Settings.PerPodEnv)
+}
+
+// compareServiceLinks is needed because a process remembers the addresses in its environment. A
+// snapshot that is asked for by name is a pod as it was, and so need not know of later Services.
+func compareServiceLinks(c Container, own Evidence, s Source) fingerprint.Differences {
+	if s.Evidence == nil {
+		return nil
+	}
+	prefixes := slices.Collect(maps.Keys(s.Evidence.ServiceLinks))
+	if c.Automatic {
+		prefixes = slices.AppendSeq(prefixes, maps.Keys(own.ServiceLinks))
+	}
+	slices.Sort(prefixes)
+	var differences fingerprint.Differences
+	for _, prefix := range slices.Compact(prefixes) {
+		if own.ServiceLinks[prefix] != s.Evidence.ServiceLinks[prefix] {
+			differences = append(differences, "service link "+prefix)
+		}
+	}
+	return differences
+}

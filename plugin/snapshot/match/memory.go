@@ -1,0 +1,28 @@
+package match
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+)
+
+// recordNodeMemory is needed because, without a limit, runtimes size their heaps and caches by the node.
+func recordNodeMemory(c Container, e *Evidence) {
+	var info unix.Sysinfo_t
+	if fingerprint.LimitsOf(c.Spec.Linux.Resources).Memory == 0 && unix.Sysinfo(&info) == nil {
+		e.NodeMemory = info.Totalram * uint64(info.Unit)
+	}
+}
+
+// compareNodeMemory allows a tenth, because equal machines reserve different amounts at boot.
+func compareNodeMemory(_ Container, own Evidence, s Source) fingerprint.Differences {
+	if s.Evidence == nil {
+		return nil
+	}
+	less, more := min(own.NodeMemory, s.Evidence.NodeMemory), max(own.NodeMemory, s.Evidence.NodeMemory)
+	// With a limit on one side only, the fingerprints differ.
+	if less == 0 || less >= more/10*9 {
+		return nil
+	}
+	return fingerprint.Differences{"the node's memory, which a container without a limit sizes itself by,"}
+}

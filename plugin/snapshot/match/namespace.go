@@ -1,0 +1,54 @@
+package match
+
+import (
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// clockSkew is what a node's clock may be behind the API server's, before a snapshot counts as older than its namespace.
+const clockSkew = 2 * time.Second
+
+func recordNamespace(c Container, e *Evidence) {
+	e.NamespaceUID = c.NamespaceUID
+	e.ServiceAccountUID = fingerprint.ServiceAccountUID(c.Mounts, c.Pod)
+}
+
+func judgeNamespace(c Container, e Evidence) []Obstacle {
+	if !e.Recorded || !c.Declared || c.Static || e.NamespaceUID != "" || e.ServiceAccountUID != "" {
+		return nil
+	}
+	return []Obstacle{obstacle(reason.PodUnknown, "the node cannot tell the pod's namespace from an earlier one of that name; "+
+		"let nodes watch namespaces, as the chart and install/cluster/rbac.yaml do, or mount the service account's token")}
+}
+
+// compareNamespace keeps a namespace that is made again from inheriting the memory of the last one.
+func compareNamespace(c Container, own Evidence, s Source) fingerprint.Differences {
+	if s.Outlived(own.NamespaceUID, c.NamespaceCreated) {
+		return fingerprint.Differences{"the namespace, which was made again,"}
+	}
+	theirs := s.Evidence
+	if s.Imported || theirs == nil || own.NamespaceUID != "" && theirs.NamespaceUID != "" {
+		return nil
+	}
+	// A service account does not outlive its namespace.
+	if own.ServiceAccountUID != theirs.ServiceAccountUID {
+		return fingerprint.Differences{"the UID of the service account"}
+	}
+	if own.ServiceAccountUID == "" && own.NamespaceUID != theirs.NamespaceUID {
+		return fingerprint.Differences{"what the node knows of the namespace"}
+	}
+	return nil
+}
+
+// Outlived reports whether the snapshot is known to be from an earlier namespace than the one described.
+func (s Source) Outlived(namespaceUID string, created time.Time) bool {
+	switch {
+	case s.Imported || namespaceUID == "":
+		return false
+	case s.Evidence != nil && s.Evidence.NamespaceUID != "":
+		return s.Evidence.NamespaceUID != namespaceUID
+	}
+	return s.Created.Add(clockSkew).Before(created)
+}

@@ -1,0 +1,135 @@
+package match
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// Obstacle is one thing that stands in the way.
+type Obstacle struct {
+	Reason reason.Reason
+	// Problem names the cause, and any way out other than Vouch.
+	Problem string
+	// Vouch is zero if no setting lifts it.
+	Vouch Vouch
+}
+
+// Vouch is what the user can add to a container's settings, if it is true of the application.
+type Vouch struct {
+	Allow        contract.Allowance
+	IgnoreVolume string
+	PerPodEnv    string
+}
+
+func obstacle(r reason.Reason, format string, args ...any) Obstacle {
+	return Obstacle{Reason: r, Problem: fmt.Sprintf(format, args...)}
+}
+
+func (o Obstacle) unless(vouch Vouch) Obstacle {
+	o.Vouch = vouch
+	return o
+}
+
+// Obstacles are all of one container's.
+type Obstacles struct {
+	List     []Obstacle
+	settings contract.Settings
+}
+
+// maxProblems leaves room for the lines to paste in a condition's message, which has 1024 bytes.
+const maxProblems = 720
+
+// Outcome sums them up under the first one's reason. It is nil if there is none.
+func (o Obstacles) Outcome() *reason.Outcome {
+	if len(o.List) == 0 {
+		return nil
+	}
+	var problems []string
+	for _, found := range o.List {
+		problems = append(problems, found.Problem)
+	}
+	message := strings.Join(shorten(problems, maxProblems), ". Also, ")
+	return new(o.List[0].Reason.Because("%s%s", message, o.advice()))
+}
+
+// Each returns one outcome for each, for a reader with room for them all. The last has the lines to paste.
+func (o Obstacles) Each() []reason.Outcome {
+	var outcomes []reason.Outcome
+	for _, found := range o.List {
+		outcomes = append(outcomes, found.Reason.Because("%s", found.Problem))
+	}
+	for i, found := range slices.Backward(o.List) {
+		if found.Vouch != (Vouch{}) {
+			outcomes[i].Message += o.advice()
+			break
+		}
+	}
+	return outcomes
+}
+
+// shorten keeps every cause. It first drops the advice that follows each, and then cuts them alike.
+func shorten(problems []string, limit int) []string {
+	if len(strings.Join(problems, "")) <= limit {
+		return problems
+	}
+	for i, problem := range problems {
+		problems[i], _, _ = strings.Cut(problem, "; ")
+	}
+	if len(strings.Join(problems, "")) <= limit {
+		return problems
+	}
+	for i, problem := range problems {
+		if share := limit / len(problems); len(problem) > share {
+			problems[i] = strings.ToValidUTF8(problem[:share], "") + "…"
+		}
+	}
+	return problems
+}
+
+// advice gives the lists that lift all that can be lifted, with what the settings have in them already.
+func (o Obstacles) advice() string {
+	var allow, volumes, variables []string
+	for _, found := range o.List {
+		allow = append(allow, string(found.Vouch.Allow))
+		volumes = append(volumes, found.Vouch.IgnoreVolume)
+		variables = append(variables, found.Vouch.PerPodEnv)
+	}
+	var allowed []string
+	for _, allowance := range o.settings.Allow {
+		allowed = append(allowed, string(allowance))
+	}
+	fields := flowList("allow", allowed, allow) + flowList("ignoreVolumes", o.settings.IgnoreVolumes, volumes) +
+		flowList("perPodEnv", o.settings.PerPodEnv, variables)
+	if fields == "" {
+		return ""
+	}
+	return fmt.Sprintf(". If the application bears that, add to the pod's annotations: %s: '[{name: %s%s}]'",
+		contract.AnnotationContainers, yamlWord(o.settings.Name), fields)
+}
+
+// flowList is "" if nothing is to be added.
+func flowList(key string, present, added []string) string {
+	added = slices.DeleteFunc(added, func(item string) bool { return item == "" })
+	if len(added) == 0 {
+		return ""
+	}
+	var words []string
+	for _, item := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(present, added)))) {
+		words = append(words, yamlWord(item))
+	}
+	return fmt.Sprintf(", %s: [%s]", key, strings.Join(words, ", "))
+}
+
+// yamlWord keeps a pod's text one value, inside a single-quoted YAML string.
+func yamlWord(text string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-"
+	if strings.Trim(text, plain) == "" && !strings.EqualFold(text, "null") {
+		return text
+	}
+	return strings.ReplaceAll(strconv.Quote(text), "'", "''")
+}

@@ -1,0 +1,23 @@
+package match
+
+import (
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// judgePostStart is needed because kubelet runs the hook in a clone too, which has its results already.
+func judgePostStart(c Container, _ Evidence) []Obstacle {
+	// For a snapshot with a name, it is the restoring pod's hook that counts.
+	if c.Capture && !c.Automatic || c.Settings.Allows(contract.PostStart) {
+		return nil
+	}
+	vouch := Vouch{Allow: contract.PostStart}
+	switch {
+	case c.PostStart:
+		return []Obstacle{obstacle(reason.PostStartHook, "its postStart hook would run again in a clone, on top of its own results").unless(vouch)}
+	case c.FromKubelet && !c.Declared && !c.Unseen:
+		return []Obstacle{obstacle(reason.PostStartHook,
+			"without an API server, the node cannot tell whether it has a postStart hook; set kubeconfig in the node's config").unless(vouch)}
+	}
+	return nil
+}

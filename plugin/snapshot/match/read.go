@@ -1,0 +1,53 @@
+package match
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/files"
+)
+
+// Reading a volume delays a cold start too, so each of these is a bound on that.
+const (
+	// maxEntries is far above a model's directory, and takes a local disk some tenths of a second.
+	maxEntries = 100_000
+	// maxScratchBytes is the most content that is read of an emptyDir, and maxInlineBytes of a volume that a driver makes.
+	maxScratchBytes = 2 << 30
+	maxInlineBytes  = 64 << 20
+	longestReading  = 5 * time.Second
+)
+
+// read does not wait for a file system that hangs, as NFS and FUSE can.
+func read(summarize func(context.Context) (files.Summary, error)) Reading {
+	late := fmt.Errorf("reading it takes over %v", longestReading)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), longestReading, late)
+	defer cancel()
+	done := make(chan Reading, 1)
+	go func() {
+		summary, err := summarize(ctx)
+		if err != nil {
+			done <- Reading{Failure: fmt.Sprintf("%.200v", err)}
+			return
+		}
+		done <- Reading{Summary: summary}
+	}()
+	select {
+	case reading := <-done:
+		return reading
+	case <-ctx.Done():
+		return Reading{Failure: late.Error()}
+	}
+}
+
+func (c Container) describe(destination string) string {
+	v := c.volumeAt(destination)
+	if v.Name == v.Path {
+		return fmt.Sprintf("the volume at %.200q", v.Path)
+	}
+	return fmt.Sprintf("the volume %s at %.200q", v.Name, v.Path)
+}
+
+func (c Container) ignoring(destination string) Vouch {
+	return Vouch{IgnoreVolume: c.volumeAt(destination).Name}
+}

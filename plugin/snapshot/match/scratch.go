@@ -1,0 +1,114 @@
+package match
+
+import (
+	"context"
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/plugin/files"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
+)
+
+// An emptyDir and /dev/shm are captured, and a restore repeats what the source's start did to them.
+// That is right only where the clone finds what the source found, and only the source has written since.
+
+// isScratch leaves out the image's own volumes, which start alike in each container.
+func isScratch(m volume.Mount) bool { return m.Kind == volume.Scratch && !m.FromImage }
+
+func readScratch(m volume.Mount) Reading {
+	return read(func(ctx context.Context) (files.Summary, error) {
+		return files.SummarizeContent(ctx, m.Source, files.Limits{Entries: maxEntries, Bytes: maxScratchBytes})
+	})
+}
+
+func recordScratch(c Container, e *Evidence) {
+	for _, m := range c.Mounts {
+		if !isScratch(m) {
+			continue
+		}
+		tree := Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination)}
+		if !tree.Ignored {
+			tree.Start = readScratch(m)
+		}
+		e.Scratch = append(e.Scratch, tree)
+	}
+}
+
+func recheckScratch(c Container, e *Evidence) {
+	var trees Trees
+	for _, m := range c.Mounts {
+		if !isScratch(m) {
+			continue
+		}
+		tree := Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination), Start: e.Scratch.At(m.Destination).Start}
+		// The reading costs time in the freeze. For a volume that began empty and is the container's alone, it decides nothing.
+		needed := c.Automatic && c.otherWriters(m) != "" || c.Standing.Frozen && (!c.Automatic || !tree.Start.Empty)
+		if needed && !tree.Ignored {
+			tree.Freeze = readScratch(m)
+		}
+		trees = append(trees, tree)
+	}
+	e.Scratch = trees
+}
+
+// otherWriters names whoever else can write to a volume while the container runs, or is "".
+func (c Container) otherWriters(m volume.Mount) string {
+	neighbours := c.Neighbours || c.Standing != nil && c.Standing.Neighbours
+	if writers := c.volumeAt(m.Destination).Writers; len(writers) > 0 {
+		return "container " + strings.Join(writers, " or ")
+	}
+	if neighbours && (m.PodShm || !c.Declared && !m.Control) {
+		return "another container of the pod"
+	}
+	return ""
+}
+
+func judgeScratch(c Container, e Evidence) []Obstacle {
+	if !c.Automatic {
+		return nil
+	}
+	var found []Obstacle
+	for _, m := range c.Mounts {
+		tree, writers := e.Scratch.At(m.Destination), c.otherWriters(m)
+		rechecked := tree.Freeze != Reading{}
+		switch {
+		case tree.Destination == "" || c.Ignores(m.Destination):
+		case tree.Start.Failure != "":
+			found = append(found, c.notCompared(m.Destination, tree.Start.Failure))
+		case c.Capture && c.Restarted && !tree.Start.Empty:
+			stored := obstacle(reason.InService, "it restarted with files in %s, which are this pod's own; the next new pod is captured",
+				c.describe(m.Destination))
+			found = append(found, stored)
+		case writers != "" && rechecked && !tree.Freeze.Equal(tree.Start):
+			changed := obstacle(reason.VolumeChanged, "%s changed while it started, and %s can write there; if that only reads, mount it readOnly there",
+				c.describe(m.Destination), writers)
+			found = append(found, changed.unless(c.ignoring(m.Destination)))
+		}
+	}
+	return found
+}
+
+func compareScratch(c Container, own Evidence, s Source) fingerprint.Differences {
+	var differences fingerprint.Differences
+	for _, tree := range own.Scratch {
+		if !tree.Ignored && !c.fitsScratch(tree, s) {
+			differences = append(differences, fingerprint.Content(tree.Destination))
+		}
+	}
+	return differences
+}
+
+func (c Container) fitsScratch(own Tree, s Source) bool {
+	if s.Evidence == nil {
+		// The restore finds out whether an init container's files are the snapshot's.
+		return own.Start.Empty || !c.Restarted
+	}
+	theirs := s.Evidence.Scratch.At(own.Destination)
+	if theirs.Ignored || own.Start.Equal(theirs.Start) {
+		return true
+	}
+	// A pod that names a snapshot asks for its files. It gets them where that undoes nothing of its own.
+	untouched := own.Start.Empty && !c.Restarted
+	return !c.Automatic && (untouched || own.Start.Equal(theirs.Freeze))
+}

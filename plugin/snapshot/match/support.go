@@ -1,0 +1,32 @@
+package match
+
+import (
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// judgeSupport refuses the containers that `runc restore` would not bring back as `runc create` makes them.
+func judgeSupport(c Container, _ Evidence) []Obstacle {
+	var found []Obstacle
+	refuse := func(format string, args ...any) {
+		found = append(found, obstacle(reason.Unsupported, format, args...))
+	}
+	if c.UserNamespace {
+		refuse("the pod has a user namespace, which runc cannot restore into; remove hostUsers: false")
+	}
+	if c.HostPID {
+		refuse("the pod shares the node's process IDs, which a clone could not get back; remove hostPID")
+	}
+	for _, resource := range c.GPUs {
+		refuse("a GPU's state cannot be captured; remove %s", resource)
+	}
+	if c.CreateHooks {
+		refuse("the container has OCI hooks that a restore would not run, as GPUs and other CDI devices do; remove the device")
+	}
+	if len(c.RuncFlags) > 0 {
+		refuse("the runtime handler passes %s, which a restore cannot honour; remove that option from containerd's config",
+			strings.Join(c.RuncFlags, " "))
+	}
+	return found
+}

@@ -1,0 +1,13 @@
+package match
+
+import (
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// judgeTerminating is needed because CRIU saves pending signals, and a clone would go on with the shutdown.
+func judgeTerminating(c Container, _ Evidence) []Obstacle {
+	if c.Standing == nil || !c.Standing.Terminating {
+		return nil
+	}
+	return []Obstacle{obstacle(reason.Terminating, "it is being stopped, and a clone would shut down too; capture a pod that is staying")}
+}
