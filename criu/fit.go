@@ -3,6 +3,7 @@ package criu
 import (
 	"fmt"
 	"net/netip"
+	"os"
 
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/utsns"
 )
@@ -20,6 +21,24 @@ type Destination struct {
 	Renewed map[string]string
 	// Patches are in place before the first instruction.
 	Patches []Patch
+	// Locate tells where the node has a file of the container. It may wait until that file is laid in.
+	Locate Locator
+}
+
+// A Locator turns a path in a container into a directory of the node and a path that must not lead out of it.
+type Locator func(path string) (dir, within string, err error)
+
+// open opens a regular file for reading.
+func (locate Locator) open(path string) (*os.File, error) {
+	dir, within, err := locate(path)
+	if err != nil {
+		return nil, err
+	}
+	f := openRegular(dir, within)
+	if f == nil {
+		return nil, fmt.Errorf("%q is not a regular file that can be read", path)
+	}
+	return f, nil
 }
 
 // Fit edits the images in dir so that they restore at the destination. Edited images get new
@@ -42,6 +61,12 @@ func Fit(dir string, to Destination) error {
 		return err
 	}
 	rearmTimers(files)
+	if len(to.Patches) > 0 {
+		err := editMemory(dir, files, to.Locate, func(all *editors) error { return all.apply(to.Patches) })
+		if err != nil {
+			return err
+		}
+	}
 	return writeFiles(dir, files)
 }
 

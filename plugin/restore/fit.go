@@ -1,17 +1,31 @@
 package restore
 
 import (
-	"cmp"
 	"context"
+	"fmt"
+	"path/filepath"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
 // makeReady fits the images while it lays in the files.
-func (r *restoration) makeReady(ctx context.Context) (err error) {
+func (r *restoration) makeReady(ctx context.Context) error {
+	laid := make(chan struct{})
 	fitted := make(chan error)
-	go func() { fitted <- survive(r.fitImages) }()
-	defer func() { err = cmp.Or(err, <-fitted) }()
+	go func() {
+		fitted <- survive(func() error { return r.fitImages(r.locateOnce(laid)) })
+	}()
+	err := survive(func() error { return r.layAll(ctx) })
+	close(laid)
+	fitErr := <-fitted
+	if err != nil {
+		return err
+	}
+	return fitErr
+}
+
+func (r *restoration) layAll(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{r.checkExternalFiles, r.claimIPC, r.layFiles, r.writeIdentity, r.checkNotReleased} {
 		if err := step(ctx); err != nil {
 			return err
@@ -20,8 +34,33 @@ func (r *restoration) makeReady(ctx context.Context) (err error) {
 	return nil
 }
 
-func (r *restoration) fitImages() error {
-	to := criu.Destination{OldAddrs: r.snapshot.PodIPs, NewAddrs: r.plan.Pod.IPs, SharedNetwork: r.plan.Pod.HostNetwork, Renewed: map[string]string{}}
+// locateOnce finds the container's files once laid is closed. The page files are there from the start.
+func (r *restoration) locateOnce(laid <-chan struct{}) criu.Locator {
+	return func(path string) (dir, within string, err error) {
+		m, within, inMount := r.Mounts.Locate(path)
+		if m.Kind != volume.Pages {
+			<-laid
+		}
+		switch {
+		case !inMount:
+			return r.Rootfs, within, nil
+		case m.Kind == volume.Virtual:
+			return "", "", fmt.Errorf("%q is in a file system that CRIU has yet to make", path)
+		case within == ".":
+			return filepath.Dir(m.Source), filepath.Base(m.Source), nil
+		}
+		return m.Source, within, nil
+	}
+}
+
+func (r *restoration) fitImages(locate criu.Locator) error {
+	to := criu.Destination{
+		OldAddrs:      r.snapshot.PodIPs,
+		NewAddrs:      r.plan.Pod.IPs,
+		SharedNetwork: r.plan.Pod.HostNetwork,
+		Renewed:       map[string]string{},
+		Locate:        locate,
+	}
 	var err error
 	if to.Hostname, to.Domainname, err = hostnames(r.Spec); err != nil {
 		return err
