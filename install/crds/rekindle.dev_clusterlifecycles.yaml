@@ -59,6 +59,18 @@ spec:
               Settings say how a container is captured and restored. They are those of the annotation
               rekindle.dev/containers, in their canonical spelling.
             properties:
+              allow:
+                description: What the user vouches for, because Rekindle cannot check
+                  it.
+                items:
+                  enum:
+                  - Connections
+                  - PostStart
+                  - SharedRandom
+                  - SharedHostname
+                  type: string
+                maxItems: 16
+                type: array
               checkpointReadinessProbe:
                 description: Says when to capture. Without one, a capture waits for
                   the container to be Ready.
@@ -183,6 +195,14 @@ spec:
                 maximum: 86400
                 minimum: 0
                 type: integer
+              ignoreVolumes:
+                description: The pod's volumes whose content the process does not
+                  remember, by name or by mount path.
+                items:
+                  maxLength: 4096
+                  type: string
+                maxItems: 128
+                type: array
               lifecycle:
                 description: What the application is told around a capture and after
                   a restore.
