@@ -64,6 +64,18 @@ func TestLongestFreeze(t *testing.T) {
 	}
 }
 
+func TestStartupProbeLimitsTheFreezeUntilItHasPassed(t *testing.T) {
+	pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{ContainerID: "containerd://passed", Started: new(true)}}}}
+	c := Container{&corev1.Container{StartupProbe: &corev1.Probe{FailureThreshold: 3, PeriodSeconds: 10, TimeoutSeconds: 1}}, pod}
+	started := time.Now().Add(-15 * time.Second)
+	if got := c.LongestFreeze("starting", started); got <= 0 || got > 6*time.Second {
+		t.Errorf("15 s into a startup probe that allows 21, got %v", got)
+	}
+	if got := c.LongestFreeze("passed", started); got != 0 {
+		t.Errorf("after the startup probe, got %v, want no limit", got)
+	}
+}
+
 func TestDerived(t *testing.T) {
 	from := func(field string) string { return "{name: A, valueFrom: {fieldRef: {fieldPath: " + field + "}}}" }
 	name := from("metadata.name")

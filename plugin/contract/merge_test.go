@@ -8,7 +8,7 @@ import (
 
 const fullLifecycle = `{checkpointReadinessProbe: {file: {path: /warm}}, onRestoreFailure: Fail, memory: Copy, perPodEnv: [A], maxAge: 1h,
 lifecycle: {preCheckpoint: {file: {path: /a}}, postCheckpoint: {file: {path: /b}}, postRestore: {file: {path: /c}}},
-checkpointTimeoutSeconds: 5, restoreTimeoutSeconds: 6}`
+allow: [PostStart], ignoreVolumes: [logs], checkpointTimeoutSeconds: 5, restoreTimeoutSeconds: 6}`
 
 func TestOverGoesFieldByField(t *testing.T) {
 	base, err := ParseLifecycle(fullLifecycle)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
 const (
@@ -45,7 +46,7 @@ func parts(more ...string) fingerprint.Fingerprint {
 func manifest(pod, name string, age time.Duration, more ...string) Manifest {
 	return Manifest{
 		Pod: pod, Name: name, Automatic: name == "", Container: "main", Created: time.Now().Add(-age),
-		Fingerprint: parts(more...), PageFiles: []string{filepath.Base(pagesFile)},
+		Fingerprint: parts(more...), Evidence: &match.Evidence{}, PageFiles: []string{filepath.Base(pagesFile)},
 	}
 }
 

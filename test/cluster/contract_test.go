@@ -40,7 +40,7 @@ func TestSeveralContainers(t *testing.T) {
 	tmpl.Annotations[kube.ContainersKey] = "- {name: main, " + kube.HTTPLifecycle + "}\n- {name: sidecar, memory: Copy, " + kube.WarmProbe + "}"
 	sidecar, bystander, setup := kube.Puppet("sidecar", 8081), kube.Puppet("bystander", 8082), kube.Puppet("setup", 8083)
 	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
-	setup.Command, setup.ReadinessProbe = []string{"sh", "-c", "test ! -e /snapshot-control && echo $HOSTNAME > /data/name"}, nil
+	setup.Command, setup.ReadinessProbe = []string{"sh", "-c", "test ! -e /snapshot-control && echo ready > /data/state"}, nil
 	setup.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	tmpl.Spec.Containers[0].VolumeMounts = setup.VolumeMounts
 	tmpl.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
@@ -57,7 +57,7 @@ func TestSeveralContainers(t *testing.T) {
 			t.Errorf("port %d: restored = %v, want %v", port, was == is, wantSame)
 		}
 	}
-	equal(t, "what the init container wrote", kube.Eval[string](clone, "open('/data/name').read().strip()"), clone.Name)
+	equal(t, "what the init container wrote", kube.Eval[string](clone, "open('/data/state').read().strip()"), "ready")
 
 	tmpl.Spec.InitContainers[1].Env = []corev1.EnvVar{{Name: "LOG_LEVEL", Value: "debug"}}
 	s.Run(tmpl).Expect(kube.Restored, "False", "SnapshotMismatch", `"sidecar"`, "env LOG_LEVEL differs")

@@ -18,12 +18,11 @@ import (
 
 func TestDeploymentStartsColdOnce(t *testing.T) {
 	s := kube.NewSpace(t)
+	s.Kubectl("create", "service", "clusterip", "web", "--tcp=80:8080")
 	s.Deploy(kube.Template())
 	source := s.NewPods(1)[0].Captured().Expect(kube.Restored, "False", "NoSnapshot").Expect(kube.Settled, "True", "NoFreezeAhead")
 	token := source.Token()
 
-	// A new Service adds variables to later pods.
-	s.Kubectl("expose", "deployment/web", "--port=80", "--target-port=http")
 	s.Kubectl("scale", "deployment/web", "--replicas=3")
 	clones := s.NewPods(2, source)
 	for _, clone := range clones {

@@ -33,7 +33,7 @@ config, hosts = open('/config/level'), open('/etc/hosts')`)
 }
 
 func TestVolumeIsNeverOverwritten(t *testing.T) {
-	w := newWorkload(t, warmProbe).mount("empty-dir", "/data", nil).setup(`
+	w := newWorkload(t, warmProbe, "ignoreVolumes: [/data]").mount("empty-dir", "/data", nil).setup(`
 open('/data/closed', 'a').write('x')
 held = open('/data/held', 'a'); held.write('x'); held.flush()`)
 	source := w.source()
@@ -67,6 +67,6 @@ func TestFilesOnAHostVolume(t *testing.T) {
 	w.setup("model = open('/host/model')").source()
 	w.clone().check("model.read() == 'first'")
 	must(t, os.WriteFile(model, []byte("other"), 0o644))
-	w.source().expect(observe.Start, "SnapshotMismatch", "/host/model")
+	w.source().expect(observe.Start, "SnapshotMismatch", "content of /host differs")
 	w.clone().check("model.read() == 'other'")
 }

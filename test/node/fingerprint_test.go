@@ -86,14 +86,44 @@ func TestWhatIsLeftOutStillRestores(t *testing.T) {
 	w := fingerprinted(t)
 	w.pod.Hostname, w.pod.Annotations["example.com/other"] = "another-host", "x"
 	w.limit(&runtimeapi.LinuxContainerResources{CpuShares: 512, OomScoreAdj: 500})
-	for name, value := range map[string]string{
-		"SERVICE_HOST": "10.0.0.9", "SERVICE_PORT": "80", "SERVICE_PORT_HTTP": "80", "PORT": "tcp://10.0.0.9:80",
-		"PORT_80_TCP": "tcp://10.0.0.9:80", "PORT_80_TCP_ADDR": "10.0.0.9", "PORT_80_TCP_PORT": "80", "PORT_80_TCP_PROTO": "tcp",
-	} {
-		w.env("WEB_"+name, value)
-	}
 	w.pod.Annotations[containersKey] = `[{"name": "main", "memory": "auto", "perPodEnv": ["POD_NAME"],` + "\r\n" + `"checkpointReadinessProbe": {"httpGet": {"path": "/warm", "port": "8080"}}}]`
 	equal(t, "hostname", eval[string](w.clone(), "socket.gethostname()"), "another-host")
+}
+
+// link adds the variables that kubelet makes for a Service.
+func (w *workload) link(prefix, ip string) *workload {
+	for name, value := range map[string]string{
+		"SERVICE_HOST": ip, "SERVICE_PORT": "80", "SERVICE_PORT_HTTP": "80", "PORT": "tcp://" + ip + ":80",
+		"PORT_80_TCP": "tcp://" + ip + ":80", "PORT_80_TCP_ADDR": ip, "PORT_80_TCP_PORT": "80", "PORT_80_TCP_PROTO": "tcp",
+	} {
+		w.env(prefix+"_"+name, value)
+	}
+	return w
+}
+
+func TestServiceLinksMustBeAsTheSourceSawThem(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe).setup("warm = False").link("DB", "10.0.0.9")
+	w.pod.Annotations["rekindle.dev/snapshot"], w.pod.Annotations[checkpointKey] = "auto", "warm"
+	source := w.start()
+	source.run("warm = True")
+	source.expect(observe.Capture, "Captured")
+	delete(w.pod.Annotations, checkpointKey)
+	w.clone()
+	w.variant(t).link("DB", "10.0.0.10").start().expect(observe.Start, "SnapshotMismatch", "service link DB", "enableServiceLinks")
+	w.variant(t).link("NEW", "10.0.0.11").start().expect(observe.Start, "SnapshotMismatch", "service link NEW")
+
+	w.pod.Annotations[restoreFromKey] = "warm"
+	w.variant(t).link("DB", "10.0.0.10").start().expect(observe.Start, "SnapshotMismatch", "service link DB")
+	w.variant(t).link("NEW", "10.0.0.11").clone()
+}
+
+func TestChangedNameServiceIsNotCaptured(t *testing.T) {
+	t.Parallel()
+	for _, file := range []string{"/etc/hosts", "/etc/resolv.conf"} {
+		r := newWorkload(t, warmProbe).setup("with open('" + file + "', 'a') as f: f.write('# added\\n')").start()
+		r.expect(observe.Capture, "ConfigurationChanged", "content of "+file)
+	}
 }
 
 func TestPerPodValueIsNotCaptured(t *testing.T) {

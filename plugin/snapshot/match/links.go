@@ -25,7 +25,7 @@ func compareServiceLinks(c Container, own Evidence, s Source) fingerprint.Differ
 	var differences fingerprint.Differences
 	for _, prefix := range slices.Compact(prefixes) {
 		if own.ServiceLinks[prefix] != s.Evidence.ServiceLinks[prefix] {
-			differences = append(differences, "service link "+prefix)
+			differences = append(differences, "service link "+prefix+" (enableServiceLinks: false drops those)")
 		}
 	}
 	return differences

@@ -41,8 +41,14 @@ type Obstacles struct {
 	settings contract.Settings
 }
 
-// maxProblems leaves room for the lines to paste in a condition's message, which has 1024 bytes.
-const maxProblems = 720
+const (
+	// maxMessage leaves room for the container's name in a condition's message, which has 1024 bytes.
+	maxMessage = 940
+	separator  = ". Also, "
+	ellipsis   = "…"
+	// minProblem is enough to tell one problem from another.
+	minProblem = 40
+)
 
 // Outcome sums them up under the first one's reason. It is nil if there is none.
 func (o Obstacles) Outcome() *reason.Outcome {
@@ -53,8 +59,9 @@ func (o Obstacles) Outcome() *reason.Outcome {
 	for _, found := range o.List {
 		problems = append(problems, found.Problem)
 	}
-	message := strings.Join(shorten(problems, maxProblems), ". Also, ")
-	return new(o.List[0].Reason.Because("%s%s", message, o.advice()))
+	advice := o.advice()
+	room := maxMessage - len(advice) - len(problems)*len(separator+ellipsis)
+	return new(o.List[0].Reason.Because("%s%s", strings.Join(shorten(problems, room), separator), advice))
 }
 
 // Each returns one outcome for each, for a reader with room for them all. The last has the lines to paste.
@@ -84,8 +91,8 @@ func shorten(problems []string, limit int) []string {
 		return problems
 	}
 	for i, problem := range problems {
-		if share := limit / len(problems); len(problem) > share {
-			problems[i] = strings.ToValidUTF8(problem[:share], "") + "…"
+		if share := max(limit/len(problems), minProblem); len(problem) > share {
+			problems[i] = strings.ToValidUTF8(problem[:share], "") + ellipsis
 		}
 	}
 	return problems
