@@ -1,64 +1,82 @@
 package hotspot
 
-import "errors"
+import (
+	"encoding/binary"
+	"errors"
+)
 
 // G1 unloads classes as soon as it has marked. It overwrites their dead instances a little later, and before
 // Java 20 not at all. Such debris has no size that can be read, or the size of a class that has taken its place.
-// An array of bytes or numbers is never debris, because its class is never unloaded.
+// An array of bytes or numbers is never debris, because its class is never unloaded. So it is never searched.
 
-const firstScrubbingVersion = 20
+const (
+	firstScrubbingVersion = 20
+	// maxSearched bounds the places in debris that are tried for an object.
+	maxSearched = 1 << 26
+)
 
-var errDebris = errors.New("whose heap could not be read past the objects of unloaded classes (another try may succeed)")
+var errDebris = errors.New("whose heap has too many objects of unloaded classes")
 
-// skipDebris returns the next object after one at addr that has no class. last is the object before that, or zero.
-func (h *heap) skipDebris(last, addr uint64, s space) uint64 {
-	from := addr
-	if last != 0 && !h.looksLikeObject(addr) {
-		// The last object may have been the debris, and its size wrong.
-		if shape, _ := h.measure(last); shape != nil && !shape.primitive && !shape.wanted {
-			from = last
-		}
-	}
-	next := h.nextObject(from, s)
-	if next < addr {
-		h.stretches[len(h.stretches)-1].End = next
+// skipDebris returns the next object after debris.
+func (h *heap) skipDebris(addr uint64, s space) uint64 {
+	next := h.firstObject(addr+h.vm.format.alignment, s.End, s)
+	h.searched += (next - addr) / wordSize
+	if h.searched > maxSearched {
+		h.vm.fail(errDebris)
 	}
 	return next
 }
 
-func (h *heap) looksLikeObject(addr uint64) bool { return h.vm.format.hasMark(h.window.at(addr)) }
+// isDebris reports whether another object starts within the size that this one seems to have.
+func (h *heap) isDebris(addr, size uint64, shape *shape, s space) bool {
+	if shape.primitive || h.vm.Version >= firstScrubbingVersion {
+		return false
+	}
+	return h.firstObject(addr+max(2*wordSize, h.vm.format.alignment), addr+size, s) < addr+size
+}
 
-func (h *heap) nextObject(after uint64, s space) uint64 {
-	step := h.vm.format.alignment
-	for addr := after + step; addr < s.End && h.vm.err == nil; addr += step {
-		h.searched++
-		if h.searched > maxSearched {
-			h.vm.fail(errDebris)
-		}
-		if !h.looksLikeObject(addr) {
+// firstObject returns limit if no object starts before it. An object has a mark and a loaded class, and another mark follows it.
+func (h *heap) firstObject(addr, limit uint64, s space) uint64 {
+	format := &h.vm.format
+	for ; addr < limit; addr += format.alignment {
+		header := h.window.at(addr)
+		if !h.hasMark(header) || h.vm.classes.byAddr[format.classOf(header)] == nil {
 			continue
 		}
-		if shape, size := h.measure(addr); shape != nil && size <= s.End-addr {
+		shape, size := h.measure(addr)
+		if shape != nil && (size == s.End-addr || size < s.End-addr && h.hasMarkAt(addr+size)) {
 			return addr
 		}
 	}
-	return s.End
+	return limit
 }
 
-// maxSearched bounds the places in debris that are tried for an object.
-const maxSearched = 1 << 26
+// hasMarkAt leaves the window where it is.
+func (h *heap) hasMarkAt(addr uint64) bool {
+	var header [wordSize]byte
+	return h.vm.tryRead(addr, header[:]) && h.hasMark(header[:])
+}
 
-// hidesObject reports whether a wanted object seems to start inside another, whose size would then be wrong.
-func (h *heap) hidesObject(addr, size uint64, outer *shape) bool {
-	if outer.primitive || h.vm.Version >= firstScrubbingVersion {
+// hasMark reports whether a header begins as an object's can between collections.
+func (h *heap) hasMark(header []byte) bool {
+	const (
+		lockBits, unlocked, forwarded = 3, 1, 3
+		biasedBit                     = 4
+		// hashEnd is where the hash ends, in the versions that have it highest.
+		hashEnd = 42
+	)
+	mark := binary.NativeEndian.Uint64(header)
+	switch {
+	case mark == 0 || mark&lockBits == forwarded:
 		return false
+	case h.vm.format.compact:
+		return true
+	case mark&(lockBits|biasedBit) == unlocked:
+		return mark>>hashEnd == 0
+	case h.vm.Version >= firstScrubbingVersion || mark < 1<<10:
+		return true // locked in place, or biased to no thread
 	}
-	format := &h.vm.format
-	for inner := addr + 2*wordSize; inner < addr+size; inner += format.alignment {
-		header := h.window.at(inner)
-		if format.hasMark(header) && h.wantedClasses[format.classOf(header)] {
-			return true
-		}
-	}
-	return false
+	// The rest have the address of a lock, a monitor or a thread.
+	_, mapped := h.vm.process.AreaAt(mark)
+	return mapped
 }

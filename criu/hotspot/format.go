@@ -82,13 +82,3 @@ func (f *objectFormat) classOf(header []byte) uint64 {
 	}
 	return f.classes.decode(f.classes.load(header[wordSize:]))
 }
-
-// hasMark reports whether a header begins as an object's can between collections: with a hash, a lock or a monitor.
-func (f *objectFormat) hasMark(header []byte) bool {
-	const lockBits, forwarded, addressBits = 3, 3, 48
-	mark := binary.NativeEndian.Uint64(header)
-	if f.compact {
-		return mark&lockBits != forwarded && mark>>f.compactShift != 0
-	}
-	return mark != 0 && mark&lockBits != forwarded && mark>>addressBits == 0
-}

@@ -33,7 +33,7 @@ type heap struct {
 	stretches []criu.Range
 	found     []Object
 	// searched counts the places in debris that have been tried.
-	searched int
+	searched uint64
 }
 
 // Objects walks the heap, and returns the instances of the classes that want accepts. Some of them may be garbage.
@@ -73,7 +73,7 @@ func (h *heap) advance(addr uint64, s space) uint64 {
 		next = h.buffers[0]
 		limit = next.top
 	}
-	last, addr := h.walk(addr, limit, s)
+	addr = h.walk(addr, limit, s)
 	switch {
 	case next.end != 0 && addr == next.top:
 		return next.end
@@ -82,14 +82,14 @@ func (h *heap) advance(addr uint64, s space) uint64 {
 	case next.busy && next.start <= addr && addr < next.top:
 		return next.end // the thread's newest object has no header yet
 	case s.mayHaveDebris && next.end == 0: // a region with a buffer is young
-		return h.skipDebris(last, addr, s)
+		return h.skipDebris(addr, s)
 	}
 	h.vm.fail(errAllocating)
 	return s.End
 }
 
-// walk stops at limit, or at what is not an object. It also returns the start of the last object, or zero.
-func (h *heap) walk(addr, limit uint64, s space) (last, end uint64) {
+// walk stops at limit, or at what is not an object.
+func (h *heap) walk(addr, limit uint64, s space) uint64 {
 	stretch := addr
 	for addr < limit {
 		shape, size := h.measure(addr)
@@ -99,8 +99,7 @@ func (h *heap) walk(addr, limit uint64, s space) (last, end uint64) {
 		if size > limit-addr && !h.vm.isHumongous(addr, size, s) {
 			break
 		}
-		if s.mayHaveDebris && h.hidesObject(addr, size, shape) {
-			h.vm.fail(errDebris)
+		if s.mayHaveDebris && h.isDebris(addr, size, shape, s) {
 			break
 		}
 		if addr-stretch >= stretchSize {
@@ -110,13 +109,12 @@ func (h *heap) walk(addr, limit uint64, s space) (last, end uint64) {
 		if shape.wanted && !h.collect(Object{Addr: addr, Class: shape.class, mayBeDebris: s.mayHaveDebris}) {
 			break
 		}
-		last = addr
 		addr += size
 	}
 	if addr > stretch {
 		h.stretches = append(h.stretches, criu.Range{Start: stretch, End: addr})
 	}
-	return last, addr
+	return addr
 }
 
 func (h *heap) collect(o Object) bool {

@@ -10,7 +10,8 @@ import (
 
 func findJVM(p *process) {
 	for _, m := range p.modules {
-		if _, found := m.section(".svm_heap"); found {
+		// GraalVM's HotSpot has its compiler as such an image, from which the program draws nothing.
+		if _, found := m.section(".svm_heap"); found && m.name() != "libjvmcicompiler.so" {
 			p.unproven("the GraalVM native image %s", m.name())
 		}
 	}
