@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -99,7 +98,11 @@ func ReadProcesses(dir, root string, use func([]*Process) error) error {
 	for _, entry := range tree {
 		threads[entry.GetPid()] = entry.GetThreads()
 	}
-	files := &mappedFiles{root: root, opened: map[string]*os.File{}}
+	ghosts, err := ghostImages(dir, paths)
+	if err != nil {
+		return err
+	}
+	files := newMappedFiles(root, ghosts)
 	defer files.close()
 	return eachProcess(dir, func(dumped []*process) error {
 		var processes []*Process
@@ -287,51 +290,12 @@ func (p *Process) Scan(visit func(addr uint64, block []byte)) error {
 	return nil
 }
 
-// Open opens a regular file of the container, by a path that cannot lead out of it. The caller closes it.
+// Open opens a regular file of the container, by a path that cannot lead out of it. One that was
+// deleted while in use comes from the dump. The caller closes it.
 func (p *Process) Open(path string) (*os.File, error) {
-	f := openRegular(p.files.root, path)
+	f := p.files.open(path)
 	if f == nil {
-		return nil, fmt.Errorf("%s is not a regular file that can be read", path)
+		return nil, errors.New("it is no longer a regular file that can be read")
 	}
 	return f, nil
-}
-
-// maxMappedFiles bounds the descriptors that stay open.
-const maxMappedFiles = 64
-
-// mappedFiles keeps the files open that were read last. One that cannot be opened is nil.
-type mappedFiles struct {
-	root   string
-	opened map[string]*os.File
-}
-
-func (m *mappedFiles) read(path string, offset uint64, buf []byte) bool {
-	if path == "" || offset > math.MaxInt64 {
-		return false
-	}
-	f, tried := m.opened[path]
-	if !tried {
-		if len(m.opened) == maxMappedFiles {
-			m.close()
-		}
-		f = openRegular(m.root, path)
-		m.opened[path] = f
-	}
-	if f == nil {
-		return false
-	}
-	n, err := f.ReadAt(buf, int64(offset))
-	if !errors.Is(err, io.EOF) {
-		return err == nil
-	}
-	// The rest of a file's last page reads as zeros.
-	clear(buf[n:])
-	return uint64(len(buf)-n) < pageSize
-}
-
-func (m *mappedFiles) close() {
-	for _, f := range m.opened {
-		f.Close()
-	}
-	clear(m.opened)
 }

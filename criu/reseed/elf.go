@@ -24,6 +24,8 @@ type fileCache struct {
 	byPath map[string]*objectFile
 	// tableBytes counts what the tables of all files take.
 	tableBytes uint64
+	// constantBytes counts what has been searched for strings.
+	constantBytes uint64
 }
 
 // An objectFile is what an ELF file says of itself. Its addresses are the file's own.
@@ -35,9 +37,11 @@ type objectFile struct {
 	sections map[string]criu.Range
 	dynamic  symbolTable
 
-	cache   *fileCache
-	headers []elf.Section64
-	full    *symbolTable
+	cache    *fileCache
+	headers  []elf.Section64
+	full     *symbolTable
+	texts    map[string][]text
+	textsErr error
 }
 
 // A segment is one that the loader maps.

@@ -27,6 +27,20 @@ type finder struct {
 
 func finders() []finder {
 	return []finder{
+		{"a program's files", findUnreadable},
+		{"OpenSSL", findOpenSSL},
+		{"BoringSSL", findForkDetectors},
+		{"arc4random", findArc4random},
+		{"GnuTLS", findGnuTLS},
+		{"the C library's rand", findLibc},
+		{"Python", findPython},
+		{"PyTorch", findPyTorch},
+		{"Ruby", findRuby},
+		{"Redis", findRedis},
+		{"Rust's rand", findRust},
+		{"bash", findBash},
+		{"a library of cryptography", findRefusedLibraries},
+		{"a runtime", findRefusedRuntimes},
 		{"Node.js", findNode},
 		{"Go's runtime", findGo},
 		{"the JVM", findJVM},
@@ -64,6 +78,8 @@ type report struct {
 	sites    []site
 	unproven []string
 	size     tally
+	// rewinds counts the work of tracing generators to their seeds.
+	rewinds int
 }
 
 func (r *report) addUnproven(name string) {

@@ -11,6 +11,7 @@ type search struct {
 	// A search has either visit, or values and their matches.
 	visit   func(addr uint64, block []byte)
 	values  []uint64
+	accept  func(word func(offset int) uint64) bool
 	matches []match
 	then    func()
 	failed  bool
@@ -26,8 +27,11 @@ func (p *process) scan(visit func(addr uint64, block []byte), then func()) {
 }
 
 // findWords is a scan for the aligned words that have one of the values. It costs less, as one loop serves all finders.
-func (p *process) findWords(values []uint64, then func([]match)) {
-	s := &search{subject: p.subject, values: values}
+func (p *process) findWords(values []uint64, then func([]match)) { p.findWordsWhere(values, nil, then) }
+
+// findWordsWhere is findWords for a value that is common in data. accept sees the words around each match, by offset.
+func (p *process) findWordsWhere(values []uint64, accept func(word func(offset int) uint64) bool, then func([]match)) {
+	s := &search{subject: p.subject, values: values, accept: accept}
 	s.then = func() { then(s.matches) }
 	p.waiting = append(p.waiting, s)
 }
@@ -35,7 +39,7 @@ func (p *process) findWords(values []uint64, then func([]match)) {
 func (p *process) pass() error {
 	searches := p.waiting
 	p.waiting = nil
-	words := newWordFilter(searches)
+	words := newWordFilter(p, searches)
 	err := p.Scan(func(addr uint64, block []byte) {
 		words.collect(addr, block)
 		for _, s := range searches {
@@ -59,6 +63,7 @@ func (p *process) pass() error {
 
 // A wordFilter rules out nearly every word by one look at a table, before the map is asked.
 type wordFilter struct {
+	process  *process
 	possible [1 << filterBits]bool
 	wanted   map[uint64][]*search
 }
@@ -67,8 +72,8 @@ const filterBits = 14
 
 func filterSlot(value uint64) uint64 { return value * 0x9e3779b97f4a7c15 >> (64 - filterBits) }
 
-func newWordFilter(searches []*search) *wordFilter {
-	f := &wordFilter{wanted: map[uint64][]*search{}}
+func newWordFilter(p *process, searches []*search) *wordFilter {
+	f := &wordFilter{process: p, wanted: map[uint64][]*search{}}
 	for _, s := range searches {
 		for _, value := range s.values {
 			if others := f.wanted[value]; len(others) == 0 || others[len(others)-1] != s {
@@ -84,18 +89,47 @@ func (f *wordFilter) collect(addr uint64, block []byte) {
 	if len(f.wanted) == 0 {
 		return
 	}
-	for rest := block; len(rest) >= wordSize; rest = rest[wordSize:] {
+	var at uint64
+	word := func(offset int) uint64 { return f.process.wordNear(addr, block, at+uint64(offset)) }
+	for rest := f.skip(block); len(rest) >= wordSize; rest = f.skip(rest[wordSize:]) {
+		at = addr + uint64(len(block)-len(rest))
 		value := binary.NativeEndian.Uint64(rest)
-		if f.possible[filterSlot(value)] {
-			f.add(match{addr + uint64(len(block)-len(rest)), value})
+		for _, s := range f.wanted[value] {
+			if len(s.matches) < maxMatches && (s.accept == nil || s.accept(word)) {
+				s.matches = append(s.matches, match{at, value})
+			}
 		}
 	}
 }
 
-func (f *wordFilter) add(m match) {
-	for _, s := range f.wanted[m.value] {
-		if len(s.matches) < maxMatches {
-			s.matches = append(s.matches, m)
+// skip drops words up to the first that may be wanted.
+func (f *wordFilter) skip(words []byte) []byte {
+	for len(words) >= wordSize && !f.possible[filterSlot(binary.NativeEndian.Uint64(words))] {
+		words = words[wordSize:]
+	}
+	return words
+}
+
+// wordNear is Word, but without a read if the block that is at start has it.
+func (p *process) wordNear(start uint64, block []byte, addr uint64) uint64 {
+	if addr-start <= uint64(len(block)-wordSize) {
+		return binary.NativeEndian.Uint64(block[addr-start:])
+	}
+	return p.Word(addr)
+}
+
+// eachVariable calls visit with each word of a module's data that is in the dump. The others are as the file has them.
+func (p *process) eachVariable(m *module, visit func(addr, value uint64)) {
+	const blockSize = 64 << 10
+	for _, data := range m.data() {
+		data.Start &^= wordSize - 1
+		for _, dumped := range p.Dumped(data) {
+			for addr := dumped.Start; addr < dumped.End; addr += blockSize {
+				block := p.record(addr, int(min(blockSize, dumped.End-addr)))
+				for offset := 0; offset+wordSize <= len(block); offset += wordSize {
+					visit(addr+uint64(offset), block.word(offset))
+				}
+			}
 		}
 	}
 }

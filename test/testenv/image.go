@@ -19,7 +19,8 @@ const (
 	JavaImage = image.Java
 	// NodeImage has Node.js, and test/workloads/node at /app.
 	NodeImage = image.Node
-	// ServersImage has gunicorn, nginx, Redis and Tomcat, test/workloads/python at /app, and a volume.
+	// ServersImage has gunicorn, nginx, Redis, Tomcat and Perl, libraries of cryptography,
+	// test/workloads/python at /app, and a volume.
 	ServersImage = image.Servers
 	// ScratchImage has the Go workloads and an empty /tmp, and nothing else.
 	ScratchImage = image.Scratch
@@ -27,6 +28,10 @@ const (
 	RecentJavaImage = image.RecentJava
 	// RecentNodeImage is NodeImage with a newer Node.js than Debian's.
 	RecentNodeImage = image.RecentNode
+	// RecentScriptsImage has Python, NumPy, Ruby and OpenSSL.
+	RecentScriptsImage = image.RecentScripts
+	// OldScriptsImage has old versions of the same.
+	OldScriptsImage = image.OldScripts
 )
 
 // ErrNoConda is NeedImage's error for an image from conda-forge, on a machine without micromamba.

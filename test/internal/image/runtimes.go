@@ -3,6 +3,7 @@ package image
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/rekindle-dev/rekindle/test/internal/parts"
 )
@@ -11,6 +12,9 @@ import (
 const (
 	RecentJava = "rekindle.test/recent-java:latest"
 	RecentNode = "rekindle.test/recent-node:latest"
+	// RecentScripts and OldScripts have Python, NumPy, Ruby and OpenSSL.
+	RecentScripts = "rekindle.test/recent-scripts:latest"
+	OldScripts    = "rekindle.test/old-scripts:latest"
 )
 
 // runtimes are the images that generators are tested on. A file of this package adds one with addRuntime.
@@ -24,6 +28,8 @@ var runtimes = map[Name]recipe{
 		app:     "test/workloads/java",
 		command: []string{"java"},
 	},
+	RecentScripts: scripts(parts.RecentScripts),
+	OldScripts:    scripts(parts.OldScripts),
 	RecentNode: {
 		conda: condaSet{
 			packages: []string{"nodejs=" + parts.RecentNodeVersion},
@@ -32,6 +38,19 @@ var runtimes = map[Name]recipe{
 		app:     "test/workloads/node",
 		command: []string{"node"},
 	},
+}
+
+func scripts(packages string) recipe {
+	return recipe{
+		conda: condaSet{
+			packages: strings.Fields(packages),
+			unneeded: []string{
+				"lib/lib*san.so*", "lib/tcl*", "lib/tk*", "lib/python*/idlelib", "lib/python*/ensurepip", "lib/python*/site-packages/pip",
+				"lib/python*/site-packages/numpy/*/tests", "share/ri",
+			},
+		},
+		command: []string{"python3"},
+	}
 }
 
 func addRuntime(name Name, r recipe) Name {

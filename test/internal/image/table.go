@@ -75,7 +75,11 @@ var recipes = map[Name]recipe{
 		command:  []string{"node"},
 	},
 	Servers: {
-		packages: []string{"gunicorn", "nginx", "redis-server", "redis-tools", "tomcat10", "default-jre-headless"},
+		packages: []string{
+			"gunicorn", "nginx", "redis-server", "redis-tools", "tomcat10", "default-jre-headless",
+			// These are here for their generators.
+			"android-libboringssl", "libbsd0", "libgcrypt20", "libgnutls30t64", "libmbedcrypto16", "libsodium23", "perl-base",
+		},
 		setup: `
 			ln -s /usr/lib/jvm/default-java/bin/java /usr/bin/
 			mkdir -p /var/lib/nginx /var/log/nginx /volume/directory /tomcat/logs /tomcat/temp /tomcat/webapps/ROOT

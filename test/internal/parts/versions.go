@@ -11,6 +11,8 @@ const (
 	// These come from conda-forge, so that generators are tested on a second version beside Debian's.
 	RecentJavaVersion = "25.0.2"
 	RecentNodeVersion = "26.10.0"
+	RecentScripts     = "python=3.14 numpy=2.5 ruby=4.0 openssl=3.6"
+	OldScripts        = "python=3.9 numpy=1.21 ruby=2.7 openssl=1.1.1"
 
 	guestSuite = "trixie"
 

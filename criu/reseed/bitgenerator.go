@@ -1,0 +1,173 @@
+package reseed
+
+import "math/bits"
+
+// The states of NumPy's bit generators. hasHalf says that half of a 64-bit draw is kept for the next 32-bit one.
+const (
+	pcgHasHalf = 8  // after a pointer to the words
+	pcgSize    = 32 // the state and the increment, of 128 bits each
+
+	philoxKey      = 8 // a pointer
+	philoxPosition = 16
+	philoxHasHalf  = 56
+	philoxKeySize  = 16
+	philoxBuffered = 4
+
+	sfcCounter = 24
+	sfcHasHalf = 32
+)
+
+// sfcRestored is a count of draws that marks a state as ours.
+const sfcRestored = 1 << 63
+
+// A bitGenerator is an object of one of those classes.
+type bitGenerator struct {
+	pyObject
+	state uint64
+	// sequence is nil if the program seeded it in another way.
+	sequence *seedSequence
+}
+
+func (np *numpyState) reseedBitGenerator(object pyObject) {
+	kind := numpyClass(object.root.name)
+	g := bitGenerator{object, np.Word(object.addr + bitGeneratorState), np.sequences[np.Word(object.addr+bitGeneratorSequence)]}
+	if kind == "BitGenerator" {
+		np.reseeded[g.state] = false
+		np.unproven("%s, a bit generator that is not NumPy's own", np.types[object.class].name)
+		return
+	}
+	if g.state-object.addr < bitGeneratorSize || g.state-object.addr >= object.root.basicSize {
+		np.unproven(unknownNumpy, kind)
+		return
+	}
+	switch {
+	case g.sequence != nil && !g.sequence.unseeded:
+		np.reseeded[g.state] = false
+	case kind == "MT19937":
+		np.reseeded[g.state] = np.reseedMT(g)
+	case g.sequence == nil:
+		np.reseeded[g.state] = false
+	case kind == "Philox":
+		np.reseeded[g.state] = np.reseedPhilox(g)
+	case kind == "SFC64":
+		np.reseeded[g.state] = np.reseedSFC(g)
+	default:
+		np.reseeded[g.state] = np.reseedPCG(g)
+	}
+}
+
+func (np *numpyState) reseedMT(g bitGenerator) bool {
+	fields := np.record(g.state, twisterSize+4)
+	if fields == nil || fields.uint32(twisterSize) > twisterWords {
+		np.unproven(unknownNumpy, "MT19937")
+		return false
+	}
+	if !np.unseededMT(g, fields[:twisterSize]) {
+		return false
+	}
+	np.twisters.add(fields, g.state)
+	np.skipRestoreMark(g.state + twisterSize)
+	return true
+}
+
+// unseededMT goes by the state, as numpy.random.seed drops the SeedSequence whether it is given a seed or not.
+func (np *numpyState) unseededMT(g bitGenerator, state []byte) bool {
+	if g.sequence != nil && g.sequence.poolSize != poolWords {
+		return true
+	}
+	if !isNoise(state) {
+		return false // the program made it up
+	}
+	origin, ok := np.traceTwister(state, deepRewind)
+	if ok && origin.seeding == seedingNotFound {
+		np.unproven("a NumPy MT19937 whose state cannot be traced to a seed")
+	}
+	return origin.seeding == seedingByRestore || origin.seeding == seedingBySequence && np.unseededPool(origin.pool)
+}
+
+// ownField returns where a pointer in the state leads, if that is to size bytes in the same object.
+func (np *numpyState) ownField(g bitGenerator, offset, size uint64) (uint64, bool) {
+	addr := np.Word(g.state + offset)
+	if addr < g.addr+bitGeneratorSize || addr > g.addr+g.root.basicSize-size {
+		np.unproven(unknownNumpy, numpyClass(g.root.name))
+		return 0, false
+	}
+	return addr, true
+}
+
+// reseedPCG goes by the increment, which never changes: the second four words of the first state, shifted by one bit.
+func (np *numpyState) reseedPCG(g bitGenerator) bool {
+	addr, ok := np.ownField(g, 0, pcgSize)
+	if !ok {
+		return false
+	}
+	words := np.record(addr, pcgSize)
+	low, high := words.word(16)>>1|words.word(24)<<63, words.word(24)>>1
+	if !np.unseededPool(poolBehind(halves(high, low), poolWords), poolBehind(halves(high|1<<63, low), poolWords)) {
+		return false
+	}
+	np.pcgs.add(words, addr)
+	np.clearFlag(g.state + pcgHasHalf)
+	return true
+}
+
+func halves(first, second uint64) [poolWords]uint32 {
+	return [poolWords]uint32{uint32(first), uint32(first >> 32), uint32(second), uint32(second >> 32)}
+}
+
+// reseedPhilox goes by the key, which never changes.
+func (np *numpyState) reseedPhilox(g bitGenerator) bool {
+	key, ok := np.ownField(g, philoxKey, philoxKeySize)
+	if !ok || !np.unseededPool(poolBehind(np.fourWords(key), 0)) {
+		return false
+	}
+	np.philoxes.add(np.record(key, philoxKeySize), key)
+	np.patch(fixed32(g.state+philoxPosition, philoxBuffered))
+	np.clearFlag(g.state + philoxHasHalf)
+	return true
+}
+
+// reseedSFC runs the generator backwards, as far as its counter says.
+func (np *numpyState) reseedSFC(g bitGenerator) bool {
+	words := np.record(g.state, sfcHasHalf)
+	if counter := words.word(sfcCounter); counter < sfcRestored {
+		if counter > deepRewind*twisterWords {
+			np.unproven("a NumPy SFC64 whose state cannot be traced to a seed")
+			return false
+		}
+		if !np.spendRewinds(int(counter/twisterWords)) || !np.unseededPool(poolBehind(sfcSeed(words), 0)) {
+			return false
+		}
+	}
+	np.sfcs.add(words, g.state)
+	np.patch(fixed64(g.state+sfcCounter, sfcRestored))
+	np.clearFlag(g.state + sfcHasHalf)
+	return true
+}
+
+func sfcSeed(words record) [poolWords]uint32 {
+	a, b, c := words.word(0), words.word(8), words.word(16)
+	ninth := inverse[uint64](9)
+	for counter := words.word(sfcCounter); counter > 1; counter-- {
+		oldB := a ^ a>>11
+		oldB ^= oldB>>22 ^ oldB>>44
+		oldC := b * ninth
+		a, b, c = c-bits.RotateLeft64(oldC, 24)-oldB-(counter-1), oldB, oldC
+	}
+	return halves(a, b)
+}
+
+func (np *numpyState) patchTwins() {
+	for _, addrs := range np.twisters {
+		np.patch(markedState(twisterSize, addrs...))
+	}
+	for _, addrs := range np.pcgs {
+		np.patch(random(pcgSize, addrs...).masked(nil, []byte{16: 1})) // the increment is odd
+	}
+	for _, addrs := range np.philoxes {
+		np.patch(random(philoxKeySize, addrs...))
+	}
+	for _, addrs := range np.sfcs {
+		np.patch(random(sfcCounter, addrs...))
+	}
+}

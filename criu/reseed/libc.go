@@ -1,0 +1,93 @@
+package reseed
+
+import (
+	"slices"
+	"time"
+)
+
+// glibc's rand and random share one additive generator of 31 words. Its description is pointers to the two words
+// that are added next and to the table, then its type, length and the distance of those words, and the table's end.
+const (
+	additiveWords    = 31
+	additiveDistance = 3
+	additiveType     = 3
+	additiveSize     = 4 * additiveWords
+
+	additiveFront, additiveRear, additiveTable, additiveShape, additiveEnd = 0, 8, 16, 24, 40
+)
+
+// additiveRewind is how many draws are undone in search of the seed, at most.
+const additiveRewind = 1 << 28
+
+// findLibc reseeds glibc's generator if it was seeded from the clock, as nginx, Redis and many C programs do.
+// Any other seed counts as the program's choice. Without one, each start has the same sequence anyway.
+func findLibc(p *process) {
+	for _, m := range p.modulesExporting("gnu_get_libc_version") {
+		p.eachVariable(m, func(addr, shape uint64) {
+			if shape == additiveType|additiveWords<<32 {
+				reseedAdditive(p, addr-additiveShape)
+			}
+		})
+	}
+}
+
+func reseedAdditive(p *process, addr uint64) {
+	fields := p.record(addr, additiveEnd+wordSize)
+	table := fields.word(additiveTable)
+	rear := (fields.word(additiveRear) - table) / 4
+	if fields.word(additiveEnd) != table+additiveSize || rear >= additiveWords {
+		return
+	}
+	words := p.record(table, additiveSize)
+	var state additive
+	for i := range state {
+		state[i] = words.uint32(4 * i)
+	}
+	if !p.spendRewinds(0) {
+		return
+	}
+	seeding, draws := state.trace(int(rear))
+	p.spendRewinds(draws / twisterWords)
+	switch {
+	case seeding == seedingNotFound:
+		p.unproven("the C library's rand, whose state cannot be traced to a seed")
+	case seeding == seedingByRestore || p.isFromClock(state[0]):
+		// The mark is found only with the generator at its starting position.
+		p.patch(markedState(additiveSize, table), fixed(addr+additiveFront, slices.Concat(bytes64(table+4*additiveDistance), bytes64(table))))
+	}
+}
+
+type additive [additiveWords]uint32
+
+// trace undoes draws until the table is as it was seeded. rear is the position of the word that is added next.
+func (a *additive) trace(rear int) (found seeding, draws int) {
+	for ; draws < additiveRewind; draws++ {
+		if rear == 0 {
+			if a[1] == restoreMark[0] && a[2] == restoreMark[1] {
+				return seedingByRestore, draws
+			}
+			if a[2] == nextLehmer(a[1]) && a[3] == nextLehmer(a[2]) && a[4] == nextLehmer(a[3]) {
+				return seedingByWord, draws
+			}
+			rear = additiveWords
+		}
+		rear--
+		a[(rear+additiveDistance)%additiveWords] -= a[rear]
+	}
+	return seedingNotFound, draws
+}
+
+func nextLehmer(word uint32) uint32 { return uint32(uint64(word) * 16807 % (1<<31 - 1)) }
+
+// isFromClock reports whether a seed is within half a year of now. Programs mix microseconds
+// and their PID into it, and nginx shifts the PID first.
+func (p *process) isFromClock(seed uint32) bool {
+	const window = 1 << 24
+	now := uint32(time.Now().Unix())
+	for _, mixed := range []uint32{0, p.PID << 16, p.Parent << 16} {
+		if (seed^mixed)-now+window < 2*window {
+			return true
+		}
+	}
+	return false
+}

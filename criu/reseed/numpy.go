@@ -1,0 +1,187 @@
+package reseed
+
+import (
+	"math/bits"
+	"slices"
+	"strings"
+)
+
+// numpyClass returns the last part of the name of a class of numpy.random, whose modules have been renamed at times.
+func numpyClass(name string) string {
+	if !strings.HasPrefix(name, "numpy.random.") && !strings.HasPrefix(name, "mtrand.") {
+		return ""
+	}
+	return name[strings.LastIndexByte(name, '.')+1:]
+}
+
+func isNumpyClass(name string) bool {
+	known := []string{"SeedSequence", "RandomState", "BitGenerator", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"}
+	return slices.Contains(known, numpyClass(name))
+}
+
+// Offsets in objects, from bit_generator.pxd, which NumPy publishes for extensions.
+const (
+	bitGeneratorSequence = 16
+	bitGeneratorState    = 32 // points to the subclass's state
+	bitGeneratorSize     = 96 // which is here
+
+	sequenceEntropy  = 24
+	sequencePoolSize = 40
+	sequencePool     = 48
+
+	arrayData = 16
+)
+
+const unknownNumpy = "NumPy's %s, in a layout that is not known"
+
+// A seedSequence is where a bit generator takes its first state from.
+type seedSequence struct {
+	entropy  uint64
+	poolAddr uint64
+	poolSize uint64
+	pool     entropyPool
+	unseeded bool
+}
+
+// numpyState is what is known of one interpreter's numpy.random.
+type numpyState struct {
+	*interpreter
+	sequences map[uint64]*seedSequence
+	byPool    map[entropyPool]*seedSequence
+	// reseeded tells, by the address of each bit generator's state, whether it is.
+	reseeded map[uint64]bool
+
+	twisters, pcgs, philoxes, sfcs twins
+}
+
+func (py *interpreter) reseedNumpy(objects []pyObject) {
+	np := &numpyState{
+		interpreter: py,
+		sequences:   map[uint64]*seedSequence{},
+		byPool:      map[entropyPool]*seedSequence{},
+		reseeded:    map[uint64]bool{},
+		twisters:    twins{}, pcgs: twins{}, philoxes: twins{}, sfcs: twins{},
+	}
+	var generators, legacy []pyObject
+	for _, object := range objects {
+		switch numpyClass(object.root.name) {
+		case "":
+		case "SeedSequence":
+			np.readSequence(object.addr)
+		case "RandomState":
+			legacy = append(legacy, object)
+		default:
+			generators = append(generators, object)
+		}
+	}
+	np.reseedSequences()
+	for _, object := range generators {
+		np.reseedBitGenerator(object)
+	}
+	np.patchTwins()
+	for _, object := range legacy {
+		np.forgetLegacyGauss(object)
+	}
+}
+
+func (np *numpyState) readSequence(addr uint64) {
+	const largestPool = 1 << 10
+	s := &seedSequence{entropy: np.Word(addr + sequenceEntropy), poolSize: np.Word(addr + sequencePoolSize)}
+	array := np.Word(addr + sequencePool)
+	class := np.typeAt(np.Word(array + pyObjectType))
+	if class == nil || class.name != "numpy.ndarray" || s.poolSize < poolWords || s.poolSize > largestPool {
+		np.unproven(unknownNumpy, "SeedSequence")
+		return
+	}
+	s.poolAddr = np.Word(array + arrayData)
+	s.pool = np.fourWords(s.poolAddr)
+	np.sequences[addr] = s
+	np.byPool[s.pool] = s
+}
+
+func (np *numpyState) fourWords(addr uint64) [poolWords]uint32 {
+	r := np.record(addr, 4*poolWords)
+	return [poolWords]uint32{r.uint32(0), r.uint32(4), r.uint32(8), r.uint32(12)}
+}
+
+// An int is a count of digits, and the digits, of 30 bits in 32.
+const (
+	pyIntDigits    = 24
+	pyIntDigitBits = 30
+)
+
+func (py *interpreter) digitsOf(integer uint64) uint64 {
+	count := py.Word(integer + pyObjectSize)
+	if py.minor >= 12 {
+		return count >> 3
+	}
+	return count
+}
+
+// hasDefaultLength reports whether a seed is as long as those that NumPy draws: 32 bits for each word of the pool.
+func (np *numpyState) hasDefaultLength(s *seedSequence) bool {
+	digits := np.digitsOf(s.entropy)
+	if !np.is(s.entropy, pyIsInt) || digits == 0 || digits > 2*s.poolSize {
+		return false
+	}
+	top := np.Uint32(s.entropy + pyIntDigits + 4*(digits-1))
+	length := (digits-1)*pyIntDigitBits + uint64(bits.Len32(top))
+	return length > 32*(s.poolSize-1) && length <= 32*s.poolSize
+}
+
+// reseedSequences gives new entropy to those that drew their own, for the generators that they are yet to spawn.
+func (np *numpyState) reseedSequences() {
+	byEntropy := map[uint64][]*seedSequence{}
+	for _, s := range np.sequences {
+		if np.hasDefaultLength(s) {
+			byEntropy[s.entropy] = append(byEntropy[s.entropy], s)
+		}
+	}
+	for entropy, family := range byEntropy {
+		// NumPy's manual suggests a constant of this very length. But no one else holds a seed that NumPy drew.
+		if int(np.references(entropy)) > len(family) {
+			np.unproven("a NumPy generator whose 128-bit seed the program holds, which may be a constant or drawn at its start")
+			continue
+		}
+		lowDigits := int(np.digitsOf(entropy) - 1) // the top one must not become zero
+		np.patch(random(4*lowDigits, entropy+pyIntDigits).masked(slices.Repeat(bytes32(1<<pyIntDigitBits-1), lowDigits), nil))
+		for _, s := range family {
+			s.unseeded = true
+			np.patch(random(4*int(s.poolSize), s.poolAddr))
+		}
+	}
+}
+
+// unseededPool judges the pool that a state was made from. A copy of a generator, or one whose
+// state was assigned, has a SeedSequence that says nothing of it. So any with that pool counts.
+func (np *numpyState) unseededPool(candidates ...entropyPool) bool {
+	for _, pool := range candidates {
+		if s := np.byPool[pool]; s != nil {
+			return s.unseeded
+		}
+	}
+	return !slices.ContainsFunc(candidates, entropyPool.fromShortSeed)
+}
+
+// forgetLegacyGauss drops the second of the two normal values that RandomState makes at a time. The object has
+// a copy of its bit generator's five words, then a pointer to that copy, and then the flag.
+func (np *numpyState) forgetLegacyGauss(object pyObject) {
+	const copySize, searched = 5 * wordSize, 6 * wordSize
+	for copied := object.addr + pyObjectSize; copied <= object.addr+searched; copied += wordSize {
+		reseeded, known := np.reseeded[np.Word(copied)]
+		if !known || np.Word(copied+copySize) != copied {
+			continue
+		}
+		if reseeded {
+			np.clearFlag(copied + copySize + wordSize)
+		}
+		return
+	}
+	np.unproven(unknownNumpy, "RandomState")
+}
+
+func (p *process) clearFlag(addr uint64) {
+	if p.Uint32(addr) != 0 {
+		p.patch(fixed32(addr, 0))
+	}
+}

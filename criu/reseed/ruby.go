@@ -1,0 +1,72 @@
+package reseed
+
+import "encoding/binary"
+
+// A generator of Ruby's is its seed, a twister, a pointer to the next word, and one more than the words that are left.
+const (
+	rubyNext = twisterSize
+	rubyLeft = rubyNext + wordSize
+
+	rubyTypeBits, rubyBignum = 0x1f, 0x0a
+	// rubyOwnKeyWords is the length of a seed that Ruby draws.
+	rubyOwnKeyWords = 4
+)
+
+// Versions, as major*100 + minor.
+const oldestRuby, newestRuby = 205, 400
+
+func findRuby(p *process) {
+	modules := p.modulesExporting("ruby_api_version")
+	for _, m := range modules {
+		addr, _ := p.exported(m, "ruby_api_version")
+		major, minor := p.Uint32(addr), p.Uint32(addr+4)
+		if version := major*100 + minor; version < oldestRuby || version > newestRuby {
+			p.unproven("Ruby %d.%d, whose layout is not known", major, minor)
+			return
+		}
+	}
+	if len(modules) == 0 {
+		return
+	}
+	var states []uint64
+	visit := func(addr uint64, block []byte) {
+		for at := 0; at < len(block) && len(states) <= maxPlaces; at += wordSize {
+			here := addr + uint64(at)
+			behind := here - binary.NativeEndian.Uint64(block[at:])
+			if behind <= twisterSize && behind%4 == 0 && uint64(uint32(p.wordNear(addr, block, here+wordSize))) == behind/4+1 {
+				states = append(states, here-rubyNext)
+			}
+		}
+	}
+	p.scan(visit, func() { reseedRuby(p, states) })
+}
+
+func reseedRuby(p *process, states []uint64) {
+	if len(states) > maxPlaces {
+		p.unproven("Ruby, with more than %d places that may be generators", maxPlaces)
+		return
+	}
+	unseeded := twins{}
+	for _, addr := range states {
+		// Any other seed is a small one that the program gave, or the generator has been freed.
+		seed := p.Word(addr - wordSize)
+		if seed%wordSize != 0 || p.Word(seed)&rubyTypeBits != rubyBignum {
+			continue
+		}
+		state := p.record(addr, twisterSize)
+		if !isNoise(state) {
+			continue
+		}
+		origin, ok := p.traceTwister(state, deepRewind)
+		if ok && origin.seeding == seedingNotFound {
+			p.unproven("a Ruby Random whose state cannot be traced to a seed")
+		}
+		if origin.seeding == seedingByRestore || origin.keyWords == rubyOwnKeyWords {
+			unseeded.add(append(state, bytes32(p.Uint32(addr+rubyLeft))...), addr)
+			p.patch(fixed64(addr+rubyNext, addr+twisterSize), fixed32(addr+rubyLeft, 1))
+		}
+	}
+	for _, addrs := range unseeded {
+		p.patch(markedState(twisterSize, addrs...))
+	}
+}
