@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/hooks/thread"
 )
 
 // abandonAfter lets a call that is not stuck finish, so that it has no effect after its hook returned.
@@ -81,7 +82,7 @@ func (c *container) isolated(ctx context.Context, fn func() error) error {
 		return errStuck
 	}
 	result := make(chan error, 1)
-	goOnDisposableThread(func() {
+	thread.Go(func() {
 		err := fn()
 		<-c.busy
 		result <- err
@@ -97,24 +98,4 @@ func (c *container) isolated(ctx context.Context, fn func() error) error {
 	case <-time.After(abandonAfter):
 		return errStuck
 	}
-}
-
-// goOnDisposableThread starts fn on a thread that ends with it, so that fn may change that
-// thread's credentials and namespaces.
-func goOnDisposableThread(fn func()) {
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() != unix.Getpid() {
-			fn()
-			return
-		}
-		// The main thread never ends, and /proc/self shows it. Occupy it until fn has another.
-		defer runtime.UnlockOSThread()
-		placed := make(chan struct{})
-		goOnDisposableThread(func() {
-			close(placed)
-			fn()
-		})
-		<-placed
-	}()
 }

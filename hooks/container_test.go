@@ -7,8 +7,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 func TestHooksEndWithTheContainer(t *testing.T) {
@@ -29,19 +27,6 @@ func TestHooksEndWithTheContainer(t *testing.T) {
 	g.stop()
 	wantDone(action.Run(t.Context(), g.Target, Restored))
 	wantDone(RemoveFile(g.Target, "/tmp/flag"))
-}
-
-func TestDisposableThreadsAreNeverMainNorReused(t *testing.T) {
-	seen := map[int]bool{unix.Getpid(): true}
-	for range 200 {
-		thread := make(chan int)
-		goOnDisposableThread(func() { thread <- unix.Gettid() })
-		id := <-thread
-		if seen[id] {
-			t.Fatalf("thread %d is the main one, or was used before", id)
-		}
-		seen[id] = true
-	}
 }
 
 func TestAStuckCallHoldsOneThread(t *testing.T) {

@@ -6,10 +6,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
-const maxCommandArgs = 256
+const (
+	maxCommandArgs = 256
+	// lowestNamedPort tells ports from a command's timeouts and counts.
+	lowestNamedPort = 80
+)
 
 // Exec is a command that runs in the container, without a shell, and succeeds by exiting with 0.
 type Exec struct {
@@ -34,7 +39,29 @@ func (e *Exec) normalize(field string) error {
 	return nil
 }
 
+// Ports lists the numbers in the command that may be ports, as in localhost:8080 or -p 6379.
+func (e *Exec) Ports() []uint16 {
+	var ports []uint16
+	for _, arg := range e.Command {
+		words := strings.FieldsFunc(arg, func(r rune) bool { return r != '.' && !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+		for _, word := range words {
+			if port, ok := Port(word).number(); ok && port >= lowestNamedPort {
+				ports = append(ports, port)
+			}
+		}
+	}
+	return ports
+}
+
+// probe does not run a command that would ask another pod on the node's network.
 func (e *Exec) probe(ctx context.Context, c *container) error {
+	if err := c.checkPorts(e.Ports()); err != nil {
+		return fmt.Errorf("exec: %w", err)
+	}
+	return e.run(ctx, c)
+}
+
+func (e *Exec) run(ctx context.Context, c *container) error {
 	if c.Exec == nil {
 		return errors.New("exec: this container has no way to run a command")
 	}
@@ -48,7 +75,7 @@ func (e *Exec) probe(ctx context.Context, c *container) error {
 	}
 }
 
-func (e *Exec) notify(ctx context.Context, c *container, _ Event) error { return e.probe(ctx, c) }
+func (e *Exec) notify(ctx context.Context, c *container, _ Event) error { return e.run(ctx, c) }
 
 // execError quotes and bounds the runtime's message, which the container has a hand in.
 type execError struct{ cause error }

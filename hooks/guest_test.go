@@ -2,8 +2,10 @@ package hooks
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -103,10 +105,24 @@ func (s guestSpec) run() {
 	}
 }
 
+// keptListener is out of the garbage collector's reach.
+var keptListener net.Listener //nolint:unused // Only its socket matters.
+
+func listenShared() (net.Listener, error) {
+	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
+		return socket.Control(func(fd uintptr) { orDie(unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1)) })
+	}}
+	return config.Listen(context.Background(), "tcp4", ":8080")
+}
+
 func (s guestSpec) obey(order string) {
 	switch order {
 	case "handle":
 		s.handleUSR1()
+	case "listen":
+		listener, err := listenShared()
+		orDie(err)
+		keptListener = listener
 	case "ignore":
 		signal.Ignore(unix.SIGUSR1)
 	case "signalfd":

@@ -14,6 +14,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/hooks/thread"
 )
 
 // podIP exists only inside the guests' network namespaces.
@@ -23,15 +25,7 @@ func (g *guest) inNetwork(fn func() error) error {
 	netns, err := g.open().init.open("ns/net", unix.O_RDONLY)
 	must(g.t, err)
 	defer func() { _ = netns.Close() }()
-	result := make(chan error)
-	goOnDisposableThread(func() {
-		err := unix.Setns(int(netns.Fd()), unix.CLONE_NEWNET)
-		if err == nil {
-			err = fn()
-		}
-		result <- err
-	})
-	return <-result
+	return thread.InNetwork(netns, fn)
 }
 
 func startPod(t *testing.T) *guest {
@@ -93,7 +87,7 @@ func TestWhichAddressIsDialled(t *testing.T) {
 		{"IPv6 loopback", "::1", func(*Target) {}, ""},
 		{"pod IP", podIP, func(*Target) {}, ""},
 		{"nowhere", "127.0.0.2", func(*Target) {}, podIP + ": connection refused"},
-		{"host network, pod IP", podIP, func(t *Target) { t.HostNetwork = true }, ""},
+		{"host network, another's listener", podIP, func(t *Target) { t.HostNetwork = true }, "outside the pod"},
 		{"host network, loopback", "127.0.0.1", func(t *Target) { t.HostNetwork = true }, "connection refused"},
 		{"host network, no IP", "127.0.0.1", func(t *Target) { t.HostNetwork, t.PodIPs = true, nil }, "no known IP"},
 		{"host network, loopback as IP", "127.0.0.1", func(t *Target) { t.HostNetwork, t.PodIPs = true, loopbackAsPodIP }, "no known IP"},
@@ -105,6 +99,30 @@ func TestWhichAddressIsDialled(t *testing.T) {
 			wantError(t, g.probeOnce(t.Context(), Probe{TCPSocket: &TCP{Port: port}}), tc.want)
 		})
 	}
+}
+
+func TestOnTheHostNetworkOnlyThePodAnswers(t *testing.T) {
+	const port = "8080"
+	g := startPod(t)
+	g.HostNetwork = true
+	g.Exec = func(context.Context, []string) error { return nil }
+	tcp := Probe{TCPSocket: &TCP{Port: port}}
+	command := Probe{Exec: &Exec{Command: []string{"sh", "-c", "curl -m 5 http://localhost:8080/"}}}
+	wantError(t, g.probeOnce(t.Context(), tcp), "connection refused")
+	g.order("listen")
+	must(t, g.probeOnce(t.Context(), tcp))
+	must(t, g.probeOnce(t.Context(), command))
+
+	// The test's process plays another pod, which shares the port.
+	var rival net.Listener
+	must(t, g.inNetwork(func() (err error) {
+		rival, err = listenShared()
+		return err
+	}))
+	defer func() { _ = rival.Close() }()
+	wantError(t, g.probeOnce(t.Context(), tcp), "outside the pod")
+	wantError(t, g.probeOnce(t.Context(), command), "port 8080: a process outside the pod")
+	wantError(t, g.actOnce(t.Context(), Action{HTTPPost: &HTTP{Port: port}}), "outside the pod")
 }
 
 func TestTheCallersLoopbackIsOutOfReach(t *testing.T) {

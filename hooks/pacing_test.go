@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,12 +55,68 @@ func TestProbePacing(t *testing.T) {
 		t.Run(tc.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				tc.probe.File = &File{Path: "/ready"}
-				probe, err := tc.probe.Resolve(nil)
+				check, err := tc.probe.Check()
 				must(t, err)
 				s, failures := script{steps: tc.steps, origin: time.Now()}, 0
-				must(t, probe.pacing(s.origin.Add(-tc.age), func(error) { failures++ }).repeat(t.Context(), s.step))
+				readiness := Readiness{Started: s.origin.Add(-tc.age), OnFailure: func(error) { failures++ }}
+				must(t, readiness.pacing(check).repeat(t.Context(), s.step))
 				if !slices.Equal(s.started, tc.want) || failures != tc.failures {
 					t.Fatalf("tries began at %v with %d failures, want %v with %d", s.started, failures, tc.want, tc.failures)
+				}
+			})
+		})
+	}
+}
+
+// crowd has callers arrive at given times, and notes when each was let in.
+type crowd struct {
+	origin   time.Time
+	arrived  chan struct{}
+	count    atomic.Int64
+	admitted []float64
+}
+
+func (c *crowd) Arrived() <-chan struct{} { return c.arrived }
+
+func (c *crowd) SoFar() func() {
+	select {
+	case <-c.arrived:
+	default:
+	}
+	count := int(c.count.Load())
+	return func() {
+		for len(c.admitted) < count {
+			c.admitted = append(c.admitted, time.Since(c.origin).Seconds())
+		}
+	}
+}
+
+func TestCallersBringOnATry(t *testing.T) {
+	for _, tc := range []struct {
+		name                      string
+		check                     Check
+		steps                     string
+		arrivals, tries, admitted []float64
+	}{
+		{"let in by a failure, kept by a pass", Check{Passes: 1}, "ffp", []float64{2, 3}, []float64{0, 2, 3}, []float64{2}},
+		{"an earlier try does not count, and is followed by a rest", Check{Passes: 1}, "sp", []float64{0.25}, []float64{0, 1}, nil},
+		{"no try in the delay", Check{Passes: 1, Delay: 5 * time.Second}, "p", []float64{2}, []float64{5}, []float64{2}},
+		{"only the last pass is brought on", Check{Passes: 3}, "ppp", []float64{2, 12}, []float64{0, 10, 12}, []float64{2}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := script{steps: tc.steps, origin: time.Now()}
+				callers := &crowd{origin: s.origin, arrived: make(chan struct{}, 1)}
+				for _, at := range tc.arrivals {
+					time.AfterFunc(time.Duration(at*float64(time.Second)), func() {
+						callers.count.Add(1)
+						callers.arrived <- struct{}{}
+					})
+				}
+				tc.check.Period, tc.check.Timeout = 10*time.Second, time.Second
+				must(t, Readiness{Started: s.origin, Callers: callers}.pacing(tc.check).repeat(t.Context(), s.step))
+				if !slices.Equal(s.started, tc.tries) || !slices.Equal(callers.admitted, tc.admitted) {
+					t.Fatalf("tried at %v and let in at %v, want %v and %v", s.started, callers.admitted, tc.tries, tc.admitted)
 				}
 			})
 		})

@@ -73,28 +73,31 @@ func (p *Probe) Resolve(ports map[string]uint16) (*Probe, error) {
 	return out, nil
 }
 
-// Wait returns nil once the probe has passed SuccessThreshold times in a row. The initial delay
-// counts from started. Each failed try is passed to onFailure, which may be nil.
-//
-// Wait ends early only with ctx, or with [os.ErrProcessDone] when the container exits.
-// A port's name must have been resolved.
-func (p *Probe) Wait(ctx context.Context, t Target, started time.Time, onFailure func(error)) error {
+// Check returns the probe as a check. The probe must not be nil, and a port's name must have been resolved.
+func (p *Probe) Check() (Check, error) {
 	resolved, err := p.Resolve(nil)
-	if resolved == nil {
-		return err
+	if err != nil {
+		return Check{}, err
 	}
-	return resolved.pacing(started, onFailure).against(ctx, t, resolved.handler().probe)
+	return Check{
+		Delay:   seconds(resolved.InitialDelaySeconds),
+		Period:  seconds(resolved.PeriodSeconds),
+		Timeout: seconds(resolved.TimeoutSeconds),
+		Passes:  resolved.SuccessThreshold,
+		Try:     func(ctx context.Context, pod Pod) error { return resolved.handler().probe(ctx, pod.c) },
+	}, nil
 }
 
-func (p *Probe) pacing(started time.Time, onFailure func(error)) pacing {
-	return pacing{
-		// A clock that was set back must not stretch the delay.
-		delay:     seconds(p.InitialDelaySeconds) - max(time.Since(started), 0),
-		period:    seconds(p.PeriodSeconds),
-		timeout:   seconds(p.TimeoutSeconds),
-		passes:    p.SuccessThreshold,
-		onFailure: onFailure,
+// Wait is [Readiness.Wait] for this probe alone. A nil probe passes.
+func (p *Probe) Wait(ctx context.Context, t Target, started time.Time, onFailure func(error)) error {
+	if p == nil {
+		return nil
 	}
+	check, err := p.Check()
+	if err != nil {
+		return err
+	}
+	return Readiness{Checks: []Check{check}, Started: started, OnFailure: onFailure}.Wait(ctx, t)
 }
 
 func (p *Probe) handler() prober {

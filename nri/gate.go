@@ -36,6 +36,8 @@ type gate struct {
 	replaced context.Context
 	replace  context.CancelFunc
 
+	clients firstClients
+
 	// The rest belongs to the gate's goroutine.
 	plan     plan.Plan
 	result   plan.Result
@@ -112,6 +114,7 @@ func (g *gate) run() {
 	switch {
 	case !g.awaitStart() || !g.awaitSelection() || isInit(g.plan):
 	case !g.plan.Prepared():
+		g.endWatch()
 		g.declineRequests()
 	default:
 		g.readRecords()
@@ -123,6 +126,7 @@ func (g *gate) run() {
 			g.serve()
 		}
 	}
+	g.endWatch()
 	if <-g.alive.Done(); g.listed.Err() == nil {
 		logFailure("let go of a snapshot's pages", g.d.store.Checkout(g.id).Empty())
 	}

@@ -70,6 +70,15 @@ func (d *daemon) PostCreateContainer(ctx context.Context, _ *api.PodSandbox, con
 	return nil
 }
 
+// StartContainer comes before the container's first instruction, so no client can be ahead of the hold.
+func (d *daemon) StartContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
+	var starting *gate
+	if d.withGate(container.GetId(), func(g *gate) { starting = g }) {
+		starting.holdClients()
+	}
+	return nil
+}
+
 // PostStartContainer lets the gate begin at once.
 func (d *daemon) PostStartContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
 	d.withGate(container.GetId(), (*gate).wake)

@@ -3,15 +3,17 @@ package nri
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
+	"github.com/rekindle-dev/rekindle/nri/probe"
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 // ownProbe is the key of the container's own probe. A request's probe goes by the request's ID.
 const ownProbe = ""
+
+const awaitingReady = "waiting for it to be Ready"
 
 // probing is a probe that runs beside the gate, so that one which never passes holds up no other.
 type probing struct {
@@ -21,33 +23,54 @@ type probing struct {
 	failure atomic.Pointer[string]
 }
 
-// probe starts a probe unless it runs already, and says what is awaited until it has passed.
-func (g *gate) probe(key string, probe *hooks.Probe) (awaited string) {
-	p := g.probes[key]
-	if p == nil {
-		ctx, stop := context.WithCancel(g.alive)
-		p = &probing{stop: stop, stopped: make(chan struct{})}
-		g.probes[key] = p
-		go func() {
-			defer close(p.stopped)
-			err := probe.Wait(ctx, g.target, g.state.started(), func(failure error) {
-				p.failure.Store(new(failure.Error()))
-				g.wake()
-			})
-			if err == nil {
-				p.passed.Store(true)
-				g.wake()
-			}
-		}()
-	}
+// awaited adds the last failure to a message. It is "" once the probe has passed.
+func (p *probing) awaited(message string) string {
 	if p.passed.Load() {
 		return ""
 	}
-	awaited = "waiting for checkpointReadinessProbe to pass"
 	if failure := p.failure.Load(); failure != nil {
-		awaited += ": " + *failure
+		return message + ": " + *failure
 	}
-	return awaited
+	return message
+}
+
+// startProbe starts a probe unless it runs already. The container's own decides on the clients that are held.
+func (g *gate) startProbe(key string, readiness hooks.Readiness) *probing {
+	if p := g.probes[key]; p != nil {
+		return p
+	}
+	ctx, stop := context.WithCancel(g.alive)
+	p := &probing{stop: stop, stopped: make(chan struct{})}
+	g.probes[key] = p
+	readiness.OnFailure = func(failure error) {
+		p.failure.Store(new(failure.Error()))
+		g.wake()
+	}
+	if key == ownProbe {
+		readiness.Callers = g.hold()
+	}
+	go func() {
+		defer close(p.stopped)
+		if readiness.Wait(ctx, g.target) != nil {
+			return
+		}
+		if key == ownProbe {
+			g.keepClients()
+		}
+		p.passed.Store(true)
+		g.wake()
+	}()
+	return p
+}
+
+// probe runs a checkpointReadinessProbe, and says what is awaited until it has passed.
+func (g *gate) probe(key string, settings *hooks.Probe) (awaited string) {
+	const message = "waiting for checkpointReadinessProbe to pass"
+	check, err := settings.Check()
+	if err != nil {
+		return message + ": " + err.Error()
+	}
+	return g.startProbe(key, hooks.Readiness{Checks: []hooks.Check{check}, Started: g.state.started()}).awaited(message)
 }
 
 // stopProbes ends the probes that keep does not want. No try of theirs is under way afterwards.
@@ -61,22 +84,49 @@ func (g *gate) stopProbes(keep func(key string, p *probing) bool) {
 	}
 }
 
-// ownReadiness says what is awaited before the container's first round, which is "" once that is
-// due. unready is set for a container that never can be captured.
-func (g *gate) ownReadiness() (awaited string, unready *reason.Outcome) {
-	settings := g.plan.Settings
+func (g *gate) stopOwnProbe() {
+	g.stopProbes(func(key string, _ *probing) bool { return key != ownProbe })
+}
+
+// ownReadiness says what is awaited before the container's first round, which is "" once that is due.
+func (g *gate) ownReadiness() (awaited string) {
+	if g.result.Restored() {
+		return ""
+	}
+	settings, due := g.plan.Settings, g.captureDue()
 	container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name)
 	switch {
-	case g.result.Restored():
-		return "", nil
 	case settings.Probe != nil:
-		return g.probe(ownProbe, settings.Probe), nil
+		return g.probe(ownProbe, settings.Probe)
 	case (g.result.Unprepared() != nil || g.plan.Facts.Unseen) && settings.Lifecycle.PostCheckpoint == nil:
-		return "", nil // there is nothing to capture and nobody to release
+		return "" // there is nothing to capture and nobody to release
 	case !g.d.cluster.Configured(), declared && !container.Probed():
-		return "", new(contract.Unprobed())
-	case declared && container.Ready(g.id):
-		return "", nil
+		return "" // the rules refuse it
+	case !declared:
+		return awaitingReady
 	}
-	return "waiting for it to be Ready", nil
+	return g.kubeletReadiness(container, due)
+}
+
+// kubeletReadiness goes by the probes in the pod's spec. With a capture due the daemon runs them
+// itself, to be ahead of kubelet and so of the first client.
+func (g *gate) kubeletReadiness(container cluster.Container, due bool) (awaited string) {
+	ready, onNodeNetwork := container.Ready(g.id), g.plan.Pod.HostNetwork
+	switch {
+	case ready && !onNodeNetwork:
+		return "" // only the pod can have answered at its own IP
+	case !ready && !due:
+		g.stopOwnProbe()
+		return awaitingReady
+	}
+	// Kubelet counts the initial delays from a start in whole seconds.
+	readiness := hooks.Readiness{Checks: probe.Checks(container, g.plan.Pod.IPs), Started: g.state.started().Truncate(time.Second)}
+	p := g.startProbe(ownProbe, readiness)
+	if ready {
+		return p.awaited("it is Ready, but waiting for its own process to pass its probe")
+	}
+	if p.passed.Load() {
+		return ""
+	}
+	return awaitingReady
 }

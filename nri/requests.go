@@ -175,9 +175,7 @@ func (g *gate) orderFor(asked exchange.Request) (order, error) {
 	if err != nil || at < 0 || asked.Name == "" {
 		return o, err
 	}
-	if o.ownProbe = overrides[at].Probe != nil; o.ownProbe {
-		o.unready = nil
-	}
+	o.ownProbe = overrides[at].Probe != nil
 	o.settings, err = overrides[at].Over(o.settings).Resolve(g.plan.Ports)
 	return o, err
 }
@@ -210,8 +208,7 @@ func (g *gate) awaitedFor(o order) string {
 		return ""
 	}
 	// The first round comes first, on the wake that the probe's passing causes.
-	awaited, _ := g.ownReadiness()
-	return cmp.Or(awaited, "its probe has just passed")
+	return cmp.Or(g.ownReadiness(), "its probe has just passed")
 }
 
 // declineRequests serves a container that was not prepared for a capture.

@@ -21,8 +21,8 @@ type order struct {
 	name      string
 	automatic bool
 	settings  contract.Settings
-	// unready is set if nothing tells when the container is warm.
-	unready *reason.Outcome
+	// first is set for the capture that follows the container's own probe, before it has worked.
+	first bool
 
 	// request is the ID of the request that gave the order, and ownProbe says that it brought a probe.
 	request  string
@@ -50,7 +50,11 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (reason.Outcome
 			g.progress.Owed = hooks.Captured
 			g.save()
 			told = make(chan error, 1)
-			go func() { told <- g.tell(release, hooks.Captured) }()
+			go func() {
+				err := g.tell(release, hooks.Captured)
+				g.hold().Release()
+				told <- err
+			}()
 		},
 		Restorable: func() { g.log.Info("restorable") },
 	})
@@ -104,7 +108,13 @@ func (g *gate) capture(ctx context.Context, o order, request capture.Request) (s
 		return store.Snapshot{}, err
 	}
 	request.Plan, request.Result, request.Target = g.plan, g.completeResult(), g.target
-	request.Standing = func(frozen bool) match.Standing { return g.standing(now.limits(), frozen) }
+	request.Standing = func(frozen bool) match.Standing {
+		traffic := g.traffic(ctx, o, frozen) // first, because it may wait
+		return g.standing(now.limits(), traffic)
+	}
+	if o.first {
+		request.Silent = g.hold().KeptFor
+	}
 	request.Plan.Settings, request.Name, request.Automatic = o.settings, o.name, o.automatic
 	request.Started, request.WarmUp = g.state.started(), cmp.Or(g.progress.WarmUp, time.Since(g.state.started()))
 	if container, ok := cluster.Find(g.d.cluster.Pod(g.pod), g.name); ok {

@@ -18,19 +18,36 @@ func (g *gate) serve() {
 		return
 	}
 	g.resume()
+	if g.progress.Passed {
+		g.endWatch()
+	} else if !g.result.Restored() {
+		g.holdClients()
+		g.d.cluster.AwaitPod(g.alive, g.pod) // a daemon that has just started may not have it yet
+	}
 	for ok := true; ok; ok = g.pause(g.alive, nil) {
 		if g.progress.Passed {
 			if name, known := g.requested(); known && name != g.progress.Request {
 				g.laterRound(name)
 			}
-		} else if awaited, unready := g.ownReadiness(); awaited != "" {
-			g.showWaiting(awaited)
 		} else {
-			g.firstRound(unready)
+			g.warmUp()
 		}
 		g.showPush()
 		g.answerRequests(g.serveRequest)
 	}
+}
+
+// warmUp makes the first round once the probe has passed.
+func (g *gate) warmUp() {
+	g.noteFirstSight()
+	if awaited := g.ownReadiness(); awaited != "" {
+		g.showWaiting(awaited)
+		return
+	}
+	g.keepClients()
+	g.stopOwnProbe()
+	g.firstRound()
+	g.endWatch()
 }
 
 // requested returns the name that a capture is asked for under now, which is "" for none.
@@ -68,9 +85,9 @@ func notRequested() reason.Outcome {
 }
 
 // firstRound follows the probe. A container that started cold gets postCheckpoint whatever happens.
-func (g *gate) firstRound(unready *reason.Outcome) {
+func (g *gate) firstRound() {
 	name, _ := g.requested()
-	g.progress.Passed, g.progress.Request, g.progress.Unready = true, name, unready
+	g.progress.Passed, g.progress.Request = true, name
 	outcome := cmp.Or(g.progress.Outcome, notRequested())
 	if g.result.Restored() {
 		outcome, g.progress.WarmUp = g.result.Outcome, g.result.SourceWarmUp
@@ -82,7 +99,9 @@ func (g *gate) firstRound(unready *reason.Outcome) {
 	}
 	switch {
 	case name != "" || g.automatic():
-		_, _ = g.round(g.alive, g.ownOrder(name, g.automatic()), !g.result.Restored())
+		o := g.ownOrder(name, g.automatic())
+		o.first = true
+		_, _ = g.round(g.alive, o, !g.result.Restored())
 	case g.result.Restored():
 		g.conclude(outcome)
 	default:
@@ -105,7 +124,7 @@ func (g *gate) laterRound(name string) {
 }
 
 func (g *gate) ownOrder(name string, automatic bool) order {
-	return order{name: name, automatic: automatic, settings: g.plan.Settings, unready: g.progress.Unready}
+	return order{name: name, automatic: automatic, settings: g.plan.Settings}
 }
 
 // resume finishes what an earlier daemon left undone.

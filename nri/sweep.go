@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/container/network"
 )
 
 // sweep removes what the node keeps for containers and pods that are gone.
@@ -49,6 +50,7 @@ func (d *daemon) hasGate(ref cluster.PodRef) bool {
 
 func (d *daemon) discard(containerID string) {
 	<-d.recovered
+	logFailure("stop watching a pod's network", network.End(string(d.state.Container(containerID))))
 	logFailure("remove a container's records", d.state.Container(containerID).Remove())
 	logFailure("remove a container's checkout", d.store.Checkout(containerID).Remove())
 }

@@ -51,6 +51,8 @@ type Request struct {
 	Standing func(frozen bool) match.Standing
 	// LongestFreeze is what the liveness probe allows. Zero is no limit.
 	LongestFreeze time.Duration
+	// Silent, if set, tells how much of that has gone on holding the pod's connections.
+	Silent func() time.Duration
 
 	// Name and Automatic say what the snapshot is for. It may be for both.
 	Name      string

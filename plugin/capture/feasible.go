@@ -44,6 +44,9 @@ func (j *job) checkSize(pids []int, nameless int64) error {
 	j.mu.Lock()
 	freeze := shortestFreeze + time.Duration(float64(j.size)/j.bytesPerSecond*float64(time.Second))
 	j.mu.Unlock()
+	if j.Silent != nil {
+		freeze += j.Silent()
+	}
 	if j.LongestFreeze > 0 && freeze > j.LongestFreeze {
 		return reason.FreezeTooLong.Because("saving %d MiB would freeze the container for about %v, and its liveness probe allows %v; raise that probe's failureThreshold or periodSeconds",
 			j.size>>20, freeze.Round(100*time.Millisecond), j.LongestFreeze)

@@ -49,7 +49,9 @@ func (c Container) Facts(settings contract.Settings) match.Facts {
 		PerPod:        c.Derived(settings),
 		UserNamespace: pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers,
 		HostPID:       pod.Spec.HostPID,
+		HostNetwork:   pod.Spec.HostNetwork,
 	}
+	facts.ProbedElsewhere = facts.Probed && len(c.OwnProbes()) == 0
 	for _, resource := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
 		if IsGPU(resource) {
 			facts.GPUs = append(facts.GPUs, string(resource))

@@ -123,8 +123,6 @@ type Progress struct {
 	Passed bool `json:"passed,omitempty"`
 	// WarmUp is how long the probe took to pass. A clone has its source's.
 	WarmUp time.Duration `json:"warmUp,omitempty"`
-	// Unready is set for a container whose readiness nothing tells.
-	Unready *reason.Outcome `json:"unready,omitempty"`
 	// Request is the last name that a capture was asked for under.
 	Request string `json:"request,omitempty"`
 	// Outcome is that of the last capture that was considered, as of Updated.

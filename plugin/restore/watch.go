@@ -1,4 +1,15 @@
 package restore
 
+import (
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/rekindle-dev/rekindle/plugin/container/network"
+)
+
 // watchNetwork has the kernel record the traffic of a container that starts cold, and may be captured unasked.
-func (c *creation) watchNetwork() {}
+// Without the record of a watch, the daemon takes that traffic to be unknown.
+func (c *creation) watchNetwork() {
+	_ = survive(func() error {
+		return network.Begin(string(c.dir), joinedPath(c.Spec, specs.NetworkNamespace), c.call.ID)
+	})
+}

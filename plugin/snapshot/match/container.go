@@ -51,6 +51,8 @@ type Facts struct {
 	Probed    bool `json:"probed,omitempty"`
 	PostStart bool `json:"postStart,omitempty"`
 	Job       bool `json:"job,omitempty"`
+	// ProbedElsewhere is set if each of those probes asks another host than the pod.
+	ProbedElsewhere bool `json:"probedElsewhere,omitempty"`
 	// Restarted is set if the pod has had a container of this name before.
 	Restarted bool `json:"restarted,omitempty"`
 	// Neighbours is set if the pod has other containers that run beside this one.
@@ -61,6 +63,7 @@ type Facts struct {
 
 	UserNamespace bool `json:"userNamespace,omitempty"`
 	HostPID       bool `json:"hostPID,omitempty"`
+	HostNetwork   bool `json:"hostNetwork,omitempty"`
 	// GPUs are the names of such resources.
 	GPUs []string `json:"gpus,omitempty"`
 	// CreateHooks is set for OCI hooks that run inside the container.

@@ -2,12 +2,20 @@ package match
 
 import (
 	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 // judgeProbe refuses a container that nothing shows to be warm. A clone is as warm as its source was.
 func judgeProbe(c Container, _ Evidence) []Obstacle {
 	restored := c.Standing != nil && c.Standing.Restored
-	if !c.Capture || c.Unseen || restored || c.Probed || c.Settings.Probe != nil {
+	if !c.Capture || c.Unseen || restored || c.Settings.Probe != nil {
+		return nil
+	}
+	if c.ProbedElsewhere {
+		return []Obstacle{obstacle(reason.NoReadinessProbe,
+			"its probe asks another host, which says nothing of its own process; remove the probe's host, or add a checkpointReadinessProbe")}
+	}
+	if c.Probed {
 		return nil
 	}
 	unprobed := contract.Unprobed()

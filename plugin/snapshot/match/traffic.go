@@ -1,6 +1,96 @@
 package match
 
-// Traffic is what the pod's network has carried since the container's start.
-type Traffic struct{}
+import (
+	"fmt"
+	"strings"
 
-func judgeTraffic(Container, Evidence) []Obstacle { return nil }
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+)
+
+// Traffic is what the pod's network has carried since the container's start.
+type Traffic struct {
+	// Worked is set once the moment for an automatic snapshot has passed. Nothing else is known then.
+	Worked bool
+	// Failure says why not even its open connections could be listed.
+	Failure string
+	// Unknown says why the connections that have been closed are not all known.
+	Unknown string
+	// Peers are those that it may have reached out to, and Clients those that it may have served.
+	Peers, Clients []string
+	// WasReady is set if kubelet had found it Ready before the daemon could hold its clients.
+	WasReady bool
+	// Connected are the clients whose connections it has open.
+	Connected []string
+}
+
+// judgeTraffic is needed because each clone would have what its source was told, and go on with what it was asked.
+func judgeTraffic(c Container, _ Evidence) []Obstacle {
+	if !c.Capture || !c.Automatic {
+		return nil
+	}
+	t := trafficOf(c)
+	if t.Worked {
+		return []Obstacle{obstacle(reason.InService, "it has been in service, and only a container that has just started becomes an automatic snapshot; "+
+			"restart the pod, use `rekindle bake`, or capture it by name")}
+	}
+	if t.Failure != "" {
+		return []Obstacle{obstacle(reason.CaptureFailed, "its connections could not be listed: %s", t.Failure)}
+	}
+	var found []Obstacle
+	if !BearsConnections(c.Settings) {
+		found = judgePastTraffic(t)
+	}
+	if len(t.Connected) > 0 {
+		found = append(found, obstacle(reason.InService, "a client is still connected (%s), and each clone would go on with its request; "+
+			"have clients wait until it is Ready, or close their connections in preCheckpoint", listFew(t.Connected)))
+	}
+	return found
+}
+
+// BearsConnections reports whether the user has said that what a container was told while it started is good for every replica.
+func BearsConnections(s contract.Settings) bool {
+	return s.Allows(contract.Connections) || len(s.RestoreActions()) > 0
+}
+
+// trafficOf foresees for a container that does not run yet what will never be known.
+func trafficOf(c Container) Traffic {
+	switch {
+	case c.Standing != nil:
+		return c.Standing.Traffic
+	case c.HostNetwork, c.Pod.HostNetwork:
+		return Traffic{Unknown: "the pod is on the node's network"}
+	}
+	return Traffic{}
+}
+
+func judgePastTraffic(t Traffic) []Obstacle {
+	const renew = "; renew that in a postRestore action"
+	var found []Obstacle
+	if len(t.Peers) > 0 {
+		found = append(found, obstacle(reason.OpenedConnections,
+			"it connected to %s while it started, and each clone would have what it got there, without the connection"+renew, listFew(t.Peers)))
+	} else if t.Unknown != "" {
+		found = append(found, obstacle(reason.OpenedConnections,
+			"it may have opened connections while it started, which cannot be told because %s; if it does, reconnect in a postRestore action", t.Unknown))
+	}
+	const remember = ", and each clone would remember their requests; have clients wait until it is warm"
+	if len(t.Clients) > 0 {
+		found = append(found, obstacle(reason.InService, "it has had clients (%s)"+remember, listFew(t.Clients)))
+	} else if t.WasReady {
+		found = append(found, obstacle(reason.InService,
+			"it became Ready while rekindled was away, so it may have had clients; the next container that starts cold is captured"))
+	}
+	for i := range found {
+		found[i] = found[i].unless(Vouch{Allow: contract.Connections})
+	}
+	return found
+}
+
+func listFew(names []string) string {
+	const few = 3
+	if len(names) <= few {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+}

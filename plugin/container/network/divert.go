@@ -1,0 +1,83 @@
+package network
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"github.com/google/nftables/xt"
+	"golang.org/x/sys/unix"
+)
+
+// The rule that queues SYNs works on a lease, so a daemon that hangs holds nobody for long.
+const (
+	leaseTime   = 6 * time.Second
+	leasePeriod = leaseTime / 3
+)
+
+// queueNumber keeps the containers of a pod apart, and clear of the low numbers that others use.
+func (w Watch) queueNumber() uint16 {
+	return uint16(crc32.ChecksumIEEE([]byte(w.ContainerID))) | 0x8000
+}
+
+func (w Watch) leaseSet() *nftables.Set {
+	return &nftables.Set{Table: w.table(), Name: "lease", ID: 1, KeyType: nftables.TypeInetProto, HasTimeout: true, Timeout: leaseTime}
+}
+
+// divert queues the SYNs from outside the pod that a listener would take. The kernel refuses the
+// others as ever, so no listener can appear between a probe that was refused and its verdict.
+func (w Watch) divert(conn *nftables.Conn) error {
+	// A kernel may have either way to queue: iptables' target, or nftables' own.
+	var err error
+	for _, enqueue := range []expr.Any{w.iptablesQueue(), &expr.Queue{Num: w.queueNumber(), Flag: expr.QueueFlagBypass}} {
+		if err = w.divertBy(conn, enqueue); err == nil {
+			return w.renewLease(conn)
+		}
+	}
+	return fmt.Errorf("the node's kernel refused the nftables rule that holds connections: %s", firstLine(err))
+}
+
+func (w Watch) divertBy(conn *nftables.Conn, enqueue expr.Any) error {
+	chain := w.chain("hold", nftables.ChainHookInput)
+	conn.AddChain(chain)
+	conn.FlushChain(chain) // of an earlier daemon's rule
+	if err := conn.AddSet(w.leaseSet(), nil); err != nil {
+		return err
+	}
+	leased := clause{
+		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: testRegister},
+		&expr.Lookup{SourceRegister: testRegister, SetName: w.leaseSet().Name},
+	}
+	// Asking anything about the socket ends the rule if there is none.
+	listenedTo := clause{&expr.Socket{Key: expr.SocketKeyTransparent, Register: testRegister}}
+	rule := slices.Concat(offLoopback(expr.MetaKeyIIF), isSYN(), leased, listenedTo, clause{enqueue})
+	conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: rule})
+	return conn.Flush()
+}
+
+// iptablesQueue has a struct xt_NFQ_info_v3. With bypass, packets go on while nobody reads the queue.
+func (w Watch) iptablesQueue() expr.Any {
+	const queues, bypassFlag, padding = 1, 1, 0
+	var info xt.Unknown
+	for _, field := range []uint16{w.queueNumber(), queues, bypassFlag, padding} {
+		info = binary.NativeEndian.AppendUint16(info, field)
+	}
+	return &expr.Target{Name: "NFQUEUE", Rev: 3, Info: &info}
+}
+
+func (w Watch) renewLease(conn *nftables.Conn) error {
+	conn.FlushSet(w.leaseSet())
+	if err := conn.SetAddElements(w.leaseSet(), []nftables.SetElement{{Key: []byte{unix.IPPROTO_TCP}}}); err != nil {
+		return err
+	}
+	return conn.Flush()
+}
+
+func (w Watch) endLease(conn *nftables.Conn) error {
+	conn.FlushSet(w.leaseSet())
+	return conn.Flush()
+}

@@ -1,0 +1,191 @@
+package network
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Traffic is whom a container has talked to since its start, in words. Each list is sorted.
+type Traffic struct {
+	// Unknown says why the connections that have been closed are not all known.
+	Unknown string
+	// Peers are those that it may have reached out to.
+	Peers []string
+	// Clients are those that it may have served.
+	Clients []string
+	// Connected are the clients whose connections it has open.
+	Connected []string
+}
+
+// Container is what an inspection must know of a container and its pod.
+type Container struct {
+	// InitPID is among PIDs, which are all of its processes.
+	InitPID int
+	PIDs    []int
+	// HasNeighbours says that another container of the pod has run since this one was created.
+	HasNeighbours bool
+	Probes        Probes
+}
+
+// Probes tells the connections of probes from those of clients.
+type Probes struct {
+	// KubeletPorts are those that kubelet connects to. With AnyPort they are not known.
+	KubeletPorts []uint16
+	AnyPort      bool
+	// CommandPorts are those that the container's exec probes name.
+	CommandPorts []uint16
+}
+
+// inspection sorts flows and sockets into a Traffic.
+type inspection struct {
+	Container
+	openSockets
+	seen    flows
+	node    []netip.Addr
+	traffic Traffic
+}
+
+// Inspect returns the container's traffic so far. Without a working watch it still knows the
+// connections that are open.
+func (w Watch) Inspect(c Container) (Traffic, error) {
+	in := inspection{Container: c, node: nodeAddrs()}
+	var err error
+	if in.seen, err = w.read(); err != nil {
+		in.traffic.Unknown = err.Error()
+	} else if full(in.seen.clients) || full(in.seen.loopback) && c.HasNeighbours {
+		in.traffic.Unknown = fmt.Sprintf("the pod has had more than %d connections", setSize)
+	}
+	if in.openSockets, err = listSockets(c); err != nil {
+		return Traffic{}, err
+	}
+	in.addOutwardFlows()
+	in.addLoopbackFlows()
+	in.addOpenTCP()
+	in.addOpenUnix()
+
+	t := in.traffic
+	t.Peers, t.Clients, t.Connected = sortedSet(t.Peers), sortedSet(t.Clients), sortedSet(t.Connected)
+	return t, nil
+}
+
+func (in *inspection) addOutwardFlows() {
+	for _, peer := range in.seen.peers {
+		in.traffic.Peers = append(in.traffic.Peers, peer.String())
+	}
+	for _, client := range in.seen.clients {
+		if in.isClient(client) {
+			in.traffic.Clients = append(in.traffic.Clients, describeClient(client.addr, client.port))
+		}
+	}
+}
+
+func (in *inspection) isClient(f flow) bool {
+	if f.protocol == unix.IPPROTO_TCP {
+		probed := in.Probes.AnyPort || slices.Contains(in.Probes.KubeletPorts, f.port)
+		return !probed || !slices.Contains(in.node, f.addr)
+	}
+	// An exchange with a peer is counted once, and a broadcast that nobody listens to not at all.
+	exchanged := slices.ContainsFunc(in.seen.peers, func(peer flow) bool { return peer.addr == f.addr })
+	return !exchanged && in.udpPorts[f.port]
+}
+
+// addLoopbackFlows counts what went between the pod's containers, or cannot be told from that.
+func (in *inspection) addLoopbackFlows() {
+	for _, f := range in.seen.loopback {
+		switch owner := in.receiverOf(f); {
+		case owner == another:
+			in.traffic.Peers = append(in.traffic.Peers, describeNeighbour(f))
+		case f.protocol != unix.IPPROTO_TCP && owner == nobody:
+		case !in.HasNeighbours, in.isInternal(f):
+		case owner == nobody:
+			in.traffic.Peers = append(in.traffic.Peers, describeNeighbour(f))
+		case !slices.Contains(in.Probes.CommandPorts, f.port):
+			in.traffic.Clients = append(in.traffic.Clients, describeLocalClient(f.port))
+		}
+	}
+}
+
+func (in *inspection) addOpenTCP() {
+	accepted := map[uint16]bool{}
+	for _, f := range in.seen.clients {
+		if f.protocol == unix.IPPROTO_TCP {
+			accepted[f.port] = true
+		}
+	}
+	for _, s := range in.connections {
+		if !in.held[s.Inode] {
+			continue
+		}
+		far := in.connections[ends{s.Remote, s.Local}]
+		local := s.Remote.Addr().IsLoopback() || s.Remote.Addr() == s.Local.Addr()
+		inbound := in.listensOn(s.Local) || accepted[s.Local.Port()]
+		switch {
+		case in.held[far.Inode]:
+		case !inbound && local && in.receiverOf(flow{addr: s.Remote.Addr(), protocol: unix.IPPROTO_TCP, port: s.Remote.Port()}) != another:
+			// It goes to the container's own listener, or the watch has counted it.
+		case !inbound:
+			in.traffic.Peers = append(in.traffic.Peers, describePeer(s.Remote, local))
+		case !local:
+			in.traffic.Connected = append(in.traffic.Connected, describeClient(s.Remote.Addr(), s.Local.Port()))
+		case far.Inode != 0 || in.mayBeNeighbours(s.Local, s.Remote):
+			in.traffic.Connected = append(in.traffic.Connected, describeLocalClient(s.Local.Port()))
+		}
+	}
+}
+
+// mayBeNeighbours judges a connection on loopback whose client has gone. Most often that was a hook.
+func (in *inspection) mayBeNeighbours(server, client netip.AddrPort) bool {
+	f := flow{addr: server.Addr(), protocol: unix.IPPROTO_TCP, port: server.Port(), fromPort: client.Port()}
+	return in.HasNeighbours && !slices.Contains(in.Probes.CommandPorts, f.port) && slices.Contains(in.seen.loopback, f)
+}
+
+func (in *inspection) addOpenUnix() {
+	for _, s := range in.unix {
+		if !in.held[s.Inode] || s.Peer == 0 || in.held[s.Peer] {
+			continue
+		}
+		if in.unixListeners[s.Name] {
+			in.traffic.Connected = append(in.traffic.Connected, fmt.Sprintf("another process, on the Unix socket %.108q", s.Name))
+		} else {
+			in.traffic.Peers = append(in.traffic.Peers, fmt.Sprintf("the Unix socket %.108q", in.unix[s.Peer].Name))
+		}
+	}
+}
+
+func describePeer(peer netip.AddrPort, local bool) string {
+	f := flow{addr: peer.Addr(), protocol: unix.IPPROTO_TCP, port: peer.Port()}
+	if local {
+		return describeNeighbour(f)
+	}
+	return f.String()
+}
+
+func describeNeighbour(f flow) string { return f.String() + " in another container" }
+
+func describeClient(addr netip.Addr, port uint16) string {
+	return fmt.Sprintf("%s on port %d", addr, port)
+}
+
+func describeLocalClient(port uint16) string {
+	return fmt.Sprintf("a local process on port %d", port)
+}
+
+func sortedSet(texts []string) []string {
+	slices.Sort(texts)
+	return slices.Compact(texts)
+}
+
+// nodeAddrs lists the addresses that kubelet may connect from. Without them every probe is taken for a client.
+func nodeAddrs() (addrs []netip.Addr) {
+	own, _ := net.InterfaceAddrs()
+	for _, addr := range own {
+		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
+			addrs = append(addrs, prefix.Addr().Unmap())
+		}
+	}
+	return addrs
+}
