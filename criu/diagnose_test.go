@@ -21,11 +21,23 @@ func TestDiagnose(t *testing.T) {
 		{"symptom after another error", failed + "(00.3) Error (criu/bfd.c:2): write: No space left on device\n",
 			"the node's disk is full; free some space"},
 	} {
-		if got := Diagnose(putFile(t, t.TempDir(), DumpLog, tc.log)); got != tc.want {
+		if got := Diagnose(putFile(t, t.TempDir(), DumpLog, tc.log)).Message; got != tc.want {
 			t.Errorf("%s: got %q, want %q", tc.name, got, tc.want)
 		}
 	}
-	if got := Diagnose(filepath.Join(t.TempDir(), DumpLog)); got != "" {
+	if got := Diagnose(filepath.Join(t.TempDir(), DumpLog)).Message; got != "" {
 		t.Errorf("no log: got %q", got)
+	}
+}
+
+func TestDiagnosisSaysWhereAFailureLies(t *testing.T) {
+	for logged, want := range map[string]Cause{
+		"inet: Can't bind inet socket (id 9): Address already in use": Surroundings,
+		"inet: Unsupported proto 262 for socket 1f":                   HeldByProcess,
+		"the process is unknown to this release":                      UnknownCause,
+	} {
+		if got := Diagnose(putFile(t, t.TempDir(), RestoreLog, "Error (a.c:1): "+logged)).Cause; got != want {
+			t.Errorf("%s: got cause %d, want %d", logged, got, want)
+		}
 	}
 }

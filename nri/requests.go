@@ -98,13 +98,11 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 	if g.d.isWithdrawn(asked.ID) {
 		return failure(withdrawn())
 	}
-	if o.automatic && g.lifecycleChanged() {
-		return failure(reason.ConfigurationChanged.Because("its ClusterLifecycle has changed since its start, so it is like no new one; restart the pod, or use `rekindle bake`"))
+	if asked.Name == "" {
+		return g.findForRequest(asked, o)
 	}
 	if snapshot, err := g.existing(asked); err == nil {
 		return g.success(snapshot)
-	} else if asked.Name == "" && !o.automatic {
-		return failure(reason.Of(err, reason.NoSnapshot))
 	}
 	if obstacle := cmp.Or(g.d.disabled(), g.result.Unprepared()); obstacle != nil {
 		return failure(*obstacle)
@@ -113,6 +111,49 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 		return exchange.Answer{Outcome: reason.WaitingForCheckpointReadiness.Because("%s", awaited)}
 	}
 	return g.captureFor(o)
+}
+
+// findForRequest answers a request without a name, and never captures for it. An automatic snapshot is
+// made once, when a cold start first becomes warm. Later the container may hold a client's data or claimed work.
+func (g *gate) findForRequest(asked exchange.Request, o order) exchange.Answer {
+	if o.automatic && g.lifecycleChanged() {
+		return failure(reason.ConfigurationChanged.Because(
+			"its ClusterLifecycle has changed since its start, so it is like no new one; restart the pod, or use `rekindle bake`"))
+	}
+	// A claim ends after its commit, so in this order one of the two is seen.
+	replica, underway := g.d.capturer.Underway(g.plan, g.result)
+	snapshot, miss := g.existing(asked)
+	if miss == nil {
+		return g.success(snapshot)
+	}
+	if !o.automatic {
+		return failure(reason.Of(miss, reason.NoSnapshot))
+	}
+	if obstacle := cmp.Or(g.d.disabled(), g.result.Unprepared()); obstacle != nil {
+		return failure(*obstacle)
+	}
+	if awaited := g.awaitedFor(o); awaited != "" {
+		g.d.capturer.NoteUse(g.plan, g.result) // so that a bake is captured, however many went unused before
+		return exchange.Answer{Outcome: reason.WaitingForCheckpointReadiness.Because("%s", awaited)}
+	}
+	if underway {
+		time.AfterFunc(pollPeriod, g.wake)
+		return exchange.Answer{Outcome: reason.Capturing.Because("pod %s, which is alike, is being captured", replica)}
+	}
+	return failure(g.whyNoSnapshot(miss))
+}
+
+// whyNoSnapshot prefers what stopped the container's own capture, because that is likely to stop the next one's too.
+func (g *gate) whyNoSnapshot(miss error) reason.Outcome {
+	switch g.progress.Outcome.Reason {
+	case "", reason.Captured, reason.Skipped, reason.Restored, reason.NotRequested, reason.CaptureInterrupted:
+	default:
+		if !g.result.Restored() {
+			return g.progress.Outcome
+		}
+	}
+	return reason.InService.Because("%v. A container that has been in service is not captured automatically, because it may hold "+
+		"a client's data or claimed work. The next cold start is captured, or `rekindle bake` makes a snapshot from a fresh pod", miss)
 }
 
 func (g *gate) lifecycleChanged() bool {

@@ -8,36 +8,58 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
-// shortestYouth is the age up to which a clone's death always counts against its snapshot.
+// shortestYouth is the age up to which a clone's death always counts.
 const shortestYouth = time.Minute
 
 // watchYouth tells the store whether a clone lived. It runs beside the gate's own goroutine.
+// No exit vouches: kubelet ends a container that fails a probe with SIGTERM, and most servers then exit with 0.
 func (g *gate) watchYouth(snapshotID string, started time.Time) {
-	if g.grownUp(started) {
-		return // an earlier daemon has seen to it
-	}
-	state, ok := g.awaitAdulthood(started)
-	died := state.exited() && state.GetExitCode() != 0
-	if !ok || (died && !g.diedByItself(state)) {
+	if g.judgedEarlier(started) {
 		return
 	}
-	snapshot, err := g.d.store.Get(snapshotID)
-	switch {
-	case err != nil: // it has been removed
-	case died:
-		logFailure("record a clone's death", snapshot.Strike(reason.RestoreFailed.Because("it exited with code %d soon after its restore", state.GetExitCode())))
-	default:
-		logFailure("record a clone's survival", snapshot.Vouch())
+	state, ok := g.awaitAdulthood(started)
+	if !ok {
+		return
 	}
+	if state.exited() && !g.crashed(state) {
+		restarted := g.awaitRestart()
+		if !restarted {
+			return // it has completed, or its pod was deleted
+		}
+	}
+	snapshot, found := g.d.store.Lookup(g.pod.Namespace, snapshotID)
+	switch {
+	case !found:
+	case !state.exited():
+		logFailure("record a clone's survival", snapshot.Vouch(g.pod.UID))
+	case state.oomKilled():
+		cause := reason.RestoreFailed.Because("it ran out of memory soon after its restore")
+		logFailure("record a clone's death", snapshot.Excuse(g.pod.UID, cause))
+	default:
+		cause := reason.RestoreFailed.Because("it exited with code %d soon after its restore", state.GetExitCode())
+		logFailure("record a clone's death", snapshot.Strike(g.pod.UID, cause))
+	}
+}
+
+// judgedEarlier reports whether the clone grew up under an earlier daemon. Its pod may not be known yet.
+func (g *gate) judgedEarlier(started time.Time) bool {
+	if g.d.cluster.Pod(g.pod) == nil {
+		return time.Since(started) > shortestYouth
+	}
+	return g.grownUp(started)
 }
 
 // grownUp holds back a clone that hangs: it is not Ready, or its liveness probe has yet to find out.
 func (g *gate) grownUp(started time.Time) bool {
-	container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name)
-	if declared && (time.Since(started) < container.SlowestKill() || (container.Probed() && !container.Ready(g.id))) {
+	age := time.Since(started)
+	if age <= shortestYouth {
 		return false
 	}
-	return time.Since(started) > shortestYouth
+	container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name)
+	if !declared {
+		return !g.d.cluster.Configured()
+	}
+	return age >= container.SlowestKill() && (!container.Probed() || container.Ready(g.id))
 }
 
 // awaitAdulthood returns the container's state once it has exited or grown up.
@@ -58,15 +80,23 @@ func (g *gate) awaitAdulthood(started time.Time) (containerState, bool) {
 	}
 }
 
-// diedByItself tells a crash from a pod's deletion. Of a container that was killed, only a restart tells.
-func (g *gate) diedByItself(state containerState) bool {
+func (s containerState) oomKilled() bool { return s.GetReason() == "OOMKilled" }
+
+// crashed reports whether an exit is a failure on its face. Of any other, only a restart tells.
+func (g *gate) crashed(state containerState) bool {
 	pod := g.d.cluster.Pod(g.pod)
-	signal := syscall.Signal(state.GetExitCode() - 128)
-	killed := (signal == syscall.SIGKILL || signal == syscall.SIGTERM) && state.GetReason() != "OOMKilled"
-	deleted := g.d.cluster.Configured() && (pod == nil || pod.DeletionTimestamp != nil)
-	if !killed && !deleted {
+	if g.d.cluster.Configured() && (pod == nil || pod.DeletionTimestamp != nil) {
+		return false
+	}
+	if state.oomKilled() {
 		return true
 	}
+	signal := syscall.Signal(state.GetExitCode() - 128)
+	return state.GetExitCode() != 0 && signal != syscall.SIGKILL && signal != syscall.SIGTERM
+}
+
+// awaitRestart reports whether the pod gets another container of this name before this one is removed.
+func (g *gate) awaitRestart() bool {
 	select {
 	case <-g.replaced.Done():
 	case <-g.listed.Done():

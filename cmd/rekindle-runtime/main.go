@@ -17,7 +17,8 @@ import (
 func main() {
 	call := runc.ParseCall(os.Args[1:])
 	if err := run(call); err != nil {
-		if call.Report(err) != nil {
+		// The shim takes the error of an update from its output, and the others from the log.
+		if call.Command == "update" || call.Report(err) != nil {
 			fmt.Fprintln(os.Stderr, err)
 		}
 		os.Exit(1)
@@ -40,6 +41,8 @@ func run(call runc.Call) error {
 		restored, err = restore.Start(cfg, call)
 	case "kill":
 		restore.BeforeKill(cfg, call)
+	case "update":
+		err = restore.BeforeUpdate(cfg, call)
 	case "delete":
 		restore.BeforeDelete(cfg, call)
 	}

@@ -6,12 +6,14 @@ import (
 	"maps"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
-// claim stands for a snapshot that is being made: by its key, or by its name and container.
-type claim struct{ namespace, key, name, container string }
+// claim stands for a snapshot that is being made: by its key, or by its name and container. One that
+// also has a workload keeps no other out, and counts towards that workload's unused snapshots.
+type claim struct{ namespace, key, name, container, workload string }
 
 type failures struct {
 	count int
@@ -38,13 +40,18 @@ func (j *job) claim() (release func(result error), err error) {
 	}
 	byKey := claim{namespace: j.Plan.Pod.Namespace, key: j.manifest.Key()}
 	byName := claim{namespace: j.Plan.Pod.Namespace, name: j.Name, container: j.Plan.Container}
+	byWorkload := claim{key: byKey.key, workload: workloadOf(j.Plan, j.Result)}
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var claims []claim
 	if j.Automatic {
-		if err = j.checkNeeded(byKey); err == nil {
-			j.manifest.Automatic, claims = true, append(claims, byKey)
+		err = j.checkNeeded(byKey)
+		if err == nil {
+			err = j.checkUsed(byWorkload.workload)
+		}
+		if err == nil {
+			j.manifest.Automatic, claims = true, append(claims, byKey, byWorkload)
 		}
 	}
 	if j.Name != "" {
@@ -67,6 +74,9 @@ func (j *job) claim() (release func(result error), err error) {
 			delete(j.inFlight, c)
 		}
 		j.count(byKey, result)
+		if result == nil && j.manifest.Automatic {
+			j.countUnused(byWorkload.workload)
+		}
 	}, nil
 }
 
@@ -79,6 +89,15 @@ func (j *job) count(key claim, result error) {
 		j.failures[key] = failures{count: j.failures[key].count + 1, last: time.Now()}
 	}
 	maps.DeleteFunc(j.failures, func(_ claim, f failures) bool { return time.Since(f.last) > 2*longestBackOff })
+}
+
+// Underway names the pod that is being captured in the automatic snapshot which a container like this one would restore.
+func (c *Capturer) Underway(p plan.Plan, result plan.Result) (pod string, found bool) {
+	wanted := store.Manifest{Settings: p.Settings, Fingerprint: result.Fingerprint}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pod, found = c.inFlight[claim{namespace: p.Pod.Namespace, key: wanted.Key()}]
+	return pod, found
 }
 
 func (c *Capturer) checkNotInFlight(wanted claim) error {

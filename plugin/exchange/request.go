@@ -22,7 +22,7 @@ type Request struct {
 	// PodUID keeps a copy of the pod from inheriting the request.
 	PodUID string `json:"podUID"`
 	// Name is the name to capture under. Without one the request is for whichever snapshot a new pod
-	// like this one would restore, and an automatic one is captured if there is none.
+	// like this one would restore. It waits for a first capture, and causes none.
 	Name string `json:"name,omitempty"`
 	// Containers is empty for those that the pod selects, and those that Settings lists.
 	Containers []string `json:"containers,omitempty"`

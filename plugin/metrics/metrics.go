@@ -23,6 +23,7 @@ type Metrics struct {
 	captures, fallbacks *prometheus.CounterVec
 	restores            prometheus.Counter
 	freeze, restore     prometheus.Histogram
+	clones              *clones
 
 	pushes, fetches, deletions *prometheus.CounterVec
 	sent, received             prometheus.Counter
@@ -45,6 +46,7 @@ func New(snapshots store.Store) *Metrics {
 	gauge("rekindle_store_snapshots", "Number of the node's snapshots.", func(all []store.Snapshot) int64 { return int64(len(all)) })
 	m := &Metrics{
 		registry:  registry,
+		clones:    newClones(),
 		captures:  with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_captures_total", Help: "Captures that were due, by outcome."}, byReason),
 		fallbacks: with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_fallbacks_total", Help: "Containers that could have been restored and were not, by reason."}, byReason),
 		restores:  with.NewCounter(prometheus.CounterOpts{Name: "rekindle_restores_total", Help: "Containers that were restored."}),
@@ -58,6 +60,7 @@ func New(snapshots store.Store) *Metrics {
 		received:  with.NewCounter(prometheus.CounterOpts{Name: "rekindle_fetched_bytes_total", Help: "Bytes of chunks received from the registry."}),
 		waits:     with.NewHistogram(prometheus.HistogramOpts{Name: "rekindle_fetch_wait_seconds", Help: "Time for which a start waited for the registry.", Buckets: seconds}),
 	}
+	registry.MustRegister(m.clones)
 	// A series must exist before its first rise for rate() to see that.
 	m.captures.WithLabelValues(string(reason.Captured))
 	m.fallbacks.WithLabelValues(string(reason.NoSnapshot))

@@ -38,6 +38,10 @@ func (r *restoration) onFailure(undo func() error) { r.undo = append(r.undo, und
 
 // attempt restores the snapshot, or else leaves the container as it found it.
 func (c *creation) attempt(snapshot store.Snapshot) error {
+	if err := c.checkTries(snapshot); err != nil {
+		c.failed = false // as after a quarantine
+		return err
+	}
 	cgroups, err := c.findCgroups()
 	if err != nil {
 		return fmt.Errorf("find the container's cgroups: %w", err)
@@ -52,41 +56,25 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 	defer cancel()
 
 	r := &restoration{creation: c, snapshot: snapshot, cgroups: cgroups}
+	earlierKills := oomKills()
 	err = survive(func() error { return r.restore(ctx) })
 	if err == nil {
 		return nil // the daemon tidies up, so that the start does not wait for that
 	}
-	timedOut := ctx.Err() != nil
+	around := circumstances{timedOut: ctx.Err() != nil, outOfMemory: oomKills() > earlierKills}
 	var undone error
 	for _, undo := range slices.Backward(r.undo) {
 		undone = errors.Join(undone, survive(undo))
 	}
-	if timedOut && c.result.Waited > timeout/4 {
+	if around.timedOut && c.result.Waited > timeout/4 {
 		err = reason.FetchTooSlow.Because("the download left too little of restoreTimeoutSeconds: %v; `rekindle prefetch` spares the wait", err)
 	}
-	err = r.blame(err)
+	err = r.blame(err, around)
 	_ = c.checkout.Empty() // goes with the container at the latest
 	if undone != nil {
 		return spoiltError{fmt.Errorf("%w; and it could not be undone: %w", err, undone)}
 	}
 	r.tellFailure()
-	return err
-}
-
-// blame holds a failure against the snapshot, unless it lies with this pod.
-func (r *restoration) blame(err error) error {
-	outcome := reason.Of(err, reason.RestoreFailed)
-	switch outcome.Reason {
-	case reason.RestoreFailed, reason.PostRestoreFailed:
-		err = r.store.KeepLog(filepath.Join(string(r.checkout.Dir()), criu.RestoreLog), r.plan.ContainerID, err)
-		fallthrough
-	case reason.SnapshotDamaged:
-		_ = r.snapshot.Strike(outcome) // on a full disk the next pod finds out for itself
-	case reason.NoSnapshot:
-		r.failed = false // an offer that was withdrawn is a miss
-	case reason.SnapshotMismatch:
-		_ = r.snapshot.MarkOutdated()
-	}
 	return err
 }
 

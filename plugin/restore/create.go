@@ -87,7 +87,7 @@ func (c *creation) run() error {
 	if attempt, interrupted, ok := CleanUpAbandoned(c.state, c.plan); ok {
 		c.failed = true
 		if snapshot, err := c.store.Get(attempt.Snapshot); err == nil {
-			_ = snapshot.Strike(interrupted) // on a full disk the next pod finds out for itself
+			_ = snapshot.Excuse(c.plan.Pod.UID, interrupted) // without the record, the pod tries once more
 		}
 		return errors.Join(interrupted, c.state.ForgetAttempt(c.plan))
 	}

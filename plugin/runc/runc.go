@@ -96,10 +96,12 @@ func failure(command string, err error, log []byte) error {
 
 // diagnose explains a failed checkpoint or restore, by CRIU's log if that says more than runc's.
 func diagnose(command string, err error, runcLog, criuLog string) error {
-	if diagnosis := criu.Diagnose(criuLog); criu.Lasting(diagnosis) {
-		return criu.Refusal(diagnosis)
-	} else if diagnosis != "" {
-		return errors.New(diagnosis)
+	diagnosis := criu.Diagnose(criuLog)
+	if diagnosis.Cause == criu.HeldByProcess {
+		return criu.Refusal(diagnosis.Message)
+	}
+	if diagnosis.Message != "" {
+		return diagnosis
 	}
 	log, _ := os.ReadFile(runcLog) // without one, err says enough
 	return failure(command, err, log)

@@ -18,7 +18,7 @@ func (s Store) Clear(snapshotsToo bool) error {
 	if err = errors.Join(err, s.DiscardDrafts()); err != nil {
 		return err // a mount may be left in them
 	}
-	for _, name := range []string{"containers", "staging", "failures", lifecyclesFile, disabledFile} {
+	for _, name := range []string{"containers", "staging", "failures", lifecyclesFile, disabledFile, unusedFile} {
 		err = errors.Join(err, os.RemoveAll(s.path(name)))
 	}
 	if snapshotsToo {

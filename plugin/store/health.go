@@ -11,13 +11,13 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
-// maxStrikes is how many clones in a row may fail before their snapshot is quarantined.
-const maxStrikes = 3
-
 // Health is what a node has learned of a snapshot by using it.
 type Health struct {
 	LastUsed time.Time `json:"lastUsed,omitzero"`
-	Strikes  int       `json:"strikes,omitempty"`
+	// Strikes counts the pods whose clones have failed since one last lived.
+	Strikes int `json:"strikes,omitempty"`
+	// Failed lists the pods in which it has failed, the latest last.
+	Failed []FailedPod `json:"failed,omitempty"`
 	// Proven is set once a clone has lived long enough to vouch for the snapshot.
 	Proven bool `json:"proven,omitempty"`
 	// Outdated is set once a pod has found other files than the snapshot's process held.
@@ -84,27 +84,6 @@ func (s Snapshot) MarkOutdated() error { return s.update(func(h *Health) { h.Out
 func (s Snapshot) Damaged() bool {
 	trouble := cmp.Or(s.Unreadable, s.Health.Quarantine)
 	return trouble != nil && trouble.Reason == reason.SnapshotDamaged
-}
-
-// Vouch records a clone that has lived long enough.
-func (s Snapshot) Vouch() error { return s.update(func(h *Health) { h.Strikes, h.Proven = 0, true }) }
-
-// Strike records a clone that failed. Damage quarantines the snapshot at once.
-func (s Snapshot) Strike(cause reason.Outcome) error {
-	return s.update(func(h *Health) {
-		h.Strikes++
-		switch {
-		case h.Quarantine != nil:
-			return
-		case cause.Reason == reason.SnapshotDamaged:
-			h.Quarantine = &cause
-		case h.Strikes >= maxStrikes:
-			h.Quarantine = new(reason.SnapshotQuarantined.Because("snapshot %s is quarantined after %d clones failed in a row, the last with: %s", s.ID, h.Strikes, cause))
-		default:
-			return
-		}
-		h.QuarantinedAt = time.Now()
-	})
 }
 
 // Successor returns the generation of a snapshot that replaces this one, and the earliest time for

@@ -27,8 +27,8 @@ func TestMatch(t *testing.T) {
 	demanding.Node.CPUFeatures = []string{"avx"}
 	commit(t, s, demanding)
 	sick := commit(t, s, manifest("sick", "", time.Hour, "env Q=1", "env R=1"))
-	for range maxStrikes {
-		check(t, sick.Strike(reason.RestoreFailed.Because("boom")))
+	for _, pod := range []string{"x", "y", "z"} {
+		check(t, sick.Strike(pod, reason.RestoreFailed.Because("boom")))
 	}
 	_, err := draft(t, s).Commit("other", manifest("foreign", "theirs", 0))
 	check(t, err)

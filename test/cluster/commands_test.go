@@ -122,6 +122,26 @@ func TestBakeByNameAndInVain(t *testing.T) {
 	equal(t, "jobs", s.Kubectl("get", "jobs", "-o", "name"), "")
 }
 
+func TestBakeOfAStatefulSet(t *testing.T) {
+	t.Parallel()
+	s := kube.NewSpace(t)
+	set := func(settings ...string) string {
+		d := deployment("db", 2, kube.Template(settings...))
+		d.Kind = "StatefulSet"
+		spec := appsv1.StatefulSetSpec{Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}
+		return manifest(t, appsv1.StatefulSet{TypeMeta: d.TypeMeta, ObjectMeta: d.ObjectMeta, Spec: spec})
+	}
+	begin(t, s, "bake", "-f", inFile(t, set())).fails("each of its ordinals has its own snapshot", "allow: [SharedHostname]")
+	equal(t, "jobs", s.Kubectl("get", "jobs", "-o", "name"), "")
+
+	shared := set("allow: [SharedHostname]")
+	begin(t, s, "bake", "-f", inFile(t, shared)).succeeds()
+	s.Apply(shared)
+	for _, pod := range s.NewPods(2) {
+		pod.Restored()
+	}
+}
+
 func TestExplainAndStatus(t *testing.T) {
 	type explanation struct {
 		Namespace, Name        string

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -43,7 +44,7 @@ func podOf(s *kube.Space, app string) *kube.Pod {
 func TestSuspendAndResumeInOrder(t *testing.T) {
 	s := kube.NewSpace(t)
 	// Files here keep the web pods from ending, and the database from being Ready.
-	holds, tmpl := t.TempDir(), kube.Template()
+	holds, tmpl := t.TempDir(), kube.Template("ignoreVolumes: [holds]")
 	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "holds", MountPath: "/holds"}}
 	tmpl.Spec.Volumes = []corev1.Volume{{Name: "holds", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: holds}}}}
 	web, db, agent := deployment("web", 3, tmpl), deployment("db", 1, tmpl), deployment("agent", 1, kube.Template())
@@ -59,14 +60,12 @@ func TestSuspendAndResumeInOrder(t *testing.T) {
 	}
 	dbToken, other := podOf(s, "db").Captured().Token(), podOf(s, "other")
 	awaitStored(t, s, 3)
-	must(t, observe.RemoveSnapshots(t.Context(), s.Name)) // suspend must not go by what the pods once said
 	stages := []string{"deploy/web,ds/agent", "sts/db"}
 
 	must(t, os.WriteFile(holds+"/web", nil, 0o600))
 	r := begin(t, s, append([]string{"suspend"}, stages...)...)
 	awaitSizes(s, "0 1", "deploy/web", "sts/db")
 	s.Kubectl("wait", "--for=delete", "pods", "-l", "app=agent")
-	awaitStored(t, s, 3)
 	must(t, r.Process.Signal(os.Interrupt))
 	contains(t, "what is left", strings.Join(strings.Fields(r.fails("stage 1: deployment/web", "repeat the command")), " "),
 		"deployment/web Suspending 0/0 3", "daemonset/agent Suspended", "statefulset/db Running 1/1")
@@ -109,6 +108,40 @@ func TestThreeZeroOne(t *testing.T) {
 	equal(t, "sizes", sizes(s, "deploy/web", "deploy/idle"), "1 0")
 	listed := asJSON[[]summary](t, s, "status")
 	equal(t, "status", fmt.Sprint(listed[0].State, " ", listed[1].State, " ", listed[1].Restored, listed[1].Cold), "Suspended Running 1 0")
+}
+
+func TestSuspendCapturesNoPodThatHasWorked(t *testing.T) {
+	t.Parallel()
+	s, tmpl := kube.NewSpace(t), kube.Template(kube.WarmProbe)
+	kube.SetUp(tmpl, "orders = []")
+	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "uploads", MountPath: "/uploads"}}
+	tmpl.Spec.Volumes = []corev1.Volume{{Name: "uploads", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	plain := tmpl.DeepCopy()
+	plain.Annotations = nil
+	s.Apply(manifest(t, deployment("web", 1, tmpl)) + manifest(t, deployment("plain", 1, plain)))
+	for _, pod := range s.NewPods(2) {
+		pod.Ready()
+	}
+	worked := podOf(s, "web").Captured()
+	for _, app := range []string{"web", "plain"} {
+		kube.Eval[*struct{}](podOf(s, app), "orders.append('first'); open('/uploads/secret', 'w').close()")
+	}
+	must(t, observe.RemoveSnapshots(t.Context(), s.Name)) // suspend must not go by what the pod once said
+
+	r := begin(t, s, "suspend", "deploy/web,deploy/plain", "-o", "json")
+	var standings []struct {
+		State    string
+		Discards struct{ Pods, Volumes []string }
+	}
+	must(t, json.Unmarshal([]byte(r.succeeds()), &standings))
+	equal(t, "the standing", fmt.Sprint(standings[0]), "{Suspended {["+worked.Name+"] [uploads]}}")
+	said, _, _ := strings.Cut(r.progress.String(), "deployment/web: Suspended")
+	contains(t, "what is said first", said, "its next start to be cold", "deployment/web: this discards", "in memory", "(uploads)")
+	awaitStored(t, s, 0)
+
+	begin(t, s, "resume", "deploy/web,deploy/plain").succeeds()
+	const state = "str(orders + os.listdir('/uploads'))"
+	equal(t, "the state", kube.Eval[string](podOf(s, "web").Captured(), state), kube.Eval[string](podOf(s, "plain"), state))
 }
 
 const scaledObjects = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: scaledobjects.keda.sh}, spec: {

@@ -143,23 +143,6 @@ func TestFailedRestoreWithATerminal(t *testing.T) {
 	cold.awaitLog("on the terminal")
 }
 
-func TestClonesThatDieYoungQuarantineTheirSnapshot(t *testing.T) {
-	w := newWorkload(t, warmProbe)
-	w.source()
-	for range 3 {
-		clone := w.clone()
-		clone.run("import threading; threading.Timer(0.05, os._exit, [3]).start()")
-		clone.awaitExit()
-	}
-	eventually(t, "the quarantine", func() error {
-		if state := w.snapshots()[0].State; state != "Quarantined" {
-			return fmt.Errorf("the snapshot is %s", state)
-		}
-		return nil
-	})
-	w.start().expect(observe.Start, "SnapshotQuarantined", "code 3")
-}
-
 func TestOnRestoreFailureFail(t *testing.T) {
 	w := newWorkload(t, warmProbe, httpLifecycle, "onRestoreFailure: Fail", "restoreTimeoutSeconds: 1").
 		setup("on_hook = lambda event: 500 if event == 'restored' else 200")
@@ -192,6 +175,7 @@ func TestKilledRuntimeMakesTheNextStartCold(t *testing.T) {
 	}
 	stuck.expect(observe.Start, "RestoreInterrupted")
 	stuck.restart().expectCold(token, "RestoreInterrupted")
+	equal(t, "strikes", w.health().Strikes, 0)
 }
 
 // findProcess waits for a process of the test's own node whose command line has every fragment.

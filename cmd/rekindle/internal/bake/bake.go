@@ -83,6 +83,11 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 	if name, err = nameFor(w, request, options.Name); err != nil {
 		return nil, "", err
 	}
+	if name == "" {
+		if err := checkOrdinals(ctx, c, w, request); err != nil {
+			return nil, "", err
+		}
+	}
 	if name != "" && (request.RestoreFrom == nil || request.RestoreFrom.Name != name) {
 		c.Say(w.String(), "its pods will restore this snapshot only if you give them %s: %s", contract.AnnotationRestoreFrom, name)
 	}

@@ -85,8 +85,8 @@ func TestSnapshots(t *testing.T) {
 	named := n.add(store.Manifest{Name: "warm", Pod: "a", Container: "main", Created: daysAgo(10), Settings: brief, MappedBytes: 3 << 20})
 	expired := n.add(store.Manifest{Automatic: true, Pod: "b", Container: "main", Created: daysAgo(11), Settings: brief})
 	sick := n.add(store.Manifest{Automatic: true, Pod: "c", Container: "main", Created: daysAgo(12)})
-	for range 3 {
-		n.check(sick.Strike(reason.RestoreFailed.Because("boom")))
+	for _, pod := range []string{"x", "y", "z"} {
+		n.check(sick.Strike(pod, reason.RestoreFailed.Because("boom")))
 	}
 	torn := n.add(store.Manifest{})
 	n.write(filepath.Join(string(torn.Dir), "manifest.json"), "{")

@@ -20,13 +20,10 @@ func (n node) removeCommand() *cobra.Command {
 		Short: "Remove snapshots",
 		Long:  "Remove snapshots. Containers that were restored from them run on, and keep the pages that they map until they exit.\nWithout --from-registry a copy in the registry stays, and is fetched again.",
 		Args:  needs(1, math.MaxInt),
-		RunE: n.withStore(func(cmd *cobra.Command, ids []string, cfg config.Config, snapshots store.Store) (err error) {
-			// One wrong ID removes nothing.
-			doomed := make([]store.Snapshot, len(ids))
-			for i, id := range ids {
-				if doomed[i], err = snapshots.Get(id); err != nil {
-					return err
-				}
+		RunE: n.withStore(func(cmd *cobra.Command, ids []string, cfg config.Config, snapshots store.Store) error {
+			doomed, err := getAll(snapshots, ids)
+			if err != nil {
+				return err
 			}
 			for _, snapshot := range doomed {
 				if fromRegistry {
@@ -44,6 +41,18 @@ func (n node) removeCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&fromRegistry, "from-registry", false, "delete the registry's copies too")
 	return cmd
+}
+
+// getAll finds every snapshot before a command acts on any, so that one wrong ID changes nothing.
+func getAll(snapshots store.Store, ids []string) (found []store.Snapshot, err error) {
+	for _, id := range ids {
+		snapshot, err := snapshots.Get(id)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, snapshot)
+	}
+	return found, nil
 }
 
 func withdraw(ctx context.Context, cfg config.Config, snapshot store.Snapshot) error {

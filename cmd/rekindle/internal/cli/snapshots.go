@@ -33,7 +33,7 @@ type listing struct {
 
 func listingOf(s store.Snapshot) listing {
 	l := listing{
-		ID: s.ID, Namespace: s.Namespace, Name: s.Name, Pod: s.Pod, Container: s.Container, Automatic: s.Automatic,
+		ID: s.ID, Namespace: s.Namespace, Name: s.Name, Pod: s.Pod, Container: s.Container, Automatic: s.Picked(),
 		Image: s.Image.Name, Created: s.Created.UTC(), Bytes: store.Usage([]store.Snapshot{s}), MappedBytes: s.MappedBytes,
 		State: "Ready", Path: string(s.Dir),
 	}

@@ -21,12 +21,14 @@ func suspendCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "suspend STAGE...",
 		Short: "Take workloads to zero in order, with a snapshot to come back from",
-		Long:  "Make sure that each workload which opted in has a snapshot. Then take each stage to zero, and\nwait for its pods to go." + aboutStages,
+		Long: `Look for the snapshot of each workload that opted in. Then take each stage to zero, and wait for
+its pods to go. This discards the pods' memory, writable layers and emptyDirs: resume starts new
+pods from the snapshot, which is of a fresh start.` + aboutStages,
 		Example: `  kubectl rekindle suspend deploy/web,deploy/api statefulset/db
   kubectl rekindle suspend -f stages.yaml`,
 	}
 	options := suspendFlags(cmd)
-	return withStages(cmd, func(ctx context.Context, c *kube.Cluster, stages suspend.Stages) error {
+	return withStages(cmd, func(ctx context.Context, c *kube.Cluster, stages suspend.Stages) (suspend.Discards, error) {
 		return suspend.Suspend(ctx, c, stages, *options)
 	})
 }
@@ -38,7 +40,9 @@ func resumeCommand() *cobra.Command {
 		Long:  "Give each stage its earlier size back, the last first, and wait for its rollout. Write the stages\nas for suspend." + aboutStages,
 		Example: `  kubectl rekindle resume deploy/web,deploy/api statefulset/db
   kubectl rekindle resume -f stages.yaml`,
-	}, suspend.Resume)
+	}, func(ctx context.Context, c *kube.Cluster, stages suspend.Stages) (suspend.Discards, error) {
+		return nil, suspend.Resume(ctx, c, stages)
+	})
 }
 
 func suspendFlags(cmd *cobra.Command) *suspend.Options {
@@ -48,7 +52,7 @@ func suspendFlags(cmd *cobra.Command) *suspend.Options {
 	return &options
 }
 
-func withStages(cmd *cobra.Command, run func(context.Context, *kube.Cluster, suspend.Stages) error) *cobra.Command {
+func withStages(cmd *cobra.Command, run func(context.Context, *kube.Cluster, suspend.Stages) (suspend.Discards, error)) *cobra.Command {
 	a, output, limit := accessFlags(cmd), outputFlag(cmd), timeoutFlag(cmd)
 	file := cmd.Flags().StringP("filename", "f", "", "a `file` of stages, or - for standard input")
 	cmd.ValidArgsFunction = a.completeWorkloads(scalable...)
@@ -63,10 +67,15 @@ func withStages(cmd *cobra.Command, run func(context.Context, *kube.Cluster, sus
 		}
 		ctx, cancel := limit.context(cmd)
 		defer cancel()
-		if err = run(ctx, c, stages); err != nil && !errors.Is(err, suspend.ErrUnchanged) {
+		discards, err := run(ctx, c, stages)
+		if err != nil && !errors.Is(err, suspend.ErrUnchanged) {
 			err = fmt.Errorf("%w\nthe workloads are left as listed; repeat the command to go on", err)
 		}
-		return errors.Join(err, write(cmd, output, suspend.Survey(ctx, c, stages), standingTable))
+		standings := suspend.Survey(ctx, c, stages)
+		for i := range standings {
+			standings[i].Discards = discards[standings[i].Ref]
+		}
+		return errors.Join(err, write(cmd, output, standings, standingTable))
 	}
 	return cmd
 }

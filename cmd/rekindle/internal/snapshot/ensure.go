@@ -25,7 +25,8 @@ const ensurePrefix = "ensure-"
 // ErrPodGone is the error for a pod that has been deleted while it was asked.
 var ErrPodGone = errors.New("it has been deleted")
 
-// Ensure has a pod's node find what a new pod like it would restore, or else capture it. It needs no controller.
+// Ensure has a pod's node find what a new pod like it would restore, and waits for the pod's first capture if that is
+// still ahead. A refusal wraps the node's outcome. It needs no controller.
 func Ensure(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) (stored []Stored, err error) {
 	subject, uid := "pod/"+pod.Name, string(pod.UID)
 	ask := exchange.Request{ID: ensurePrefix + rand.String(8), PodUID: uid}
@@ -57,7 +58,7 @@ func Ensure(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) (stored []Sto
 		case cluster.Ended(&now):
 			return "", fmt.Errorf("it ended before it was captured: %s", cmp.Or(workload.Trouble(&now), "its containers exited"))
 		case answer.Final:
-			return "", fmt.Errorf("%s: %s", answer.Reason, answer.Message)
+			return "", fmt.Errorf("%s: %w", answer.Reason, answer.Outcome)
 		case now.Spec.NodeName == "":
 			return cmp.Or(workload.Trouble(&now), "waiting for a node"), nil
 		case metav1.HasAnnotation(now.ObjectMeta, key):

@@ -17,6 +17,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 // madeBySuspend marks the PodSnapshots that the next suspend may replace.
@@ -30,7 +31,7 @@ type securing struct {
 	repeated bool
 }
 
-// secure makes sure that a workload has snapshots to come back from.
+// secure finds the snapshots that a workload comes back from.
 func (s securing) secure(ctx context.Context, w workload.Workload) ([]snapshot.Stored, error) {
 	if !w.OptedIn() || AtZero(w) {
 		return nil, nil
@@ -71,9 +72,10 @@ func (s securing) fromPods(ctx context.Context, w workload.Workload, request con
 	}
 
 	found := make([][]snapshot.Stored, len(pods))
-	err := sideBySide(pods, func(i int, pod *corev1.Pod) (err error) {
-		found[i], err = snapshot.Ensure(ctx, s.Cluster, pod)
-		return err
+	failures := make([]error, len(pods))
+	err := sideBySide(pods, func(i int, pod *corev1.Pod) error {
+		found[i], failures[i] = snapshot.Ensure(ctx, s.Cluster, pod)
+		return failures[i]
 	})
 	var stored []snapshot.Stored
 	for _, one := range slices.Concat(found...) {
@@ -87,8 +89,22 @@ func (s securing) fromPods(ctx context.Context, w workload.Workload, request con
 		return stored, nil
 	case err != nil && ctx.Err() == nil && request.RestoreFrom != nil && request.RestoreFrom.Name == nameFor(w):
 		return s.captureByName(ctx, w, pods[0])
+	case err != nil && onlyInService(failures):
+		s.Say(w.String(), "no snapshot fits its pods, and one that has been in service is not captured; "+
+			"expect its next start to be cold, and to be captured then")
+		return nil, nil
 	}
 	return stored, err
+}
+
+// onlyInService reports whether nothing is known to stand in the way of the workload's next capture.
+func onlyInService(failures []error) bool {
+	for _, err := range failures {
+		if err != nil && reason.Of(err, reason.CaptureFailed).Reason != reason.InService {
+			return false
+		}
+	}
+	return true
 }
 
 func isReady(pod *corev1.Pod) bool {

@@ -98,6 +98,8 @@ type Standing struct {
 	Ready    int32 `json:"ready"`
 	// ResumesTo is the size that is kept on a suspended workload.
 	ResumesTo int32 `json:"resumesTo"`
+	// Discards is set by a suspend, for a workload that had pods to lose.
+	Discards *Discard `json:"discards,omitempty"`
 }
 
 // Survey reads how the stages stand, also after ctx has ended.

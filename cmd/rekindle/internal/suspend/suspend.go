@@ -23,15 +23,24 @@ type Options struct{ AllowCold, IgnoreAutoscalers bool }
 // ErrUnchanged is part of the error of a run that has scaled nothing.
 var ErrUnchanged = errors.New("no workload was changed")
 
-// Suspend takes the stages to zero in their order. ctx must have a deadline.
-func Suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Options) error {
+// Suspend takes the stages to zero in their order. ctx must have a deadline. Once it has begun, it returns
+// what it has said it would discard, also with an error.
+func Suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Options) (Discards, error) {
 	return suspend(ctx, c, stages, options, false)
 }
 
-func suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Options, quiesced bool) error {
-	snapshots, err := prepare(ctx, c, stages, options, quiesced)
+func suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Options, quiesced bool) (Discards, error) {
+	all, err := load(ctx, c, stages)
 	if err != nil {
-		return errors.Join(err, ErrUnchanged)
+		return nil, errors.Join(err, ErrUnchanged)
+	}
+	snapshots, err := prepare(ctx, c, all, options, quiesced)
+	if err != nil {
+		return nil, errors.Join(err, ErrUnchanged)
+	}
+	discards, err := announceDiscards(ctx, c, all)
+	if err != nil {
+		return nil, errors.Join(err, ErrUnchanged)
 	}
 	for i, stage := range stages {
 		if err := runStage(i, stage, func(ref workload.Ref) error {
@@ -40,19 +49,17 @@ func suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Option
 			}
 			return await(ctx, c, ref, awaitedAtZero)
 		}); err != nil {
-			return err
+			return discards, err
 		}
 	}
-	return nil
+	return discards, nil
 }
 
-// prepare does all that may rule a suspend out. It takes every snapshot while all stages still run,
+// prepare does all that may rule a suspend out. It asks for every snapshot while all stages still run,
 // because a pod may not be warm without the others.
-func prepare(ctx context.Context, c *kube.Cluster, stages Stages, options Options, quiesced bool) (map[workload.Ref][]snapshot.Stored, error) {
-	all, err := load(ctx, c, stages)
-	if err != nil {
-		return nil, err
-	}
+func prepare(
+	ctx context.Context, c *kube.Cluster, all []workload.Workload, options Options, quiesced bool,
+) (_ map[workload.Ref][]snapshot.Stored, err error) {
 	scaled := map[string]map[workload.Ref]string{} // by namespace
 	var refusals error
 	for _, w := range all {
@@ -119,7 +126,8 @@ func Resume(ctx context.Context, c *kube.Cluster, stages Stages) error {
 
 // Quiesce is Suspend for the length of a checkpoint.
 func Quiesce(ctx context.Context, c *kube.Cluster, stages Stages, options Options) error {
-	return suspend(ctx, c, stages, options, true)
+	_, err := suspend(ctx, c, stages, options, true)
+	return err
 }
 
 // Unquiesce resumes what this run's Quiesce or an earlier one's has suspended, also after ctx has

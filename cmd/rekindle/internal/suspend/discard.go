@@ -1,0 +1,78 @@
+package suspend
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/cluster"
+)
+
+// Discard is what a workload loses at zero. Its fields are part of the commands' JSON.
+type Discard struct {
+	// Pods lose their memory and their writable layers.
+	Pods []string `json:"pods"`
+	// Volumes are the emptyDirs and the ephemeral volumes, which go with their pods.
+	Volumes []string `json:"volumes"`
+	Message string   `json:"message"`
+}
+
+// Discards has an entry for each workload that had pods to lose.
+type Discards map[workload.Ref]*Discard
+
+// announceDiscards says what the workloads are about to lose.
+func announceDiscards(ctx context.Context, c *kube.Cluster, all []workload.Workload) (Discards, error) {
+	found := make([]*Discard, len(all))
+	err := sideBySide(all, func(i int, w workload.Workload) error {
+		loaded, err := w.LoadPods(ctx, c)
+		found[i] = discardOf(loaded)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	discards := Discards{}
+	for i, w := range all {
+		if found[i] != nil {
+			c.Say(w.String(), "%s", found[i].Message)
+			discards[w.Ref] = found[i]
+		}
+	}
+	return discards, nil
+}
+
+// discardOf returns nil for a workload with no pod that runs.
+func discardOf(w workload.WithPods) *Discard {
+	d := &Discard{Volumes: []string{}}
+	for _, pod := range w.Pods {
+		if cluster.Ended(pod) {
+			continue
+		}
+		d.Pods = append(d.Pods, pod.Name)
+		for _, v := range pod.Spec.Volumes {
+			goesWithPod := v.EmptyDir != nil || v.Ephemeral != nil
+			if goesWithPod && !slices.Contains(d.Volumes, v.Name) {
+				d.Volumes = append(d.Volumes, v.Name)
+			}
+		}
+	}
+	if len(d.Pods) == 0 {
+		return nil
+	}
+	slices.Sort(d.Pods)
+	slices.Sort(d.Volumes)
+
+	pods := fmt.Sprintf("its %d pods have", len(d.Pods))
+	if len(d.Pods) == 1 {
+		pods = "its pod has"
+	}
+	places := "in memory and in the writable layer"
+	if len(d.Volumes) > 0 {
+		places = fmt.Sprintf("in memory, in the writable layer and in emptyDir or ephemeral volumes (%s)", strings.Join(d.Volumes, ", "))
+	}
+	d.Message = fmt.Sprintf("this discards what %s gathered %s; resume starts new pods, which do not continue from there", pods, places)
+	return d
+}

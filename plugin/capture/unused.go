@@ -1,0 +1,153 @@
+package capture
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// A workload whose pods all differ would be frozen and stored at each cold start, for nothing.
+const (
+	// maxUnused is how many automatic snapshots in a row may go unrestored before captures pause.
+	maxUnused = 4
+	// maxUnusedShared is higher, because a node does not learn that another has fetched its snapshot.
+	maxUnusedShared = 12
+	// secondChances is how many more are made at once, for cold starts that are like a refused one.
+	secondChances = 4
+
+	firstUnusedPause, longestUnusedPause = 10 * time.Minute, 24 * time.Hour
+)
+
+// workloadOf is equal for the containers that were meant to share a snapshot. Each ordinal has its own, and so
+// has each version of a rollout. Without a controller's hash, the image and the command stand for the template.
+func workloadOf(p plan.Plan, result plan.Result) string {
+	templateHash := p.Hint
+	if strings.HasPrefix(templateHash, "spec-") {
+		templateHash = "" // it is made from the pod's variables, which may be what differs
+	}
+	parts := result.Fingerprint
+	return digestOf(
+		p.Pod.Namespace, result.Facts.NamespaceUID, p.Container, p.Pod.Ordinal, templateHash, p.Request.Revision, p.Request.RestartedAt,
+		parts[fingerprint.Image].Digest, parts[fingerprint.Command].Digest, parts[contract.AnnotationContainers].Digest)
+}
+
+// start is equal for the cold starts of which one could restore the other's snapshot.
+func (j *job) start() string {
+	evidence := j.Result.Evidence
+	found := []string{j.manifest.Key(), fmt.Sprint(evidence.ServiceLinks)}
+	for _, tree := range slices.Concat(evidence.External, evidence.Scratch) {
+		found = append(found, tree.Destination, tree.Start.Digest)
+	}
+	return digestOf(found...)
+}
+
+func digestOf(values ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", values))
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+// NoteUse lifts a pause of the container's workload, because a snapshot of it was restored or is asked for.
+func (c *Capturer) NoteUse(p plan.Plan, result plan.Result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.endStreak(c.store.Streak(workloadOf(p, result)))
+}
+
+func (c *Capturer) endStreak(streak store.Streak) {
+	if streak.Snapshots > 0 {
+		c.writeStreak(store.Streak{Workload: streak.Workload})
+	}
+}
+
+func (c *Capturer) writeStreak(streak store.Streak) {
+	if err := c.store.WriteStreak(streak); err != nil {
+		slog.Warn("the count of unused snapshots is not on record", "error", err)
+	}
+}
+
+// checkUsed returns nil unless the workload's snapshots keep going unused.
+func (j *job) checkUsed(workload string) error {
+	streak := j.store.Streak(workload)
+	if j.wouldHaveUsed(streak) {
+		j.endStreak(streak)
+		return nil
+	}
+	limit := maxUnused
+	if j.Plan.Shared {
+		limit = maxUnusedShared
+	}
+	// Replicas that become warm together all get here before the first is committed.
+	underway := j.capturesOf(workload)
+	if streak.Snapshots+underway < limit {
+		return nil
+	}
+	if slices.Contains(streak.Refused, j.start()) && streak.Snapshots+underway < limit+secondChances {
+		return nil // the refused pod's snapshot would have been used now
+	}
+	if underway > 0 {
+		streak.Last = time.Now()
+	}
+	notBefore := streak.Last.Add(unusedPause(streak.Snapshots - limit))
+	if time.Now().After(notBefore) {
+		return nil
+	}
+	streak.Refused = append(streak.Refused, j.start())
+	j.writeStreak(streak)
+	return j.unused(streak.Snapshots+underway, notBefore)
+}
+
+func unusedPause(overLimit int) time.Duration {
+	doublings := min(max(overLimit, 0), 10)
+	return min(firstUnusedPause<<doublings, longestUnusedPause)
+}
+
+// wouldHaveUsed reports whether the container started cold although a snapshot had been made that fits it.
+func (j *job) wouldHaveUsed(streak store.Streak) bool {
+	switch j.Result.Outcome.Reason {
+	case reason.SnapshotExpired, reason.SnapshotDamaged, reason.SnapshotQuarantined,
+		reason.RestoreFailed, reason.RestoreInterrupted, reason.PostRestoreFailed:
+		return true
+	case reason.NoSnapshot:
+		return streak.Captured == j.start() // it has been removed
+	}
+	return false
+}
+
+func (c *Capturer) capturesOf(workload string) (count int) {
+	for held := range c.inFlight {
+		if held.workload == workload {
+			count++
+		}
+	}
+	return count
+}
+
+func (j *job) unused(snapshots int, notBefore time.Time) reason.Outcome {
+	differs := "each pod differs from the one before"
+	if j.Result.Outcome.Reason != reason.NoSnapshot {
+		differs = j.Result.Outcome.Message
+	}
+	return reason.Unused.Because("no pod on this node has restored the last %d snapshots of this container: %s. "+
+		"If the process does not remember what differs, list it in perPodEnv or ignoreVolumes. "+
+		"Captures go on at %s, or once a pod is restored or two start alike",
+		snapshots, differs, notBefore.UTC().Format(time.RFC3339))
+}
+
+// countUnused records an automatic snapshot, which no pod has restored yet.
+func (j *job) countUnused(workload string) {
+	streak := j.store.Streak(workload)
+	streak.Snapshots++
+	streak.Last = time.Now()
+	streak.Captured = j.start()
+	streak.Refused = slices.DeleteFunc(streak.Refused, func(start string) bool { return start == streak.Captured })
+	j.writeStreak(streak)
+}

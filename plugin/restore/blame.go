@@ -1,0 +1,68 @@
+package restore
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/store"
+)
+
+// checkTries keeps a pod from failing on one snapshot for ever. A pod that must not start cold keeps trying.
+func (c *creation) checkTries(snapshot store.Snapshot) error {
+	if c.plan.Request.RestoreFrom != nil && c.plan.Settings.OnRestoreFailure == contract.Fail {
+		return nil
+	}
+	return snapshot.CheckPod(c.plan.Pod.UID)
+}
+
+// circumstances are what happened around an attempt that failed.
+type circumstances struct{ timedOut, outOfMemory bool }
+
+// blame holds a failure against the snapshot, unless it lies with this pod. If the record cannot be
+// written, as on a full disk, the next pod finds out for itself.
+func (r *restoration) blame(err error, around circumstances) error {
+	outcome := reason.Of(err, reason.RestoreFailed)
+	switch outcome.Reason {
+	case reason.RestoreFailed, reason.PostRestoreFailed:
+		if r.isPodsOwn(err, around) {
+			_ = r.snapshot.Excuse(r.plan.Pod.UID, outcome)
+		} else {
+			_ = r.snapshot.Strike(r.plan.Pod.UID, outcome)
+		}
+		log := filepath.Join(string(r.checkout.Dir()), criu.RestoreLog)
+		return r.store.KeepLog(log, r.plan.ContainerID, err)
+	case reason.SnapshotDamaged:
+		_ = r.snapshot.Strike(r.plan.Pod.UID, outcome)
+	case reason.NoSnapshot:
+		r.failed = false // an offer that was withdrawn is a miss
+	case reason.SnapshotMismatch:
+		_ = r.snapshot.MarkOutdated()
+	}
+	return err
+}
+
+// isPodsOwn reports whether a failure says nothing about the snapshot, in however many pods it recurs.
+func (r *restoration) isPodsOwn(err error, around circumstances) bool {
+	if around.outOfMemory {
+		return true
+	}
+	if around.timedOut {
+		return r.plan.Settings.RestoreTimeout() < r.snapshot.Settings.RestoreTimeout()
+	}
+	if diagnosis, ok := errors.AsType[criu.Diagnosis](err); ok {
+		return diagnosis.Cause == criu.Surroundings
+	}
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.ENOMEM)
+}
+
+// oomKills counts for the whole node, because runc removes the cgroup of a restore that fails. Another
+// pod's kill at the same moment spares the snapshot one strike.
+func oomKills() int64 {
+	vmstat, _ := os.ReadFile("/proc/vmstat") // then no failure is put down to memory
+	return counter(vmstat, "oom_kill")
+}
