@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"time"
 
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/utsns"
 )
@@ -21,6 +22,10 @@ type Destination struct {
 	Renewed map[string]string
 	// Patches are in place before the first instruction.
 	Patches []Patch
+	// Notes are the dump's.
+	Notes Notes
+	// Variables is the environment of a cold start at the destination.
+	Variables map[string]string
 	// Locate tells where the node has a file of the container. It may wait until that file is laid in.
 	Locate Locator
 }
@@ -42,7 +47,7 @@ func (locate Locator) open(path string) (*os.File, error) {
 }
 
 // Fit edits the images in dir so that they restore at the destination. Edited images get new
-// inodes, so dir may consist of hard links.
+// inodes, so dir may consist of hard links. [AdvanceClocks] comes after it.
 func Fit(dir string, to Destination) error {
 	if err := fitHostname(dir, to); err != nil {
 		return err
@@ -60,14 +65,46 @@ func Fit(dir string, to Destination) error {
 	if err := renew(dir, files, to.Renewed); err != nil {
 		return err
 	}
-	rearmTimers(files)
-	if len(to.Patches) > 0 {
-		err := editMemory(dir, files, to.Locate, func(all *editors) error { return all.apply(to.Patches) })
-		if err != nil {
+	// Timers get this age and the clocks a later one, so that no timer fires before the clock says so.
+	age := to.Notes.age()
+	advanceTimerfds(files, age)
+	if err := writeFiles(dir, files); err != nil {
+		return err
+	}
+	if err := fitThreads(dir, to.Notes, age); err != nil {
+		return err
+	}
+	if len(to.Patches)+len(to.Notes.Waits)+len(to.Notes.Variables)+len(to.Notes.InodeUses) == 0 {
+		return nil
+	}
+	return editMemory(dir, files, to.Locate, func(all *editors) error { return fitMemory(all, to, age) })
+}
+
+func fitThreads(dir string, notes Notes, age time.Duration) error {
+	for _, pid := range notes.TimerPIDs {
+		if err := advanceSignalTimers(dir, pid, age); err != nil {
 			return err
 		}
 	}
-	return writeFiles(dir, files)
+	for _, tid := range notes.Sleepers {
+		if err := resumeSleep(dir, tid); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func fitMemory(all *editors, to Destination, age time.Duration) error {
+	if err := all.apply(to.Patches); err != nil {
+		return err
+	}
+	if err := shortenWaits(all, to.Notes.Waits, age); err != nil {
+		return err
+	}
+	if err := renewEnvironment(all, to.Notes, to.Variables); err != nil {
+		return err
+	}
+	return renewInodes(all, to.Notes.InodeUses, to)
 }
 
 // fitHostname is needed because CRIU writes the dumped names even into a namespace that it joins.

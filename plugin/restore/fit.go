@@ -2,10 +2,13 @@ package restore
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
@@ -13,16 +16,33 @@ import (
 func (r *restoration) makeReady(ctx context.Context) error {
 	laid := make(chan struct{})
 	fitted := make(chan error)
-	go func() {
-		fitted <- survive(func() error { return r.fitImages(r.locateOnce(laid)) })
-	}()
+	var notes criu.Notes
+	fit := func() (err error) {
+		locate := r.locateOnce(laid)
+		if notes, err = r.readNotes(locate); err != nil {
+			return err
+		}
+		return r.fitImages(notes, locate)
+	}
+	go func() { fitted <- survive(fit) }()
 	err := survive(func() error { return r.layAll(ctx) })
 	close(laid)
 	fitErr := <-fitted
 	if err != nil {
 		return err
 	}
-	return fitErr
+	if fitErr != nil {
+		return fitErr
+	}
+	return criu.AdvanceClocks(r.checkout.Dir().Images(), notes)
+}
+
+func (r *restoration) readNotes(locate criu.Locator) (criu.Notes, error) {
+	notes, err := criu.ReadNotes(r.checkout.Dir().Images())
+	if errors.Is(err, fs.ErrNotExist) {
+		return criu.MakeUpNotes(r.snapshot.Dir.Images(), r.snapshot.Created, locate)
+	}
+	return notes, err
 }
 
 func (r *restoration) layAll(ctx context.Context) error {
@@ -53,12 +73,14 @@ func (r *restoration) locateOnce(laid <-chan struct{}) criu.Locator {
 	}
 }
 
-func (r *restoration) fitImages(locate criu.Locator) error {
+func (r *restoration) fitImages(notes criu.Notes, locate criu.Locator) error {
 	to := criu.Destination{
 		OldAddrs:      r.snapshot.PodIPs,
 		NewAddrs:      r.plan.Pod.IPs,
 		SharedNetwork: r.plan.Pod.HostNetwork,
 		Renewed:       map[string]string{},
+		Notes:         notes,
+		Variables:     fingerprint.Variables(r.Spec.Process.Env),
 		Locate:        locate,
 	}
 	var err error

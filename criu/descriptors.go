@@ -1,0 +1,64 @@
+package criu
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	core "github.com/checkpoint-restore/go-criu/v8/crit/images/criu-core"
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/regfile"
+	"golang.org/x/sys/unix"
+)
+
+// openFiles are a dump's regular files that still have their names.
+type openFiles struct {
+	dir  string
+	byID map[uint32]*regfile.RegFileEntry
+}
+
+func readOpenFiles(dir string) (openFiles, error) {
+	open := openFiles{dir, map[uint32]*regfile.RegFileEntry{}}
+	files, err := readFiles(dir)
+	if err != nil {
+		return open, err
+	}
+	for _, file := range files {
+		if file.GetReg().GetMode()&unix.S_IFMT == unix.S_IFREG {
+			open.byID[file.GetId()] = file.GetReg()
+		}
+	}
+	deleted, err := readRemaps(dir)
+	for _, remap := range deleted {
+		delete(open.byID, remap.GetOrigId())
+	}
+	return open, err
+}
+
+// descriptors are a process's open files, by number.
+type descriptors map[uint32]*regfile.RegFileEntry
+
+func (o openFiles) of(pid uint32) (descriptors, error) {
+	ids, err := readSingle(filepath.Join(o.dir, fmt.Sprintf("ids-%d.img", pid)), &core.TaskKobjIdsEntry{})
+	if err != nil {
+		return nil, err
+	}
+	return o.inTable(filepath.Join(o.dir, fmt.Sprintf("fdinfo-%d.img", ids.GetFilesId())))
+}
+
+func (o openFiles) inTable(image string) (descriptors, error) {
+	entries, err := readEntries(image, &fdinfo.FdinfoEntry{})
+	if errors.Is(err, fs.ErrNotExist) {
+		return descriptors{}, nil // CRIU writes no empty image
+	} else if err != nil {
+		return nil, err
+	}
+	found := descriptors{}
+	for _, entry := range entries {
+		if file := o.byID[entry.GetId()]; file != nil {
+			found[entry.GetFd()] = file
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,186 @@
+package criu
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/regfile"
+	"golang.org/x/sys/unix"
+)
+
+// SQLite keeps the device and inode of each open database. It refuses to write once the path leads
+// to another, and a second connection finds the first one's locks by them.
+
+const (
+	sqliteHeader = "SQLite format 3\x00"
+	// sqliteLeastPage divides the size of every database.
+	sqliteLeastPage = 512
+
+	// Offsets in a unixFile, which have been the same since SQLite 3.8.
+	unixFileVFS        = 8
+	unixFileInodeInfo  = 16 // which begins with the device and the inode
+	unixFileDescriptor = 24
+	// vfsName is an offset in a sqlite3_vfs.
+	vfsName = 24
+
+	// maxKnownVFSes bounds a cache, and not the search.
+	maxKnownVFSes = 1 << 16
+)
+
+// A database is a held file that may be SQLite's. One that is new, or encrypted, has no header.
+type database struct {
+	Path      string `json:"path"`
+	HasHeader bool   `json:"hasHeader,omitempty"`
+	// Inode is the source's, if that is known.
+	Inode *Inode `json:"inode,omitempty"`
+}
+
+func findDatabases(dir string, locate Locator) ([]database, error) {
+	open, err := readOpenFiles(dir)
+	if err != nil {
+		return nil, err
+	}
+	tables, err := imagesNamed(dir, "fdinfo")
+	if err != nil {
+		return nil, err
+	}
+	writable := map[string]bool{} // by the path of each candidate
+	for _, table := range tables {
+		held, err := open.inTable(table)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range held {
+			if openedAsDatabase(file) {
+				writable[file.GetName()] = writable[file.GetName()] || file.GetFlags()&unix.O_ACCMODE == unix.O_RDWR
+			}
+		}
+	}
+	var databases []database
+	for _, path := range slices.Sorted(maps.Keys(writable)) {
+		if found, ok := readDatabase(path, locate); ok && (found.HasHeader || writable[path]) {
+			databases = append(databases, found)
+		}
+	}
+	return databases, nil
+}
+
+func openedAsDatabase(file *regfile.RegFileEntry) bool {
+	if strings.HasPrefix(file.GetName(), "/proc/") || strings.HasPrefix(file.GetName(), "/sys/") {
+		return false // a read may block there, or consume what it returns
+	}
+	flags := file.GetFlags()
+	return flags&unix.O_ACCMODE != unix.O_WRONLY && flags&(unix.O_APPEND|unix.O_PATH) == 0 && file.GetSize()%sqliteLeastPage == 0
+}
+
+func readDatabase(path string, locate Locator) (database, bool) {
+	f, err := locate.open(path)
+	if err != nil {
+		return database{}, false
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return database{}, false
+	}
+	header := make([]byte, len(sqliteHeader))
+	if info.Size() > 0 {
+		_, _ = f.ReadAt(header, 0) // what cannot be read is no header
+	}
+	return database{Path: path, HasHeader: string(header) == sqliteHeader, Inode: new(InodeOf(info))}, true
+}
+
+// findConnections finds where p's SQLite keeps the inodes of the databases. A unixFile proves itself by
+// the descriptor, by the name of its VFS, and by the inode. unproven is a database that p holds otherwise.
+func findConnections(p *Process, held descriptors, databases []database) (uses []inodeUse, unproven string, err error) {
+	byPath := map[string]database{}
+	for _, db := range databases {
+		byPath[db.Path] = db
+	}
+	byNumber := map[uint32]database{}
+	for number, file := range held {
+		if db, ok := byPath[file.GetName()]; ok {
+			byNumber[number] = db
+		}
+	}
+	if len(byNumber) == 0 {
+		return nil, "", nil
+	}
+	proven, disagrees := map[string]bool{}, map[string]bool{}
+	err = eachUnixFile(p, byNumber, func(addr uint64, db database) {
+		info := p.Word(addr + unixFileInodeInfo)
+		use := inodeUse{PID: p.PID, Addr: info, Path: db.Path}
+		switch {
+		case info == 0: // it takes no POSIX locks, and keeps no inode
+			proven[db.Path] = true
+		case !inPrivateMemory(p, info), db.Inode != nil && *db.Inode != Inode{Dev: p.Word(info), Ino: p.Word(info + wordSize)}:
+			disagrees[db.Path] = true
+		case !slices.Contains(uses, use):
+			proven[db.Path] = true
+			uses = append(uses, use)
+		}
+	})
+	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+		if db := byNumber[number]; !proven[db.Path] && (db.HasHeader || disagrees[db.Path]) {
+			return uses, db.Path, err
+		}
+	}
+	return uses, "", err
+}
+
+func eachUnixFile(p *Process, byNumber map[uint32]database, visit func(addr uint64, db database)) error {
+	const vfsToDescriptor = unixFileDescriptor - unixFileVFS
+	highest := slices.Max(slices.Collect(maps.Keys(byNumber)))
+	isVFS := map[uint64]bool{}
+	return p.Scan(func(start uint64, block []byte) {
+		for at := 0; at < len(block); at += wordSize {
+			number := binary.NativeEndian.Uint32(block[at:])
+			if number == 0 || number > highest { // SQLite never uses descriptor 0
+				continue
+			}
+			db, ok := byNumber[number]
+			if !ok {
+				continue
+			}
+			var vfs uint64
+			if at >= vfsToDescriptor {
+				vfs = binary.NativeEndian.Uint64(block[at-vfsToDescriptor:])
+			} else {
+				vfs = p.Word(start + uint64(at) - vfsToDescriptor)
+			}
+			if area, ok := p.AreaAt(vfs); !ok || area.Path == "" { // it is static data
+				continue
+			}
+			if _, known := isVFS[vfs]; !known {
+				if len(isVFS) == maxKnownVFSes {
+					clear(isVFS)
+				}
+				isVFS[vfs] = isUnixVFS(p, vfs)
+			}
+			if isVFS[vfs] {
+				visit(start+uint64(at)-unixFileDescriptor, db)
+			}
+		}
+	})
+}
+
+// isUnixVFS knows "unix", and its variants such as "unix-excl".
+func isUnixVFS(p *Process, addr uint64) bool {
+	if version := p.Uint32(addr); version < 1 || version > 3 {
+		return false
+	}
+	name := p.CString(p.Word(addr+vfsName), len("unix-namedsem")+1)
+	return name == "unix" || strings.HasPrefix(name, "unix-")
+}
+
+func inPrivateMemory(p *Process, addr uint64) bool {
+	area, ok := p.AreaAt(addr)
+	return ok && area.Private && area.Writable()
+}
+
+func refuseDatabase(path string) error {
+	return refuse("the SQLite database %q is open, but not in a SQLite that Rekindle can tell of the file's new inode, "+
+		"so a clone could not write to it; close it in preCheckpoint", path)
+}

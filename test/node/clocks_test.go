@@ -1,0 +1,164 @@
+package node_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+)
+
+// replaceNotes changes the notes of the workload's only snapshot, and their checksum. nil removes them.
+func (w *workload) replaceNotes(notes []byte) {
+	w.t.Helper()
+	const name = "checkpoint/edits.json"
+	type content struct {
+		Name   string `json:"name"`
+		Size   int    `json:"size"`
+		CRC32C uint32 `json:"crc32c"`
+	}
+	dir := w.snapshots()[0].Path
+	data, err := os.ReadFile(filepath.Join(dir, "contents.json"))
+	must(w.t, err)
+	var contents []content
+	must(w.t, json.Unmarshal(data, &contents))
+	contents = slices.DeleteFunc(contents, func(c content) bool { return c.Name == name })
+	must(w.t, os.Remove(filepath.Join(dir, name)))
+	if notes != nil {
+		must(w.t, os.WriteFile(filepath.Join(dir, name), notes, 0o400))
+		contents = append(contents, content{name, len(notes), crc32.Checksum(notes, crc32.MakeTable(crc32.Castagnoli))})
+	}
+	data, err = json.Marshal(contents)
+	must(w.t, err)
+	must(w.t, os.WriteFile(filepath.Join(dir, "contents.json"), data, 0o600))
+}
+
+// ageSnapshot makes the workload's only snapshot an hour older.
+func (w *workload) ageSnapshot() {
+	w.t.Helper()
+	notes, err := criu.ReadNotes(filepath.Join(w.snapshots()[0].Path, "checkpoint"))
+	must(w.t, err)
+	notes.Dumped = notes.Dumped.Add(-time.Hour)
+	data, err := json.Marshal(notes)
+	must(w.t, err)
+	w.replaceNotes(data)
+}
+
+func TestLeaseExpiresInTheStore(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe).setup(`import time
+ends = {clock: time.clock_gettime(clock) + 4 for clock in (time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME)}
+expired = lambda grace=0: [time.clock_gettime(clock) > end + grace for clock, end in ends.items()]`)
+	cold := w.source()
+	cold.awaitTrue("all(expired(grace=2))")
+	w.clone().check("all(expired())")
+}
+
+// waiters starts each kind of wait twice: for ten minutes, and for ten hours. ended lists those that are over.
+const waiters = `import ctypes, select, threading, time
+libc = ctypes.CDLL(None)
+pair = lambda *values: (ctypes.c_long * len(values))(*values)
+ended, keep = [], []
+def timerfd(clock, seconds, absolute=False):
+    fd = os.timerfd_create(clock)
+    os.timerfd_settime(fd, flags=absolute, initial=seconds + absolute * time.clock_gettime(clock))
+    os.read(fd, 8)
+def posix_timer(seconds):
+    number, timer = signal.SIGRTMIN + (seconds > 3600), ctypes.c_void_p()
+    libc.timer_create(time.CLOCK_MONOTONIC, (ctypes.c_int * 16)(0, 0, number, 0), ctypes.byref(timer))
+    libc.timer_settime(timer, 0, pair(0, 0, seconds, 0), None)
+    signal.sigwait([number])
+def nanosleep(seconds):
+    request, left = pair(seconds, 0), pair(0, 0)
+    while libc.nanosleep(request, left):
+        request[:] = left
+kinds = {
+    'deadline': time.sleep,
+    'futex': lambda seconds: threading.Event().wait(seconds),
+    'poll': lambda seconds: select.poll().poll(seconds * 1000),
+    'epoll': lambda seconds: select.epoll().poll(seconds),
+    'select': lambda seconds: select.select([], [], [], seconds),
+    'ppoll': lambda seconds: libc.ppoll(None, 0, pair(seconds, 0), None),
+    'nanosleep': nanosleep,
+    'sleep': libc.sleep,
+    'timerfd': lambda seconds: timerfd(time.CLOCK_MONOTONIC, seconds),
+    'absolute timerfd': lambda seconds: timerfd(time.CLOCK_BOOTTIME, seconds, True),
+    'POSIX timer': posix_timer,
+}
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN, signal.SIGRTMIN + 1])
+def wait(kind, seconds):
+    kinds[kind](seconds)
+    ended.append(f'{kind} {seconds}')
+threads = [threading.Thread(target=wait, args=(kind, seconds)) for kind in kinds for seconds in (600, 36000)]
+for thread in threads:
+    thread.start()
+signal.signal(signal.SIGALRM, lambda *_: ended.append('alarm 600'))
+signal.alarm(600)
+ticker = os.timerfd_create(time.CLOCK_MONOTONIC, flags=os.TFD_NONBLOCK)
+os.timerfd_settime(ticker, initial=1000, interval=1000)
+state = lambda thread: open(f'/proc/self/task/{thread.native_id}/stat').read().split()[2]
+began, warm = time.monotonic(), False
+settled = lambda: all(not thread.is_alive() or state(thread) == 'S' for thread in threads)`
+
+func TestWaitsCountTheTimeInTheStore(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe).setup(waiters)
+	source := w.start()
+	eventually(t, "the puppet", func() error { _, err := httpGet("/")(t.Context(), source.server); return err })
+	source.awaitTrue("settled()")
+	source.run("warm = True")
+	source.expect(observe.Capture, "Captured")
+	w.ageSnapshot()
+
+	clone := w.clone()
+	clone.check("3600 < time.monotonic() - began < 7200")
+	want := eval[[]string](clone, "sorted(f'{kind} 600' for kind in [*kinds, 'alarm'])")
+	eventually(t, "the waits that were due", func() error {
+		if got := eval[[]string](clone, "sorted(ended)"); !slices.Equal(got, want) {
+			return fmt.Errorf("ended %q, want %q", got, want)
+		}
+		return nil
+	})
+	equal(t, "ticks", eval[int](clone, "int.from_bytes(os.read(ticker, 8), sys.byteorder)"), 3)
+}
+
+// In a clone the arbiter always wins the race against its workers' next heartbeat. It counts its rounds.
+const gunicornConfig = `
+import gunicorn.arbiter, gunicorn.workers.workertmp, socket
+born, notify, murder = socket.gethostname(), gunicorn.workers.workertmp.WorkerTmp.notify, gunicorn.arbiter.Arbiter.murder_workers
+gunicorn.workers.workertmp.WorkerTmp.notify = lambda tmp: socket.gethostname() == born and notify(tmp)
+gunicorn.arbiter.Arbiter.murder_workers = lambda arbiter: (murder(arbiter), print('round in', socket.gethostname(), flush=True))
+timeout = 600
+def app(environ, respond):
+    respond('200 OK', [])
+    return [open('/proc/1/task/1/children', 'rb').read()]`
+
+func TestGunicornKeepsItsWorkers(t *testing.T) {
+	t.Parallel()
+	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
+	w := newWorkload(t, warmProbe)
+	w.container.Image = &runtimeapi.ImageSpec{Image: string(testenv.ServersImage)}
+	w.container.Command = []string{"sh", "-ec", `cd /tmp; echo "$0" > config.py; echo "$1" > wsgi.py; exec gunicorn -c config.py --bind :8080 wsgi:app`,
+		gunicornConfig, gunicornConfig[strings.Index(gunicornConfig, "def app"):]}
+	workers, err := httpGet("/")(t.Context(), w.source().server)
+	must(t, err)
+	w.ageSnapshot()
+
+	clone := w.clone()
+	if log := clone.awaitLog("round in " + clone.Pod.Name); strings.Contains(log, "WORKER TIMEOUT") {
+		t.Errorf("the arbiter took a worker for hung: %s", log)
+	}
+	got, err := httpGet("/")(t.Context(), clone.server)
+	must(t, err)
+	equal(t, "workers", got, workers)
+}

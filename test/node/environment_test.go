@@ -1,0 +1,90 @@
+package node_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/observe"
+)
+
+func (w *workload) named(pod string) *workload {
+	v := w.variant(w.t)
+	v.pod.Name = pod
+	return v
+}
+
+// environments has a forked child, a program that a shell has started, and one with a name of its own.
+const environments = `import ctypes, multiprocessing, subprocess
+getenv = ctypes.CDLL(None).getenv
+getenv.restype = ctypes.c_char_p
+os.environ['MOVES'] = 'the array to the heap'
+block = lambda pid: open(f'/proc/{pid}/environ').read().split('\0')
+own = lambda: [getenv(b'HOSTNAME').decode(), getenv(b'POD').decode(), *subprocess.getoutput('env | sort').split(), *block('self')]
+ours, theirs = multiprocessing.Pipe()
+if os.fork() == 0:
+    while theirs.recv():
+        theirs.send(own())
+started = subprocess.Popen('echo; exec cat', shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+other = subprocess.Popen('cat', env={'HOSTNAME': 'chosen'}, stdin=subprocess.PIPE)
+started.stdout.readline()
+def seen():
+    ours.send(True)
+    return '\n'.join(own() + ours.recv() + block(started.pid) + block(other.pid))`
+
+func TestCloneHasItsOwnEnvironment(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe, "perPodEnv: [POD]").setup(environments).env("POD", "is-$(name)").env("AFTER", "kept")
+	cold := eval[string](w.named("the-source").source(), "seen()")
+	contains(t, cold, "HOSTNAME=the-source", "POD=is-the-source", "HOSTNAME=chosen")
+	for _, name := range []string{"equal-size", "short", "a-name-that-is-a-good-deal-longer-than-that-of-the-source"} {
+		clone := w.named(name).clone()
+		equal(t, "environments", eval[string](clone, "seen()"), strings.ReplaceAll(cold, "the-source", name))
+	}
+}
+
+func TestCloneOfACloneHasItsOwnEnvironment(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe, "perPodEnv: [POD]").setup(environments).env("POD", "is-$(name)")
+	w.pod.Annotations[checkpointKey] = "first"
+	cold := eval[string](w.named("the-source").source(), "seen()")
+	w.pod.Annotations[restoreFromKey], w.pod.Annotations[checkpointKey] = "first", "second"
+	w.named("a-longer-name").clone().expect(observe.Capture, "Captured")
+	w.pod.Annotations[restoreFromKey] = "second"
+	delete(w.pod.Annotations, checkpointKey)
+	const name = "the-longest-of-the-three-names"
+	equal(t, "environments", eval[string](w.named(name).clone(), "seen()"), strings.ReplaceAll(cold, "the-source", name))
+}
+
+// These write their titles over the block.
+func TestTitlesSurviveANewHostname(t *testing.T) {
+	t.Parallel()
+	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
+	for name, server := range map[string]struct {
+		command []string
+		ask     asker
+	}{
+		"nginx": {[]string{"sh", "-ec", `echo "$0" > /tmp/c; exec nginx -c /tmp/c`,
+			`user root; daemon off; pid /tmp/pid; events {} http { server { listen 8080; return 200 "up"; } }`}, httpGet("/")},
+		"Redis": {words("redis-server --port 8080 --protected-mode no"), redis("PING")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorkload(t, "checkpointReadinessProbe: {exec: {command: [grep, -q, ':1F90 0*:0000 0A', /proc/net/tcp]}}")
+			w.container.Image, w.container.Command = &runtimeapi.ImageSpec{Image: string(testenv.ServersImage)}, server.command
+			seen := func(r *replica) string {
+				answer, err := server.ask(t.Context(), r.server)
+				must(t, err)
+				title, err := r.Output(t.Context(), "cat", "/proc/1/cmdline")
+				must(t, err)
+				return fmt.Sprintf("%s %s", answer, title)
+			}
+			cold := seen(w.named("the-source").source())
+			for _, name := range []string{"short", "a-name-that-is-a-good-deal-longer"} {
+				equal(t, "answer and title", seen(w.named(name).clone()), cold)
+			}
+		})
+	}
+}
