@@ -22,12 +22,11 @@ type app struct {
 	resumed          sync.Cond
 	paused           bool
 	model, pod, seed string
-	random           *rand.Rand
 	upstream         net.Conn
 }
 
 func main() {
-	a := &app{pod: os.Getenv("POD_NAME"), random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
+	a := &app{pod: os.Getenv("POD_NAME")}
 	a.resumed.L = a
 	a.model = fmt.Sprintf("%016x", rand.Uint64()) // Stands for the slow warm-up.
 	var err error
@@ -58,7 +57,7 @@ func (a *app) answer(w http.ResponseWriter, _ *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(map[string]string{
-		"pod": a.pod, "model": a.model, "random": fmt.Sprint(a.random.Uint64()), "upstream": strings.TrimRight(line, "\r\n"),
+		"pod": a.pod, "model": a.model, "random": fmt.Sprint(rand.Uint64()), "upstream": strings.TrimRight(line, "\r\n"),
 	})
 }
 
@@ -83,7 +82,7 @@ func (a *app) resume() error {
 	return nil
 }
 
-// renew replaces what a clone must not share with its source.
+// renew replaces what a clone must not share with its source. Rekindle has reseeded the top-level functions of math/rand.
 func (a *app) renew() error {
 	var identity struct {
 		PodName, Seed string
@@ -93,18 +92,14 @@ func (a *app) renew() error {
 	if err = cmp.Or(err, json.Unmarshal(data, &identity)); err != nil {
 		return err
 	}
-	if identity.Seed == a.seed { // A repeated hook must not replay the same numbers.
+	if identity.Seed == a.seed { // The hook is a repeat.
 		return a.resume()
-	}
-	var high, low uint64
-	if _, err := fmt.Sscanf(identity.Seed, "%16x%16x", &high, &low); err != nil {
-		return fmt.Errorf("read the seed: %w", err)
 	}
 	upstream, err := net.DialTimeout("tcp", identity.Env["UPSTREAM"], 3*time.Second)
 	if err != nil {
 		return err
 	}
 	a.upstream.Close()
-	a.pod, a.seed, a.upstream, a.random = identity.PodName, identity.Seed, upstream, rand.New(rand.NewPCG(high, low))
+	a.pod, a.seed, a.upstream = identity.PodName, identity.Seed, upstream
 	return a.resume()
 }

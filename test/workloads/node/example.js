@@ -10,16 +10,6 @@ const path = require('node:path');
 
 const identityFile = path.join(process.env.CONTROL_DIR || '/snapshot-control', 'identity.json');
 
-// Math.random cannot be seeded, so every clone would draw the same numbers from it.
-function xorshift128(seed) {
-  let [x, y, z, w] = [0, 4, 8, 12].map((offset) => seed.readInt32BE(offset));
-  return () => {
-    const t = x ^ (x << 11);
-    [x, y, z, w] = [y, z, w, w ^ (w >>> 19) ^ t ^ (t >>> 8)];
-    return w >>> 0;
-  };
-}
-
 async function connect(address) {
   const { hostname, port } = new URL(`tcp://${address}`);
   const socket = net.connect(Number(port), hostname.replace(/[[\]]/g, '')).setEncoding('utf8');
@@ -45,14 +35,14 @@ async function connect(address) {
   };
 }
 
-// Holds all that a clone must not share with its source.
+// Holds all that a clone must renew by itself. Rekindle reseeds Math.random and crypto.
 async function openInstance(pod, seed, address) {
-  return { pod, seed, random: xorshift128(Buffer.from(seed, 'hex')), upstream: await connect(address) };
+  return { pod, seed, upstream: await connect(address) };
 }
 
 async function renew(old) {
   const identity = JSON.parse(await fs.promises.readFile(identityFile, 'utf8'));
-  if (identity.seed === old.seed) return old; // A repeated hook must not replay the same numbers.
+  if (identity.seed === old.seed) return old; // The hook is a repeat.
   old.upstream.close();
   return openInstance(identity.podName, identity.seed, identity.env.UPSTREAM);
 }
@@ -61,16 +51,16 @@ async function main() {
   process.on('SIGTERM', () => process.exit()); // PID 1 ignores it otherwise.
   const model = crypto.randomBytes(8).toString('hex'); // Stands for the slow warm-up.
   // A promise, so that requests wait for a renewal that is under way.
-  let instance = openInstance(process.env.POD_NAME, crypto.randomBytes(32).toString('hex'), process.env.UPSTREAM);
+  let instance = openInstance(process.env.POD_NAME, null, process.env.UPSTREAM);
   await instance;
 
   const server = http.createServer(async (request, response) => {
     if (request.method !== 'GET' || request.url !== '/') return response.writeHead(404).end();
     try {
-      const { pod, random, upstream } = await instance;
+      const { pod, upstream } = await instance;
       const line = await upstream.ask(pod);
       response.writeHead(200, { 'Content-Type': 'application/json' });
-      response.end(JSON.stringify({ pod, model, random: String(random()), upstream: line }));
+      response.end(JSON.stringify({ pod, model, random: String(Math.random()), upstream: line }));
     } catch (error) {
       response.writeHead(502).end(`${error.message}\n`);
     }

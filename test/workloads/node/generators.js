@@ -1,0 +1,82 @@
+// Answers GET /draws with the next values of Node's generators, and any other path with an empty body.
+// With the argument "unused", it draws nothing before it listens.
+'use strict';
+
+const { once } = require('node:events');
+const http = require('node:http');
+const vm = require('node:vm');
+const { Worker, isMainThread, parentPort } = require('node:worker_threads');
+
+const mathIsSeeded = process.execArgv.some((option) => option.startsWith('--random-seed'));
+const context = vm.createContext();
+const unusedContexts = [vm.createContext(), vm.createContext(), vm.createContext()];
+
+// These have the sizes of Node's batches, and must keep their content.
+const lookalikes = [Buffer.alloc(6 * 1024, 1), Buffer.alloc(2 * 1024, 2), new Float64Array(64).fill(0.5)];
+
+function drawHere(thread) {
+  const crypto = require('node:crypto');
+  const cryptographic = {
+    randomUUID: crypto.randomUUID(),
+    'randomUUID without a batch': crypto.randomUUID({ disableEntropyCache: true }),
+    randomInt: crypto.randomInt(2 ** 47),
+    randomBytes: crypto.randomBytes(16).toString('hex'),
+    getRandomValues: crypto.webcrypto.getRandomValues(new Uint32Array(4)).join(),
+    generateKeyPairSync: crypto.generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({ format: 'jwk' }).d,
+  };
+  const math = {
+    'Math.random': Math.random(),
+    'Math.random past its cache': Array.from({ length: 70 }, Math.random).pop(),
+    'Math.random of a context': vm.runInContext('Math.random()', context),
+    'Math.random of an unused context': vm.runInContext('Math.random()', unusedContexts.pop() ?? vm.createContext()),
+    'Math.random of a new context': vm.runInNewContext('Math.random()'),
+  };
+  const data = { lookalikes: lookalikes.reduce((hash, bytes) => hash.update(bytes), crypto.createHash('sha256')).digest('hex') };
+  const named = (values) => Object.fromEntries(Object.entries(values).map(([name, value]) => [`${name} in ${thread}`, String(value)]));
+  return {
+    unseeded: named(mathIsSeeded ? cryptographic : { ...cryptographic, ...math }),
+    seeded: named(mathIsSeeded ? { ...data, ...math } : data),
+  };
+}
+
+async function startWorker() {
+  const worker = new Worker(__filename);
+  await once(worker, 'message');
+  return worker;
+}
+
+async function drawIn(worker, thread) {
+  worker.postMessage(thread);
+  const [draws] = await once(worker, 'message');
+  return draws;
+}
+
+// A worker that has ended leaves its objects in memory that is free, or has been used again.
+async function drawInNewWorker() {
+  const worker = await startWorker();
+  const draws = await drawIn(worker, 'a new worker');
+  await worker.terminate();
+  return draws;
+}
+
+async function main() {
+  const worker = await startWorker();
+  async function draw() {
+    const all = [drawHere('the main thread'), await drawIn(worker, 'a worker'), await drawInNewWorker()];
+    return {
+      unseeded: Object.assign({}, ...all.map((draws) => draws.unseeded)),
+      seeded: Object.assign({}, ...all.map((draws) => draws.seeded)),
+    };
+  }
+  if (!process.argv.includes('unused')) await draw();
+  http.createServer(async (request, response) => {
+    response.end(request.url === '/draws' ? JSON.stringify(await draw()) : '');
+  }).listen(8080);
+}
+
+if (isMainThread) {
+  main();
+} else {
+  parentPort.on('message', (thread) => parentPort.postMessage(drawHere(thread)));
+  parentPort.postMessage('ready');
+}
