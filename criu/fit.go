@@ -33,6 +33,11 @@ type Destination struct {
 // A Locator turns a path in a container into a directory of the node and a path that must not lead out of it.
 type Locator func(path string) (dir, within string, err error)
 
+// InRoot is the Locator of a container whose root, with its mounts, the node sees at that path.
+func InRoot(root string) Locator {
+	return func(path string) (string, string, error) { return root, path, nil }
+}
+
 // open opens a regular file for reading.
 func (locate Locator) open(path string) (*os.File, error) {
 	dir, within, err := locate(path)

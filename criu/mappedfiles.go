@@ -13,7 +13,7 @@ const maxMappedFiles = 64
 
 // mappedFiles reads the files that a dump's processes map.
 type mappedFiles struct {
-	root string
+	locate Locator
 	// recent are the files that were read last. One that cannot be opened is nil.
 	recent map[string]*os.File
 
@@ -22,9 +22,9 @@ type mappedFiles struct {
 	ghostRoom   uint64
 }
 
-func newMappedFiles(root string, ghostImages map[string]string) *mappedFiles {
+func newMappedFiles(locate Locator, ghostImages map[string]string) *mappedFiles {
 	return &mappedFiles{
-		root:        root,
+		locate:      locate,
 		recent:      map[string]*os.File{},
 		ghostImages: ghostImages,
 		ghosts:      map[string]*os.File{},
@@ -36,7 +36,8 @@ func newMappedFiles(root string, ghostImages map[string]string) *mappedFiles {
 func (m *mappedFiles) open(path string) *os.File {
 	image, deleted := m.ghostImages[path]
 	if !deleted {
-		return openRegular(m.root, path)
+		f, _ := m.locate.open(path) // nil says enough
+		return f
 	}
 	content, tried := m.ghosts[path]
 	if !tried && len(m.ghosts) < maxMappedFiles {

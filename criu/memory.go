@@ -2,6 +2,7 @@ package criu
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ type Process struct {
 	// Areas are sorted by address.
 	Areas []Area
 
+	ended     func() error
 	memory    *process
 	dir       string
 	threadIDs []uint32
@@ -78,10 +80,10 @@ type Thread struct {
 }
 
 // ReadProcesses calls use with the processes of the dump in dir, parents first. They are valid until it returns.
-// root is the container's root as the node sees it, or empty if no mapped file is to be read.
+// locate finds the files that they map. Once ctx ends, every read fails, and so does ReadProcesses.
 //
 // Memory that Map has moved to a mapping reads as that file does, so a dump is best read before Map.
-func ReadProcesses(dir, root string, use func([]*Process) error) error {
+func ReadProcesses(ctx context.Context, dir string, locate Locator, use func([]*Process) error) error {
 	entries, err := readFiles(dir)
 	if err != nil {
 		return err
@@ -102,7 +104,7 @@ func ReadProcesses(dir, root string, use func([]*Process) error) error {
 	if err != nil {
 		return err
 	}
-	files := newMappedFiles(root, ghosts)
+	files := newMappedFiles(locate, ghosts)
 	defer files.close()
 	return eachProcess(dir, func(dumped []*process) error {
 		var processes []*Process
@@ -114,13 +116,18 @@ func ReadProcesses(dir, root string, use func([]*Process) error) error {
 				Arguments:   Range{p.mm.GetMmArgStart(), p.mm.GetMmArgEnd()},
 				Environment: Range{p.mm.GetMmEnvStart(), p.mm.GetMmEnvEnd()},
 				Areas:       areasOf(p, paths),
+				ended:       ctx.Err,
 				memory:      p,
 				dir:         dir,
 				threadIDs:   threads[p.pid],
 				files:       files,
 			})
 		}
-		return use(processes)
+		err := use(processes)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		return err
 	})
 }
 
@@ -184,7 +191,7 @@ func (p *Process) AreaAt(addr uint64) (Area, bool) {
 // Read fills buf with what the process would read at addr: dumped pages, else the mapped file's bytes, else zeros.
 // It reports false if any of them is unmapped, in shared anonymous memory or in a file that cannot be read.
 func (p *Process) Read(addr uint64, buf []byte) bool {
-	if addr > math.MaxUint64-uint64(len(buf)) {
+	if addr > math.MaxUint64-uint64(len(buf)) || p.ended() != nil {
 		return false
 	}
 	for len(buf) > 0 {
@@ -279,6 +286,9 @@ func (p *Process) Scan(visit func(addr uint64, block []byte)) error {
 		}
 		for _, r := range p.memory.dumped.within(span{area.Start, area.End}) {
 			for addr := r.start; addr < r.end; addr += scanBlock {
+				if err := p.ended(); err != nil {
+					return err
+				}
 				block := buffer[:min(scanBlock, r.end-addr)]
 				if _, err := r.file.ReadAt(block, int64(r.offset+addr-r.start)); err != nil {
 					return err
@@ -293,6 +303,9 @@ func (p *Process) Scan(visit func(addr uint64, block []byte)) error {
 // Open opens a regular file of the container, by a path that cannot lead out of it. One that was
 // deleted while in use comes from the dump. The caller closes it.
 func (p *Process) Open(path string) (*os.File, error) {
+	if err := p.ended(); err != nil {
+		return nil, err
+	}
 	f := p.files.open(path)
 	if f == nil {
 		return nil, errors.New("it is no longer a regular file that can be read")

@@ -1,6 +1,7 @@
 package criu
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -120,7 +121,7 @@ func (n *Notes) search(dir, root string) (err error) {
 	if err != nil {
 		return err
 	}
-	return ReadProcesses(dir, root, func(processes []*Process) error {
+	return ReadProcesses(context.Background(), dir, InRoot(root), func(processes []*Process) error {
 		var refusal error
 		libraries := newInodeFinder(func(path string) (string, string, error) { return root, path, nil })
 		defer libraries.close()

@@ -60,7 +60,7 @@ func (j *jvm) reseedAlgorithm(c *hotspot.Class, seedsOf javaAlgorithm) {
 	counter := statics.Get(field)
 	j.fillAtomic(counter)
 	defaults := defaultSeeds(counter.Long("value"))
-	clock := recentMillis()
+	clock := j.earlyMillis()
 	instances := j.instances(c.Name)
 	var hasSeeded, hasUntold bool
 	for _, o := range instances {

@@ -66,7 +66,7 @@ func (j *jvm) reseedProgramRandoms(randoms []hotspot.Object, allSeeded bool) {
 	}
 	var isSeeded func(state uint64) bool
 	if allSeeded {
-		clock := recentMillis()
+		clock := j.earlyMillis()
 		isSeeded = func(state uint64) bool { return !tracesToClock(state, clock) }
 	} else if len(randoms) > 0 {
 		isSeeded = newLCGOrigins(j.programSeeds()).explain

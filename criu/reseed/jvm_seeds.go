@@ -166,8 +166,9 @@ func cutPush(code []byte) (value byte, rest []byte) {
 	return 0, nil
 }
 
-// recentMillis is the range of System.currentTimeMillis() in the last hour. No two cold starts share such a seed.
-func recentMillis() criu.Range {
-	now := time.Now()
-	return criu.Range{Start: uint64(now.Add(-time.Hour).UnixMilli()), End: uint64(now.UnixMilli())}
+// earlyMillis is the range of System.currentTimeMillis() in the container's first hour. A wider one would be hit by chance.
+func (j *jvm) earlyMillis() criu.Range {
+	clock := j.process.life.in(time.Millisecond)
+	clock.End = min(clock.End, clock.Start+uint64(time.Hour.Milliseconds()))
+	return clock
 }

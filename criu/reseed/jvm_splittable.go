@@ -42,7 +42,7 @@ func (j *jvm) reseedSplittables() {
 		j.doubt("more than %d instances of SplittableRandom", maxPlaces)
 		return
 	}
-	origins := splitOrigins{defaultSeeds(counter.Long("value")), recentMillis()}
+	origins := splitOrigins{defaultSeeds(counter.Long("value")), j.earlyMillis()}
 	var splits []splittable
 	for _, o := range all {
 		s := splittable{o, o.Long("seed"), o.Long("gamma")}

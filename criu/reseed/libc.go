@@ -1,9 +1,6 @@
 package reseed
 
-import (
-	"slices"
-	"time"
-)
+import "slices"
 
 // glibc's rand and random share one additive generator of 31 words. Its description is pointers to the two words
 // that are added next and to the table, then its type, length and the distance of those words, and the table's end.
@@ -79,11 +76,11 @@ func (a *additive) trace(rear int) (found seeding, draws int) {
 
 func nextLehmer(word uint32) uint32 { return uint32(uint64(word) * 16807 % (1<<31 - 1)) }
 
-// isFromClock reports whether a seed is within half a year of now. Programs mix microseconds
+// isFromClock reports whether a seed is within half a year of the freeze. Programs mix microseconds
 // and their PID into it, and nginx shifts the PID first.
 func (p *process) isFromClock(seed uint32) bool {
 	const window = 1 << 24
-	now := uint32(time.Now().Unix())
+	now := uint32(p.life.end.Unix())
 	for _, mixed := range []uint32{0, p.PID << 16, p.Parent << 16} {
 		if (seed^mixed)-now+window < 2*window {
 			return true

@@ -16,16 +16,14 @@ type process struct {
 	*criu.Process
 	// modules are the program and its libraries.
 	modules []*module
+	files   *fileCache
+	life    life
 
 	report *report
 	// subject is that of the finder that is running.
 	subject string
 	// waiting are the searches for the next pass over memory.
 	waiting []*search
-}
-
-func newProcess(dumped *criu.Process, files *fileCache, to *report) *process {
-	return &process{Process: dumped, modules: modulesOf(dumped, files), report: to}
 }
 
 // search runs the finders, and then the passes over memory that they have asked for.

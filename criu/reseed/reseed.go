@@ -1,20 +1,35 @@
 // Package reseed finds the random generators in a dump, and gives each clone its own.
 //
 // Find does the searching once, at the capture, and records sites: addresses, and what to write there.
-// Patches turns those into bytes for one clone.
+// Findings.Patches turns those into bytes for one clone.
 package reseed
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/rekindle-dev/rekindle/criu"
 )
 
-// Findings is what Find has to report.
+// A Dump is what Find searches.
+type Dump struct {
+	// Dir has the images as they were dumped. In their mapped form, pages are out of sight.
+	Dir string
+	// Locate finds the container's programs and libraries.
+	Locate criu.Locator
+	// Started and Frozen are the container's times. A seed between them was read from the clock.
+	Started, Frozen time.Time
+}
+
+// Findings are what Find has to report. They are kept as JSON.
 type Findings struct {
 	// Unproven names each runtime or library whose generator may repeat in a clone. It is sorted.
-	Unproven []string
+	Unproven []string `json:"unproven,omitempty"`
+	Sites    []site   `json:"sites,omitempty"`
+	// Incomplete is set if a program or library could not be read.
+	Incomplete bool `json:"-"`
 }
 
 // A finder looks at one process for the generators of one runtime or library. If that is present, the finder
@@ -47,14 +62,19 @@ func finders() []finder {
 	}
 }
 
-// Find searches the dump in dumpDir, and records its sites there. root is the container's root as the
-// node sees it. It must run before criu.Map, which moves pages out of its sight.
-func Find(dumpDir, root string) (Findings, error) {
+// maxSearchTime ends the search of memory that was made to be slow to search.
+const maxSearchTime = 10 * time.Minute
+
+// Find searches a dump for generators.
+func Find(ctx context.Context, dump Dump) (Findings, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, maxSearchTime, fmt.Errorf("it took more than %v", maxSearchTime))
+	defer cancel()
 	found := &report{}
-	err := criu.ReadProcesses(dumpDir, root, func(processes []*criu.Process) error {
+	err := criu.ReadProcesses(ctx, dump.Dir, dump.Locate, func(processes []*criu.Process) error {
 		files := &fileCache{byPath: map[string]*objectFile{}}
 		for _, dumped := range processes {
-			if err := newProcess(dumped, files, found).search(finders()); err != nil {
+			p := &process{Process: dumped, modules: modulesOf(dumped, files), files: files, life: lifeOf(dump), report: found}
+			if err := p.search(finders()); err != nil {
 				return err
 			}
 		}
@@ -63,11 +83,8 @@ func Find(dumpDir, root string) (Findings, error) {
 	if err != nil {
 		return Findings{}, fmt.Errorf("search for random generators: %w", err)
 	}
-	if err := writeSites(dumpDir, found.sites); err != nil {
-		return Findings{}, err
-	}
 	slices.Sort(found.unproven)
-	return Findings{Unproven: found.unproven}, nil
+	return Findings{Unproven: found.unproven, Sites: found.sites, Incomplete: found.incomplete}, nil
 }
 
 // maxUnproven keeps a refusal readable.
@@ -75,9 +92,10 @@ const maxUnproven = 16
 
 // A report collects what the finders say of all processes.
 type report struct {
-	sites    []site
-	unproven []string
-	size     tally
+	sites      []site
+	unproven   []string
+	incomplete bool
+	size       tally
 	// rewinds counts the work of tracing generators to their seeds.
 	rewinds int
 }

@@ -13,9 +13,6 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 )
 
-// sitesFile travels with the images.
-const sitesFile = "generators.json"
-
 // Limits on one dump. A Python process takes some ten places and 5 KiB.
 const (
 	maxPlaces    = 1 << 16
@@ -93,38 +90,26 @@ func (t *tally) add(s site) error {
 	return nil
 }
 
-func writeSites(dir string, sites []site) error {
-	content, err := json.Marshal(sites)
+// ReadFindings reads what was kept of a search.
+func ReadFindings(path string) (Findings, error) {
+	f, err := os.Open(path)
 	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, sitesFile), content, 0o600)
-}
-
-func readSites(dir string) ([]site, error) {
-	f, err := os.Open(filepath.Join(dir, sitesFile))
-	if err != nil {
-		return nil, err
+		return Findings{}, err
 	}
 	defer f.Close()
-	var sites []site
-	if err := json.NewDecoder(io.LimitReader(f, maxFileSize)).Decode(&sites); err != nil {
-		return nil, fmt.Errorf("decode %s: %w", sitesFile, err)
+	var found Findings
+	if err := json.NewDecoder(io.LimitReader(f, maxFileSize)).Decode(&found); err != nil {
+		return Findings{}, fmt.Errorf("decode %s: %w", filepath.Base(path), err)
 	}
-	return sites, nil
+	return found, nil
 }
 
 // Patches returns what gives one clone generators of its own. Each call draws anew.
-// The error wraps fs.ErrNotExist if Find never searched these images.
-func Patches(imageDir string) ([]criu.Patch, error) {
-	sites, err := readSites(imageDir)
-	if err != nil {
-		return nil, err
-	}
+func (f Findings) Patches() ([]criu.Patch, error) {
 	var size tally
-	for _, s := range sites {
+	for _, s := range f.Sites {
 		if err := size.add(s); err != nil {
-			return nil, fmt.Errorf("%s has %w", sitesFile, err)
+			return nil, fmt.Errorf("the snapshot has %w", err)
 		}
 	}
 	fresh := make([]byte, size.fresh)
@@ -132,7 +117,7 @@ func Patches(imageDir string) ([]criu.Patch, error) {
 		return nil, err
 	}
 	patches := make([]criu.Patch, 0, size.places)
-	for _, s := range sites {
+	for _, s := range f.Sites {
 		value := s.value(fresh[:s.Size:s.Size])
 		fresh = fresh[s.Size:]
 		for _, addr := range s.Addrs {

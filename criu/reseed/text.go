@@ -113,6 +113,7 @@ func findUnreadable(p *process) {
 	for _, m := range p.modules {
 		// What is not ELF is code that the process has made, such as a compiler's cache.
 		if _, err := m.searchConstants(); err != nil && !errors.Is(err, errNotELF) {
+			p.report.incomplete = true
 			p.unproven("%s, which cannot be examined (%v)", m.name(), err)
 		}
 	}

@@ -1,17 +1,24 @@
 package capture
 
 import (
-	"fmt"
+	"context"
 
+	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/reseed"
+	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
 )
 
 // findGenerators records what each restore must reseed, and refuses a dump in which that is not all.
 func (j *job) findGenerators() error {
-	found, err := reseed.Find(j.draft.Images(), j.containerRoot())
+	dump := reseed.Dump{Dir: j.draft.Images(), Locate: criu.InRoot(j.containerRoot()), Started: j.Started, Frozen: j.manifest.Created}
+	// A dump that is made is worth finishing, and the search has a limit of its own.
+	found, err := reseed.Find(context.Background(), dump)
 	if err != nil {
-		return fmt.Errorf("look for random generators: %w", err)
+		return err
 	}
 	j.standing.Generators = found.Unproven
-	return j.judge()
+	if err := j.judge(); err != nil {
+		return err
+	}
+	return disk.Write(j.draft.Generators(), found)
 }

@@ -22,7 +22,7 @@ func (r *restoration) makeReady(ctx context.Context) error {
 		if notes, err = r.readNotes(locate); err != nil {
 			return err
 		}
-		return r.fitImages(notes, locate)
+		return r.fitImages(ctx, notes, locate)
 	}
 	go func() { fitted <- survive(fit) }()
 	err := survive(func() error { return r.layAll(ctx) })
@@ -73,7 +73,7 @@ func (r *restoration) locateOnce(laid <-chan struct{}) criu.Locator {
 	}
 }
 
-func (r *restoration) fitImages(notes criu.Notes, locate criu.Locator) error {
+func (r *restoration) fitImages(ctx context.Context, notes criu.Notes, locate criu.Locator) error {
 	to := criu.Destination{
 		OldAddrs:      r.snapshot.PodIPs,
 		NewAddrs:      r.plan.Pod.IPs,
@@ -95,7 +95,7 @@ func (r *restoration) fitImages(notes criu.Notes, locate criu.Locator) error {
 			to.Renewed[path] = m.Current(within)
 		}
 	}
-	if to.Patches, err = r.freshSeeds(); err != nil {
+	if to.Patches, err = r.freshSeeds(ctx, locate); err != nil {
 		return err
 	}
 	work := r.checkout.Dir()

@@ -19,6 +19,12 @@ func (d Dir) file(name string) string { return filepath.Join(string(d), name) }
 // Images holds CRIU's images as they were dumped.
 func (d Dir) Images() string { return d.file("checkpoint") }
 
+// Generators is what the capture found of random generators. It lies among the images, and so travels with them.
+func (d Dir) Generators() string { return filepath.Join(d.Images(), "generators.json") }
+
+// LateGenerators is what a restore found of them, in a snapshot whose capture did not search. It stays on this node.
+func (d Dir) LateGenerators() string { return d.file("generators.json") }
+
 // MappedImages holds the images that replace some of Images in the mapped form.
 func (d Dir) MappedImages() string { return d.file("mapped") }
 
