@@ -22,6 +22,9 @@ func releaseOf(s contract.Settings) *plan.Release {
 // tell runs postCheckpoint, which is the container's own if release is nil. It touches nothing of the
 // gate that changes, so it may run beside it.
 func (g *gate) tell(release *plan.Release, event hooks.Event) error {
+	if g.plan.Facts.Bake {
+		return nil // it would begin real work, and be deleted in the middle of it
+	}
 	own := releaseOf(g.plan.Settings)
 	release = cmp.Or(release, own)
 	run := func(action *hooks.Action) error {

@@ -47,6 +47,10 @@ func (g *gate) warmUp() {
 	g.keepClients()
 	g.stopOwnProbe()
 	g.firstRound()
+	if g.plan.Facts.Bake {
+		g.hold().Release() // the watch goes on, because a request with a name may yet come
+		return
+	}
 	g.endWatch()
 }
 

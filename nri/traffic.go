@@ -18,6 +18,8 @@ const longestDrain = 2 * time.Second
 // traffic tells what the pod's network has carried since the container's start, if that matters to the order.
 func (g *gate) traffic(ctx context.Context, o order, frozen bool) match.Traffic {
 	switch {
+	case !o.automatic && g.plan.Facts.Bake:
+		return g.bakeTraffic()
 	case !o.automatic:
 		return match.Traffic{}
 	case !o.first:

@@ -14,12 +14,15 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
-// StandInAnnotation marks the pod of a bake's Job that stands in for a workload which is no Job.
+// StandInAnnotation marks the pod of a bake's Job. Its value is the kind of the workload that the pod stands in for.
 const StandInAnnotation = "bake.rekindle.dev/stand-in"
 
 // DoesJob reports whether a pod begins its work unasked, as a Job's does.
 func DoesJob(labels, annotations map[string]string) bool {
-	return labels[batchv1.JobNameLabel]+labels["job-name"] != "" && annotations[StandInAnnotation] == ""
+	if kind := annotations[StandInAnnotation]; kind != "" {
+		return kind == "Job" || kind == "CronJob"
+	}
+	return labels[batchv1.JobNameLabel]+labels["job-name"] != ""
 }
 
 // Ordinal returns what tells a pod from its replicas and passes to the pod that replaces it, or "".
@@ -44,6 +47,7 @@ func (c Container) Facts(settings contract.Settings) match.Facts {
 		Probed:        c.Probed(),
 		PostStart:     c.Lifecycle != nil && c.Lifecycle.PostStart != nil,
 		Job:           DoesJob(pod.Labels, pod.Annotations),
+		Bake:          pod.Annotations[StandInAnnotation] != "",
 		Neighbours:    len(LongRunning(pod)) > 1,
 		Volumes:       c.volumes(),
 		PerPod:        c.Derived(settings),

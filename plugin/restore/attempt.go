@@ -152,19 +152,32 @@ func (r *restoration) release(ctx context.Context, pid int) error {
 	if err := group.adjustOOMScore(pid, r.Spec.Process.OOMScoreAdj); err != nil {
 		return exited(err)
 	}
-	target := r.plan.Target(pid, r.Spec.Process.User, r.result.Runc)
-	for _, action := range r.snapshot.Settings.RestoreActions() {
-		if err := action.Run(ctx, target, hooks.Restored); errors.Is(err, os.ErrProcessDone) {
-			return exited(err)
-		} else if err != nil {
-			return reason.PostRestoreFailed.Because("postRestore did not succeed within restoreTimeoutSeconds: %v; check that the application handles it", err)
-		}
+	if err := r.runPostRestore(ctx, pid); err != nil {
+		return err
 	}
 	if err := group.freeze(); err != nil {
 		return err
 	}
 	if !group.holds(pid) {
 		return exited(os.ErrProcessDone)
+	}
+	return nil
+}
+
+func (r *restoration) runPostRestore(ctx context.Context, pid int) error {
+	if r.plan.Facts.Bake {
+		return nil // it would begin real work, and be deleted in the middle of it
+	}
+	target := r.plan.Target(pid, r.Spec.Process.User, r.result.Runc)
+	for _, action := range r.snapshot.Settings.RestoreActions() {
+		err := action.Run(ctx, target, hooks.Restored)
+		if errors.Is(err, os.ErrProcessDone) {
+			return exited(err)
+		}
+		if err != nil {
+			return reason.PostRestoreFailed.Because("postRestore did not succeed within restoreTimeoutSeconds: %v; "+
+				"check that the application handles it", err)
+		}
 	}
 	return nil
 }

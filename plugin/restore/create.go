@@ -55,7 +55,8 @@ func Create(cfg config.Config, call runc.Call) (restored bool, err error) {
 	c.result.Outcome, c.result.Cgroup = reason.Of(err, reason.RestoreFailed), ""
 	_, spoilt := errors.AsType[spoiltError](err)
 	c.result.Refused = spoilt || (c.failed && c.plan.Settings.OnRestoreFailure == contract.Fail)
-	if !c.result.Refused && c.result.Fingerprint != nil && c.plan.Request.Mode == contract.ModeAuto {
+	forReplicas := c.plan.Request.Mode == contract.ModeAuto || c.plan.Facts.Bake
+	if !c.result.Refused && c.result.Fingerprint != nil && forReplicas {
 		c.watchNetwork()
 	}
 	_ = c.dir.WriteResult(c.result) // a cold start matters more than its record

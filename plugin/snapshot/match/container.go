@@ -51,6 +51,8 @@ type Facts struct {
 	Probed    bool `json:"probed,omitempty"`
 	PostStart bool `json:"postStart,omitempty"`
 	Job       bool `json:"job,omitempty"`
+	// Bake is set in a pod that runs only to be captured. It is never told to begin its work.
+	Bake bool `json:"bake,omitempty"`
 	// ProbedElsewhere is set if each of those probes asks another host than the pod.
 	ProbedElsewhere bool `json:"probedElsewhere,omitempty"`
 	// Restarted is set if the pod has had a container of this name before.

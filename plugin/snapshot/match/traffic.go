@@ -26,7 +26,9 @@ type Traffic struct {
 
 // judgeTraffic is needed because each clone would have what its source was told, and go on with what it was asked.
 func judgeTraffic(c Container, _ Evidence) []Obstacle {
-	if !c.Capture || !c.Automatic {
+	// A bake's snapshot is for every replica, also if it has a name.
+	forReplicas := c.Automatic || c.Bake
+	if !c.Capture || !forReplicas {
 		return nil
 	}
 	t := trafficOf(c)

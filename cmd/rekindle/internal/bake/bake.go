@@ -40,6 +40,21 @@ func Bake(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, remove(ctx, c, job)) }()
+	c.Say(w.String(), "job/%s runs the real application; whatever in it does not wait for postCheckpoint "+
+		"can take work from a queue until the Job is removed", job.Name)
+	stored, err = capture(ctx, c, job, name)
+	if reachedOut(err) {
+		err = fmt.Errorf("%w\nthe bake's pod may have taken real work there; it is stopped as any pod of %s would be", err, w)
+	}
+	return stored, err
+}
+
+func reachedOut(err error) bool {
+	return err != nil && reason.Of(err, reason.CaptureFailed).Reason == reason.OpenedConnections
+}
+
+// capture waits for the snapshot of the Job's pod. name is empty for an automatic one.
+func capture(ctx context.Context, c *kube.Cluster, job *batchv1.Job, name string) ([]snapshot.Stored, error) {
 	pod, err := awaitPod(ctx, c, job)
 	if err != nil {
 		return nil, fmt.Errorf("job/%s: %w", job.Name, err)
@@ -138,7 +153,8 @@ func awaitPod(ctx context.Context, c *kube.Cluster, job *batchv1.Job) (pod *core
 
 // remove returns once the Job and its pod are gone.
 func remove(ctx context.Context, c *kube.Cluster, job *batchv1.Job) error {
-	ctx, cancel := kube.ForCleanUp(ctx, time.Minute)
+	grace := time.Duration(*job.Spec.Template.Spec.TerminationGracePeriodSeconds) * time.Second // the API server has defaulted it
+	ctx, cancel := kube.ForCleanUp(ctx, grace+time.Minute)
 	defer cancel()
 	deleted := false
 	err := c.Await(ctx, "job/"+job.Name, func() (string, error) {

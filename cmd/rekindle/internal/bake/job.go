@@ -39,14 +39,10 @@ func jobFor(ctx context.Context, c client.Reader, w workload.Workload, node stri
 		return nil, err
 	}
 
-	if w.Kind != workload.Job && w.Kind != workload.CronJob {
-		metav1.SetMetaDataAnnotation(&template.ObjectMeta, cluster.StandInAnnotation, string(w.Kind))
-	}
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, cluster.StandInAnnotation, string(w.Kind))
 
+	// The grace period stays, because the pod may have work from a queue to finish or hand back.
 	spec := &template.Spec
-	// A pod with no traffic has nothing to drain.
-	const longestGrace = 5
-	spec.TerminationGracePeriodSeconds = new(min(*cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(longestGrace))), longestGrace))
 	spec.RestartPolicy, spec.EphemeralContainers, spec.NodeName = corev1.RestartPolicyNever, nil, cmp.Or(node, spec.NodeName)
 	if delete(spec.NodeSelector, suspend.Key); spec.NodeName != "" {
 		spec.SchedulingGates = nil // the API server refuses a pod with both

@@ -17,7 +17,8 @@ func bakeCommand() *cobra.Command {
 		Use:   "bake WORKLOAD",
 		Short: "Make a workload's snapshot ahead of time",
 		Long: `Run a workload's pod template once, as a Job that no Service or ReplicaSet selects, wait for its
-capture, and remove the Job. The workload's own pods on that node then start from the snapshot.`,
+capture, and remove the Job. The workload's own pods on that node then start from the snapshot.
+The Job's pod is the real application. It gets no postCheckpoint, so one that waits for that takes no work.`,
 		Example: `  kubectl rekindle bake deployment/web --timeout 10m
 
   # The next release, before it is applied

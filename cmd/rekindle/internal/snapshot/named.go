@@ -104,7 +104,7 @@ func awaited(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) (str
 	case ready.Reason == string(reason.PodNotFound):
 		return "", fmt.Errorf("pod %s: %w", s.Spec.Source.PodRef.Name, ErrPodGone)
 	case meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Failed), ready.Reason == string(reason.NodeUnsupported):
-		return "", fmt.Errorf("%s: %s%s", ready.Reason, ready.Message, podTrouble(ctx, c, s))
+		return "", reason.Reason(ready.Reason).Because("%s: %s%s", ready.Reason, ready.Message, podTrouble(ctx, c, s))
 	case ready.Reason == string(reason.Pending):
 		return ready.Message + podTrouble(ctx, c, s), nil
 	default:
