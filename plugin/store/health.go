@@ -68,7 +68,10 @@ func (s Snapshot) Sharing(repository string) reason.Outcome {
 	case repository == "" || s.Origin != "" || s.Unreadable != nil:
 		return reason.Outcome{}
 	case s.HostMounts && s.Name == "":
-		return reason.NotShared.Because("snapshot %s stays on its node, because it may have read a hostPath volume; to share it all the same, give it a name", s.ID)
+		return reason.NotShared.Because("snapshot %s stays on its node, because it may have read a hostPath volume; "+
+			"to share it all the same, give it a name", s.ID)
+	case s.Retired() && s.Health.Push.Reason != reason.Pushed:
+		return reason.NotShared.Because("snapshot %s is retired, and is not pushed", s.ID)
 	case s.Health.Quarantine != nil && s.Health.Push.Reason != reason.Pushed:
 		return reason.NotShared.Because("snapshot %s is quarantined, and is not pushed", s.ID)
 	case s.Health.PushedTo == repository:

@@ -96,6 +96,9 @@ func (m Manifest) Key() string {
 // Picked reports whether a container that the snapshot fits restores it unasked.
 func (m Manifest) Picked() bool { return m.Automatic && m.Evidence != nil }
 
+// Retired reports whether nothing leads to the snapshot any more: it has neither evidence nor a name.
+func (m Manifest) Retired() bool { return m.Automatic && m.Evidence == nil && m.Name == "" }
+
 // Source describes the snapshot to the rules.
 func (m Manifest) Source() match.Source {
 	return match.Source{Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created, Imported: m.Origin == Imported}

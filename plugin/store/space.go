@@ -104,7 +104,7 @@ func (s Snapshot) mapped() bool {
 
 func (s Snapshot) lastUse() time.Time {
 	switch {
-	case s.Health.Quarantine != nil:
+	case s.Health.Quarantine != nil, s.Retired():
 		return time.Time{}
 	case s.Health.LastUsed.IsZero():
 		return s.Created

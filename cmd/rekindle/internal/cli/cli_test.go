@@ -18,6 +18,7 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
@@ -83,8 +84,11 @@ func TestSnapshots(t *testing.T) {
 	daysAgo := func(days time.Duration) time.Time { return time.Now().Add(-days * 24 * time.Hour) }
 	brief := contract.Settings{MaxAge: contract.Duration(time.Hour)}
 	named := n.add(store.Manifest{Name: "warm", Pod: "a", Container: "main", Created: daysAgo(10), Settings: brief, MappedBytes: 3 << 20})
-	expired := n.add(store.Manifest{Automatic: true, Pod: "b", Container: "main", Created: daysAgo(11), Settings: brief})
-	sick := n.add(store.Manifest{Automatic: true, Pod: "c", Container: "main", Created: daysAgo(12)})
+	evidence := &match.Evidence{Recorded: true}
+	expired := n.add(store.Manifest{
+		Automatic: true, Evidence: evidence, Pod: "b", Container: "main", Created: daysAgo(11), Settings: brief,
+	})
+	sick := n.add(store.Manifest{Automatic: true, Evidence: evidence, Pod: "c", Container: "main", Created: daysAgo(12)})
 	for _, pod := range []string{"x", "y", "z"} {
 		n.check(sick.Strike(pod, reason.RestoreFailed.Because("boom")))
 	}
@@ -112,6 +116,40 @@ func TestSnapshots(t *testing.T) {
 		if got := string(listed[1][key]); got != `"`+want+`"` {
 			t.Errorf("%s is %s, want %q", key, got, want)
 		}
+	}
+}
+
+func TestSnapshotsWithoutEvidence(t *testing.T) {
+	for name, want := range map[string]string{"": "{true Retired}", "warm": "{false Ready}"} {
+		n := newNode(t)
+		id := n.add(store.Manifest{Automatic: true, Name: name, Pod: "a", Container: "main", Created: time.Now()}).ID
+		var listed []struct {
+			Automatic bool
+			State     string
+		}
+		n.check(json.Unmarshal([]byte(n.output("snapshots", "-o", "json")), &listed))
+		if got := fmt.Sprint(listed[0]); got != want {
+			t.Errorf("with the name %q it is listed as %s, want %s", name, got, want)
+		}
+		if archive := n.output("export", id, "-"); !strings.Contains(archive, "checkpoint/pages-1.img") {
+			t.Errorf("with the name %q its archive has no pages", name)
+		}
+	}
+}
+
+func TestUnquarantine(t *testing.T) {
+	n := newNode(t)
+	mended, damaged := n.add(store.Manifest{Name: "mended"}), n.add(store.Manifest{Name: "damaged"})
+	n.write(damaged.Dir.Layer(), "CONTENT")
+	for _, s := range []store.Snapshot{mended, damaged} {
+		n.check(s.Strike("pod", reason.SnapshotDamaged.Because("a read failed")))
+	}
+	n.output("unquarantine", mended.ID)
+	if _, err := n.run("unquarantine", damaged.ID); !strings.Contains(fmt.Sprint(err), "is damaged") {
+		t.Errorf("clearing a damaged snapshot: %v", err)
+	}
+	if table := n.output("snapshots"); strings.Count(table, "Ready") != 1 || strings.Count(table, "Damaged") != 1 {
+		t.Errorf("want one snapshot Ready and one Damaged, got\n%s", table)
 	}
 }
 

@@ -33,17 +33,32 @@ type listing struct {
 
 func listingOf(s store.Snapshot) listing {
 	l := listing{
-		ID: s.ID, Namespace: s.Namespace, Name: s.Name, Pod: s.Pod, Container: s.Container, Automatic: s.Picked(),
-		Image: s.Image.Name, Created: s.Created.UTC(), Bytes: store.Usage([]store.Snapshot{s}), MappedBytes: s.MappedBytes,
-		State: "Ready", Path: string(s.Dir),
+		ID: s.ID, Namespace: s.Namespace, Name: s.Name, Pod: s.Pod, Container: s.Container,
+		Image: s.Image.Name, Created: s.Created.UTC(), Path: string(s.Dir),
+		Bytes: store.Usage([]store.Snapshot{s}), MappedBytes: s.MappedBytes,
+		// A retired snapshot keeps its kind, as an expired one does. The state tells that it is not restored.
+		Automatic: s.Picked() || s.Retired(),
 	}
-	if trouble := cmp.Or(s.Unreadable, s.Health.Quarantine); trouble != nil {
-		states := map[reason.Reason]string{reason.SnapshotDamaged: "Damaged", reason.SnapshotTooNew: "TooNew"}
-		l.State, l.Message = cmp.Or(states[trouble.Reason], "Quarantined"), trouble.Message
-	} else if s.Name == "" && s.Expired(time.Now()) {
-		l.State = "Expired"
-	}
+	l.State, l.Message = stateOf(s)
 	return l
+}
+
+func stateOf(s store.Snapshot) (state, message string) {
+	trouble := cmp.Or(s.Unreadable, s.Health.Quarantine)
+	switch {
+	case s.Damaged():
+		return "Damaged", trouble.Message
+	case s.Unreadable != nil:
+		return "TooNew", trouble.Message
+	case s.Retired():
+		return "Retired", "an earlier release made it, and kept no evidence that a clone would be right, so no pod restores it; " +
+			"the next cold start is captured anew, and `rekindle rm` removes this one"
+	case trouble != nil:
+		return "Quarantined", trouble.Message
+	case s.Name == "" && s.Expired(time.Now()):
+		return "Expired", ""
+	}
+	return "Ready", ""
 }
 
 func (n node) snapshotsCommand() *cobra.Command {
@@ -71,6 +86,7 @@ func listingTable(w io.Writer, listings []listing) {
 		if !l.Created.IsZero() {
 			age = duration.HumanDuration(time.Since(l.Created))
 		}
-		row(w, l.ID, l.Namespace, cmp.Or(l.Name, "-"), cmp.Or(l.Pod, "-"), cmp.Or(l.Container, "-"), mebibytes(l.Bytes), mebibytes(int64(l.MappedBytes)), age, l.State, cmp.Or(string(l.Registry), "-"))
+		row(w, l.ID, l.Namespace, cmp.Or(l.Name, "-"), cmp.Or(l.Pod, "-"), cmp.Or(l.Container, "-"),
+			mebibytes(l.Bytes), mebibytes(int64(l.MappedBytes)), age, l.State, cmp.Or(string(l.Registry), "-"))
 	}
 }
