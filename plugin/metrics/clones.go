@@ -62,7 +62,8 @@ func (c *clones) Collect(out chan<- prometheus.Metric) {
 		bytes, err := (*measure)(ctx)
 		var metric prometheus.Metric
 		if err == nil {
-			metric, err = prometheus.NewConstMetric(c.uncharged, prometheus.GaugeValue, float64(bytes), clone.Namespace, clone.Pod, clone.Container)
+			labels := []string{clone.Namespace, clone.Pod, clone.Container}
+			metric, err = prometheus.NewConstMetric(c.uncharged, prometheus.GaugeValue, float64(bytes), labels...)
 		}
 		if err != nil {
 			slog.Warn("a clone's memory was not measured", "namespace", clone.Namespace, "pod", clone.Pod, "error", err)

@@ -34,8 +34,7 @@ type Metrics struct {
 func New(snapshots store.Store) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	with, byReason := promauto.With(registry), []string{"reason"}
-	seconds := prometheus.ExponentialBuckets(0.05, 2, 12)
+	with := promauto.With(registry)
 	gauge := func(name, help string, measure func([]store.Snapshot) int64) {
 		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
 			all, _ := snapshots.All() // what can be read is counted
@@ -44,21 +43,30 @@ func New(snapshots store.Store) *Metrics {
 	}
 	gauge("rekindle_store_bytes", "Size of the node's snapshots.", store.Usage)
 	gauge("rekindle_store_snapshots", "Number of the node's snapshots.", func(all []store.Snapshot) int64 { return int64(len(all)) })
+	counter := func(name, help string) prometheus.Counter {
+		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	byReason := func(name, help string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"reason"})
+	}
+	seconds := func(name, help string) prometheus.Histogram {
+		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.05, 2, 12)})
+	}
 	m := &Metrics{
 		registry:  registry,
 		clones:    newClones(),
-		captures:  with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_captures_total", Help: "Captures that were due, by outcome."}, byReason),
-		fallbacks: with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_fallbacks_total", Help: "Containers that could have been restored and were not, by reason."}, byReason),
-		restores:  with.NewCounter(prometheus.CounterOpts{Name: "rekindle_restores_total", Help: "Containers that were restored."}),
-		freeze:    with.NewHistogram(prometheus.HistogramOpts{Name: "rekindle_freeze_duration_seconds", Help: "Time for which a capture froze its container.", Buckets: seconds}),
-		restore:   with.NewHistogram(prometheus.HistogramOpts{Name: "rekindle_restore_duration_seconds", Help: "Time that a restore took, postRestore included.", Buckets: seconds}),
+		captures:  byReason("rekindle_captures_total", "Captures that were due, by outcome."),
+		fallbacks: byReason("rekindle_fallbacks_total", "Containers that could have been restored and were not, by reason."),
+		restores:  counter("rekindle_restores_total", "Containers that were restored."),
+		freeze:    seconds("rekindle_freeze_duration_seconds", "Time for which a capture froze its container."),
+		restore:   seconds("rekindle_restore_duration_seconds", "Time that a restore took, postRestore included."),
 
-		pushes:    with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_pushes_total", Help: "Tries to push a snapshot, by outcome."}, byReason),
-		fetches:   with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_fetches_total", Help: "Downloads of a snapshot, by outcome."}, byReason),
-		deletions: with.NewCounterVec(prometheus.CounterOpts{Name: "rekindle_registry_deletions_total", Help: "Tries to delete a snapshot from the registry, by outcome."}, byReason),
-		sent:      with.NewCounter(prometheus.CounterOpts{Name: "rekindle_pushed_bytes_total", Help: "Bytes of chunks sent to the registry."}),
-		received:  with.NewCounter(prometheus.CounterOpts{Name: "rekindle_fetched_bytes_total", Help: "Bytes of chunks received from the registry."}),
-		waits:     with.NewHistogram(prometheus.HistogramOpts{Name: "rekindle_fetch_wait_seconds", Help: "Time for which a start waited for the registry.", Buckets: seconds}),
+		pushes:    byReason("rekindle_pushes_total", "Tries to push a snapshot, by outcome."),
+		fetches:   byReason("rekindle_fetches_total", "Downloads of a snapshot, by outcome."),
+		deletions: byReason("rekindle_registry_deletions_total", "Tries to delete a snapshot from the registry, by outcome."),
+		sent:      counter("rekindle_pushed_bytes_total", "Bytes of chunks sent to the registry."),
+		received:  counter("rekindle_fetched_bytes_total", "Bytes of chunks received from the registry."),
+		waits:     seconds("rekindle_fetch_wait_seconds", "Time for which a start waited for the registry."),
 	}
 	registry.MustRegister(m.clones)
 	// A series must exist before its first rise for rate() to see that.
