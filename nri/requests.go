@@ -15,6 +15,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
@@ -31,10 +32,12 @@ func (g *gate) answerRequests(serve func(exchange.Request) exchange.Answer) {
 		}
 	}
 	g.stopProbes(func(key string, _ *probing) bool {
-		return key == ownProbe || slices.ContainsFunc(requests, func(r exchange.Request) bool { return r.ID == key && !g.progress.Answers[key].Final })
+		asked := slices.ContainsFunc(requests, func(r exchange.Request) bool { return r.ID == key })
+		return key == ownProbe || asked && !g.progress.Answers[key].Final
 	})
 	before := len(g.progress.Answers)
-	if maps.DeleteFunc(g.progress.Answers, func(id string, _ exchange.Answer) bool { return !g.isAsked(id) }); len(g.progress.Answers) < before {
+	maps.DeleteFunc(g.progress.Answers, func(id string, _ exchange.Answer) bool { return !g.isAsked(id) })
+	if len(g.progress.Answers) < before {
 		g.save()
 		g.publish()
 	}
@@ -205,7 +208,8 @@ func (g *gate) whileAsked(id string) (context.Context, context.CancelFunc) {
 
 // orderFor lays a request's settings over the container's own.
 func (g *gate) orderFor(asked exchange.Request) (order, error) {
-	onlyByName := g.plan.Request.Mode == contract.ModeManual || g.plan.Request.RestoreFrom != nil && g.plan.Settings.OnRestoreFailure == contract.Fail
+	insists := g.plan.Request.RestoreFrom != nil && g.plan.Settings.OnRestoreFailure == contract.Fail
+	onlyByName := g.plan.Request.Mode == contract.ModeManual || insists
 	o := g.ownOrder(asked.Name, asked.Name == "" && !onlyByName)
 	o.request = asked.ID
 	overrides, err := asked.Overrides()
@@ -238,7 +242,24 @@ func (g *gate) existing(asked exchange.Request) (store.Snapshot, error) {
 	if source := g.plan.Request.RestoreFrom; source != nil {
 		q.Owner = g.d.cluster.Owner(q.Namespace, source.Name) // the plan's is as old as the container
 	}
-	return g.d.store.Find(g.plan.Request, g.plan.Settings.OnRestoreFailure, q)
+	snapshot, err := g.d.store.Find(g.plan.Request, g.plan.Settings.OnRestoreFailure, q)
+	if err != nil {
+		return snapshot, err
+	}
+	return snapshot, g.checkStillFits(snapshot)
+}
+
+// checkStillFits looks at the volumes again, because the container may have written to them since its create.
+func (g *gate) checkStillFits(s store.Snapshot) error {
+	bundle, err := g.dir.OpenBundle(g.plan, g.result.Runc, g.d.store)
+	if err != nil {
+		return err
+	}
+	use := match.Use{Automatic: g.plan.Request.RestoreFrom == nil}
+	if drift := match.Drift(g.plan.Describe(g.result, bundle, use), s.Source()); len(drift) > 0 {
+		return reason.SnapshotMismatch.Because("snapshot %s would not fit a new pod: %s", s.ID, drift)
+	}
+	return nil
 }
 
 func (g *gate) awaitedFor(o order) string {
@@ -256,7 +277,8 @@ func (g *gate) awaitedFor(o order) string {
 func (g *gate) declineRequests() {
 	for ok := true; ok; ok = g.pause(g.alive, nil) {
 		g.answerRequests(func(exchange.Request) exchange.Answer {
-			return failure(reason.NotSelected.Because("the pod does not select it; list it in %s, and create the pod again", contract.AnnotationContainers))
+			return failure(reason.NotSelected.Because(
+				"the pod does not select it; list it in %s, and create the pod again", contract.AnnotationContainers))
 		})
 	}
 }

@@ -8,5 +8,5 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	os.Exit(testenv.Main(m, testenv.ClusterLane))
+	os.Exit(testenv.Main(m, testenv.ClusterLane, testenv.ServersImage))
 }

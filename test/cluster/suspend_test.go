@@ -1,19 +1,24 @@
 package cluster_test
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -142,6 +147,41 @@ func TestSuspendCapturesNoPodThatHasWorked(t *testing.T) {
 	begin(t, s, "resume", "deploy/web,deploy/plain").succeeds()
 	const state = "str(orders + os.listdir('/uploads'))"
 	equal(t, "the state", kube.Eval[string](podOf(s, "web").Captured(), state), kube.Eval[string](podOf(s, "plain"), state))
+}
+
+// redis sends one command, and returns the first line of the answer.
+func redis(tr *trial, pod *kube.Pod, command string) string {
+	conn, err := net.DialTimeout("tcp", string(pod.Ready().Server(8080)), observe.Patience)
+	must(tr.t, err)
+	defer conn.Close()
+	must(tr.t, conn.SetDeadline(time.Now().Add(observe.Patience)))
+	_, err = fmt.Fprint(conn, command, "\r\n")
+	must(tr.t, err)
+	answer, err := bufio.NewReader(conn).ReadString('\n')
+	must(tr.t, err)
+	return strings.TrimSpace(answer)
+}
+
+func TestRedisKeepsItsKeysThroughASuspend(t *testing.T) {
+	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
+	bothWays(t, ":1000", func(tr *trial) string {
+		tr.mount("data", hostPath(tr.t.TempDir()))
+		tr.main.Image = testenv.ServersImage
+		tr.main.Command = []string{"redis-server", "--port", "8080", "--protected-mode", "no", "--dir", "/data"}
+		tr.main.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(8080)}}
+		tr.Deploy(tr.template)
+		first := tr.captured(tr.NewPods(1)[0])
+		redis(tr, first, `EVAL "for i = 1, 1000 do redis.call('SET', i, i) end" 0`)
+		redis(tr, first, "SAVE")
+
+		r := begin(tr.t, tr.Space, "suspend", "deploy/web")
+		r.succeeds()
+		if tr.rekindle {
+			contains(tr.t, "what suspend says", r.progress.String(), "next start to be cold", "content of /data differs")
+		}
+		begin(tr.t, tr.Space, "resume", "deploy/web").succeeds()
+		return redis(tr, tr.NewPods(1)[0], "DBSIZE")
+	})
 }
 
 const scaledObjects = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: scaledobjects.keda.sh}, spec: {

@@ -47,7 +47,7 @@ func resumeCommand() *cobra.Command {
 
 func suspendFlags(cmd *cobra.Command) *suspend.Options {
 	var options suspend.Options
-	cmd.Flags().BoolVar(&options.AllowCold, "allow-cold", false, "suspend a workload even if it cannot be captured")
+	cmd.Flags().BoolVar(&options.AllowCold, "allow-cold", false, "suspend a workload even if its pods cannot be captured")
 	cmd.Flags().BoolVar(&options.IgnoreAutoscalers, "ignore-autoscalers", false, "suspend a workload even if an HPA or KEDA scales it")
 	return &options
 }

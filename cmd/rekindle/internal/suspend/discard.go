@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
 )
@@ -24,11 +25,13 @@ type Discard struct {
 type Discards map[workload.Ref]*Discard
 
 // announceDiscards says what the workloads are about to lose.
-func announceDiscards(ctx context.Context, c *kube.Cluster, all []workload.Workload) (Discards, error) {
+func announceDiscards(
+	ctx context.Context, c *kube.Cluster, all []workload.Workload, snapshots map[workload.Ref][]snapshot.Stored,
+) (Discards, error) {
 	found := make([]*Discard, len(all))
 	err := sideBySide(all, func(i int, w workload.Workload) error {
 		loaded, err := w.LoadPods(ctx, c)
-		found[i] = discardOf(loaded)
+		found[i] = discardOf(loaded, snapshots[w.Ref])
 		return err
 	})
 	if err != nil {
@@ -45,7 +48,7 @@ func announceDiscards(ctx context.Context, c *kube.Cluster, all []workload.Workl
 }
 
 // discardOf returns nil for a workload with no pod that runs.
-func discardOf(w workload.WithPods) *Discard {
+func discardOf(w workload.WithPods, stored []snapshot.Stored) *Discard {
 	d := &Discard{Volumes: []string{}}
 	for _, pod := range w.Pods {
 		if cluster.Ended(pod) {
@@ -73,6 +76,10 @@ func discardOf(w workload.WithPods) *Discard {
 	if len(d.Volumes) > 0 {
 		places = fmt.Sprintf("in memory, in the writable layer and in emptyDir or ephemeral volumes (%s)", strings.Join(d.Volumes, ", "))
 	}
-	d.Message = fmt.Sprintf("this discards what %s gathered %s; resume starts new pods, which do not continue from there", pods, places)
+	afterwards := "resume starts new pods, which do not continue from there"
+	if len(stored) > 0 && stored[0].Name != "" {
+		afterwards = fmt.Sprintf("a new pod that restores the snapshot %s has only what was there at its capture", stored[0].Name)
+	}
+	d.Message = fmt.Sprintf("this discards what %s gathered %s; %s", pods, places, afterwards)
 	return d
 }

@@ -90,8 +90,7 @@ func (s securing) fromPods(ctx context.Context, w workload.Workload, request con
 	case err != nil && ctx.Err() == nil && request.RestoreFrom != nil && request.RestoreFrom.Name == nameFor(w):
 		return s.captureByName(ctx, w, pods[0])
 	case err != nil && onlyInService(failures):
-		s.Say(w.String(), "no snapshot fits its pods, and one that has been in service is not captured; "+
-			"expect its next start to be cold, and to be captured then")
+		s.Say(w.String(), "expect its next start to be cold, and to be captured then: %v", err)
 		return nil, nil
 	}
 	return stored, err

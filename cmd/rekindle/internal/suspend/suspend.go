@@ -38,7 +38,7 @@ func suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Option
 	if err != nil {
 		return nil, errors.Join(err, ErrUnchanged)
 	}
-	discards, err := announceDiscards(ctx, c, all)
+	discards, err := announceDiscards(ctx, c, all, snapshots)
 	if err != nil {
 		return nil, errors.Join(err, ErrUnchanged)
 	}
