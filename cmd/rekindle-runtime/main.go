@@ -39,6 +39,8 @@ func run(call runc.Call) error {
 		restored, err = restore.Create(cfg, call)
 	case "start":
 		restored, err = restore.Start(cfg, call)
+	case "exec":
+		restore.BeforeExec(cfg, call)
 	case "kill":
 		restore.BeforeKill(cfg, call)
 	case "update":

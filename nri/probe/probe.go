@@ -41,7 +41,7 @@ func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
 
 func handler(c cluster.Container, probe *corev1.Probe, podIPs []netip.Addr) func(context.Context, hooks.Pod) error {
 	if probe.Exec != nil {
-		command := expandCommand(probe.Exec.Command, c.Env)
+		command := c.ProbeCommand(probe.Exec.Command)
 		return func(ctx context.Context, pod hooks.Pod) error { return pod.Exec(ctx, command) }
 	}
 	addr := netip.AddrPortFrom(hostAddr(cluster.ProbeHost(probe), podIPs), c.ProbePort(probe))

@@ -103,6 +103,8 @@ type job struct {
 	// standing and evidence are as of the last examination.
 	standing match.Standing
 	evidence match.Evidence
+	// tokens are the pod's as of the freeze, by path.
+	tokens map[string]string
 	// size is an estimate of what the freeze writes.
 	size int64
 	// disturbed is set once the application has been asked to pause, or frozen.

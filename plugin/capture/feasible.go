@@ -48,8 +48,9 @@ func (j *job) checkSize(pids []int, nameless int64) error {
 		freeze += j.Silent()
 	}
 	if j.LongestFreeze > 0 && freeze > j.LongestFreeze {
-		return reason.FreezeTooLong.Because("saving %d MiB would freeze the container for about %v, and its liveness probe allows %v; raise that probe's failureThreshold or periodSeconds",
-			j.size>>20, freeze.Round(100*time.Millisecond), j.LongestFreeze)
+		return reason.FreezeTooLong.Because("saving %d MiB would freeze the container for about %v, "+
+			"and its startup or liveness probe allows %v; raise that probe's failureThreshold or periodSeconds",
+			j.size>>20, freeze.Round(100*time.Millisecond), j.LongestFreeze.Round(100*time.Millisecond))
 	}
 	// Mapped pages cost no freeze, because they are folded in after the thaw.
 	return j.store.CheckRoom(j.quota, j.size+files.DiskUsage(j.store.Checkout(j.Plan.ContainerID).PagesDir()))

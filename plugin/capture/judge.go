@@ -18,6 +18,7 @@ func (j *job) open() (err error) {
 func (j *job) examine(frozen bool) error {
 	j.standing = j.Standing(frozen)
 	j.standing.Frozen = frozen
+	j.standing.Executed = j.dir.Executed()
 	j.noteSignal()
 	j.evidence = match.Recheck(j.describe(j.Automatic), j.Result.Evidence)
 	return j.judge()

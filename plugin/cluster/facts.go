@@ -49,6 +49,8 @@ func (c Container) Facts(settings contract.Settings) match.Facts {
 		Job:           DoesJob(pod.Labels, pod.Annotations),
 		Bake:          pod.Annotations[StandInAnnotation] != "",
 		Neighbours:    len(LongRunning(pod)) > 1,
+		Stdin:         c.Stdin,
+		OwnCommands:   c.ownCommands(),
 		Volumes:       c.volumes(),
 		PerPod:        c.Derived(settings),
 		UserNamespace: pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers,

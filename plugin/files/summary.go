@@ -18,11 +18,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Summary stands for a tree in a comparison. Sockets are no part of it: they hold nothing, and are bound anew.
+// Summary stands for a tree in a comparison. Sockets are no part of its digest: they hold nothing, and are bound anew.
 type Summary struct {
 	Digest string `json:"digest,omitempty"`
 	// Empty is set for a directory with nothing in it.
 	Empty bool `json:"empty,omitempty"`
+	// HasSocket is set if there is a way to another process in it.
+	HasSocket bool `json:"hasSocket,omitempty"`
 	// Changed is the last time that anything in it was written, added or removed.
 	Changed time.Time `json:"changed,omitzero"`
 }
@@ -77,6 +79,7 @@ type summarizer struct {
 	// listed counts the names that were read, and added those that count.
 	maxEntries, listed, added int
 	changed                   time.Time
+	hasSocket                 bool
 	// dataDir is the directory behind kubelet's link ..data, which is named by the time in each pod.
 	dataDir string
 }
@@ -97,12 +100,13 @@ func summarize(ctx context.Context, source string, maxEntries int, addRegular fu
 		return Summary{}, err
 	}
 	empty := root.kind() == unix.S_IFDIR && s.added == 1
-	return Summary{Digest: hex.EncodeToString(s.sum.Sum(nil)), Empty: empty, Changed: s.changed}, nil
+	return Summary{Digest: hex.EncodeToString(s.sum.Sum(nil)), Empty: empty, HasSocket: s.hasSocket, Changed: s.changed}, nil
 }
 
 func (s *summarizer) add(name string, e entry) error {
 	kind := e.stat.Mode & unix.S_IFMT
 	if kind == unix.S_IFSOCK {
+		s.hasSocket = true
 		return nil
 	}
 	if s.ctx.Err() != nil {

@@ -79,6 +79,9 @@ func TestWhatLeavesNothingBehindDoesNotShow(t *testing.T) {
 	if laterMetadata.Digest != metadata.Digest || laterContent.Digest != content.Digest || metadata.Empty {
 		t.Errorf("metadata %v to %v, content %v to %v", metadata, laterMetadata, content, laterContent)
 	}
+	if metadata.HasSocket || !laterMetadata.HasSocket {
+		t.Errorf("the socket is not noted: %v to %v", metadata, laterMetadata)
+	}
 	if empty, _ := summaries(t, newTree(t)); !empty.Empty {
 		t.Errorf("an empty directory gives %v", empty)
 	}

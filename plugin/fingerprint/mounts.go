@@ -58,21 +58,7 @@ func (f Fingerprint) ChangedContent(mounts volume.Mounts, pod Pod) (Differences,
 
 func (b *builder) addContent(m volume.Mount) {
 	name, sum := Content(m.Destination), sha256.New()
-	// Kubelet keeps the files behind this link, in a directory named by the time. A subPath has none.
-	root, err := filepath.EvalSymlinks(filepath.Join(m.Source, volume.DataLink))
-	if err != nil {
-		root = m.Source
-	}
-	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
-			return err
-		}
-		info, statErr := entry.Info()
-		data, readErr := os.ReadFile(path)
-		if err := errors.Join(statErr, readErr); err != nil {
-			return err
-		}
-		content := string(data)
+	err := eachFile(m, func(file string, mode fs.FileMode, content string) {
 		if token, ok := parseToken(content); ok && token.Kubernetes.Pod.UID == b.pod.UID {
 			content = token.lastingClaims()
 			if !b.pod.Declared {
@@ -81,13 +67,33 @@ func (b *builder) addContent(m volume.Mount) {
 		} else {
 			b.checkPerPod(name, content)
 		}
-		fmt.Fprintf(sum, "%q %o %d\n%s", strings.TrimPrefix(path, root), info.Mode().Perm(), len(content), content)
-		return nil
+		fmt.Fprintf(sum, "%q %o %d\n%s", file, mode.Perm(), len(content), content)
 	})
 	if err != nil {
 		b.fail(fmt.Errorf("read the volume at %q: %w", m.Destination, err))
 	}
 	b.parts[name] = Part{Digest: hex.EncodeToString(sum.Sum(nil))}
+}
+
+// eachFile reads a volume of kubelet's. A name begins with a slash, or is "" for a mount of one file.
+func eachFile(m volume.Mount, use func(name string, mode fs.FileMode, content string)) error {
+	// Kubelet keeps the files behind this link, in a directory named by the time. A subPath has none.
+	root, err := filepath.EvalSymlinks(filepath.Join(m.Source, volume.DataLink))
+	if err != nil {
+		root = m.Source
+	}
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		info, statErr := entry.Info()
+		data, readErr := os.ReadFile(path)
+		if err := errors.Join(statErr, readErr); err != nil {
+			return err
+		}
+		use(strings.TrimPrefix(path, root), info.Mode(), string(data))
+		return nil
+	})
 }
 
 func isNameService(m volume.Mount) bool {

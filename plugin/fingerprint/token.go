@@ -3,6 +3,7 @@ package fingerprint
 import (
 	"encoding/base64"
 	"encoding/json"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,6 +39,18 @@ func ServiceAccountUID(mounts volume.Mounts, pod Pod) string {
 		}
 	}
 	return ""
+}
+
+// Tokens returns the tokens that are bound to the pod, by their paths in the container.
+func Tokens(m volume.Mount, pod Pod) map[string]string {
+	tokens := map[string]string{}
+	// A volume that cannot be read has no fingerprint either.
+	_ = eachFile(m, func(name string, _ fs.FileMode, content string) {
+		if t, ok := parseToken(content); ok && t.Kubernetes.Pod.UID == pod.UID {
+			tokens[m.Destination+name] = content
+		}
+	})
+	return tokens
 }
 
 func parseToken(text string) (t token, ok bool) {

@@ -53,6 +53,15 @@ func (d Dir) Signalled() bool {
 	return err == nil
 }
 
+// MarkExecuted records a program that is about to be run in the container from outside.
+func (d Dir) MarkExecuted(program string) error { return disk.Write(d.file("executed.json"), program) }
+
+// Executed returns the last program that was marked, or "".
+func (d Dir) Executed() string {
+	program, _ := disk.Read[string](d.file("executed.json"))
+	return program
+}
+
 // Create makes the directory, for root alone.
 func (d Dir) Create() error { return os.MkdirAll(string(d), 0o700) }
 

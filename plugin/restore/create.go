@@ -126,11 +126,6 @@ func (c *creation) findAllowed() (store.Snapshot, error) {
 	return c.findAnywhere(request)
 }
 
-// BeforeKill keeps a container that is being stopped from being captured.
-func BeforeKill(cfg config.Config, call runc.Call) {
-	plan.State(cfg.StateDir).Container(call.ID).MarkSignalled()
-}
-
 // Start handles the shim's start. Unless it reports the container as restored, the caller passes
 // the call on to the real runtime.
 func Start(cfg config.Config, call runc.Call) (restored bool, err error) {

@@ -1,6 +1,8 @@
 package restore
 
 import (
+	"os"
+
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
@@ -11,6 +13,7 @@ func (c *creation) facts() match.Facts {
 	facts := c.plan.Facts
 	facts.UserNamespace = hasNamespace(c.Spec, specs.UserNamespace)
 	facts.HostPID = !hasNamespace(c.Spec, specs.PIDNamespace) || onNode(c.Spec, specs.PIDNamespace)
+	facts.Stdin = facts.Stdin || isPipe(os.Stdin)
 	if hooks := c.Spec.Hooks; hooks != nil {
 		facts.CreateHooks = len(hooks.CreateContainer)+len(hooks.StartContainer) > 0
 	}

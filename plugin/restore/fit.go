@@ -98,6 +98,11 @@ func (r *restoration) fitImages(ctx context.Context, notes criu.Notes, locate cr
 	if to.Patches, err = r.freshSeeds(ctx, locate); err != nil {
 		return err
 	}
+	tokens, err := r.ownTokens()
+	if err != nil {
+		return err
+	}
+	to.Patches = append(to.Patches, tokens...)
 	work := r.checkout.Dir()
 	// With SELinux, CRIU must make each tmpfs itself, to give it the pod's label.
 	if err = criu.Fit(work.Images(), to); err == nil && r.Spec.Linux.MountLabel == "" {

@@ -15,6 +15,8 @@ type Call struct {
 
 	// The flags of create.
 	Bundle, PIDFile, ConsoleSocket string
+	// Process is the file in which an exec's process is described.
+	Process string
 	// Other holds the flags of the command that have no field above.
 	Other []string
 }
@@ -53,6 +55,8 @@ func ParseCall(args []string) Call {
 		switch name, _, _ := strings.Cut(args[0], "="); name {
 		case "--bundle", "-b":
 			call.Bundle, args = flagValue(args)
+		case "--process":
+			call.Process, args = flagValue(args)
 		case "--pid-file":
 			call.PIDFile, args = flagValue(args)
 		case "--console-socket":

@@ -101,7 +101,10 @@ func (m Manifest) Retired() bool { return m.Automatic && m.Evidence == nil && m.
 
 // Source describes the snapshot to the rules.
 func (m Manifest) Source() match.Source {
-	return match.Source{Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created, Imported: m.Origin == Imported}
+	return match.Source{
+		Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created,
+		Renews: len(m.Settings.RestoreActions()) > 0, Imported: m.Origin == Imported,
+	}
 }
 
 // Expired reports whether the snapshot is too old to be restored automatically.

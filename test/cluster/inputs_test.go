@@ -2,16 +2,22 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/csi"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -97,6 +103,71 @@ func TestGenericEphemeralVolumeGoesByItsContent(t *testing.T) {
 		second := tr.restored(runWith("same"))
 		third := tr.reports(runWith("other"), kube.Restored, "SnapshotMismatch", "content of /data differs")
 		return fmt.Sprint(kube.Eval[string](first, "value"), " ", kube.Eval[string](second, "value"), " ", kube.Eval[string](third, "value"))
+	})
+}
+
+func TestInlineVolumeGoesByItsContent(t *testing.T) {
+	bothWays(t, "shared shared own", func(tr *trial) string {
+		var perPod atomic.Bool
+		driver := csi.Serve(tr.t, tr.Space, func(pod string) string {
+			if perPod.Load() {
+				return pod
+			}
+			return "shared"
+		})
+		tr.mount("data", corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{Driver: driver}})
+		kube.SetUp(tr.template, readData)
+		first := tr.captured(tr.run())
+		second := tr.restored(tr.run())
+		perPod.Store(true)
+		third := tr.reports(tr.run(), kube.Restored, "SnapshotMismatch", "content of /data differs")
+		const seen = "'own' if value == socket.gethostname() else value"
+		return fmt.Sprint(kube.Eval[string](first, seen), " ", kube.Eval[string](second, seen), " ", kube.Eval[string](third, seen))
+	})
+}
+
+// A token is void once its pod has gone.
+func TestTokenThatWasReadIsThePodsOwn(t *testing.T) {
+	bothWays(t, "authenticated authenticated", func(tr *trial) string {
+		kube.SetUp(tr.template, "with open('/var/run/secrets/kubernetes.io/serviceaccount/token') as f: header = 'Bearer ' + f.read()")
+		review := func(p *kube.Pod) string {
+			review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: kube.Eval[string](p, "header.split()[1]")}}
+			must(tr.t, tr.Objects.Create(tr.t.Context(), review))
+			if bound := review.Status.User.Extra["authentication.kubernetes.io/pod-name"]; !slices.Equal(bound, []string{p.Name}) {
+				return fmt.Sprintf("bound to %q %s", bound, review.Status.Error)
+			}
+			return "authenticated"
+		}
+		tr.captured(tr.run())
+		clone := tr.restored(tr.run())
+		longer := &corev1.Pod{ObjectMeta: *tr.template.ObjectMeta.DeepCopy(), Spec: tr.template.Spec}
+		longer.Namespace, longer.Name = tr.Name, clone.Name+"-with-a-longer-name"
+		must(tr.t, tr.Objects.Create(tr.t.Context(), longer))
+		return review(clone) + " " + review(tr.reports(tr.pod(longer.Name), kube.Restored, "SnapshotMismatch", "length of the token"))
+	})
+}
+
+func TestWhatIsCopiedIntoAPodStaysThere(t *testing.T) {
+	bothWays(t, "first second", func(tr *trial) string {
+		// Its own probe is an exec too, and does not count.
+		tr.main.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"test", "-s", "$(INPUT)"}}}
+		tr.main.Env = []corev1.EnvVar{{Name: "INPUT", Value: "/tmp/input"}}
+		var seen []string
+		for _, input := range []string{"first", "second"} {
+			p := tr.run()
+			p.Await("its start", func(current *corev1.Pod) error {
+				if current.Status.Phase != corev1.PodRunning {
+					return errors.New("it does not run")
+				}
+				return nil
+			})
+			tr.Kubectl("exec", p.Name, "--", "sh", "-c", "echo "+input+" >> /tmp/input")
+			tr.reports(p, kube.Checkpointed, "InService", `"sh" was run in it`)
+			seen = append(seen, strings.TrimSpace(tr.Kubectl("exec", p.Name, "--", "cat", "/tmp/input")))
+		}
+		tr.main.Env[0].Value = "/etc/hostname"
+		tr.captured(tr.run())
+		return strings.Join(seen, " ")
 	})
 }
 

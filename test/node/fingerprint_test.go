@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"path"
 	"strings"
 	"testing"
 
@@ -121,8 +122,13 @@ func TestServiceLinksMustBeAsTheSourceSawThem(t *testing.T) {
 func TestChangedNameServiceIsNotCaptured(t *testing.T) {
 	t.Parallel()
 	for _, file := range []string{"/etc/hosts", "/etc/resolv.conf"} {
-		r := newWorkload(t, warmProbe).setup("with open('" + file + "', 'a') as f: f.write('# added\\n')").start()
-		r.expect(observe.Capture, "ConfigurationChanged", "content of "+file)
+		t.Run(path.Base(file), func(t *testing.T) {
+			bothWays(t, 1, func(w *workload) int {
+				w.setup("with open('" + file + "', 'a') as f: f.write('# added\\n')")
+				w.start().reports(observe.Capture, "ConfigurationChanged", "content of "+file)
+				return eval[int](w.start().settled(), "open('"+file+"').read().count('# added')")
+			}, warmProbe)
+		})
 	}
 }
 

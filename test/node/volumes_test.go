@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -15,7 +16,9 @@ import (
 
 // persist gives every pod of the workload the same directory, and returns it.
 func (w *workload) persist(path string, readOnly bool) string {
-	dir := w.t.TempDir()
+	dir, err := os.MkdirTemp("", "volume") // TempDir's is too long for a socket
+	must(w.t, err)
+	w.t.Cleanup(func() { must(w.t, os.RemoveAll(dir)) })
 	w.container.Mounts = append(w.container.Mounts, &runtimeapi.Mount{HostPath: dir, ContainerPath: path, Readonly: readOnly})
 	return dir
 }
@@ -65,6 +68,28 @@ func TestReplacedModelIsLoaded(t *testing.T) {
 		changed := w.start().reports(observe.Start, "SnapshotMismatch", "content of /models differs")
 		later := w.start().reports(observe.Start, "Restored")
 		return fmt.Sprint(eval[string](unchanged, "weights"), " ", eval[string](changed, "weights"), " ", eval[string](later, "weights"))
+	}, warmProbe)
+}
+
+// An agent on the node gives each caller an identity of its own, as SPIFFE's does.
+func TestWhatASocketOnAVolumeGaveIsNotShared(t *testing.T) {
+	bothWays(t, "1 2", func(w *workload) string {
+		agent, err := net.Listen("unix", filepath.Join(w.persist("/agent", false), "socket"))
+		must(w.t, err)
+		defer agent.Close()
+		go func() {
+			for identity := 1; ; identity++ {
+				caller, err := agent.Accept()
+				if err != nil {
+					return
+				}
+				fmt.Fprint(caller, identity)
+				caller.Close()
+			}
+		}()
+		w.setup("with socket.socket(socket.AF_UNIX) as s: s.connect('/agent/socket'); identity = s.recv(9).decode()")
+		first := w.start().reports(observe.Capture, "OpenedConnections", `Unix socket in the volume at "/agent"`, "allow: [Connections]")
+		return eval[string](first, "identity") + " " + eval[string](w.start().settled(), "identity")
 	}, warmProbe)
 }
 

@@ -55,6 +55,10 @@ type Facts struct {
 	Bake bool `json:"bake,omitempty"`
 	// ProbedElsewhere is set if each of those probes asks another host than the pod.
 	ProbedElsewhere bool `json:"probedElsewhere,omitempty"`
+	// Stdin is set if a client can attach, and type.
+	Stdin bool `json:"stdin,omitempty"`
+	// OwnCommands are those of its probes and its postStart hook.
+	OwnCommands []Command `json:"ownCommands,omitempty"`
 	// Restarted is set if the pod has had a container of this name before.
 	Restarted bool `json:"restarted,omitempty"`
 	// Neighbours is set if the pod has other containers that run beside this one.
@@ -95,6 +99,8 @@ type Standing struct {
 	Restored bool
 	// Terminating is set once the pod is being deleted, or the container has been told to stop.
 	Terminating bool
+	// Executed names a program that was run in it from outside, other than by OwnCommands.
+	Executed string
 	// Neighbours is as in [Facts], for a pod whose spec is not known.
 	Neighbours bool
 	// Limits are the container's limits now.

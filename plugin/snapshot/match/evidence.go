@@ -22,6 +22,9 @@ type Evidence struct {
 	// External are the persistent, host and inline volumes. Scratch are the emptyDirs and /dev/shm.
 	External Trees `json:"external,omitempty"`
 	Scratch  Trees `json:"scratch,omitempty"`
+	// TokenSizes has the length of each of the pod's tokens, by path. HeldTokens has those that are in the dump.
+	TokenSizes map[string]int `json:"tokenSizes,omitempty"`
+	HeldTokens map[string]int `json:"heldTokens,omitempty"`
 	// Changed names the configuration that is no longer as at the create.
 	Changed fingerprint.Differences `json:"changed,omitempty"`
 }
@@ -69,6 +72,8 @@ type Source struct {
 	Evidence    *Evidence
 	Fingerprint fingerprint.Fingerprint
 	Created     time.Time
+	// Renews is set if its clones get a postRestore action.
+	Renews bool
 	// Imported is set for a snapshot that an operator has put into this namespace.
 	Imported bool
 }

@@ -35,6 +35,8 @@ var rules = []rule{
 	{record: recordExternal, recheck: recheckExternal, judge: judgeExternal, compare: compareExternal},
 	{record: recordScratch, recheck: recheckScratch, judge: judgeScratch, compare: compareScratch},
 	{judge: judgeTraffic},
+	{judge: judgeInput},
+	{record: recordTokens, compare: compareTokens},
 	{judge: judgeGenerators},
 }
 

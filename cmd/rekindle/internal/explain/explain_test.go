@@ -22,6 +22,9 @@ spec:
 func TestWhatATemplateShows(t *testing.T) {
 	const auto, main, probe = "rekindle.dev/snapshot: auto", "name: main", ", readinessProbe: {tcpSocket: {port: 80}}"
 	const podName = ", env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]"
+	const postStart = ", lifecycle: {postStart: {exec: {command: [setup]}}}"
+	const device = ", volumeDevices: [{name: disk, devicePath: /dev/disk}]"
+	const vouched = `rekindle.dev/containers: "{name: main, allow: [PostStart, Connections], ignoreVolumes: [disk]}"`
 	for _, c := range []struct {
 		edits []string
 		want  string
@@ -39,6 +42,10 @@ func TestWhatATemplateShows(t *testing.T) {
 		{[]string{main, main + podName, auto, `rekindle.dev/containers: "{name: main, perPodEnv: [POD]}"`}, "true true"},
 		{[]string{main, main + ", resources: {limits: {nvidia.com/gpu: 1}}"}, "false false Unsupported"},
 		{[]string{main, main + ", volumeMounts: [{name: a, mountPath: /snapshot-control/, readOnly: true}]"}, "false false Unsupported"},
+		{[]string{main, main + postStart + device + ", stdin: true"}, "false false PostStartHook VolumeNotCompared InService"},
+		{[]string{main, main + postStart + device + ", stdin: true", auto, vouched}, "true true"},
+		{[]string{"name: web", "name: web\n  labels: {job-name: work}"}, "false false JobDoesNotWait"},
+		{[]string{"runtimeClassName: rekindle", "runtimeClassName: rekindle\n  hostNetwork: true"}, "false false OpenedConnections"},
 		{[]string{auto, "rekindle.dev/lifecycle: unreadable"}, "true true"},
 	} {
 		objects, err := ReadManifest(strings.NewReader(strings.NewReplacer(c.edits...).Replace(pod)))

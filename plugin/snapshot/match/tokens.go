@@ -1,0 +1,43 @@
+package match
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
+)
+
+// A service account's token is bound to one pod, and is void once that has gone. Where a process has
+// read it, a restore writes the clone's own in its place. That takes one of the same length.
+
+// Tokens returns the pod's own tokens that the process may remember, by path.
+func (c Container) Tokens() map[string]string {
+	tokens := map[string]string{}
+	for _, m := range c.Mounts {
+		if m.Kind == volume.Content && !c.Ignores(m.Destination) {
+			maps.Copy(tokens, fingerprint.Tokens(m, c.Pod))
+		}
+	}
+	return tokens
+}
+
+func recordTokens(c Container, e *Evidence) {
+	e.TokenSizes = map[string]int{}
+	for path, token := range c.Tokens() {
+		e.TokenSizes[path] = len(token)
+	}
+}
+
+func compareTokens(_ Container, own Evidence, s Source) fingerprint.Differences {
+	if s.Evidence == nil || s.Renews {
+		return nil
+	}
+	var differences fingerprint.Differences
+	for _, path := range slices.Sorted(maps.Keys(s.Evidence.HeldTokens)) {
+		if size, compared := own.TokenSizes[path]; compared && size != s.Evidence.HeldTokens[path] {
+			differences = append(differences, "the length of the token "+path+", which the process has in memory (read it again in postRestore),")
+		}
+	}
+	return differences
+}
