@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/container/network"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
@@ -40,7 +42,7 @@ func (g *gate) holdClients() {
 		if result, err := g.dir.Result(); err != nil || result.Obstacle != nil {
 			return
 		}
-		hold, err := watch.Hold(cluster.VitalPorts(g.d.cluster.Pod(g.pod)))
+		hold, err := watch.Hold(g.kubeletProbes())
 		if err != nil {
 			g.log.Warn("its first clients cannot be held, so one that comes early rules out its capture", "error", err)
 			return
@@ -82,6 +84,8 @@ func (g *gate) captureDue() bool {
 	}
 	if c.notDue {
 		g.hold().Release()
+	} else if len(g.admittedInService()) > 0 {
+		g.hold().Serve()
 	}
 	return !c.notDue
 }
@@ -91,10 +95,20 @@ func (g *gate) mayBeCaptured() bool {
 		return false
 	}
 	watch, _ := network.Find(string(g.dir))
-	if !match.BearsConnections(g.plan.Settings) && watch.ReachedOut() {
+	if !match.BearsConnections(g.plan.Settings) && (watch.ReachedOut() || len(g.admittedInService()) > 0) {
 		return false
 	}
 	return g.d.capturer.Due(g.plan, g.result)
+}
+
+// admittedInService lists clients of a pod that is Ready before it is warm. Until a pod is Ready no Service
+// sends it any, so whatever has the node's address is taken for kubelet, however the network translates that.
+func (g *gate) admittedInService() []string {
+	pod := g.d.cluster.Pod(g.pod)
+	if pod == nil || cluster.Condition(pod, corev1.PodReady).Status != corev1.ConditionTrue {
+		return nil
+	}
+	return g.hold().Admitted()
 }
 
 // noteFirstSight learns whether kubelet had let clients come before this daemon could hold them.

@@ -2,6 +2,8 @@ package nri
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -119,8 +121,12 @@ func (g *gate) kubeletReadiness(container cluster.Container, due bool) (awaited 
 		g.stopOwnProbe()
 		return awaitingReady
 	}
+	checks := probe.Checks(container, g.plan.Pod.IPs)
+	if container.InPostStart(g.id) {
+		checks = slices.Insert(checks, 0, g.postStartCheck())
+	}
 	// Kubelet counts the initial delays from a start in whole seconds.
-	readiness := hooks.Readiness{Checks: probe.Checks(container, g.plan.Pod.IPs), Started: g.state.started().Truncate(time.Second)}
+	readiness := hooks.Readiness{Checks: checks, Started: g.state.started().Truncate(time.Second)}
 	p := g.startProbe(ownProbe, readiness)
 	if ready {
 		return p.awaited("it is Ready, but waiting for its own process to pass its probe")
@@ -129,4 +135,15 @@ func (g *gate) kubeletReadiness(container cluster.Container, due bool) (awaited 
 		return ""
 	}
 	return awaitingReady
+}
+
+// postStartCheck keeps a capture from falling into the middle of the hook.
+func (g *gate) postStartCheck() hooks.Check {
+	ended := func(context.Context, hooks.Pod) error {
+		if container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name); !declared || container.InPostStart(g.id) {
+			return errors.New("its postStart hook has not ended")
+		}
+		return nil
+	}
+	return hooks.Check{Period: pollPeriod / 4, Timeout: pollPeriod, Passes: 1, Try: ended}
 }

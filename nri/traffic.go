@@ -46,7 +46,7 @@ func (g *gate) traffic(ctx context.Context, o order, frozen bool) match.Traffic 
 func (g *gate) drain(ctx context.Context, watch network.Watch, seen network.Traffic) (_ network.Traffic, err error) {
 	ctx, cancel := context.WithTimeout(ctx, longestDrain)
 	defer cancel()
-	for pause := 10 * time.Millisecond; len(seen.Connected) > 0 && ctx.Err() == nil; pause *= 2 {
+	for pause := 10 * time.Millisecond; (len(seen.Connected) > 0 || seen.Unaccepted) && ctx.Err() == nil; pause *= 2 {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
@@ -68,8 +68,17 @@ func (g *gate) inspect(watch network.Watch) (network.Traffic, error) {
 	if !g.plan.Facts.Declared {
 		neighbours = g.d.hasGateNamed(g.pod, func(name string) bool { return name != g.name })
 	}
-	probes := network.Probes{KubeletPorts: cluster.KubeletPorts(pod), AnyPort: !g.d.cluster.Configured(), CommandPorts: g.commandPorts(pod)}
-	return watch.Inspect(network.Container{InitPID: g.target.PID, PIDs: pids, HasNeighbours: neighbours, Probes: probes})
+	probes := g.kubeletProbes()
+	probes.CommandPorts = g.commandPorts(pod)
+	return watch.Inspect(network.Container{
+		InitPID: g.target.PID, PIDs: pids, HasNeighbours: neighbours, Probes: probes, Admitted: g.admittedInService(),
+	})
+}
+
+// kubeletProbes may be called from any goroutine.
+func (g *gate) kubeletProbes() network.Probes {
+	pod := g.d.cluster.Pod(g.pod)
+	return network.Probes{KubeletPorts: cluster.KubeletPorts(pod), AnyPort: !g.d.cluster.Configured(), VitalPorts: cluster.VitalPorts(pod)}
 }
 
 // commandPorts lists the ports that the commands of the container's own probes and preCheckpoint name.

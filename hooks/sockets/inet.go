@@ -2,17 +2,20 @@ package sockets
 
 import (
 	"encoding/binary"
+	"io/fs"
 	"net/netip"
 
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
 // Inet is a TCP or UDP socket. IPv4 addresses are never in their mapped form.
 type Inet struct {
-	Local, Remote netip.AddrPort
-	Listening     bool
+	Local, Remote          netip.AddrPort
+	Listening, Established bool
 	// Inode is zero for a connection that has been closed, or not yet accepted.
 	Inode Inode
+	UID   uint32
 }
 
 // Receives reports whether the socket is bound so that it could get what is sent to addr.
@@ -28,20 +31,30 @@ const (
 	timeWaitState  = 1 << unix.BPF_TCP_TIME_WAIT
 )
 
+// inetID is struct inet_diag_sockid.
+type inetID struct {
+	LocalPort, RemotePort [2]byte
+	Local, Remote         [16]byte
+	Interface             uint32
+	Cookie                uint64
+}
+
+// anyCookie is INET_DIAG_NOCOOKIE in both halves.
+const anyCookie = ^uint64(0)
+
 // inetRequest is struct inet_diag_req_v2.
 type inetRequest struct {
 	Family, Protocol, Extensions, _ uint8
 	States                          uint32
-	_                               [48]byte
+	ID                              inetID
 }
 
 // inetAnswer is struct inet_diag_msg.
 type inetAnswer struct {
-	Family, State, _, _   uint8
-	LocalPort, RemotePort [2]byte
-	Local, Remote         [16]byte
-	_                     [7]uint32
-	Inode                 uint32
+	Family, State, _, _ uint8
+	ID                  inetID
+	_                   [3]uint32
+	UID, Inode          uint32
 }
 
 // Listeners lists the TCP sockets that listen.
@@ -53,29 +66,62 @@ func (t *Table) TCP() ([]Inet, error) { return t.inet(unix.IPPROTO_TCP, allState
 // UDP lists the UDP sockets that are bound.
 func (t *Table) UDP() ([]Inet, error) { return t.inet(unix.IPPROTO_UDP, allStates) }
 
+// Connection finds the TCP socket that connects, or tries to connect, two addresses of one family.
+func (t *Table) Connection(local, remote netip.AddrPort) (Inet, error) {
+	request := inetRequest{Family: unix.AF_INET6, Protocol: unix.IPPROTO_TCP, States: allStates, ID: inetID{Cookie: anyCookie}}
+	if local.Addr().Is4() {
+		request.Family = unix.AF_INET
+	}
+	copy(request.ID.Local[:], local.Addr().AsSlice())
+	copy(request.ID.Remote[:], remote.Addr().AsSlice())
+	binary.BigEndian.PutUint16(request.ID.LocalPort[:], local.Port())
+	binary.BigEndian.PutUint16(request.ID.RemotePort[:], remote.Port())
+	found, err := t.askInet(request, 0)
+	if err != nil {
+		return Inet{}, err
+	}
+	// Without such a connection the kernel answers with a listener on the local port, if there is one.
+	if len(found) == 0 || found[0].Remote != remote {
+		return Inet{}, fs.ErrNotExist
+	}
+	return found[0], nil
+}
+
 func (t *Table) inet(protocol uint8, states uint32) ([]Inet, error) {
-	var found []Inet
+	var all []Inet
 	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
-		request, err := binary.Append(nil, binary.NativeEndian, inetRequest{Family: family, Protocol: protocol, States: states})
+		found, err := t.askInet(inetRequest{Family: family, Protocol: protocol, States: states}, netlink.Dump)
 		if err != nil {
 			return nil, err
 		}
-		messages, err := t.dump(request)
-		if err != nil {
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+func (t *Table) askInet(request inetRequest, flags netlink.HeaderFlags) ([]Inet, error) {
+	encoded, err := binary.Append(nil, binary.NativeEndian, request)
+	if err != nil {
+		return nil, err
+	}
+	messages, err := t.ask(encoded, flags)
+	if err != nil {
+		return nil, err
+	}
+	var found []Inet
+	for _, message := range messages {
+		var answer inetAnswer
+		if _, err := binary.Decode(message.Data, binary.NativeEndian, &answer); err != nil {
 			return nil, err
 		}
-		for _, message := range messages {
-			var answer inetAnswer
-			if _, err := binary.Decode(message.Data, binary.NativeEndian, &answer); err != nil {
-				return nil, err
-			}
-			found = append(found, Inet{
-				Local:     endpoint(answer.Family, answer.Local, answer.LocalPort),
-				Remote:    endpoint(answer.Family, answer.Remote, answer.RemotePort),
-				Listening: answer.State == unix.BPF_TCP_LISTEN,
-				Inode:     Inode(answer.Inode),
-			})
-		}
+		found = append(found, Inet{
+			Local:       endpoint(answer.Family, answer.ID.Local, answer.ID.LocalPort),
+			Remote:      endpoint(answer.Family, answer.ID.Remote, answer.ID.RemotePort),
+			Listening:   answer.State == unix.BPF_TCP_LISTEN,
+			Established: answer.State == unix.BPF_TCP_ESTABLISHED,
+			Inode:       Inode(answer.Inode),
+			UID:         answer.UID,
+		})
 	}
 	return found, nil
 }

@@ -30,8 +30,8 @@ func Open(namespace *os.File) (*Table, error) {
 // Close lets go of the namespace.
 func (t *Table) Close() { _ = t.conn.Close() }
 
-func (t *Table) dump(request []byte) ([]netlink.Message, error) {
-	header := netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | netlink.Dump}
+func (t *Table) ask(request []byte, flags netlink.HeaderFlags) ([]netlink.Message, error) {
+	header := netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | flags}
 	messages, err := t.conn.Execute(netlink.Message{Header: header, Data: request})
 	if err != nil {
 		return nil, fmt.Errorf("list the pod's sockets: %w", err)

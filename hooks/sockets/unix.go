@@ -44,7 +44,7 @@ func (t *Table) Unix() ([]Unix, error) {
 	if err != nil {
 		return nil, err
 	}
-	messages, err := t.dump(request)
+	messages, err := t.ask(request, netlink.Dump)
 	if err != nil {
 		return nil, err
 	}

@@ -40,3 +40,18 @@ func InNetwork(namespace *os.File, fn func() error) error {
 	})
 	return <-result
 }
+
+// NewNetwork makes an empty network namespace, which lasts while the file is open.
+func NewNetwork() (namespace *os.File, err error) {
+	done := make(chan struct{})
+	Go(func() {
+		defer close(done)
+		if err = unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			err = fmt.Errorf("make a network namespace: %w", err)
+			return
+		}
+		namespace, err = os.Open("/proc/thread-self/ns/net")
+	})
+	<-done
+	return namespace, err
+}

@@ -38,6 +38,7 @@ func Node(ctx context.Context) (r Report) {
 	} else {
 		r.Add("kernel", checkKernel(ctx, cfg))
 	}
+	r.Add("network", checkNetwork())
 	if err != nil {
 		r.Add("containerd", Fail.Because("%v", err).WithFix("start containerd with CRI on, or correct containerd_socket in %s", config.Path))
 		for _, name := range []string{"runtime", "handler", "nri"} {

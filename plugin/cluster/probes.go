@@ -20,6 +20,12 @@ func (c Container) OwnProbes() []*corev1.Probe {
 	return own
 }
 
+// InPostStart reports whether the instance with that ID may still run its postStart hook. Kubelet
+// neither probes nor reports a container until that has ended.
+func (c Container) InPostStart(containerID string) bool {
+	return c.Lifecycle != nil && c.Lifecycle.PostStart != nil && c.status(containerID).State.Running == nil
+}
+
 // ProbeHost is "" for a probe that goes to the pod's IP, or runs a command.
 func ProbeHost(probe *corev1.Probe) string {
 	switch {

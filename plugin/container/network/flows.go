@@ -42,6 +42,10 @@ func seal() []byte { return bytes.Repeat([]byte{0xff}, binary.Size(flowKey{})) }
 func (f flow) endpoint() netip.AddrPort { return netip.AddrPortFrom(f.addr, f.port) }
 
 func (f flow) String() string {
+	const dnsPort = 53
+	if f.port == dnsPort {
+		return f.endpoint().String() + " (DNS)"
+	}
 	switch f.protocol {
 	case unix.IPPROTO_TCP:
 		return f.endpoint().String()

@@ -2,22 +2,13 @@ package network
 
 import (
 	"errors"
-	"maps"
+	"fmt"
 	"math"
-	"net/netip"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
-)
-
-// How long a connection waits for a probe's verdict. Both are less than a client takes to send its SYN
-// again. The shorter leaves a probe that can kill the container most of its least timeout.
-const (
-	patience      = 750 * time.Millisecond
-	shortPatience = 250 * time.Millisecond
 )
 
 // Hold makes new connections to a pod wait before their handshake. At first each waits only to hear
@@ -27,48 +18,39 @@ type Hold struct {
 	watch   Watch
 	queue   *queue
 	tables  *nftables.Conn
-	node    []netip.Addr
+	node    node
+	probes  Probes
 	arrived chan struct{}
 	// releasing is closed to end the hold, and released once it has ended.
 	releasing, released chan struct{}
 	release             sync.Once
 
 	mu sync.Mutex
-	// waiting has the timer of each packet that waits for a verdict.
-	waiting map[uint32]*time.Timer
-	kept    bool
+	// waiting goes by the packet's number.
+	waiting  map[uint32]caller
+	admitted map[string]bool
+	// serving is set once nobody waits for a verdict any more.
+	serving, kept bool
 	// keptAt and keptLongest are zero unless Keep came before the release.
 	keptAt      time.Time
 	keptLongest time.Duration
-	vitalPorts  []uint16
 }
 
-// Hold begins to hold the pod's new connections. vitalPorts are those of kubelet's liveness and startup probes.
-func (w Watch) Hold(vitalPorts []uint16) (*Hold, error) {
+// Hold begins to hold the pod's new connections.
+func (w Watch) Hold(probes Probes) (*Hold, error) {
 	if w.Failure != "" {
 		return nil, errors.New(w.Failure)
 	}
-	namespace, err := w.openNamespace()
-	if err != nil {
-		return nil, err
-	}
-	defer namespace.Close()
 	h := &Hold{
-		watch: w, node: nodeAddrs(), vitalPorts: vitalPorts, waiting: map[uint32]*time.Timer{},
+		watch: w, probes: probes, waiting: map[uint32]caller{}, admitted: map[string]bool{},
 		arrived: make(chan struct{}, 1), releasing: make(chan struct{}), released: make(chan struct{}),
 	}
-	if h.tables, err = dialTables(namespace); err != nil {
+	var err error
+	if h.node, err = openNode(); err != nil {
 		return nil, err
 	}
-	// An earlier daemon's lease could bring packets before the queue is ready for them.
-	_ = w.endLease(h.tables)
-	if h.queue, err = openQueue(namespace, w.queueNumber()); err != nil {
-		closeTables(h.tables)
-		return nil, err
-	}
-	if err := w.divert(h.tables); err != nil {
-		h.queue.close()
-		closeTables(h.tables)
+	if err := h.open(); err != nil {
+		h.node.close()
 		return nil, err
 	}
 	go h.receive()
@@ -76,7 +58,31 @@ func (w Watch) Hold(vitalPorts []uint16) (*Hold, error) {
 	return h, nil
 }
 
+func (h *Hold) open() error {
+	namespace, err := h.watch.openNamespace()
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
+	if h.tables, err = dialTables(namespace); err != nil {
+		return err
+	}
+	// An earlier daemon's lease could bring packets before the queue is ready for them.
+	_ = h.watch.endLease(h.tables)
+	if h.queue, err = openQueue(namespace, h.watch.queueNumber()); err != nil {
+		closeTables(h.tables)
+		return fmt.Errorf("the node's kernel refused the netfilter queue that holds connections: %w", err)
+	}
+	if err := h.watch.divert(h.tables); err != nil {
+		h.queue.close()
+		closeTables(h.tables)
+		return err
+	}
+	return nil
+}
+
 func (h *Hold) receive() {
+	defer h.node.close()
 	for {
 		packets, err := h.queue.receive()
 		// ENOENT answers a verdict on a packet that has gone.
@@ -86,65 +92,6 @@ func (h *Hold) receive() {
 		}
 		for _, packet := range packets {
 			h.arrive(packet)
-		}
-	}
-}
-
-func (h *Hold) arrive(packet syn) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.kept {
-		return
-	}
-	wait := patience
-	if slices.Contains(h.vitalPorts, packet.port) && slices.Contains(h.node, packet.from) {
-		wait = shortPatience
-	}
-	h.waiting[packet.id] = time.AfterFunc(wait, func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.admit(packet.id)
-	})
-	select {
-	case h.arrived <- struct{}{}:
-	default:
-	}
-}
-
-// admit is called with mu held.
-func (h *Hold) admit(id uint32) {
-	if timer, waits := h.waiting[id]; waits && !h.kept {
-		timer.Stop()
-		delete(h.waiting, id)
-		h.queue.accept(id)
-	}
-}
-
-// Arrived receives when a connection has begun to wait.
-func (h *Hold) Arrived() <-chan struct{} {
-	if h == nil {
-		return nil
-	}
-	return h.arrived
-}
-
-// SoFar returns a function that lets in the connections that have come by now.
-func (h *Hold) SoFar() (admit func()) {
-	if h == nil {
-		return func() {}
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	select {
-	case <-h.arrived:
-	default:
-	}
-	ids := slices.Sorted(maps.Keys(h.waiting))
-	return func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		for _, id := range ids {
-			h.admit(id)
 		}
 	}
 }
@@ -203,6 +150,9 @@ func (h *Hold) end() {
 	_ = h.watch.endLease(h.tables) // with the queue closed the rule does nothing either
 	h.mu.Lock()
 	h.kept = true
+	for id, c := range h.waiting {
+		h.forget(id, c)
+	}
 	h.mu.Unlock()
 	h.queue.acceptUpTo(everyPacket)
 	closeTables(h.tables)

@@ -3,16 +3,20 @@ package network
 import (
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"testing"
 	"time"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/hooks/sockets"
 )
 
 func (p *pod) hold() *Hold {
-	h, err := p.watch.Hold(nil)
+	h, err := p.watch.Hold(Probes{})
 	must(p.t, err)
 	p.t.Cleanup(h.Release)
 	return h
@@ -137,4 +141,58 @@ func TestTheNextDaemonHoldsAgain(t *testing.T) {
 	p.awaitQueued(1)
 	h.Release()
 	must(t, <-result)
+}
+
+func TestAPodInServiceKeepsNobodyWaitingUntilItIsWarm(t *testing.T) {
+	p := newPod(t)
+	p.listen(80)
+	h := p.hold()
+	h.Serve()
+	must(t, <-p.call(podIP))
+	select {
+	case <-h.Arrived():
+		t.Error("a client waited for a verdict")
+	default:
+	}
+	h.Keep(time.Hour)
+	kept := p.call(podIP6)
+	p.awaitQueued(1)
+	wantList(t, "admitted", h.Admitted(), "192.0.2.1 on port 80")
+	h.Release()
+	must(t, <-kept)
+}
+
+func TestOnlyRootOnTheNodeIsTakenForKubelet(t *testing.T) {
+	p := newPod(t)
+	listener := p.listen(80)
+	namespace, err := os.Open(p.outside.path())
+	must(t, err)
+	defer namespace.Close()
+	table, err := sockets.Open(namespace)
+	must(t, err)
+	defer table.Close()
+	n := node{addrs: []netip.Addr{netip.MustParseAddr(outsideIP), netip.MustParseAddr(outsideIP6)}, sockets: table}
+	for _, host := range []string{podIP, podIP6} {
+		near, _ := p.outside.exchange(host, listener)
+		packet := syn{from: netip.MustParseAddrPort(near.LocalAddr().String()), to: netip.MustParseAddrPort(near.RemoteAddr().String())}
+		if !n.rootSent(packet) {
+			t.Errorf("root's connection to %s is taken for a client's", host)
+		}
+		if masqueraded := (syn{from: netip.AddrPortFrom(packet.from.Addr(), 1), to: packet.to}); n.rootSent(masqueraded) {
+			t.Errorf("a connection to %s with no socket on the node is taken for kubelet's", host)
+		}
+		socket, err := near.(*net.TCPConn).File()
+		must(t, err)
+		must(t, errors.Join(socket.Chown(101, 101), socket.Close()))
+		if n.rootSent(packet) {
+			t.Errorf("another user's connection to %s is taken for kubelet's", host)
+		}
+	}
+}
+
+func TestCheck(t *testing.T) {
+	newPlace(t) // skips where namespaces cannot be made
+	if support := Check(); support != (Support{}) {
+		t.Errorf("support = %+v", support)
+	}
 }

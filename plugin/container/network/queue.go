@@ -37,11 +37,10 @@ type queue struct {
 	number uint16
 }
 
-// syn is a queued packet. Its port is zero if that could not be read.
+// syn is a queued packet. Its addresses are zero if they could not be read.
 type syn struct {
-	id   uint32
-	from netip.Addr
-	port uint16
+	id       uint32
+	from, to netip.AddrPort
 }
 
 func openQueue(namespace *os.File, number uint16) (*queue, error) {
@@ -128,25 +127,28 @@ func decodePacket(message netlink.Message) (packet syn, ok bool) {
 		case attributes.Type() == packetHeaderAttribute && len(data) >= 4:
 			packet.id, ok = binary.BigEndian.Uint32(data), true
 		case attributes.Type() == payloadAttribute:
-			packet.from, packet.port = decodeHeaders(data)
+			packet.from, packet.to = decodeHeaders(data)
 		}
 	}
 	return packet, ok
 }
 
-func decodeHeaders(packet []byte) (from netip.Addr, port uint16) {
+func decodeHeaders(packet []byte) (from, to netip.AddrPort) {
 	const header4, header6 = 20, 40
+	var source, destination netip.Addr
 	var transport []byte
 	switch {
 	case len(packet) >= header4 && packet[0]>>4 == 4:
-		from = netip.AddrFrom4([4]byte(packet[12:16]))
+		source, destination = netip.AddrFrom4([4]byte(packet[12:16])), netip.AddrFrom4([4]byte(packet[16:20]))
 		transport = packet[min(int(packet[0]&0xf)*4, len(packet)):]
 	case len(packet) >= header6 && packet[6] == unix.IPPROTO_TCP:
-		from = netip.AddrFrom16([16]byte(packet[8:24]))
+		source, destination = netip.AddrFrom16([16]byte(packet[8:24])), netip.AddrFrom16([16]byte(packet[24:40]))
 		transport = packet[header6:]
 	}
-	if len(transport) >= 4 {
-		port = binary.BigEndian.Uint16(transport[2:])
+	if len(transport) < 4 {
+		return from, to
 	}
-	return from, port
+	from = netip.AddrPortFrom(source, binary.BigEndian.Uint16(transport))
+	to = netip.AddrPortFrom(destination, binary.BigEndian.Uint16(transport[2:]))
+	return from, to
 }

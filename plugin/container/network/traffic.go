@@ -2,7 +2,6 @@ package network
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 
@@ -19,6 +18,8 @@ type Traffic struct {
 	Clients []string
 	// Connected are the clients whose connections it has open.
 	Connected []string
+	// Unaccepted is set if a connection waits for it to accept, and so is about to be among those.
+	Unaccepted bool
 }
 
 // Container is what an inspection must know of a container and its pod.
@@ -29,6 +30,8 @@ type Container struct {
 	// HasNeighbours says that another container of the pod has run since this one was created.
 	HasNeighbours bool
 	Probes        Probes
+	// Admitted are the clients that a [Hold] has let in. The watch takes those with the node's address for kubelet.
+	Admitted []string
 }
 
 // Probes tells the connections of probes from those of clients.
@@ -36,8 +39,14 @@ type Probes struct {
 	// KubeletPorts are those that kubelet connects to. With AnyPort they are not known.
 	KubeletPorts []uint16
 	AnyPort      bool
+	// VitalPorts are those among them whose probe can get a container killed.
+	VitalPorts []uint16
 	// CommandPorts are those that the container's exec probes name.
 	CommandPorts []uint16
+}
+
+func (p Probes) kubeletAsks(port uint16) bool {
+	return p.AnyPort || slices.Contains(p.KubeletPorts, port)
 }
 
 // inspection sorts flows and sockets into a Traffic.
@@ -52,7 +61,7 @@ type inspection struct {
 // Inspect returns the container's traffic so far. Without a working watch it still knows the
 // connections that are open.
 func (w Watch) Inspect(c Container) (Traffic, error) {
-	in := inspection{Container: c, node: nodeAddrs()}
+	in := inspection{Container: c, node: nodeAddrs(), traffic: Traffic{Clients: slices.Clone(c.Admitted)}}
 	var err error
 	if in.seen, err = w.read(); err != nil {
 		in.traffic.Unknown = err.Error()
@@ -85,8 +94,7 @@ func (in *inspection) addOutwardFlows() {
 
 func (in *inspection) isClient(f flow) bool {
 	if f.protocol == unix.IPPROTO_TCP {
-		probed := in.Probes.AnyPort || slices.Contains(in.Probes.KubeletPorts, f.port)
-		return !probed || !slices.Contains(in.node, f.addr)
+		return !in.Probes.kubeletAsks(f.port) || !slices.Contains(in.node, f.addr)
 	}
 	// An exchange with a peer is counted once, and a broadcast that nobody listens to not at all.
 	exchanged := slices.ContainsFunc(in.seen.peers, func(peer flow) bool { return peer.addr == f.addr })
@@ -117,6 +125,9 @@ func (in *inspection) addOpenTCP() {
 		}
 	}
 	for _, s := range in.connections {
+		if s.Inode == 0 && s.Established && in.listensOn(s.Local) {
+			in.traffic.Unaccepted = true
+		}
 		if !in.held[s.Inode] {
 			continue
 		}
@@ -177,15 +188,4 @@ func describeLocalClient(port uint16) string {
 func sortedSet(texts []string) []string {
 	slices.Sort(texts)
 	return slices.Compact(texts)
-}
-
-// nodeAddrs lists the addresses that kubelet may connect from. Without them every probe is taken for a client.
-func nodeAddrs() (addrs []netip.Addr) {
-	own, _ := net.InterfaceAddrs()
-	for _, addr := range own {
-		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
-			addrs = append(addrs, prefix.Addr().Unmap())
-		}
-	}
-	return addrs
 }

@@ -119,7 +119,10 @@ func dialTables(namespace *os.File) (conn *nftables.Conn, err error) {
 		conn, err = nftables.New(nftables.AsLasting())
 		return err
 	})
-	return conn, err
+	if err != nil {
+		return nil, fmt.Errorf("the node's nftables cannot be reached: %w", err)
+	}
+	return conn, nil
 }
 
 func closeTables(conn *nftables.Conn) { _ = conn.CloseLasting() }

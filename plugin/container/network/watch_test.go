@@ -27,7 +27,7 @@ func TestPeersAreKnownAfterTheirConnectionsEnd(t *testing.T) {
 	defer unused.Close()
 
 	traffic := p.inspect(p.container())
-	wantList(t, "peers", traffic.Peers, "192.0.2.1:53 (UDP)", "192.0.2.1:5432", "[2001:db8::1]:5432")
+	wantList(t, "peers", traffic.Peers, "192.0.2.1:53 (DNS)", "192.0.2.1:5432", "[2001:db8::1]:5432")
 	wantList(t, "clients", traffic.Clients)
 	if traffic.Unknown != "" || !p.watch.ReachedOut() {
 		t.Errorf("unknown: %q; reached out: %v", traffic.Unknown, p.watch.ReachedOut())
@@ -63,6 +63,25 @@ func TestClients(t *testing.T) {
 	wantList(t, "clients", traffic.Clients, "192.0.2.1 on port 80", "192.0.2.1 on port 8125", "2001:db8::1 on port 80")
 	wantList(t, "connected", traffic.Connected, "192.0.2.1 on port 80")
 	wantList(t, "peers", traffic.Peers)
+}
+
+func TestAConnectionThatWaitsToBeAccepted(t *testing.T) {
+	p := newPod(t)
+	server := p.listen(80)
+	_, err := p.outside.dial("tcp", podIP, 80)
+	must(t, err)
+	// The handshake's last packet may still be on its way.
+	for deadline := time.Now().Add(time.Minute); !p.inspect(p.container()).Unaccepted; {
+		if time.Now().After(deadline) {
+			t.Fatal("the connection is not seen")
+		}
+	}
+	accepted, err := server.Accept()
+	must(t, err)
+	defer accepted.Close()
+	if p.inspect(p.container()).Unaccepted {
+		t.Error("it still counts once it is accepted")
+	}
 }
 
 func TestLoopback(t *testing.T) {

@@ -43,6 +43,11 @@ func judgeTraffic(c Container, _ Evidence) []Obstacle {
 	if !BearsConnections(c.Settings) {
 		found = judgePastTraffic(t)
 	}
+	// Only a checkpointReadinessProbe says that a container is still starting once it is Ready.
+	if t.WasReady && (c.Settings.Probe == nil || !BearsConnections(c.Settings)) {
+		found = append(found, obstacle(reason.InService,
+			"it became Ready while rekindled was away, so it may have had clients; the next container that starts cold is captured"))
+	}
 	if len(t.Connected) > 0 {
 		found = append(found, obstacle(reason.InService, "a client is still connected (%s), and each clone would go on with its request; "+
 			"have clients wait until it is Ready, or close their connections in preCheckpoint", listFew(t.Connected)))
@@ -67,21 +72,18 @@ func trafficOf(c Container) Traffic {
 }
 
 func judgePastTraffic(t Traffic) []Obstacle {
-	const renew = "; renew that in a postRestore action"
 	var found []Obstacle
 	if len(t.Peers) > 0 {
 		found = append(found, obstacle(reason.OpenedConnections,
-			"it connected to %s while it started, and each clone would have what it got there, without the connection"+renew, listFew(t.Peers)))
+			"it connected to %s while it started, and each clone would have what it got there, without the connection; "+
+				"renew that in a postRestore action", listFew(t.Peers)))
 	} else if t.Unknown != "" {
 		found = append(found, obstacle(reason.OpenedConnections,
 			"it may have opened connections while it started, which cannot be told because %s; if it does, reconnect in a postRestore action", t.Unknown))
 	}
-	const remember = ", and each clone would remember their requests; have clients wait until it is warm"
 	if len(t.Clients) > 0 {
-		found = append(found, obstacle(reason.InService, "it has had clients (%s)"+remember, listFew(t.Clients)))
-	} else if t.WasReady {
 		found = append(found, obstacle(reason.InService,
-			"it became Ready while rekindled was away, so it may have had clients; the next container that starts cold is captured"))
+			"it has had clients (%s), and each clone would remember their requests; have clients wait until it is warm", listFew(t.Clients)))
 	}
 	for i := range found {
 		found[i] = found[i].unless(Vouch{Allow: contract.Connections})

@@ -1,0 +1,118 @@
+package network
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// How long a connection waits for a probe's verdict. Both are less than a client takes to send its SYN
+// again. The shorter leaves a probe that can kill the container most of its least timeout.
+const (
+	patience      = 750 * time.Millisecond
+	shortPatience = 250 * time.Millisecond
+)
+
+// mostAdmitted is how many clients are remembered, which is enough for a message.
+const mostAdmitted = 16
+
+// A caller is a connection that waits for a verdict.
+type caller struct {
+	timer *time.Timer
+	// client describes it, unless it is kubelet's.
+	client string
+}
+
+func (h *Hold) arrive(packet syn) {
+	port := packet.to.Port()
+	var c caller
+	wait := patience
+	if !h.probes.kubeletAsks(port) || !h.node.rootSent(packet) {
+		c.client = describeClient(packet.from.Addr(), port)
+	} else if slices.Contains(h.probes.VitalPorts, port) {
+		wait = shortPatience
+	}
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c.timer = time.AfterFunc(wait, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.admit(packet.id)
+	})
+	h.waiting[packet.id] = c
+	if h.serving {
+		h.admit(packet.id)
+		return
+	}
+	select {
+	case h.arrived <- struct{}{}:
+	default:
+	}
+}
+
+// admit is called with mu held.
+func (h *Hold) admit(id uint32) {
+	if c, waits := h.waiting[id]; waits && !h.kept {
+		h.forget(id, c)
+		h.queue.accept(id)
+	}
+}
+
+// forget is called with mu held, for a caller that is let in.
+func (h *Hold) forget(id uint32, c caller) {
+	c.timer.Stop()
+	delete(h.waiting, id)
+	if c.client != "" && len(h.admitted) < mostAdmitted {
+		h.admitted[c.client] = true
+	}
+}
+
+// Admitted describes some of the clients that have been let in, which kubelet is not among.
+func (h *Hold) Admitted() []string {
+	if h == nil {
+		return nil
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Sorted(maps.Keys(h.admitted))
+}
+
+// Serve lets each connection in at once until [Hold.Keep]. It is for a container whose first client has come.
+func (h *Hold) Serve() {
+	if h == nil {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.serving = true
+}
+
+// Arrived receives when a connection has begun to wait.
+func (h *Hold) Arrived() <-chan struct{} {
+	if h == nil {
+		return nil
+	}
+	return h.arrived
+}
+
+// SoFar returns a function that lets in the connections that have come by now.
+func (h *Hold) SoFar() (admit func()) {
+	if h == nil {
+		return func() {}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	select {
+	case <-h.arrived:
+	default:
+	}
+	ids := slices.Sorted(maps.Keys(h.waiting))
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		for _, id := range ids {
+			h.admit(id)
+		}
+	}
+}
