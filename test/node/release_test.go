@@ -43,7 +43,8 @@ func TestPreCheckpointThatNeverSucceeds(t *testing.T) {
 }
 
 func TestNobodyWaitsAcrossADaemonRestart(t *testing.T) {
-	const refusing = "; on_hook = lambda event: 503 if event == refused else 200"
+	// The log tells how far it is, because its clients are held meanwhile.
+	const refusing = "; on_hook = lambda event: print(event) or (503 if event == refused else 200)"
 	stops := map[string]func(testenv.Service, context.Context) error{"kill": testenv.Service.Kill, "stop": testenv.Service.Stop}
 	for _, point := range []struct {
 		name, setup string
@@ -52,9 +53,9 @@ func TestNobodyWaitsAcrossADaemonRestart(t *testing.T) {
 		told string
 	}{
 		{"before the probe passes", "warm = False; refused = None", func(r *replica) { r.expect(observe.Start, "NoSnapshot") }, "captured"},
-		{"in preCheckpoint", "refused = 'checkpointing'", func(r *replica) { r.awaitEvents("checkpointing") }, "failed"},
+		{"in preCheckpoint", "refused = 'checkpointing'", func(r *replica) { r.awaitLog("checkpointing") }, "failed"},
 		{"in the freeze", "big = os.urandom(200 << 20); refused = None", func(r *replica) { findProcess(r.t, "checkpoint\x00", r.ID) }, ""},
-		{"in postCheckpoint", "refused = 'captured'", func(r *replica) { r.awaitEvents("checkpointing", "captured") }, "captured"},
+		{"in postCheckpoint", "refused = 'captured'", func(r *replica) { r.awaitLog("captured") }, "captured"},
 	} {
 		for how, stop := range stops {
 			t.Run(how+" "+point.name, func(t *testing.T) {

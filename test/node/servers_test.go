@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -145,8 +146,9 @@ func TestRealServers(t *testing.T) {
 			})
 			stop := underLoad(t, source.server, s.state, state)
 			defer stop()
-			_, err := source.Output(t.Context(), "touch", "/tmp/loaded")
+			pid, err := source.PID(t.Context())
 			must(t, err)
+			must(t, os.WriteFile(fmt.Sprintf("/proc/%d/root/tmp/loaded", pid), nil, 0o644))
 			source.expect(observe.Capture, "Captured")
 			stop()
 			source.remove()

@@ -35,6 +35,7 @@ func echoServer(t *testing.T) *net.TCPAddr {
 	return listener.Addr().(*net.TCPAddr)
 }
 
+// Only a snapshot with a name may hold connections to the outside and from it.
 func TestConnections(t *testing.T) {
 	upstream := echoServer(t)
 	w := newWorkload(t, warmProbe).setup("warm = False", fmt.Sprintf("outside = socket.create_connection((%q, %d))", upstream.IP, upstream.Port), `
@@ -47,6 +48,7 @@ own_ip = outside.getsockname()[0]
 loopback, by_pod_ip = pair('127.0.0.1'), pair(own_ip)
 unix = socket.socketpair()
 udp = socket.socket(type=socket.SOCK_DGRAM); udp.bind((own_ip, 5353))`)
+	w.pod.Annotations[checkpointKey] = "connected"
 	source := w.start()
 	source.token()
 	inbound, err := net.Dial("tcp", string(source.server))
@@ -63,6 +65,8 @@ udp = socket.socket(type=socket.SOCK_DGRAM); udp.bind((own_ip, 5353))`)
 	ask()
 	source.run("warm = True")
 	source.expect(observe.Capture, "Captured")
+	delete(w.pod.Annotations, checkpointKey)
+	w.pod.Annotations[restoreFromKey] = "connected"
 	clone := w.clone()
 
 	ask()
