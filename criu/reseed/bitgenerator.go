@@ -82,7 +82,10 @@ func (np *numpyState) unseededMT(g bitGenerator, state []byte) bool {
 	if ok && origin.seeding == seedingNotFound {
 		np.unproven("a NumPy MT19937 whose state cannot be traced to a seed")
 	}
-	return origin.seeding == seedingByRestore || origin.seeding == seedingBySequence && np.unseededPool(origin.pool)
+	if origin.seeding == seedingBySequence {
+		return np.unseededPool(origin.pool)
+	}
+	return origin.seeding == seedingByRestore || origin.isFromClock(np.life)
 }
 
 // ownField returns where a pointer in the state leads, if that is to size bytes in the same object.

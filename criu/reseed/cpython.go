@@ -107,6 +107,9 @@ func newInterpreter(p *process, m *module) *interpreter {
 	return py
 }
 
+// maxPyTypes is some ten times what a program with PyTorch and its like has.
+const maxPyTypes = 1 << 18
+
 // typeAt returns nil unless a class is at addr.
 func (py *interpreter) typeAt(addr uint64) *pyType {
 	if known, ok := py.types[addr]; ok {
@@ -117,6 +120,10 @@ func (py *interpreter) typeAt(addr uint64) *pyType {
 	if fields.uint32(0) == 0 || meta != py.typeType && py.Word(meta+pyTypeFlags)&pyIsType == 0 {
 		return nil
 	}
+	if len(py.types) == maxPyTypes {
+		py.unproven("Python, with more than %d classes", maxPyTypes)
+		return nil
+	}
 	py.types[addr] = &pyType{
 		name:       py.CString(fields.word(pyTypeName), maxNameSize),
 		base:       fields.word(pyTypeBase),
@@ -125,6 +132,16 @@ func (py *interpreter) typeAt(addr uint64) *pyType {
 		dictOffset: fields.word(pyTypeDictOffset),
 	}
 	return py.types[addr]
+}
+
+// hasClass knows all classes once findInstances has run.
+func (py *interpreter) hasClass(name string) bool {
+	for _, class := range py.types {
+		if class.name == name {
+			return true
+		}
+	}
+	return false
 }
 
 // is reports whether the object's class has a flag such as pyIsInt.

@@ -17,6 +17,8 @@ const (
 	maxTableSize  = 128 << 20
 	maxTablesSize = 512 << 20
 	maxNameSize   = 256
+	// entryOverhead is what a header and its places in slices and maps take.
+	entryOverhead = 128
 )
 
 // A fileCache holds what has been read of the modules' files, for all processes of a dump.
@@ -50,7 +52,19 @@ type segment struct {
 	writable, executable               bool
 }
 
-var errNotELF = errors.New("not an ELF file")
+var (
+	errNotELF         = errors.New("not an ELF file")
+	errTablesTooLarge = errors.New("its tables are too large")
+)
+
+// take reports whether the cache has room for so many bytes, and counts them if so.
+func (c *fileCache) take(size uint64) bool {
+	if c.tableBytes+size > maxTablesSize {
+		return false
+	}
+	c.tableBytes += size
+	return true
+}
 
 func (c *fileCache) get(p *criu.Process, path string) *objectFile {
 	if known := c.byPath[path]; known != nil {
@@ -77,6 +91,9 @@ func (o *objectFile) read(p *criu.Process) error {
 	header := headers[0]
 	if elf.Class(header.Ident[elf.EI_CLASS]) != elf.ELFCLASS64 {
 		return errors.New("not a 64-bit program")
+	}
+	if !o.cache.take((uint64(header.Phnum) + uint64(header.Shnum)) * entryOverhead) {
+		return errTablesTooLarge
 	}
 	if err := o.readSegments(f, header); err != nil {
 		return err
@@ -118,7 +135,7 @@ func (o *objectFile) readSegments(f io.ReaderAt, header elf.Header64) error {
 
 func (o *objectFile) readSections(f io.ReaderAt, header elf.Header64) (err error) {
 	if header.Shnum == 0 {
-		return nil
+		return errors.New("its section headers have been stripped")
 	}
 	if o.headers, err = readArray[elf.Section64](f, header.Shoff, header.Shnum); err != nil {
 		return err
@@ -132,6 +149,9 @@ func (o *objectFile) readSections(f io.ReaderAt, header elf.Header64) (err error
 		if elf.SectionFlag(section.Flags)&elf.SHF_ALLOC != 0 && uint64(section.Name) < uint64(len(names)) {
 			name := names[section.Name:]
 			name, _, _ = bytes.Cut(name[:min(len(name), maxNameSize)], []byte{0})
+			if !o.cache.take(uint64(len(name))) {
+				return errTablesTooLarge
+			}
 			o.sections[string(name)] = criu.Range{Start: section.Addr, End: section.Addr + section.Size}
 		}
 	}
@@ -143,10 +163,9 @@ func (o *objectFile) readTable(f io.ReaderAt, index uint32) ([]byte, error) {
 		return nil, errors.New("a section is missing")
 	}
 	section := o.headers[index]
-	if section.Size > maxTableSize || o.cache.tableBytes+section.Size > maxTablesSize || section.Off > math.MaxInt64 {
-		return nil, errors.New("its tables are too large")
+	if section.Size > maxTableSize || section.Off > math.MaxInt64 || !o.cache.take(section.Size) {
+		return nil, errTablesTooLarge
 	}
-	o.cache.tableBytes += section.Size
 	table := make([]byte, section.Size)
 	_, err := f.ReadAt(table, int64(section.Off))
 	return table, err

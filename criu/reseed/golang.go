@@ -51,6 +51,7 @@ func reseedPackedGo(p *process, info uint64) {
 	data := []criu.Range{{Start: info, End: area.End}}
 	// A program that was only read does not lie at the addresses that it names.
 	if program, ok := findGoProgram(p, data); ok && program.text.End <= info && info < program.bss.Start {
+		p.packedGo = true
 		reseedGo(p, "a packed program", info, data)
 	}
 }

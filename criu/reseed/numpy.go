@@ -118,6 +118,20 @@ func (py *interpreter) digitsOf(integer uint64) uint64 {
 	return count
 }
 
+// shortInt is zero for an object that is not an int, or may be too long.
+func (py *interpreter) shortInt(object uint64) uint64 {
+	const mostDigits = 3
+	digits := py.digitsOf(object)
+	if !py.is(object, pyIsInt) || digits > mostDigits {
+		return 0
+	}
+	var value uint64
+	for i := range digits {
+		value |= uint64(py.Uint32(object+pyIntDigits+4*i)) << (i * pyIntDigitBits)
+	}
+	return value
+}
+
 // hasDefaultLength reports whether a seed is as long as those that NumPy draws: 32 bits for each word of the pool.
 func (np *numpyState) hasDefaultLength(s *seedSequence) bool {
 	digits := np.digitsOf(s.entropy)
@@ -135,6 +149,8 @@ func (np *numpyState) reseedSequences() {
 	for _, s := range np.sequences {
 		if np.hasDefaultLength(s) {
 			byEntropy[s.entropy] = append(byEntropy[s.entropy], s)
+		} else if np.life.has(np.shortInt(s.entropy)) {
+			np.unproven("a NumPy SeedSequence or default_rng that was given the time as its seed")
 		}
 	}
 	for entropy, family := range byEntropy {

@@ -24,6 +24,7 @@ const (
 	aes128CTR        = 904
 	aes256CTR        = 906
 	spoiledForkID    = 1<<32 - 1
+	largestPID       = 1 << 22
 	drbgHeaderLength = 160 // holds pointers to the DRBG's functions
 )
 
@@ -93,6 +94,8 @@ func hasDRBGLimits(word func(offset int) uint64) bool {
 // right too: OpenSSL makes them at the first draw. But that holds only for a known version, so a module
 // that tells none must show its layout by a DRBG of its own.
 func spoilDRBGs(p *process, drbgs []match, unversioned []*module) {
+	// One is enough, as others may be the remains of freed ones.
+	understood := len(drbgs) == 0
 	for _, drbg := range drbgs {
 		header := p.record(drbg.addr-drbgHeaderLength, drbgHeaderLength)
 		offset := drbgHeaderLength + drbgForkID
@@ -100,12 +103,16 @@ func spoilDRBGs(p *process, drbgs []match, unversioned []*module) {
 			offset = drbgHeaderLength + drbgForkIDIn111
 		}
 		forkID := header.uint32(offset)
+		understood = understood || forkID > 0 && forkID <= largestPID || forkID == spoiledForkID
 		if forkID == p.PID {
 			p.patch(fixed32(drbg.addr-drbgHeaderLength+uint64(offset), spoiledForkID))
 		}
 		if forkID == p.PID || forkID == p.Parent || forkID == spoiledForkID {
 			unversioned = slices.DeleteFunc(unversioned, func(m *module) bool { return pointsInto(header, m) })
 		}
+	}
+	if !understood {
+		p.unproven("OpenSSL, with a DRBG whose layout is not known")
 	}
 	for _, m := range unversioned {
 		p.unproven("OpenSSL of an unknown version (%s)", m.name())

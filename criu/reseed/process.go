@@ -3,6 +3,7 @@ package reseed
 import (
 	"encoding/binary"
 	"fmt"
+	"path"
 	"strings"
 	"unicode"
 
@@ -16,12 +17,13 @@ type process struct {
 	*criu.Process
 	// modules are the program and its libraries.
 	modules []*module
-	files   *fileCache
 	life    life
 
 	report *report
 	// subject is that of the finder that is running.
 	subject string
+	// packedGo is set if the program is packed, and was found to be written in Go.
+	packedGo bool
 	// waiting are the searches for the next pass over memory.
 	waiting []*search
 }
@@ -37,6 +39,13 @@ func (p *process) search(finders []finder) error {
 		}
 	}
 	return nil
+}
+
+// doubtPacked names a program that has unpacked itself, or runs from a memfd. No file tells what is in it.
+func (p *process) doubtPacked() {
+	if p.program() == nil && !p.packedGo {
+		p.unproven("a packed program, or one without a file (%s)", path.Base(p.Executable))
+	}
 }
 
 // guarded runs a part of a finder. Memory can hold anything, so a panic only means that nothing is proven.

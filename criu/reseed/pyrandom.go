@@ -1,5 +1,14 @@
 package reseed
 
+import (
+	"bytes"
+	"crypto/sha512"
+	"encoding/binary"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+)
+
 // An instance of this class is a header, the index of the next word, and a twister.
 const (
 	pyRandomClass = "_random.Random"
@@ -29,7 +38,7 @@ func (py *interpreter) reseedRandom(objects []pyObject) {
 		state := fields[pyRandomState:]
 		if py.ancestor(object.class, isSystemRandom) != nil {
 			py.forgetGauss(object) // it asks the kernel, but keeps that value all the same
-		} else if isNoise(state) && py.seededByKernel(state) {
+		} else if isNoise(state) && py.differsByStart(state) {
 			unseeded.add(fields[pyRandomIndex:], object.addr+pyRandomState)
 			py.skipRestoreMark(object.addr + pyRandomIndex)
 			py.forgetGauss(object)
@@ -42,9 +51,51 @@ func (py *interpreter) reseedRandom(objects []pyObject) {
 
 func isSystemRandom(name string) bool { return name == "SystemRandom" }
 
-func (py *interpreter) seededByKernel(state []byte) bool {
+// differsByStart reports whether each cold start gives a generator another seed.
+func (py *interpreter) differsByStart(state []byte) bool {
 	origin, ok := py.traceTwister(state, pyRandomRewind)
-	return ok && (origin.seeding == seedingNotFound || origin.seeding == seedingByRestore)
+	if !ok {
+		return false
+	}
+	if origin.seeding == seedingNotFound || origin.seeding == seedingByRestore || origin.isFromClock(py.life) {
+		return true
+	}
+	seed := bytesBehind(origin.key)
+	if len(seed) < shortestDrawnSeed || isPlainText(seed) {
+		return false
+	}
+	if len(seed) == gunicornSeedSize && py.hasClass(gunicornClass) {
+		return true
+	}
+	py.unproven("Python's random, seeded with %d bytes that may be a digest or come from os.urandom", len(seed))
+	return false
+}
+
+const (
+	shortestDrawnSeed = 4
+	// Each worker of gunicorn calls random.seed(os.urandom(64)).
+	gunicornClass, gunicornSeedSize = "Arbiter", 64
+)
+
+// bytesBehind returns the bytes or the string that a key was made from, if it was.
+// Python appends their SHA-512, and reads the whole as one number.
+func bytesBehind(key []uint32) []byte {
+	const mostLeadingZeros = 8
+	number := make([]byte, mostLeadingZeros)
+	for _, word := range slices.Backward(key) {
+		number = binary.BigEndian.AppendUint32(number, word)
+	}
+	end := len(number) - sha512.Size
+	for start := min(end, mostLeadingZeros+3); start >= 0; start-- {
+		if sha512.Sum512(number[start:end]) == [sha512.Size]byte(number[end:]) {
+			return number[start:end]
+		}
+	}
+	return nil
+}
+
+func isPlainText(text []byte) bool {
+	return utf8.Valid(text) && !bytes.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) })
 }
 
 // forgetGauss drops the second of the two values that gauss makes at a time.

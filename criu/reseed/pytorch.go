@@ -43,7 +43,7 @@ func reseedTorch(p *process, object uint64) {
 			continue
 		}
 		// PyTorch draws 64 bits, and a program's seed rarely has more than 32.
-		if seed := fields.word(0); seed >= 1<<32 && seed != torchFixedSeed {
+		if seed := fields.word(0); seed >= 1<<32 && seed != torchFixedSeed || p.life.has(seed) {
 			p.patch(
 				random(wordSize, addr).masked(nil, bytes64(1<<32)), // what initial_seed returns
 				random(twisterSize, addr+torchState),

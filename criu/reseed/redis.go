@@ -19,9 +19,9 @@ func findRedis(p *process) {
 	if !hasBytes || !hasServer {
 		return
 	}
-	const mostVariables = 32 << 20
+	const mostVariables, largestServer = 32 << 20, 64 << 10
 	bss, ok := m.section(".bss")
-	if !ok || bss.Size() > mostVariables || server.Size() > mostVariables {
+	if !ok || bss.Size() > mostVariables || server.Size() > largestServer {
 		p.unproven(unknownRedis, m.name())
 		return
 	}

@@ -18,7 +18,6 @@ func refusals() []refusal {
 		{name: "Deno", files: []string{"deno", "denort"}},
 		{name: ".NET", files: []string{"libcoreclr"}, section: "__managedcode"},
 		{name: "Erlang's runtime", files: []string{"beam"}, export: "enif_alloc"},
-		{name: "a native image of GraalVM", section: ".svm_heap"},
 		{name: "Julia", files: []string{"libjulia"}},
 		{name: "Lua 5.4 or later", export: "lua_setwarnf"},
 		{name: "LuaJIT", files: []string{"luajit", "libluajit"}, export: "luaJIT_setmode"},
@@ -35,7 +34,7 @@ func refusals() []refusal {
 
 func (r refusal) shows(m *module) bool {
 	for _, file := range r.files {
-		if rest, ok := strings.CutPrefix(m.name(), file); ok && (rest == "" || rest[0] == '.' || strings.HasPrefix(m.name(), "lib") && rest[0] == '-') {
+		if isVersionOf(m.name(), file) {
 			return true
 		}
 	}
@@ -44,6 +43,11 @@ func (r refusal) shows(m *module) bool {
 	}
 	_, ok := m.export(r.export)
 	return ok && r.export != ""
+}
+
+// isVersionOf is true of beam.smp and libluajit-5.1.so, but not of a program such as php-exporter.
+func isVersionOf(name, file string) bool {
+	return name == file || strings.HasPrefix(name, file+".") || strings.HasPrefix(file, "lib") && strings.HasPrefix(name, file+"-")
 }
 
 func findRefusedRuntimes(p *process) {

@@ -53,7 +53,7 @@ func finders() []finder {
 		{"Ruby", findRuby},
 		{"Redis", findRedis},
 		{"Rust's rand", findRust},
-		{"bash", findBash},
+		{"a shell", findShell},
 		{"a library of cryptography", findRefusedLibraries},
 		{"a runtime", findRefusedRuntimes},
 		{"Node.js", findNode},
@@ -73,10 +73,11 @@ func Find(ctx context.Context, dump Dump) (Findings, error) {
 	err := criu.ReadProcesses(ctx, dump.Dir, dump.Locate, func(processes []*criu.Process) error {
 		files := &fileCache{byPath: map[string]*objectFile{}}
 		for _, dumped := range processes {
-			p := &process{Process: dumped, modules: modulesOf(dumped, files), files: files, life: lifeOf(dump), report: found}
+			p := &process{Process: dumped, modules: modulesOf(dumped, files), life: lifeOf(dump), report: found}
 			if err := p.search(finders()); err != nil {
 				return err
 			}
+			p.doubtPacked()
 		}
 		return nil
 	})

@@ -41,6 +41,20 @@ func findRuby(p *process) {
 	p.scan(visit, func() { reseedRuby(p, states) })
 }
 
+// mayDifferByStart takes a seed as Ruby holds it. Any other is a small constant, or the generator has been freed.
+func mayDifferByStart(p *process, seed uint64) bool {
+	const leastTime = 1 << 30
+	if isFixnum := seed&1 != 0; isFixnum {
+		return seed>>1 >= leastTime
+	}
+	return seed%wordSize == 0 && p.Word(seed)&rubyTypeBits == rubyBignum
+}
+
+// isRubysOwnKey is false of a constant such as 1 << 100.
+func isRubysOwnKey(key []uint32) bool {
+	return len(key) == rubyOwnKeyWords && isDense(uint64(key[1])<<32|uint64(key[0])) && isDense(uint64(key[3])<<32|uint64(key[2]))
+}
+
 func reseedRuby(p *process, states []uint64) {
 	if len(states) > maxPlaces {
 		p.unproven("Ruby, with more than %d places that may be generators", maxPlaces)
@@ -48,9 +62,7 @@ func reseedRuby(p *process, states []uint64) {
 	}
 	unseeded := twins{}
 	for _, addr := range states {
-		// Any other seed is a small one that the program gave, or the generator has been freed.
-		seed := p.Word(addr - wordSize)
-		if seed%wordSize != 0 || p.Word(seed)&rubyTypeBits != rubyBignum {
+		if !mayDifferByStart(p, p.Word(addr-wordSize)) {
 			continue
 		}
 		state := p.record(addr, twisterSize)
@@ -61,7 +73,7 @@ func reseedRuby(p *process, states []uint64) {
 		if ok && origin.seeding == seedingNotFound {
 			p.unproven("a Ruby Random whose state cannot be traced to a seed")
 		}
-		if origin.seeding == seedingByRestore || origin.keyWords == rubyOwnKeyWords {
+		if origin.seeding == seedingByRestore || isRubysOwnKey(origin.key) || origin.isFromClock(p.life) {
 			unseeded.add(append(state, bytes32(p.Uint32(addr+rubyLeft))...), addr)
 			p.patch(fixed64(addr+rubyNext, addr+twisterSize), fixed32(addr+rubyLeft, 1))
 		}

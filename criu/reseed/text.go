@@ -86,14 +86,16 @@ func (o *objectFile) readTexts(p *criu.Process) error {
 			if uint64(n) < lead+size {
 				return err
 			}
-			o.collectTexts(buffer[:n], int(lead), int(lead+size))
+			if found := o.collectTexts(buffer[:n], int(lead), int(lead+size)); !o.cache.take(found * (2*textContext + entryOverhead)) {
+				return errTablesTooLarge
+			}
 		}
 	}
 	return nil
 }
 
-// collectTexts notes the strings that start in a part of the block.
-func (o *objectFile) collectTexts(block []byte, from, to int) {
+// collectTexts notes the strings that start in a part of the block, and counts them.
+func (o *objectFile) collectTexts(block []byte, from, to int) (found uint64) {
 	for _, wanted := range []string{textOpenSSL, textLibreSSL, textBoringSSL, textRustThread} {
 		for at := from; len(o.texts[wanted]) < maxTexts; at++ {
 			skipped := bytes.Index(block[at:], []byte(wanted))
@@ -104,8 +106,10 @@ func (o *objectFile) collectTexts(block []byte, from, to int) {
 			before := bytes.Clone(block[max(0, at-textContext):at])
 			after := bytes.Clone(block[at:min(len(block), at+textContext)])
 			o.texts[wanted] = append(o.texts[wanted], text{before, after})
+			found++
 		}
 	}
+	return found
 }
 
 // findUnreadable reports the modules in which no finder could have seen its library.

@@ -1,6 +1,9 @@
 package reseed
 
-import "encoding/binary"
+import (
+	"crypto/sha256"
+	"encoding/binary"
+)
 
 // The Mersenne Twister, MT19937, is the generator of Python, Ruby, PyTorch and NumPy's older interface.
 // None of them notes who seeded it. But each step can be undone, and each way of seeding leaves a pattern.
@@ -39,9 +42,19 @@ const (
 )
 
 type twisterOrigin struct {
-	seeding  seeding
-	keyWords int
-	pool     entropyPool
+	seeding seeding
+	// key is the seed, if that was a word or a key. Its low word comes first.
+	key  []uint32
+	pool entropyPool
+}
+
+// isFromClock reports whether the seed was the time.
+func (o twisterOrigin) isFromClock(l life) bool {
+	var words [2]uint32
+	if copy(words[:], o.key) < len(o.key) {
+		return false
+	}
+	return l.has(uint64(words[1])<<32 | uint64(words[0]))
 }
 
 // How far a twister is run backwards, in states of 624 words. One takes about a microsecond.
@@ -104,18 +117,27 @@ func (t *twister) pattern(plain *twister, keyWords int) twisterOrigin {
 		return twisterOrigin{seeding: seedingByRestore}
 	}
 	if t[2] == nextSeedWord(t[1], 2) && t[3] == nextSeedWord(t[2], 3) && t[4] == nextSeedWord(t[3], 4) {
-		return twisterOrigin{seeding: seedingByWord}
+		return twisterOrigin{seeding: seedingByWord, key: []uint32{firstSeedWord(t[1])}}
 	}
 	if pool, ok := repeatedPool(t[:]); ok {
 		return twisterOrigin{seeding: seedingBySequence, pool: pool}
 	}
 	if length := t.keyLength(plain, keyWords); length > 0 {
-		return twisterOrigin{seeding: seedingByKey, keyWords: length}
+		return twisterOrigin{seeding: seedingByKey, key: t.key(plain, length)}
 	}
 	return twisterOrigin{}
 }
 
-func nextSeedWord(previous, index uint32) uint32 { return 1812433253*(previous^previous>>30) + index }
+const seedWordFactor = 1812433253
+
+func nextSeedWord(previous, index uint32) uint32 {
+	return seedWordFactor*(previous^previous>>30) + index
+}
+
+func firstSeedWord(second uint32) uint32 {
+	mixed := (second - 1) * inverse[uint32](seedWordFactor)
+	return mixed ^ mixed>>30
+}
 
 func (t *twister) seedByWord(seed uint32) {
 	t[0] = seed
@@ -124,9 +146,12 @@ func (t *twister) seedByWord(seed uint32) {
 	}
 }
 
+// firstMixedOnce is the first word of a state from which init_by_array's key can be read.
+const firstMixedOnce = 4
+
 // keyLength returns the period of what init_by_array added to the state, which is its key over and over. Zero is none.
 func (t *twister) keyLength(plain *twister, longest int) int {
-	const first = 4 // the words before it were mixed twice
+	const first = firstMixedOnce
 	start := t.added(plain, first)
 	previous := t.beforeLastMix(first)
 	for length := 1; length <= longest; length++ {
@@ -139,6 +164,16 @@ func (t *twister) keyLength(plain *twister, longest int) int {
 		previous = current
 	}
 	return 0
+}
+
+// key undoes init_by_array, which adds to each word one of the key's, and that one's index.
+func (t *twister) key(plain *twister, length int) []uint32 {
+	key := make([]uint32, length)
+	for i := firstMixedOnce; i < firstMixedOnce+length; i++ {
+		index := (i - 1) % length
+		key[index] = t.added(plain, i) - uint32(index)
+	}
+	return key
 }
 
 func (t *twister) added(plain *twister, i int) uint32 {
@@ -189,10 +224,13 @@ func markedState(size int, addrs ...uint64) site {
 	return random(size, addrs...).masked(keep, mark)
 }
 
-// twins are the generators to reseed, by their state. Those that are copies of each other stay so.
-type twins map[string][]uint64
+// twins are the generators to reseed, by their state's hash. Those that are copies of each other stay so.
+type twins map[[sha256.Size]byte][]uint64
 
-func (t twins) add(state []byte, addr uint64) { t[string(state)] = append(t[string(state)], addr) }
+func (t twins) add(state []byte, addr uint64) {
+	hash := sha256.Sum256(state)
+	t[hash] = append(t[hash], addr)
+}
 
 // skipRestoreMark moves the index of a twister's next word past the mark. It never moves it to the end:
 // a thread may have been frozen between its test of the index and its use.

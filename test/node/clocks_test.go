@@ -19,9 +19,12 @@ import (
 )
 
 // replaceNotes changes the notes of the workload's only snapshot, and their checksum. nil removes them.
-func (w *workload) replaceNotes(notes []byte) {
+func (w *workload) replaceNotes(notes []byte) { w.replaceImage("edits.json", notes) }
+
+// replaceImage does that to any of the files beside the images.
+func (w *workload) replaceImage(base string, notes []byte) {
 	w.t.Helper()
-	const name = "checkpoint/edits.json"
+	name := "checkpoint/" + base
 	type content struct {
 		Name   string `json:"name"`
 		Size   int    `json:"size"`

@@ -10,6 +10,8 @@ import (
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
+const tcpProbe = "checkpointReadinessProbe: {tcpSocket: {port: 8080}}"
+
 func generatorScript(t *testing.T, name string) string {
 	t.Helper()
 	root, err := checkout.Root()
@@ -67,7 +69,8 @@ func TestLibrariesAreReseeded(t *testing.T) {
 func TestRedisIsReseeded(t *testing.T) {
 	t.Parallel()
 	w := runtimeWorkload(t, testenv.ServersImage, "redis-server", "--port", "8080", "--protected-mode", "no", "--dir", "/tmp")
-	w.set("checkpointReadinessProbe: {tcpSocket: {port: 8080}}")
+	w.container.Command = append([]string{"sh", "-c", `"$@"; exit`, "sh"}, w.container.Command...)
+	w.set(tcpProbe)
 	const manyKeys = `EVAL "for i = 1, 10000 do redis.call('SET', i, i) end" 0`
 	const someKeys = `EVAL "local keys = '' for i = 1, 8 do keys = keys .. redis.call('RANDOMKEY') end return keys" 0`
 	const someMembers = `EVAL "local all = '' for i = 1, 32 do all = all .. redis.call('SRANDMEMBER', 's') end return all" 0`
@@ -116,8 +119,27 @@ func TestSharedRandomLiftsTheRefusalAndStillReseedsTheRest(t *testing.T) {
 	expectOwnGenerators(w.set(warmProbe, "allow: [SharedRandom]"))
 }
 
-func TestANumpySeedThatMayBeAConstantIsRefused(t *testing.T) {
+func TestASeedThatMayOrMayNotBeAConstantIsRefused(t *testing.T) {
 	t.Parallel()
-	w := newWorkload(t, warmProbe).setup("import numpy; seed = 0x8c3c010cb4754c905776bdac5ee7501f; rng = numpy.random.default_rng(seed)")
-	w.start().expect(observe.Capture, "UnknownGenerator", "128-bit seed")
+	w := newWorkload(t, warmProbe).setup(`import numpy, random, time
+seed = 0x8c3c010cb4754c905776bdac5ee7501f
+held = numpy.random.default_rng(seed)
+timed = numpy.random.default_rng(time.time_ns())
+random.seed(os.urandom(32))`)
+	w.start().expect(observe.Capture, "UnknownGenerator", "128-bit seed", "the time as its seed", "32 bytes")
+}
+
+func TestDenoAndErlangAreRefused(t *testing.T) {
+	t.Parallel()
+	for name, command := range map[string][]string{
+		"Deno":   {"deno", "eval", "crypto.randomUUID(); Deno.serve({port: 8080}, () => new Response())"},
+		"Erlang": {"erl", "-noshell", "-eval", "rand:uniform(), gen_tcp:listen(8080, []), timer:sleep(infinity)."},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := runtimeWorkload(t, testenv.RefusedImage, command...).set(tcpProbe).env("DENO_NO_UPDATE_CHECK", "1")
+			w.start().expect(observe.Capture, "UnknownGenerator", name, "SharedRandom")
+			equal(t, "the number of snapshots", len(w.snapshots()), 0)
+		})
+	}
 }

@@ -32,6 +32,8 @@ const (
 	RecentScriptsImage = image.RecentScripts
 	// OldScriptsImage has old versions of the same.
 	OldScriptsImage = image.OldScripts
+	// RefusedImage has Deno and Erlang.
+	RefusedImage = image.Refused
 )
 
 // ErrNoConda is NeedImage's error for an image from conda-forge, on a machine without micromamba.

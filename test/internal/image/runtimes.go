@@ -15,6 +15,8 @@ const (
 	// RecentScripts and OldScripts have Python, NumPy, Ruby and OpenSSL.
 	RecentScripts = "rekindle.test/recent-scripts:latest"
 	OldScripts    = "rekindle.test/old-scripts:latest"
+	// Refused has runtimes whose generators are not reseeded.
+	Refused = "rekindle.test/refused:latest"
 )
 
 // runtimes are the images that generators are tested on. A file of this package adds one with addRuntime.
@@ -30,6 +32,14 @@ var runtimes = map[Name]recipe{
 	},
 	RecentScripts: scripts(parts.RecentScripts),
 	OldScripts:    scripts(parts.OldScripts),
+	Refused: {
+		conda: condaSet{
+			packages: append(strings.Fields(parts.RefusedRuntimes), "libgcc", "libstdcxx", "libzlib", "ncurses", "openssl"),
+			exact:    true,
+			unneeded: []string{"lib/lib*san.so*", "lib/erlang/lib/*/src", "lib/erlang/lib/*/doc", "lib/erlang/lib/*/examples"},
+		},
+		command: []string{"deno"},
+	},
 	RecentNode: {
 		conda: condaSet{
 			packages: []string{"nodejs=" + parts.RecentNodeVersion},

@@ -76,7 +76,7 @@ var recipes = map[Name]recipe{
 	},
 	Servers: {
 		packages: []string{
-			"gunicorn", "nginx", "redis-server", "redis-tools", "tomcat10", "default-jre-headless",
+			"gunicorn", "nginx", "redis-server", "redis-tools", "tomcat10", "default-jre-headless", "tini", "dumb-init",
 			// These are here for their generators.
 			"android-libboringssl", "libbsd0", "libgcrypt20", "libgnutls30t64", "libmbedcrypto16", "libsodium23", "perl-base",
 		},

@@ -12,6 +12,7 @@ const (
 	RecentJavaVersion = "25.0.2"
 	RecentNodeVersion = "26.10.0"
 	RecentScripts     = "python=3.14 numpy=2.5 ruby=4.0 openssl=3.6"
+	RefusedRuntimes   = "deno=2.8 erlang=29.0"
 	OldScripts        = "python=3.9 numpy=1.21 ruby=2.7 openssl=1.1.1"
 
 	guestSuite = "trixie"

@@ -12,6 +12,7 @@ import random
 import socket
 import ssl
 import tempfile
+import time
 
 import numpy
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, Generator, Philox, RandomState, SeedSequence, default_rng
@@ -64,8 +65,11 @@ both("gauss", lambda seed: used(random.Random(seed), gauss), gauss)
 both("gauss of a subclass", lambda seed: used(Dice(seed), gauss), gauss)
 both("gauss beside other keys", lambda seed: with_dictionary(used(Dice(seed), gauss)), gauss)
 both("_random.Random", lambda seed: used(random.Random.__base__(), lambda r: r.seed(seed)), lambda r: r.random())
-for seed in "a sentence " * 40, 1 << 200, 0.5:
+for seed in "a sentence " * 40, b"bytes", 1234567890, 1 << 200, 0.5:
     seeded[f"Random({seed!r:.12})"] = used(random.Random(seed), gauss).random
+for clock in time.time, time.time_ns, lambda: int(time.time()):
+    unseeded[f"Random({clock.__name__})"] = used(random.Random(clock()), gauss).random
+unseeded["RandomState of the time"] = used(RandomState(int(time.time())), RandomState.rand).rand
 system = used(random.SystemRandom(), gauss)
 unseeded["gauss of SystemRandom"] = lambda: gauss(system)
 tempfile.mktemp()

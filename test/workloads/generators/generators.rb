@@ -23,7 +23,8 @@ seeded = {}
   draws["Random, much used"] = used(Random.new(*seed), 1 << 22).method(:rand)
   draws["Random, marshalled"] = Marshal.load(Marshal.dump(used(Random.new(*seed), 8))).method(:rand)
 end
-seeded["Random of a long seed"] = used(Random.new(1 << 70), 8).method(:rand)
+[70, 100].each { |bits| seeded["Random of #{bits} bits"] = used(Random.new(1 << bits), 8).method(:rand) }
+unseeded["Random of the time"] = used(Random.new(Time.now.to_i), 8).method(:rand)
 
 if ARGV == ["srand"]
   srand(5)
