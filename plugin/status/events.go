@@ -47,7 +47,7 @@ func eventOf(r Report, outcome reason.Outcome, at time.Time) (event, bool) {
 
 func (e event) kind() string {
 	switch e.reason {
-	case reason.Restored, reason.Captured, reason.Skipped, reason.WaitingForCheckpointReadiness,
+	case reason.Restored, reason.Captured, reason.Skipped, reason.Terminating, reason.WaitingForCheckpointReadiness,
 		reason.NoSnapshot, reason.SnapshotMismatch, reason.SnapshotExpired, reason.Disabled, reason.Pushed, reason.NotShared, reason.FetchTooSlow:
 		return corev1.EventTypeNormal
 	}

@@ -47,7 +47,7 @@ func glob(t *testing.T, pattern string) []string {
 	return paths
 }
 
-func pages(t *testing.T) []string { return append(glob(t, "docs/*.md"), "README.md") }
+func pages(t *testing.T) []string { return append(glob(t, "docs/*.md"), "README.md", "CHANGELOG.md") }
 
 // prose is a page without its code blocks.
 func prose(t *testing.T, page string) string { return fence.ReplaceAllString(read(t, page), "") }
