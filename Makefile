@@ -3,7 +3,7 @@ NODES ?= 1
 # Built as the environment builds the product, so that both share Go's cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build dist generate demo bench soak test test-unit test-node test-cluster test-sharing test-vm test-install lint cluster-up cluster-down bin/testenv
+.PHONY: build dist generate demo bench soak test test-unit test-node test-cluster test-sharing test-vm test-install test-upgrade lint cluster-up cluster-down bin/testenv
 .NOTPARALLEL:
 
 build: bin/testenv
@@ -28,8 +28,15 @@ bin/testenv:
 demo:
 	@$(STATIC) go run ./test/demo
 
-bench:
-	@$(STATIC) go run ./test/bench
+# The last release, which an upgrade starts from and a restore is measured against.
+RELEASE := 86ab6da
+RELEASED := $(CURDIR)/bin/release-$(RELEASE)
+
+$(RELEASED):
+	@test/build-release.sh $(RELEASE) $@
+
+bench: $(RELEASED)
+	@$(STATIC) go run ./test/bench -release $(RELEASED)
 	@$(STATIC) go run ./test/bench -cluster
 
 test: test-unit test-node test-cluster test-sharing
@@ -41,11 +48,14 @@ soak:
 	$(STATIC) go test -C test/cluster -count=1 -timeout=2h -v -run='^TestLosingTheAPIServer$$' -faults=11 -seed=$(SEED)
 
 test-unit:
-	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster|sharing|vm)(/|$$)')
+	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster|sharing|vm|upgrade)(/|$$)')
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
 test-node test-cluster test-sharing test-vm: test-%:
 	$(STATIC) go test -C test/$* -count=1 -timeout=45m
+
+test-upgrade: $(RELEASED)
+	$(STATIC) go test -C test/upgrade -count=1 -timeout=20m -release=$(RELEASED)
 
 # What is released, installed outside the checkout; then the main path on older lines of containerd.
 MAIN_PATH := ^Test(ContainerdReads|Doctor|Upgrade|Uninstall|DefaultRuntime|Identity|Clone|Crashed|FailingCRIU|FilesComeBack|MemoryModes|EachDifference)

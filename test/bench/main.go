@@ -25,6 +25,7 @@ var benchmarks = []benchmark{
 	{"sizes", testenv.NodeLane, restoreBySize},
 	{"large", testenv.NodeLane, largeAgainstSmall},
 	{"small", testenv.NodeLane, restoreSmall},
+	{"release", testenv.NodeLane, againstRelease},
 	{"empty", testenv.NodeLane, againstEmpty},
 	{"cold", testenv.NodeLane, againstColdStart},
 	{"jvm", testenv.NodeLane, restoreJVM},

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/rekindle-dev/rekindle/test/internal/cluster"
+	"github.com/rekindle-dev/rekindle/test/internal/command"
 	"github.com/rekindle-dev/rekindle/test/internal/lane"
 	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
@@ -21,6 +22,16 @@ const (
 func Bundle() string {
 	m, _ := machine.Current()
 	return lane.BundleDir(m, Version)
+}
+
+// BundleWith makes dir a copy of the node's bundle with other programs, such as an earlier release's.
+func BundleWith(ctx context.Context, dir, programs string) error {
+	return command.Run(command.New(ctx, "sh", "-ec", `cp -aT "$0" "$1"; cp --remove-destination "$2"/* "$1"/bin/`, Bundle(), dir, programs))
+}
+
+// Install upgrades or rolls back this node to the bundle in dir.
+func Install(ctx context.Context, dir string, flags ...string) error {
+	return command.Run(command.New(ctx, dir+"/bin/rekindle", append([]string{"install"}, flags...)...))
 }
 
 // Chart imports a version's image, and returns the path of its chart.
