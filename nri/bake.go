@@ -13,5 +13,5 @@ func (g *gate) bakeTraffic() match.Traffic {
 	if err != nil {
 		return match.Traffic{Failure: err.Error()}
 	}
-	return match.Traffic{Unknown: seen.Unknown, Peers: seen.Peers}
+	return match.Traffic{Unknown: seen.Unknown, Peers: seen.Peers, Offered: seen.Offered}
 }

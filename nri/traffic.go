@@ -38,7 +38,8 @@ func (g *gate) traffic(ctx context.Context, o order, frozen bool) match.Traffic 
 		seen.Connected = nil
 	}
 	return match.Traffic{
-		Unknown: seen.Unknown, Peers: seen.Peers, Clients: seen.Clients, Connected: seen.Connected, WasReady: g.clients.wasReady,
+		Unknown: seen.Unknown, Peers: seen.Peers, Clients: seen.Clients, Connected: seen.Connected,
+		Offered: seen.Offered, WasReady: g.clients.wasReady,
 	}
 }
 

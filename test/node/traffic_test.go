@@ -50,18 +50,21 @@ func TestWhatCountsAsAConnection(t *testing.T) {
 
 func TestConnectionsToASidecar(t *testing.T) {
 	t.Parallel()
+	const listen = "s = socket.socket(socket.AF_UNIX); s.bind("
 	for _, c := range []struct{ name, main, sidecar, reason, says string }{
-		{"none", "None", "None", "Captured", ""},
 		{"to it", "socket.create_connection(('localhost', 8081)).close()", "None", "OpenedConnections", "127.0.0.1:8081 in another container"},
+		{"to its Unix socket", "None", listen + "'/shared/s'); s.listen()", "OpenedConnections", `"/shared/s"`},
+		{"to its abstract socket", "None", listen + "'\\0s'); s.listen()", "OpenedConnections", `"@s"`},
+		{"none to a socket out of reach", "None", listen + "'/tmp/s'); s.listen()", "Captured", ""},
 		{"from it", "None", "socket.create_connection(('localhost', 8080)).close()", "InService", "a local process on port 8080"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			main := newWorkload(t, warmProbe).setup("warm = False").create()
+			main := newWorkload(t, warmProbe).setup("warm = False").mount("empty-dir", "/shared", nil).create()
 			sidecar := *main
 			sidecar.server = observe.ServerOn(main.Pod.IP, 8081)
 			var err error
 			sidecar.Container, err = main.Pod.Run(t.Context(), &runtimeapi.ContainerConfig{
-				Metadata: &runtimeapi.ContainerMetadata{Name: "sidecar"}, Command: observe.Puppet("port = 8081"),
+				Metadata: &runtimeapi.ContainerMetadata{Name: "sidecar"}, Command: observe.Puppet("port = 8081"), Mounts: main.config.Mounts,
 			})
 			must(t, err)
 			must(t, main.Start(t.Context()))

@@ -18,6 +18,8 @@ type Traffic struct {
 	Clients []string
 	// Connected are the clients whose connections it has open.
 	Connected []string
+	// Offered names the Unix sockets on which other containers of the pod listen. A connection to one leaves no trace.
+	Offered []string
 	// Unaccepted is set if a connection waits for it to accept, and so is about to be among those.
 	Unaccepted bool
 }
@@ -77,7 +79,9 @@ func (w Watch) Inspect(c Container) (Traffic, error) {
 	in.addOpenUnix()
 
 	t := in.traffic
-	t.Peers, t.Clients, t.Connected = sortedSet(t.Peers), sortedSet(t.Clients), sortedSet(t.Connected)
+	for _, list := range []*[]string{&t.Peers, &t.Clients, &t.Connected, &t.Offered} {
+		*list = sortedSet(*list)
+	}
 	return t, nil
 }
 
@@ -156,6 +160,9 @@ func (in *inspection) mayBeNeighbours(server, client netip.AddrPort) bool {
 
 func (in *inspection) addOpenUnix() {
 	for _, s := range in.unix {
+		if s.Listening && !in.held[s.Inode] && in.HasNeighbours {
+			in.traffic.Offered = append(in.traffic.Offered, s.Name)
+		}
 		if !in.held[s.Inode] || s.Peer == 0 || in.held[s.Peer] {
 			continue
 		}

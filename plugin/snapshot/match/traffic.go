@@ -2,6 +2,8 @@ package match
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/plugin/contract"
@@ -18,6 +20,8 @@ type Traffic struct {
 	Unknown string
 	// Peers are those that it may have reached out to, and Clients those that it may have served.
 	Peers, Clients []string
+	// Offered names the Unix sockets on which other containers of the pod listen. An abstract name begins with @.
+	Offered []string
 	// WasReady is set if kubelet had found it Ready before the daemon could hold its clients.
 	WasReady bool
 	// Connected are the clients whose connections it has open.
@@ -25,7 +29,7 @@ type Traffic struct {
 }
 
 // judgeTraffic is needed because each clone would have what its source was told, and go on with what it was asked.
-func judgeTraffic(c Container, _ Evidence) []Obstacle {
+func judgeTraffic(c Container, e Evidence) []Obstacle {
 	// A bake's snapshot is for every replica, also if it has a name.
 	forReplicas := c.Automatic || c.Bake
 	if !c.Capture || !forReplicas {
@@ -41,7 +45,7 @@ func judgeTraffic(c Container, _ Evidence) []Obstacle {
 	}
 	var found []Obstacle
 	if !BearsConnections(c.Settings) {
-		found = judgePastTraffic(t)
+		found = judgePastTraffic(t, e)
 	}
 	// Only a checkpointReadinessProbe says that a container is still starting once it is Ready.
 	if t.WasReady && (c.Settings.Probe == nil || !BearsConnections(c.Settings)) {
@@ -71,7 +75,7 @@ func trafficOf(c Container) Traffic {
 	return Traffic{}
 }
 
-func judgePastTraffic(t Traffic) []Obstacle {
+func judgePastTraffic(t Traffic, e Evidence) []Obstacle {
 	var found []Obstacle
 	if len(t.Peers) > 0 {
 		found = append(found, obstacle(reason.OpenedConnections,
@@ -80,6 +84,10 @@ func judgePastTraffic(t Traffic) []Obstacle {
 	} else if t.Unknown != "" {
 		found = append(found, obstacle(reason.OpenedConnections,
 			"it may have opened connections while it started, which cannot be told because %s; if it does, reconnect in a postRestore action", t.Unknown))
+	} else if sockets := withinReach(t.Offered, e); len(sockets) > 0 {
+		found = append(found, obstacle(reason.OpenedConnections,
+			"it may have used another container's Unix socket (%s) while it started, and each clone would have what it got there; "+
+				"renew that in a postRestore action", listFew(sockets)))
 	}
 	if len(t.Clients) > 0 {
 		found = append(found, obstacle(reason.InService,
@@ -89,6 +97,18 @@ func judgePastTraffic(t Traffic) []Obstacle {
 		found[i] = found[i].unless(Vouch{Allow: contract.Connections})
 	}
 	return found
+}
+
+// withinReach quotes the abstract names, and the paths if the container shares a volume that has a socket.
+func withinReach(sockets []string, e Evidence) []string {
+	shared := slices.ContainsFunc(e.Scratch, func(t Tree) bool { return t.Start.HasSocket || t.Freeze.HasSocket })
+	var reachable []string
+	for _, name := range sockets {
+		if shared || strings.HasPrefix(name, "@") {
+			reachable = append(reachable, strconv.Quote(name))
+		}
+	}
+	return reachable
 }
 
 func listFew(names []string) string {
