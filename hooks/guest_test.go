@@ -106,7 +106,7 @@ func (s guestSpec) run() {
 }
 
 // keptListener is out of the garbage collector's reach.
-var keptListener net.Listener //nolint:unused // Only its socket matters.
+var keptListener net.Listener // only its socket matters
 
 func listenShared() (net.Listener, error) {
 	config := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
