@@ -67,6 +67,9 @@ func TestBakeByNameAndInVain(t *testing.T) {
 	writer.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	writer.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
 	begin(t, s, "bake", "pod/"+s.Run(writer).Name).fails("would write to the claim data")
+	const service = "\n---\n{apiVersion: v1, kind: Service, metadata: {name: front}, spec: {ports: [{port: 8080}]}}"
+	withService := "---\n" + manifest(t, deployment("other", 1, kube.Template())) + service
+	begin(t, s, "bake", "-f", inFile(t, withService)).fails("do not exist yet (service/front)", "enableServiceLinks: false")
 	elsewhere := deployment("web", 1, kube.Template())
 	elsewhere.Namespace = "default"
 	begin(t, s, "bake", "-f", inFile(t, manifest(t, elsewhere))).fails("is in namespace default")

@@ -56,10 +56,10 @@ func TestSuspendAndResumeInOrder(t *testing.T) {
 	kube.SetUp(&web.Spec.Template, "import time", "def leave(*_):\n while os.path.exists('/holds/web'): time.sleep(0.01)\n os._exit(0)", "signal.signal(signal.SIGTERM, leave)")
 	kube.SetUp(&db.Spec.Template, "Handler.do_GET = lambda self: self.answer(503 if os.path.exists('/holds/db') else 200, token)")
 	meta := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: s.Name, Name: name} }
+	s.Kubectl("create", "service", "clusterip", "web", "--tcp=8080") // first, so that every pod has its variables
 	s.Apply(manifest(t, web) + manifest(t, deployment("other", 1, plainTemplate())))
 	must(t, s.Objects.Create(t.Context(), &appsv1.StatefulSet{ObjectMeta: meta("db"), Spec: appsv1.StatefulSetSpec{Selector: db.Spec.Selector, Template: db.Spec.Template}}))
 	must(t, s.Objects.Create(t.Context(), &appsv1.DaemonSet{ObjectMeta: meta("agent"), Spec: appsv1.DaemonSetSpec{Selector: agent.Spec.Selector, Template: agent.Spec.Template}}))
-	s.Kubectl("expose", "deploy/web", "--port=8080")
 	for _, pod := range s.NewPods(6) {
 		pod.Ready()
 	}

@@ -62,8 +62,8 @@ func TestDamagedSnapshotIsReplaced(t *testing.T) {
 		damaged := w.snapshots()[0]
 		must(t, damage.apply(filepath.Join(damaged.Path, damage.file)))
 		next := w.start()
+		next.expect(observe.Capture, "Captured") // before its first client
 		next.expectCold(source.token(), "SnapshotDamaged", damaged.ID)
-		next.expect(observe.Capture, "Captured")
 		if now := w.snapshots(); len(now) != 1 || now[0].ID == damaged.ID {
 			t.Fatalf("snapshots after damage to %s = %+v, want one new one", damage.file, now)
 		}

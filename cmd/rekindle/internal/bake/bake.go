@@ -12,6 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/explain"
@@ -28,6 +29,8 @@ type Options struct {
 	// Name makes a PodSnapshot. It defaults to the one that the workload restores, if it names one.
 	Name string
 	Node string
+	// Manifests are the objects that will be applied with the workload.
+	Manifests []runtime.Object
 }
 
 // Bake runs the workload's template until it is captured. ctx must have a deadline.
@@ -77,7 +80,8 @@ func capture(ctx context.Context, c *kube.Cluster, job *batchv1.Job, name string
 // plan refuses what would be run in vain. name is empty for an automatic snapshot.
 func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Options) (job *batchv1.Job, name string, err error) {
 	if set, ok := w.Object.(*appsv1.StatefulSet); ok && len(set.Spec.VolumeClaimTemplates) > 0 {
-		return nil, "", errors.New("each of its pods has volumes of its own, which no other may use; they are captured when they first run")
+		return nil, "", errors.New("each of its pods has volumes of its own, which no other may use; " +
+			"they are captured when they first run")
 	}
 	if !w.OptedIn() {
 		return nil, "", contract.NotOptedIn()
@@ -99,7 +103,7 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 		return nil, "", err
 	}
 	if name == "" {
-		if err := checkOrdinals(ctx, c, w, request); err != nil {
+		if err := errors.Join(checkOrdinals(ctx, c, w, request), checkServices(ctx, c, w, options.Manifests)); err != nil {
 			return nil, "", err
 		}
 	}
@@ -114,7 +118,8 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 	}
 	if err == nil && name != "" {
 		annotations[contract.AnnotationSnapshot] = string(contract.ModeManual)
-		err = snapshot.Rehearse(ctx, c, snapshot.Describe(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name}}, name))
+		standIn := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name}}
+		err = snapshot.Rehearse(ctx, c, snapshot.Describe(standIn, name))
 	}
 	return job, name, err
 }
@@ -124,11 +129,13 @@ func nameFor(w workload.Workload, request contract.Pod, given string) (string, e
 	case given != "":
 		return given, nil
 	case source != nil && source.Container != "" && !slices.Contains(cluster.Names(&corev1.Pod{Spec: w.Template.Spec}), source.Container):
-		return "", fmt.Errorf("it restores the container %q, which it does not have; bake the workload that has it, with --name %s", source.Container, source.Name)
+		return "", fmt.Errorf("it restores the container %q, which it does not have; "+
+			"bake the workload that has it, with --name %s", source.Container, source.Name)
 	case source != nil:
 		return source.Name, nil
 	case request.Mode == contract.ModeManual:
-		return "", reason.NotRequested.Because("its mode is manual, so its pods would not restore the snapshot; give them %s, or pass --name", contract.AnnotationRestoreFrom)
+		return "", reason.NotRequested.Because("its mode is manual, so its pods would not restore the snapshot; "+
+			"give them %s, or pass --name", contract.AnnotationRestoreFrom)
 	}
 	return "", nil
 }
@@ -143,7 +150,8 @@ func awaitPod(ctx context.Context, c *kube.Cluster, job *batchv1.Job) (pod *core
 		}
 		var events corev1.EventList
 		// Only an event tells of a pod that admission refuses.
-		if c.List(ctx, &events, client.InNamespace(job.Namespace), client.MatchingFields{"involvedObject.uid": string(job.UID), "reason": "FailedCreate"}) == nil && len(events.Items) > 0 {
+		refusals := client.MatchingFields{"involvedObject.uid": string(job.UID), "reason": "FailedCreate"}
+		if c.List(ctx, &events, client.InNamespace(job.Namespace), refusals) == nil && len(events.Items) > 0 {
 			return events.Items[0].Message, err
 		}
 		return "waiting for its pod", err

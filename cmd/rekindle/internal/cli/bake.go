@@ -44,7 +44,7 @@ The Job's pod is the real application. It gets no postCheckpoint, so one that wa
 		defer cancel()
 		var w workload.Workload
 		if len(*files) > 0 {
-			w, err = a.oneFromManifests(cmd, *files, args)
+			w, options.Manifests, err = a.oneFromManifests(cmd, *files, args)
 		} else {
 			w, err = a.get(ctx, c, args[0])
 		}

@@ -65,14 +65,16 @@ func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workl
 	return picked, others, nil
 }
 
-func (a *access) oneFromManifests(cmd *cobra.Command, paths, names []string) (workload.Workload, error) {
-	workloads, _, err := a.readManifests(cmd, paths, names)
+func (a *access) oneFromManifests(cmd *cobra.Command, paths, names []string) (workload.Workload, []runtime.Object, error) {
+	workloads, others, err := a.readManifests(cmd, paths, names)
 	if err != nil {
-		return workload.Workload{}, err
-	} else if len(workloads) > 1 {
-		return workload.Workload{}, fmt.Errorf("the manifests have %d workloads; name one too, such as %s/%s", len(workloads), workloads[0].Namespace, workloads[0])
+		return workload.Workload{}, nil, err
 	}
-	return workloads[0], nil
+	if len(workloads) > 1 {
+		return workload.Workload{}, nil, fmt.Errorf("the manifests have %d workloads; name one too, such as %s/%s",
+			len(workloads), workloads[0].Namespace, workloads[0])
+	}
+	return workloads[0], others, nil
 }
 
 // withDirectoriesListed takes from a directory the files that kubectl would.
