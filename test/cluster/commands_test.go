@@ -81,9 +81,10 @@ func TestExplainAndStatus(t *testing.T) {
 	}
 	s, slow, stuck, plain := kube.NewSpace(t), kube.Template(), kube.Template(kube.WarmProbe), kube.Template()
 	kube.SetUp(slow, "import time; time.sleep(1)")
-	kube.SetUp(stuck, "held = open('/host/db', 'w')")
+	database := inFile(t, "") // there already, so that only holding it stands in the way
+	kube.SetUp(stuck, fmt.Sprintf("held = open('/host/%s', 'r+')", filepath.Base(database)))
 	stuck.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "host", MountPath: "/host"}}
-	stuck.Spec.Volumes = []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: t.TempDir()}}}}
+	stuck.Spec.Volumes = []corev1.Volume{{Name: "host", VolumeSource: hostPath(filepath.Dir(database))}}
 	plain.Annotations = nil
 
 	ahead := kube.Template()
@@ -99,7 +100,8 @@ func TestExplainAndStatus(t *testing.T) {
 	s.Apply(manifest(t, deployment("db", 1, stuck)))
 	s.Apply(manifest(t, deployment("plain", 0, plain)))
 	s.NewPods(1, source, clones[0].Restored(), clones[1].Restored())[0].Expect(kube.Checkpointed, "False", "Unsupported")
-	contains(t, "the explanation", begin(t, s, "explain", "deploy/db").succeeds(), "cannot be captured", "/host/db", "started cold on "+testenv.NodeName)
+	contains(t, "the explanation", begin(t, s, "explain", "deploy/db").succeeds(),
+		"cannot be captured", "/host/"+filepath.Base(database), "started cold on "+testenv.NodeName)
 
 	var verdicts []string
 	for _, e := range asJSON[[]explanation](t, s, "explain", "-A") {

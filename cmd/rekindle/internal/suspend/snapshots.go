@@ -90,7 +90,7 @@ func (s securing) fromPods(ctx context.Context, w workload.Workload, request con
 	case err != nil && ctx.Err() == nil && request.RestoreFrom != nil && request.RestoreFrom.Name == nameFor(w):
 		return s.captureByName(ctx, w, pods[0])
 	case err != nil && onlyInService(failures):
-		s.Say(w.String(), "expect its next start to be cold, and to be captured then: %v", err)
+		s.Say(w.String(), "expect its next start to be cold: %v", err)
 		return nil, nil
 	}
 	return stored, err
