@@ -119,11 +119,13 @@ func (j *job) checkNeeded(byKey claim) error {
 	j.manifest.Supersedes = existing.ID
 	var notBefore time.Time
 	if j.manifest.Generation, notBefore = existing.Successor(); time.Now().Before(notBefore) {
-		return reason.BackOff.Because("the last %d snapshots of this container could not be restored, so there is no capture before %s; see the condition Restored for the cause",
+		return reason.BackOff.Because("the last %d snapshots of this container could not be restored, "+
+			"so there is no capture before %s; see the condition Restored for the cause",
 			existing.Generation+1, notBefore.UTC().Format(time.RFC3339))
 	}
 	if f := j.failures[byKey]; time.Now().Before(f.notBefore()) {
-		return reason.BackOff.Because("the last %d captures of this container failed, so there is none before %s; see the events of the earlier pods for the cause",
+		return reason.BackOff.Because("the last %d captures of this container failed, so there is none before %s; "+
+			"see the events of the earlier pods for the cause",
 			f.count, f.notBefore().UTC().Format(time.RFC3339))
 	}
 	return nil

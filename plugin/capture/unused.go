@@ -36,7 +36,8 @@ func workloadOf(p plan.Plan, result plan.Result) string {
 	}
 	parts := result.Fingerprint
 	return digestOf(
-		p.Pod.Namespace, result.Facts.NamespaceUID, p.Container, p.Pod.Ordinal, templateHash, p.Request.Revision, p.Request.RestartedAt,
+		p.Pod.Namespace, result.Facts.NamespaceUID, p.Container, p.Pod.Ordinal,
+		templateHash, p.Request.Revision, p.Request.RestartedAt,
 		parts[fingerprint.Image].Digest, parts[fingerprint.Command].Digest, parts[contract.AnnotationContainers].Digest)
 }
 

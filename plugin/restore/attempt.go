@@ -52,7 +52,8 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 	}
 	defer func() { _ = end() }() // a record that stays costs one cold start
 	timeout := c.plan.Settings.RestoreTimeout()
-	ctx, cancel := context.WithDeadlineCause(context.Background(), c.began.Add(timeout), fmt.Errorf("restoreTimeoutSeconds (%v) ran out", timeout))
+	late := fmt.Errorf("restoreTimeoutSeconds (%v) ran out", timeout)
+	ctx, cancel := context.WithDeadlineCause(context.Background(), c.began.Add(timeout), late)
 	defer cancel()
 
 	r := &restoration{creation: c, snapshot: snapshot, cgroups: cgroups}
@@ -67,7 +68,8 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 		undone = errors.Join(undone, survive(undo))
 	}
 	if around.timedOut && c.result.Waited > timeout/4 {
-		err = reason.FetchTooSlow.Because("the download left too little of restoreTimeoutSeconds: %v; `rekindle prefetch` spares the wait", err)
+		err = reason.FetchTooSlow.Because("the download left too little of restoreTimeoutSeconds: %v; "+
+			"`rekindle prefetch` spares the wait", err)
 	}
 	err = r.blame(err, around)
 	_ = c.checkout.Empty() // goes with the container at the latest
@@ -105,7 +107,8 @@ func (r *restoration) restore(ctx context.Context) error {
 	}
 
 	r.result.Duration, r.result.Source, r.result.SourceWarmUp = time.Since(r.began), r.snapshot.Summary(""), r.snapshot.WarmUp
-	r.result.Outcome = reason.Restored.Because("restored from snapshot %s of pod %s in %v", r.snapshot.ID, r.snapshot.Pod, r.result.Duration.Round(time.Millisecond))
+	r.result.Outcome = reason.Restored.Because("restored from snapshot %s of pod %s in %v",
+		r.snapshot.ID, r.snapshot.Pod, r.result.Duration.Round(time.Millisecond))
 	if mapped && r.snapshot.MappedBytes >= 1<<20 {
 		r.result.Outcome.Message += fmt.Sprintf(", with %d MiB mapped", r.snapshot.MappedBytes>>20)
 	}
@@ -184,7 +187,8 @@ func (r *restoration) runPostRestore(ctx context.Context, pid int) error {
 
 func exited(err error) error {
 	if errors.Is(err, os.ErrProcessDone) || errors.Is(err, os.ErrNotExist) {
-		return reason.RestoreFailed.Because("the process exited right after its restore; check how it bears closed connections, and its postRestore")
+		return reason.RestoreFailed.Because("the process exited right after its restore; " +
+			"check how it bears closed connections, and its postRestore")
 	}
 	return err
 }

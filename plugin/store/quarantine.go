@@ -98,8 +98,9 @@ func (s Snapshot) CheckPod(podUID string) error {
 	if pod.Failures < maxTries {
 		return nil
 	}
-	return reason.RestoreFailed.Because("this pod no longer tries snapshot %s, which failed in it %d times in a row, the last with: %s. "+
-		"Other pods still restore it. To try again, replace the pod, or run `rekindle unquarantine %[1]s` on the node",
+	return reason.RestoreFailed.Because(
+		"this pod no longer tries snapshot %s, which failed in it %d times in a row, the last with: %s. "+
+			"Other pods still restore it. To try again, replace the pod, or run `rekindle unquarantine %[1]s` on the node",
 		s.ID, pod.Failures, pod.Last)
 }
 

@@ -129,7 +129,7 @@ func TestBakeOfAJobThatWaitsTakesNoWork(t *testing.T) {
 				begin(tr.t, tr.Space, "bake", "-f", inFile(tr.t, manifest(tr.t, job))).succeeds()
 			}
 		}
-		tr.createJob("work", spec)
+		tr.createJob(spec)
 		output := tr.output("work")
 		if tr.rekindle {
 			tr.NewPods(1)[0].Restored()

@@ -35,8 +35,9 @@ func (tr *trial) job(completions int32, source string) batchv1.JobSpec {
 	return batchv1.JobSpec{Completions: &completions, BackoffLimit: new(int32(0)), Template: *tr.template}
 }
 
-func (tr *trial) createJob(name string, spec batchv1.JobSpec) {
-	must(tr.t, tr.Objects.Create(tr.t.Context(), &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: name}, Spec: spec}))
+// createJob creates the Job work.
+func (tr *trial) createJob(spec batchv1.JobSpec) {
+	must(tr.t, tr.Objects.Create(tr.t.Context(), &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: "work"}, Spec: spec}))
 }
 
 // output waits for a Job, and returns its pods' logs in order.
@@ -51,7 +52,7 @@ func TestJobDoesEachItemOnce(t *testing.T) {
 	bothWays(t, "0 1 2 3", func(tr *trial) string {
 		tr.mount("queue", hostPath(tr.t.TempDir()))
 		tr.set("ignoreVolumes: [queue]")
-		tr.createJob("work", tr.job(4, "item = claim(); time.sleep(2); print(item)"))
+		tr.createJob(tr.job(4, "item = claim(); time.sleep(2); print(item)"))
 		output := tr.output("work")
 		if tr.rekindle {
 			tr.NewPods(4)[0].Expect(kube.Restored, "False", "JobDoesNotWait", "postCheckpoint")
@@ -87,7 +88,7 @@ func TestJobThatWaitsForItsHooksStartsWarm(t *testing.T) {
 	bothWays(t, "0 1 2", func(tr *trial) string {
 		tr.mount("queue", hostPath(tr.t.TempDir()))
 		tr.set(waitsForItsHooks, "ignoreVolumes: [queue]")
-		tr.createJob("work", tr.job(3, waitForRelease+"print(claim()); time.sleep(1)"))
+		tr.createJob(tr.job(3, waitForRelease+"print(claim()); time.sleep(1)"))
 		output := tr.output("work")
 		if tr.rekindle {
 			restored := tr.Kubectl("get", "pods", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="rekindle.dev/Restored")].status}`)
@@ -103,7 +104,7 @@ func TestEachIndexOfAJobKeepsItsName(t *testing.T) {
 		tr.set(waitsForItsHooks, "perPodEnv: [JOB_COMPLETION_INDEX]")
 		spec := tr.job(2, "name = socket.gethostname()"+waitForRelease+"print(name); time.sleep(1)")
 		spec.CompletionMode = new(batchv1.IndexedCompletion)
-		tr.createJob("work", spec)
+		tr.createJob(spec)
 		return tr.output("work")
 	})
 }

@@ -125,10 +125,11 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 }
 
 func nameFor(w workload.Workload, request contract.Pod, given string) (string, error) {
+	containers := cluster.Names(&corev1.Pod{Spec: w.Template.Spec})
 	switch source := request.RestoreFrom; {
 	case given != "":
 		return given, nil
-	case source != nil && source.Container != "" && !slices.Contains(cluster.Names(&corev1.Pod{Spec: w.Template.Spec}), source.Container):
+	case source != nil && source.Container != "" && !slices.Contains(containers, source.Container):
 		return "", fmt.Errorf("it restores the container %q, which it does not have; "+
 			"bake the workload that has it, with --name %s", source.Container, source.Name)
 	case source != nil:

@@ -21,7 +21,8 @@ func checkClaims(ctx context.Context, c client.Reader, w workload.Workload) erro
 	for _, pod := range pods {
 		for _, claim := range writableClaims(pod.Template.Spec) {
 			if pod.Replicas > 0 && slices.Contains(claims, claim) {
-				return fmt.Errorf("it would write to the claim %s beside %s; mount that read-only, or suspend the workload first", claim, pod)
+				return fmt.Errorf("it would write to the claim %s beside %s; "+
+					"mount that read-only, or suspend the workload first", claim, pod)
 			}
 		}
 	}
@@ -34,7 +35,8 @@ func writableClaims(spec corev1.PodSpec) (claims []string) {
 			return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name && !m.ReadOnly }) ||
 				slices.ContainsFunc(c.VolumeDevices, func(d corev1.VolumeDevice) bool { return d.Name == v.Name })
 		}
-		if claim := v.PersistentVolumeClaim; claim != nil && !claim.ReadOnly && slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), writes) {
+		claim := v.PersistentVolumeClaim
+		if claim != nil && !claim.ReadOnly && slices.ContainsFunc(slices.Concat(spec.InitContainers, spec.Containers), writes) {
 			claims = append(claims, claim.ClaimName)
 		}
 	}

@@ -48,10 +48,11 @@ func jobFor(ctx context.Context, c client.Reader, w workload.Workload, node stri
 		spec.SchedulingGates = nil // the API server refuses a pod with both
 	}
 
+	prefix := strings.TrimRight(fmt.Sprintf("%.45s", w.Name), ".-") + "-bake-"
 	// The deadline and the TTL clean up after a command that is killed.
 	deadline, _ := ctx.Deadline()
 	return &batchv1.Job{
-		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, GenerateName: strings.TrimRight(fmt.Sprintf("%.45s", w.Name), ".-") + "-bake-"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, GenerateName: prefix},
 		Spec: batchv1.JobSpec{
 			Template: *template, BackoffLimit: new(int32(0)),
 			ActiveDeadlineSeconds:   new(int64(math.Ceil(max(time.Until(deadline).Seconds(), 0))) + 10),
@@ -89,7 +90,10 @@ func selectingKeys(ctx context.Context, c client.Reader, w workload.Workload) ([
 
 // keepLabelValues gives variables and files that come from a dropped label the same value, from an annotation.
 func keepLabelValues(template *corev1.PodTemplateSpec, original map[string]string) error {
-	addedByControllers := []string{"pod-template-hash", "controller-revision-hash", "pod-template-generation", "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"}
+	addedByControllers := []string{
+		"pod-template-hash", "controller-revision-hash", "pod-template-generation",
+		"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index",
+	}
 	for i, field := range fieldRefs(&template.Spec) {
 		key, isLabel := strings.CutPrefix(field.FieldPath, "metadata.labels")
 		key = strings.TrimSuffix(strings.TrimPrefix(key, "['"), "']")
@@ -97,7 +101,8 @@ func keepLabelValues(template *corev1.PodTemplateSpec, original map[string]strin
 		switch _, has := template.Labels[key]; {
 		case !isLabel || has:
 		case key == "", !had && slices.Contains(addedByControllers, key):
-			return fmt.Errorf("its pods read %s, which would be different in a Job's; give them that value another way", field.FieldPath)
+			return fmt.Errorf("its pods read %s, which would be different in a Job's; "+
+				"give them that value another way", field.FieldPath)
 		case had:
 			standIn := fmt.Sprint("bake.rekindle.dev/label-", i)
 			template.Annotations[standIn], field.FieldPath = value, "metadata.annotations['"+standIn+"']"

@@ -35,7 +35,8 @@ func checkOrdinals(ctx context.Context, c client.Reader, w workload.Workload, re
 		settings, err := own.Over(inherited).Resolve(container.NamedPorts())
 		if err == nil && !settings.Allows(contract.SharedHostname) {
 			return reason.PerPodValue.Because("each of its ordinals has its own snapshot, so none would restore a bake's; "+
-				"they are captured when they first run. If container %q does not remember its pod's name, add to its settings in %s: allow: [%s]",
+				"they are captured when they first run. If container %q does not remember its pod's name, "+
+				"add to its settings in %s: allow: [%s]",
 				own.Name, contract.AnnotationContainers, contract.SharedHostname)
 		}
 	}

@@ -114,7 +114,8 @@ func awaited(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) (str
 
 func podTrouble(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) string {
 	var pod corev1.Pod
-	if c.Get(ctx, client.ObjectKey{Namespace: s.Namespace, Name: s.Spec.Source.PodRef.Name}, &pod) != nil || workload.Trouble(&pod) == "" {
+	key := client.ObjectKey{Namespace: s.Namespace, Name: s.Spec.Source.PodRef.Name}
+	if c.Get(ctx, key, &pod) != nil || workload.Trouble(&pod) == "" {
 		return ""
 	}
 	return " (" + workload.Trouble(&pod) + ")"

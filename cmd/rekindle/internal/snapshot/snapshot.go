@@ -32,7 +32,10 @@ func On(node string, s exchange.Snapshot) Stored {
 func Of(s *v1alpha1.PodSnapshot) (stored []Stored) {
 	shared := cmp.Or(meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Shared), &metav1.Condition{})
 	for _, c := range s.Status.Containers {
-		stored = append(stored, Stored{ID: c.SnapshotID, Name: s.Name, Container: c.Name, Node: s.Status.Node, Bytes: c.SizeBytes, Registry: reason.Reason(shared.Reason)})
+		stored = append(stored, Stored{
+			ID: c.SnapshotID, Name: s.Name, Container: c.Name, Node: s.Status.Node,
+			Bytes: c.SizeBytes, Registry: reason.Reason(shared.Reason),
+		})
 	}
 	return stored
 }

@@ -74,7 +74,8 @@ func discardOf(w workload.WithPods, stored []snapshot.Stored) *Discard {
 	}
 	places := "in memory and in the writable layer"
 	if len(d.Volumes) > 0 {
-		places = fmt.Sprintf("in memory, in the writable layer and in emptyDir or ephemeral volumes (%s)", strings.Join(d.Volumes, ", "))
+		places = fmt.Sprintf("in memory, in the writable layer and in emptyDir or ephemeral volumes (%s)",
+			strings.Join(d.Volumes, ", "))
 	}
 	afterwards := "resume starts new pods, which do not continue from there"
 	if len(stored) > 0 && stored[0].Name != "" {

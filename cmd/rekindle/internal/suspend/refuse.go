@@ -27,7 +27,8 @@ func refuseDataLoss(w workload.Workload) error {
 	if !ok || len(set.Spec.VolumeClaimTemplates) == 0 || AtZero(w) {
 		return nil
 	}
-	if policy := set.Spec.PersistentVolumeClaimRetentionPolicy; policy != nil && policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
+	policy := set.Spec.PersistentVolumeClaimRetentionPolicy
+	if policy != nil && policy.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
 		return fmt.Errorf("%s would lose its volumes at zero; set its persistentVolumeClaimRetentionPolicy.whenScaled to Retain", w)
 	}
 	return nil
@@ -39,7 +40,8 @@ func autoscalers(ctx context.Context, c *kube.Cluster, namespace string) (map[wo
 	var scaled unstructured.UnstructuredList
 	scaled.SetAPIVersion("keda.sh/v1alpha1")
 	scaled.SetKind("ScaledObjectList")
-	if err := cmp.Or(c.List(ctx, &hpas, client.InNamespace(namespace)), c.ListIfInstalled(ctx, &scaled, client.InNamespace(namespace))); err != nil {
+	here := client.InNamespace(namespace)
+	if err := cmp.Or(c.List(ctx, &hpas, here), c.ListIfInstalled(ctx, &scaled, here)); err != nil {
 		return nil, fmt.Errorf("look for autoscalers: %w; --ignore-autoscalers goes on without knowing", err)
 	}
 	found := map[workload.Ref]string{}
@@ -49,9 +51,11 @@ func autoscalers(ctx context.Context, c *kube.Cluster, namespace string) (map[wo
 		}
 		wayOut := "delete it for the time being"
 		if *cmp.Or(hpa.Spec.MinReplicas, new(int32(1))) > 0 {
-			wayOut += ", or pass --ignore-autoscalers: once a workload has stayed at zero, an HPA with minReplicas above 0 leaves it there"
+			wayOut += ", or pass --ignore-autoscalers: once a workload has stayed at zero, " +
+				"an HPA with minReplicas above 0 leaves it there"
 		}
-		target := workload.Ref{Namespace: namespace, Kind: workload.Kind(hpa.Spec.ScaleTargetRef.Kind), Name: hpa.Spec.ScaleTargetRef.Name}
+		ref := hpa.Spec.ScaleTargetRef
+		target := workload.Ref{Namespace: namespace, Kind: workload.Kind(ref.Kind), Name: ref.Name}
 		found[target] = fmt.Sprintf("HorizontalPodAutoscaler %s could scale it back up; %s", hpa.Name, wayOut)
 	}
 	for _, object := range scaled.Items {
@@ -61,7 +65,8 @@ func autoscalers(ctx context.Context, c *kube.Cluster, namespace string) (map[wo
 		kind, _, _ := unstructured.NestedString(object.Object, "spec", "scaleTargetRef", "kind")
 		name, _, _ := unstructured.NestedString(object.Object, "spec", "scaleTargetRef", "name")
 		target := workload.Ref{Namespace: namespace, Kind: cmp.Or(workload.Kind(kind), workload.Deployment), Name: name}
-		found[target] = fmt.Sprintf("KEDA's ScaledObject %s would scale it back up; pause that first: kubectl -n %s annotate --overwrite scaledobject %[1]s %[3]s=true %s-",
+		found[target] = fmt.Sprintf("KEDA's ScaledObject %s would scale it back up; pause that first: "+
+			"kubectl -n %s annotate --overwrite scaledobject %[1]s %[3]s=true %s-",
 			object.GetName(), namespace, kedaPaused, kedaPausedReplicas)
 	}
 	return found, nil

@@ -59,14 +59,17 @@ func (s securing) secure(ctx context.Context, w workload.Workload) ([]snapshot.S
 	}
 }
 
-func (s securing) fromPods(ctx context.Context, w workload.Workload, request contract.Pod, pods []*corev1.Pod) ([]snapshot.Stored, error) {
+func (s securing) fromPods(
+	ctx context.Context, w workload.Workload, request contract.Pod, pods []*corev1.Pod,
+) ([]snapshot.Stored, error) {
 	if request.Mode == contract.ModeManual && request.RestoreFrom == nil {
 		if s.quiesced {
 			return nil, nil // nothing would restore it, or clear it away
 		}
 		stored, err := s.captureByName(ctx, w, pods[0])
 		if err == nil {
-			s.Say(w.String(), "its mode is manual, so its pods start cold unless you give them %s: %s", contract.AnnotationRestoreFrom, nameFor(w))
+			s.Say(w.String(), "its mode is manual, so its pods start cold unless you give them %s: %s",
+				contract.AnnotationRestoreFrom, nameFor(w))
 		}
 		return stored, err
 	}
@@ -113,7 +116,8 @@ func isReady(pod *corev1.Pod) bool {
 // sources picks a Ready pod on each node, or each Ready pod where they differ by their volumes. If
 // none is Ready, the newest is waited for.
 func sources(pods []*corev1.Pod, each bool) (picked []*corev1.Pod) {
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return cluster.Ended(pod) || pod.DeletionTimestamp != nil })
+	leaving := func(pod *corev1.Pod) bool { return cluster.Ended(pod) || pod.DeletionTimestamp != nil }
+	pods = slices.DeleteFunc(slices.Clone(pods), leaving)
 	nodes := map[string]bool{}
 	for _, pod := range pods {
 		if isReady(pod) && (each || !nodes[pod.Spec.NodeName]) {

@@ -32,7 +32,8 @@ func Parse(texts []string, namespace string) (stages Stages, err error) {
 		}
 		// A space after a comma makes the shell begin another argument, and so another stage.
 		if trimmed := strings.TrimSpace(text); trimmed != strings.Trim(trimmed, ",") {
-			return nil, fmt.Errorf("stage %d, %.100q, has a comma at one end; write the workloads of one stage without spaces, or remove the comma", i+1, text)
+			return nil, fmt.Errorf("stage %d, %.100q, has a comma at one end; "+
+				"write the workloads of one stage without spaces, or remove the comma", i+1, text)
 		}
 		first := len(seen)
 		for _, name := range names {
@@ -41,7 +42,8 @@ func Parse(texts []string, namespace string) (stages Stages, err error) {
 			case err != nil:
 				return nil, fmt.Errorf("stage %d: %w", i+1, err)
 			case ref.Kind != workload.Deployment && ref.Kind != workload.StatefulSet && ref.Kind != workload.DaemonSet:
-				return nil, fmt.Errorf("stage %d: %q cannot be suspended; write deployment/NAME, statefulset/NAME or daemonset/NAME", i+1, name)
+				return nil, fmt.Errorf("stage %d: %q cannot be suspended; "+
+					"write deployment/NAME, statefulset/NAME or daemonset/NAME", i+1, name)
 			case slices.Contains(seen, ref):
 				return nil, fmt.Errorf("stage %d: %s is named twice; keep one", i+1, ref)
 			case len(seen) == maxWorkloads:

@@ -82,10 +82,11 @@ func prepare(
 	patience := time.Until(deadline) / 2
 	secureCtx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("half of --timeout ran out"))
 	defer cancel()
-	s := securing{Cluster: c, allowCold: options.AllowCold, quiesced: quiesced, repeated: slices.ContainsFunc(all, func(w workload.Workload) bool {
+	repeated := slices.ContainsFunc(all, func(w workload.Workload) bool {
 		record, _ := RecordOf(w)
 		return record != nil && AtZero(w)
-	})}
+	})
+	s := securing{Cluster: c, allowCold: options.AllowCold, quiesced: quiesced, repeated: repeated}
 	var mu sync.Mutex
 	snapshots := map[workload.Ref][]snapshot.Stored{}
 	err = sideBySide(all, func(_ int, w workload.Workload) error {
