@@ -17,7 +17,9 @@ import (
 const (
 	oldestGo      = 19
 	firstChaChaGo = 22
-	newestGo      = 26
+	// From here on, an M has one cheap generator of 32 bits and one of 64.
+	firstTwoCheapGo = 27
+	newestGo        = 27
 )
 
 func findGo(p *process) {
@@ -25,7 +27,7 @@ func findGo(p *process) {
 	for _, m := range p.modules {
 		if info, ok := goBuildInfoOf(m); ok {
 			known = append(known, info)
-			reseedGo(p, m.name(), info, m.data())
+			reseedGo(p, m.name(), info, m.data(), m.symbol)
 		}
 	}
 	// A packer such as UPX unpacks a program into memory that no file describes.
@@ -52,11 +54,11 @@ func reseedPackedGo(p *process, info uint64) {
 	// A program that was only read does not lie at the addresses that it names.
 	if program, ok := findGoProgram(p, data); ok && program.text.End <= info && info < program.bss.Start {
 		p.packedGo = true
-		reseedGo(p, "a packed program", info, data)
+		reseedGo(p, "a packed program", info, data, noSymbols)
 	}
 }
 
-func reseedGo(p *process, name string, info uint64, data []criu.Range) {
+func reseedGo(p *process, name string, info uint64, data []criu.Range, symbol symbolFinder) {
 	build := readGoBuild(p, info)
 	if build.minor < oldestGo || build.minor > newestGo {
 		p.unproven("Go's runtime (%s in %s), as only Go 1.%d to 1.%d are known", build.version, name, oldestGo, newestGo)
@@ -78,13 +80,14 @@ func reseedGo(p *process, name string, info uint64, data []criu.Range) {
 		return
 	}
 	program.reseedMathRand(name, build.minor)
+	program.reseedLibraries(name, symbol)
 }
 
 func (g *goProgram) reseedRuntime(minor int) bool {
 	if minor < firstChaChaGo {
 		return g.reseedFastrand()
 	}
-	return g.reseedChaCha()
+	return g.reseedChaCha(minor)
 }
 
 // Where an M has its wyrand state and the next M, in Go 1.19 to 1.21.
@@ -119,19 +122,23 @@ const (
 
 // reseedChaCha replaces buffers and seeds, and leaves the counters. Any bytes are valid there, so a thread
 // that was stopped in a refill comes to no harm: it ends that buffer, and goes on from the new seed.
-func (g *goProgram) reseedChaCha() bool {
+func (g *goProgram) reseedChaCha(minor int) bool {
 	m0, ok := g.firstM(func(m record) bool { return len(goChaChaStates(m)) > 0 })
 	if !ok {
 		return false
 	}
 	offset := goChaChaStates(g.record(m0, maxGoMSize))[0]
+	cheapSize := goWyrandBytes
+	if minor >= firstTwoCheapGo {
+		cheapSize += goWyrandBytes
+	}
 	all, _ := g.allMs(m0)
 	for _, m := range all {
 		state := m + uint64(offset)
 		if !isGoChaCha(g.record(state, goChaChaSize)) {
 			return false
 		}
-		g.patch(random(goChaChaCounters, state), random(goWyrandBytes, state+goChaChaSize))
+		g.patch(random(goChaChaCounters, state), random(cheapSize, state+goChaChaSize))
 	}
 	global, ok := g.globalRand()
 	if !ok || len(all) == 0 {

@@ -78,7 +78,7 @@ type goProgram struct {
 	bss, plainBSS criu.Range
 
 	names, functions, index uint64
-	indexLength             int
+	namesSize, indexLength  int
 
 	// globals are the addresses that variables point at, each once.
 	globals []uint64
@@ -137,6 +137,7 @@ func parseGoModule(p *process, module record) (*goProgram, bool) {
 	return &goProgram{
 		process: p, text: text, bss: bss, plainBSS: plainBSS,
 		names:       names,
+		namesSize:   int(module.uint32(goModuleNames + wordSize)),
 		functions:   module.word(goModuleFunctions),
 		index:       module.word(goModuleIndex),
 		indexLength: int(module.uint32(goModuleIndex + wordSize)),

@@ -10,21 +10,24 @@ import (
 const goGenerators = "/usr/local/bin/generators-go"
 
 func TestGoClonesHaveTheirOwnGenerators(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name, debug string
 		image       testenv.Image
-		arguments   []string
+		command     []string
 	}{
-		{name: "current", image: testenv.ScratchImage},
-		{name: "current in FIPS mode", image: testenv.ScratchImage, debug: "fips140=on"},
-		{name: "current after Seed", image: testenv.ScratchImage, debug: "randseednop=0", arguments: []string{"-seed=42"}},
-		{name: "current while a thread draws", image: testenv.ScratchImage, arguments: []string{"-busy"}},
-		{name: "older", image: testenv.OlderGoImage},
-		{name: "older after Seed", image: testenv.OlderGoImage, arguments: []string{"-seed=42"}},
+		{"current", "", testenv.ScratchImage, []string{goGenerators}},
+		{"current in FIPS mode", "fips140=on", testenv.ScratchImage, []string{goGenerators}},
+		{"current after Seed", "randseednop=0", testenv.ScratchImage, []string{goGenerators, "-seed=42"}},
+		{"current while a thread draws", "", testenv.ScratchImage, []string{goGenerators, "-busy"}},
+		{"older", "", testenv.GoBuildsImage, []string{"/usr/local/bin/older"}},
+		{"older after Seed", "", testenv.GoBuildsImage, []string{"/usr/local/bin/older", "-seed=42"}},
+		{"newer", "", testenv.GoBuildsImage, []string{"/usr/local/bin/newer"}},
+		{"libraries that make IDs", "", testenv.GoBuildsImage, []string{"/usr/local/bin/libraries"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			w := runtimeWorkload(t, c.image, append([]string{goGenerators}, c.arguments...)...)
+			w := runtimeWorkload(t, c.image, c.command...)
 			expectOwnGenerators(w.env("GODEBUG", c.debug))
 		})
 	}
@@ -53,5 +56,13 @@ func TestUnknownGoIsRefusedByName(t *testing.T) {
 	const relabel = `sed -E 's/go1\.[0-9]{2}/go1.99/g' ` + goGenerators + ` > /tmp/future && chmod +x /tmp/future && exec /tmp/future`
 	w := runtimeWorkload(t, testenv.WorkloadsImage, "sh", "-c", relabel)
 	w.start().expect(observe.Capture, "UnknownGenerator", "Go's runtime (go1.99", "in future", "SharedRandom")
+	equal(t, "snapshots", len(w.snapshots()), 0)
+}
+
+func TestGoLibrariesThatCannotBeRenewedAreRefusedByName(t *testing.T) {
+	t.Parallel()
+	w := runtimeWorkload(t, testenv.GoBuildsImage, "/usr/local/bin/libraries-stripped")
+	w.start().expect(observe.Capture, "UnknownGenerator",
+		"mongo-driver/bson/primitive", "mongo-driver/v2/bson", "rs/xid", "google/uuid", "without -s", "ulid/v2.Make", "SharedRandom")
 	equal(t, "snapshots", len(w.snapshots()), 0)
 }

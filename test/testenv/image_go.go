@@ -2,5 +2,5 @@ package testenv
 
 import "github.com/rekindle-dev/rekindle/test/internal/image"
 
-// OlderGoImage has the workload generators-go, built with Go 1.21.
-var OlderGoImage = image.OlderGo
+// GoBuildsImage has the workload generators-go from an older and a newer Go, and with libraries that make IDs.
+var GoBuildsImage = image.GoBuilds

@@ -1,0 +1,67 @@
+package reseed
+
+import (
+	"bytes"
+
+	"github.com/rekindle-dev/rekindle/criu"
+)
+
+// A goLibrary draws once, and puts that into all of its IDs. Clones would make the same ones.
+type goLibrary struct {
+	path string
+	// function is in a program only if that can make such an ID. The linker drops it otherwise.
+	function string
+	// variables hold what was drawn. There are none if that cannot be renewed.
+	variables []goVariable
+}
+
+type goVariable struct {
+	name string
+	size uint64
+}
+
+func goLibraries() []goLibrary {
+	objectID := []goVariable{{"processUnique", 5}, {"objectIDCounter", 4}}
+	return []goLibrary{
+		{"go.mongodb.org/mongo-driver/bson/primitive", "NewObjectIDFromTimestamp", objectID},
+		{"go.mongodb.org/mongo-driver/v2/bson", "NewObjectIDFromTimestamp", objectID},
+		{"github.com/rs/xid", "NewWithTime", []goVariable{{"pid", 8}, {"objectIDCounter", 4}}},
+		{"github.com/google/uuid", "EnableRandPool", []goVariable{{"pool", 256}}},
+		{"github.com/oklog/ulid/v2", "Make", nil},
+		{"github.com/oklog/ulid/v2", "DefaultEntropy", nil},
+	}
+}
+
+type symbolFinder func(name string) (criu.Range, bool)
+
+func noSymbols(string) (criu.Range, bool) { return criu.Range{}, false }
+
+// reseedLibraries goes by the names of functions, which a stripped program has too, inlined or not.
+func (g *goProgram) reseedLibraries(name string, symbol symbolFinder) {
+	var names record
+	if g.namesSize <= maxGoData {
+		names = g.record(g.names, g.namesSize)
+	}
+	if names == nil {
+		g.unproven("the libraries of %s, a Go program whose functions cannot be listed", name)
+	}
+	for _, library := range goLibraries() {
+		if bytes.Contains(names, []byte("\x00"+library.path+"."+library.function+"\x00")) {
+			g.reseedLibrary(library, name, symbol)
+		}
+	}
+}
+
+func (g *goProgram) reseedLibrary(library goLibrary, name string, symbol symbolFinder) {
+	if len(library.variables) == 0 {
+		g.unproven("%s.%s (in %s), whose generator is seeded from the clock", library.path, library.function, name)
+	}
+	for _, variable := range library.variables {
+		place, ok := symbol(library.path + "." + variable.name)
+		if !ok || place.Size() != variable.size {
+			g.unproven("the IDs of %s (in %s), which are renewed only in a program linked without -s", library.path, name)
+			return
+		}
+		g.patch(random(int(variable.size), place.Start))
+	}
+}
