@@ -14,6 +14,7 @@ const (
 	textLibreSSL   = "LibreSSL"
 	textBoringSSL  = "fipsmodule"
 	textRustThread = "rngs/thread.rs"
+	textV8         = "v8::Isolate::Dispose()"
 )
 
 const (
@@ -96,7 +97,7 @@ func (o *objectFile) readTexts(p *criu.Process) error {
 
 // collectTexts notes the strings that start in a part of the block, and counts them.
 func (o *objectFile) collectTexts(block []byte, from, to int) (found uint64) {
-	for _, wanted := range []string{textOpenSSL, textLibreSSL, textBoringSSL, textRustThread} {
+	for _, wanted := range []string{textOpenSSL, textLibreSSL, textBoringSSL, textRustThread, textV8} {
 		for at := from; len(o.texts[wanted]) < maxTexts; at++ {
 			skipped := bytes.Index(block[at:], []byte(wanted))
 			at += skipped

@@ -21,13 +21,16 @@ type v8 struct {
 	isolates []uint64
 	// nativeContexts are the realms: one for each isolate, and those of the vm module.
 	nativeContexts []v8Object
+
+	work  int
+	pages [v8CachedPages]v8Page
 }
 
 // v8Layout is what V8 tells debuggers of itself.
 type v8Layout struct {
 	// Instance types
 	mapType, oddball, byteArray, doubleArray, scopeInfo, typedArray, arrayBuffer uint32
-	firstContext, lastContext                                                    uint32
+	propertyArray, array, firstContext, lastContext                              uint32
 	// contextCell is zero before V8 14.
 	contextCell uint32
 	// Offsets
@@ -36,31 +39,22 @@ type v8Layout struct {
 	localCount, firstLocal uint32
 }
 
-// Limits on one process.
-const (
-	maxIsolates       = 1 << 10
-	maxNativeContexts = 1 << 13
+var (
+	errV8Layout   = errors.New("whose layout is not known")
+	errV8TooLarge = errors.New("which has too many workers, contexts or variables to search")
 )
 
-var errV8Layout = errors.New("whose layout is not known")
-
-func openV8(p *process, m *module) (*v8, error) {
-	layout, err := readV8Layout(m)
-	if err != nil {
-		return nil, err
+func (v *v8) open() (err error) {
+	if v.layout, err = readV8Layout(v.module); err != nil {
+		return err
 	}
-	threads, err := p.Threads()
-	if err != nil {
-		return nil, fmt.Errorf("whose threads cannot be read (%w)", err)
+	if v.threads, err = v.Threads(); err != nil {
+		return fmt.Errorf("whose threads cannot be read (%w)", err)
 	}
-	v := &v8{process: p, module: m, layout: layout, threads: threads}
 	if err := v.findIsolates(); err != nil {
-		return nil, err
+		return err
 	}
-	if err := v.findNativeContexts(); err != nil {
-		return nil, err
-	}
-	return v, nil
+	return v.findNativeContexts()
 }
 
 func readV8Layout(m *module) (v8Layout, error) {
@@ -74,21 +68,23 @@ func readV8Layout(m *module) (v8Layout, error) {
 		return m.process.Uint32(symbol.Start)
 	}
 	layout := v8Layout{
-		mapType:      constant("type_Map__MAP_TYPE"),
-		oddball:      constant("type_Oddball__ODDBALL_TYPE"),
-		byteArray:    constant("type_ByteArray__BYTE_ARRAY_TYPE"),
-		doubleArray:  constant("type_FixedDoubleArray__FIXED_DOUBLE_ARRAY_TYPE"),
-		scopeInfo:    constant("type_ScopeInfo__SCOPE_INFO_TYPE"),
-		typedArray:   constant("type_JSTypedArray__JS_TYPED_ARRAY_TYPE"),
-		arrayBuffer:  constant("type_JSArrayBuffer__JS_ARRAY_BUFFER_TYPE"),
-		firstContext: constant("FirstContextType"),
-		lastContext:  constant("LastContextType"),
-		viewLength:   constant("class_JSArrayBufferView__byte_length__size_t"),
-		viewData:     constant("class_JSTypedArray__external_pointer__uintptr_t"),
-		bufferLength: constant("class_JSArrayBuffer__byte_length__size_t"),
-		bufferData:   constant("class_JSArrayBuffer__backing_store__uintptr_t"),
-		localCount:   constant("scopeinfo_idx_ncontextlocals"),
-		firstLocal:   constant("scopeinfo_idx_first_vars"),
+		mapType:       constant("type_Map__MAP_TYPE"),
+		oddball:       constant("type_Oddball__ODDBALL_TYPE"),
+		byteArray:     constant("type_ByteArray__BYTE_ARRAY_TYPE"),
+		doubleArray:   constant("type_FixedDoubleArray__FIXED_DOUBLE_ARRAY_TYPE"),
+		scopeInfo:     constant("type_ScopeInfo__SCOPE_INFO_TYPE"),
+		typedArray:    constant("type_JSTypedArray__JS_TYPED_ARRAY_TYPE"),
+		arrayBuffer:   constant("type_JSArrayBuffer__JS_ARRAY_BUFFER_TYPE"),
+		propertyArray: constant("type_PropertyArray__PROPERTY_ARRAY_TYPE"),
+		array:         constant("type_JSArray__JS_ARRAY_TYPE"),
+		firstContext:  constant("FirstContextType"),
+		lastContext:   constant("LastContextType"),
+		viewLength:    constant("class_JSArrayBufferView__byte_length__size_t"),
+		viewData:      constant("class_JSTypedArray__external_pointer__uintptr_t"),
+		bufferLength:  constant("class_JSArrayBuffer__byte_length__size_t"),
+		bufferData:    constant("class_JSArrayBuffer__backing_store__uintptr_t"),
+		localCount:    constant("scopeinfo_idx_ncontextlocals"),
+		firstLocal:    constant("scopeinfo_idx_first_vars"),
 	}
 	taggedSize := constant("TaggedSize")
 	if missing {
@@ -110,16 +106,13 @@ func (v *v8) findIsolates() error {
 		return errV8Layout
 	}
 	for offset := int64(-reach); offset < reach; offset += wordSize {
-		if !v.isIsolate(v.Word(v.threads[main].TLS + uint64(offset))) {
+		if !v.isIsolate(v.word(v.threads[main].TLS + uint64(offset))) {
 			continue
 		}
 		for _, t := range v.threads {
-			isolate := v.Word(t.TLS + uint64(offset))
+			isolate := v.word(t.TLS + uint64(offset))
 			if v.isIsolate(isolate) && !slices.Contains(v.isolates, isolate) {
 				v.isolates = append(v.isolates, isolate)
-			}
-			if len(v.isolates) > maxIsolates {
-				return fmt.Errorf("which has more than %d workers", maxIsolates)
 			}
 		}
 	}
@@ -136,7 +129,7 @@ const isolateSize = 80 << 10
 // that points back, and soon after them the roots, of which the first are maps.
 func (v *v8) isIsolate(addr uint64) bool {
 	const firstRoots = 1 << 10
-	if addr == 0 || v.Word(addr+wordSize) != addr || v.Word(addr) != 0 {
+	if addr == 0 || v.word(addr+wordSize) != addr || v.word(addr) != 0 {
 		return false
 	}
 	start := v.record(addr, firstRoots)
@@ -164,12 +157,9 @@ func (v *v8) findNativeContexts() error {
 		for offset := 0; offset < len(content); offset += wordSize {
 			context, ok := v.nativeContext(content.word(offset))
 			for ok && !seen[context] {
-				if len(seen) == maxNativeContexts {
-					return fmt.Errorf("which has more than %d contexts", maxNativeContexts)
-				}
 				seen[context] = true
 				v.nativeContexts = append(v.nativeContexts, context)
-				context, ok = v.nativeContext(v.Word(context.slot(v.length(context) - 1)))
+				context, ok = v.nativeContext(v.word(context.slot(v.length(context) - 1)))
 			}
 		}
 	}

@@ -34,11 +34,11 @@ func (v *v8) object(value uint64) (v8Object, bool) {
 		return 0, false
 	}
 	addr := value - 1
-	first := v.Word(addr)
+	first := v.word(addr)
 	if isV8Pointer(first) {
 		return v8Object(addr), true
 	}
-	return v8Object(first), first != 0 && first%wordSize == 0 && isV8Pointer(v.Word(first))
+	return v8Object(first), first != 0 && first%wordSize == 0 && isV8Pointer(v.word(first))
 }
 
 func (v *v8) objectOfType(value uint64, instanceType uint32) (v8Object, bool) {
@@ -46,7 +46,7 @@ func (v *v8) objectOfType(value uint64, instanceType uint32) (v8Object, bool) {
 	return o, ok && v.typeOf(o) == instanceType
 }
 
-func (v *v8) field(o v8Object, offset uint32) uint64 { return v.Word(uint64(o) + uint64(offset)) }
+func (v *v8) field(o v8Object, offset uint32) uint64 { return v.word(uint64(o) + uint64(offset)) }
 
 func (v *v8) mapOf(o v8Object) v8Object {
 	m, _ := v.object(v.field(o, 0))
@@ -82,12 +82,41 @@ func (v *v8) isOddball(value uint64) bool {
 	return ok
 }
 
-// bytesOf returns the memory of a typed array, if that is still allocated. It comes from malloc, so the
-// dead array of a module that was unloaded may point at anything.
+// A JavaScript object has its map, the store of its properties and that of its elements.
+const (
+	v8Properties = 8
+	v8Elements   = 16
+)
+
+// propertiesOf returns words among which are the values of an object's properties.
+func (v *v8) propertiesOf(value uint64) record {
+	const mapInstanceWords, propertyArrayLength, maxProperties = 8, 1<<10 - 1, 1 << 10
+	o, ok := v.object(value)
+	if !ok {
+		return nil
+	}
+	words := v.record(uint64(o), int(uint8(v.field(v.mapOf(o), mapInstanceWords)))*wordSize)
+	store, ok := v.object(words.word(v8Properties))
+	if !ok {
+		return words
+	}
+	if v.typeOf(store) == v.layout.propertyArray {
+		// The object's hash shares the word with the length.
+		return append(words, v.record(store.slot(0), v.length(store)&propertyArrayLength*wordSize)...)
+	}
+	return append(words, v.slots(store, maxProperties)...)
+}
+
+// bytesOf returns the memory of a typed array, if that is still allocated. But for a short one's, it
+// comes from malloc, so the dead array of a module that was unloaded may point at anything.
 func (v *v8) bytesOf(value uint64) (criu.Range, bool) {
 	view, ok := v.objectOfType(value, v.layout.typedArray)
 	if !ok {
 		return criu.Range{}, false
+	}
+	size := v.field(view, v.layout.viewLength)
+	if inHeap, ok := v.objectOfType(v.field(view, v8Elements), v.layout.byteArray); ok && v.length(inHeap) > 0 {
+		return criu.Range{Start: inHeap.slot(0), End: inHeap.slot(0) + size}, size > 0 && size <= uint64(v.length(inHeap))
 	}
 	buffer, ok := v.bufferOf(view)
 	if !ok {
@@ -96,8 +125,8 @@ func (v *v8) bytesOf(value uint64) (criu.Range, bool) {
 	start := v.field(buffer, v.layout.bufferData)
 	store := criu.Range{Start: start, End: start + v.field(buffer, v.layout.bufferLength)}
 	start = v.field(view, v.layout.viewData)
-	bytes := criu.Range{Start: start, End: start + v.field(view, v.layout.viewLength)}
-	if !store.Contains(bytes.Start) || bytes.End <= bytes.Start || bytes.End > store.End || bytes.Size() > maxSiteBytes {
+	bytes := criu.Range{Start: start, End: start + size}
+	if !store.Contains(bytes.Start) || bytes.End <= bytes.Start || bytes.End > store.End {
 		return criu.Range{}, false
 	}
 	extension := v.field(buffer, v.layout.bufferData+wordSize)
@@ -115,7 +144,7 @@ func (v *v8) bufferOf(view v8Object) (v8Object, bool) {
 	return 0, false
 }
 
-// ownsStore reports whether an ArrayBufferExtension has a shared_ptr that still counts an owner, to the BackingStore of that memory.
+// ownsStore reports whether an ArrayBufferExtension has a shared_ptr to that memory's BackingStore, which counts an owner.
 func (v *v8) ownsStore(extension uint64, store criu.Range) bool {
 	const fields, maxOwners = 4, 1 << 10
 	content := v.record(extension, fields*wordSize)
@@ -124,7 +153,7 @@ func (v *v8) ownsStore(extension uint64, store criu.Range) bool {
 			continue
 		}
 		// The counters follow a table of virtual functions.
-		owners := v.Uint32(content.word(offset+wordSize) + wordSize)
+		owners := uint32(v.word(content.word(offset+wordSize) + wordSize))
 		return owners > 0 && owners < maxOwners
 	}
 	return false

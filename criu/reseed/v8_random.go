@@ -34,11 +34,11 @@ func murmurMix(h uint64) uint64 {
 
 // A mathRandom is three slots of a native context: the number of unused outputs, the state and the cache.
 type mathRandom struct {
-	indexSlot   uint64
-	index       int
-	holder      v8Object
-	state       xorshift
-	first, last uint64
+	indexSlot       uint64
+	index           int
+	context, holder v8Object
+	state           xorshift
+	first, last     uint64
 }
 
 const mathRandomCache = 64
@@ -69,12 +69,12 @@ func (v *v8) reseedMathRandom() error {
 
 // seedFlag reads --random-seed from V8's table of flags, whose entries start with a type, a name and the value's address.
 func (v *v8) seedFlag() (int32, bool) {
-	const intFlag, maxName, maxData = 2, 16, 64 << 20
+	const intFlag, wanted, maxData = 2, "random_seed\x00", 64 << 20
 	for _, segment := range v.module.data() {
 		data := v.record(segment.Start&^(wordSize-1), int(min(segment.Size(), maxData)))
 		for offset := 0; offset < len(data); offset += wordSize {
 			name := data.word(offset + wordSize)
-			if data.uint32(offset) == intFlag && v.module.contains(name) && v.CString(name, maxName) == "random_seed" {
+			if data.uint32(offset) == intFlag && v.module.contains(name) && string(v.record(name, len(wanted))) == wanted {
 				value := v.record(data.word(offset+2*wordSize), 4)
 				return int32(value.uint32(0)), value != nil
 			}
@@ -101,10 +101,11 @@ func (v *v8) mathRandomOf(context v8Object) (mathRandom, bool) {
 		return mathRandom{
 			indexSlot: context.slot(offset / wordSize),
 			index:     index,
+			context:   context,
 			holder:    holder,
-			state:     xorshift{v.Word(holder.slot(0)), v.Word(holder.slot(1))},
-			first:     v.Word(cache.slot(0)),
-			last:      v.Word(cache.slot(mathRandomCache - 1)),
+			state:     xorshift{v.word(holder.slot(0)), v.word(holder.slot(1))},
+			first:     v.word(cache.slot(0)),
+			last:      v.word(cache.slot(mathRandomCache - 1)),
 		}, true
 	}
 	return mathRandom{}, false
@@ -112,7 +113,7 @@ func (v *v8) mathRandomOf(context v8Object) (mathRandom, bool) {
 
 // reset makes a generator unused, as V8 does for a snapshot of its own.
 func (v *v8) reset(g mathRandom) error {
-	if v.isRefilling(g) {
+	if v.isRefilling(g) || v.isDrawing(g) {
 		return errors.New("which the freeze stopped in the middle of Math.random")
 	}
 	used := g.state != xorshift{}
@@ -136,6 +137,22 @@ func (v *v8) isRefilling(g mathRandom) bool {
 	pointsAtState := func(register uint64) bool { return uint64(g.holder) <= register && register < g.holder.slot(2) }
 	for _, t := range v.threads {
 		if slices.ContainsFunc(t.Registers, pointsAtState) {
+			return true
+		}
+	}
+	return false
+}
+
+// isDrawing reports whether a thread has read the index. It would write that back, and so bring back the cache.
+func (v *v8) isDrawing(g mathRandom) bool {
+	if g.index <= 1 {
+		return false
+	}
+	isIndex := func(register uint64) bool { return v8Integer(register) == g.index || v8Integer(register) == g.index-1 }
+	for _, t := range v.threads {
+		area, _ := v.AreaAt(t.PC)
+		inV8 := area.Path == v.module.path
+		if inV8 && slices.Contains(t.Registers, uint64(g.context)+1) && slices.ContainsFunc(t.Registers, isIndex) {
 			return true
 		}
 	}
@@ -194,7 +211,8 @@ func (v *v8) generatorCandidates(isolate uint64) (candidates []generatorCandidat
 			continue
 		}
 		fields := v.record(addr, 3*wordSize)
-		c := generatorCandidate{addr: addr, seed: fields.word(0), state: xorshift{fields.word(wordSize), fields.word(2 * wordSize)}}
+		state := xorshift{fields.word(wordSize), fields.word(2 * wordSize)}
+		c := generatorCandidate{addr: addr, seed: fields.word(0), state: state}
 		if v.isNoise(c.state.s0) && v.isNoise(c.state.s1) {
 			c.replayed.s0 = murmurMix(c.seed)
 			c.replayed.s1 = murmurMix(^c.replayed.s0)

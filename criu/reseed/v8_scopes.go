@@ -2,69 +2,93 @@ package reseed
 
 import (
 	"encoding/binary"
-	"errors"
 	"slices"
+	"strings"
 )
 
 // A v8Scope is a context: the variables of a function or a module that its closures use.
 type v8Scope struct {
 	context v8Object
-	locals  v8Locals
+	locals  *v8Locals
 }
 
 // v8Locals is what a ScopeInfo says of its contexts' variables, which take their last slots.
 type v8Locals struct {
 	count int
-	// indexes has only the names that were asked for.
-	indexes map[string]int
+	// indexes has only the names that were asked for. A bundler joins many modules in one scope, and
+	// numbers the names that clash, so pool2 and pool$1 count as pool.
+	indexes map[string][]int
+
+	wanted bool
+	// samples counts the contexts that were sampled.
+	samples int
 }
 
-func (s v8Scope) hasAll(names []string) bool {
+func (l *v8Locals) hasAll(names []string) bool {
 	for _, name := range names {
-		if _, ok := s.locals.indexes[name]; !ok {
+		if len(l.indexes[name]) == 0 {
 			return false
 		}
 	}
 	return true
 }
 
-// variable returns a value, or the integer zero if there is no such variable.
-func (v *v8) variable(s v8Scope, name string) uint64 {
-	index, ok := s.locals.indexes[name]
-	if !ok {
-		return 0
+// A v8Variable is a value, and the address of the word that holds it.
+type v8Variable struct{ addr, value uint64 }
+
+func (v *v8) variableAt(s v8Scope, index int) v8Variable {
+	addr := s.context.slot(v.length(s.context) - s.locals.count + index)
+	if cell, ok := v.objectOfType(v.word(addr), v.layout.contextCell); ok && v.layout.contextCell != 0 {
+		addr = uint64(cell) + wordSize
 	}
-	value := v.Word(s.context.slot(v.length(s.context) - s.locals.count + index))
-	if cell, ok := v.objectOfType(value, v.layout.contextCell); ok && v.layout.contextCell != 0 {
-		return v.field(cell, wordSize)
+	return v8Variable{addr, v.word(addr)}
+}
+
+func (v *v8) variables(s v8Scope, name string) (found []v8Variable) {
+	for _, index := range s.locals.indexes[name] {
+		found = append(found, v.variableAt(s, index))
 	}
-	return value
+	return found
 }
 
 // Limits on the search for scopes. A large bundle has some 100,000 variables in contexts.
 const (
 	maxScopeLocals = 1 << 18
-	maxScopeReads  = 1 << 22
+	maxScopeCache  = 1 << 20
 	maxScopes      = 1 << 16
+	// A module has one context, and a function may have millions.
+	maxScopeSamples = 4
 )
+
+// A scopeQuery says which scopes are looked for.
+type scopeQuery struct {
+	// names are the variables that wanted may ask for.
+	names  []string
+	wanted func(*v8Locals) bool
+	// sample sees the first few contexts of every function, wanted or not.
+	sample func(v8Scope)
+}
 
 // A scopeSearch looks for the start of a context: one of the maps, a length and a ScopeInfo.
 type scopeSearch struct {
 	*v8
-	names []string
-	maps  map[uint64]bool
-	// known has each ScopeInfo that was read.
-	known map[uint64]v8Locals
-	reads int
-	found []v8Scope
+	scopeQuery
+	maps map[uint64]bool
+	// infos has each ScopeInfo that was read, and strings each name. A name of no interest is empty.
+	infos   map[uint64]*v8Locals
+	strings map[uint64]string
+	found   []v8Scope
 }
 
-// findScopes asks for a pass over memory, and calls then with the scopes that have two or more of the names.
-func (v *v8) findScopes(names []string, then func([]v8Scope, error)) {
-	s := &scopeSearch{v8: v, names: names, maps: v.contextMaps(), known: map[uint64]v8Locals{}}
+// findScopes asks for a pass over memory, and calls then with the wanted scopes.
+func (v *v8) findScopes(query scopeQuery, then func([]v8Scope, error)) {
+	s := &scopeSearch{
+		v8: v, scopeQuery: query, maps: v.contextMaps(),
+		infos: map[uint64]*v8Locals{}, strings: map[uint64]string{},
+	}
 	v.scan(s.visit, func() {
-		if s.exhausted() {
-			then(nil, errors.New("which has too many variables to search"))
+		if s.overflowed() {
+			then(nil, errV8TooLarge)
 			return
 		}
 		then(s.found, nil)
@@ -90,68 +114,79 @@ func (v *v8) contextMaps() map[uint64]bool {
 	return maps
 }
 
-func (s *scopeSearch) exhausted() bool { return s.reads > maxScopeReads || len(s.found) > maxScopes }
+func (s *scopeSearch) overflowed() bool {
+	return s.exhausted() || len(s.infos)+len(s.strings) > maxScopeCache || len(s.found) > maxScopes
+}
 
 func (s *scopeSearch) visit(addr uint64, block []byte) {
 	for offset := 0; offset < len(block); offset += wordSize {
 		first := binary.NativeEndian.Uint64(block[offset:])
 		// Past the end of the block, the length reads as zero and passes.
-		if !isV8Pointer(first) || record(block).uint32(offset+v8Length) != 0 || !s.maps[first] || s.exhausted() {
+		if !isV8Pointer(first) || record(block).uint32(offset+v8Length) != 0 || !s.maps[first] || s.overflowed() {
 			continue
 		}
 		context := v8Object(addr + uint64(offset))
 		info := record(block).word(offset + v8Content)
 		if offset+v8Content >= len(block) {
-			info = s.Word(context.slot(0))
+			info = s.word(context.slot(0))
 		}
 		s.consider(context, info)
 	}
 }
 
 func (s *scopeSearch) consider(context v8Object, info uint64) {
-	locals, ok := s.known[info]
+	locals, ok := s.infos[info]
 	if !ok {
 		locals = s.readLocals(info)
-		s.known[info] = locals
+		if locals != nil {
+			locals.wanted = s.wanted(locals)
+		}
+		s.infos[info] = locals
 	}
-	if len(locals.indexes) < 2 {
+	if locals == nil || !locals.wanted && locals.samples == maxScopeSamples {
 		return
 	}
 	// A ScopeInfo, the outer context, and perhaps an extension come before the variables.
-	s.reads++
-	if header := s.length(context) - locals.count; header == 2 || header == 3 {
+	if header := s.length(context) - locals.count; header != 2 && header != 3 {
+		return
+	}
+	if locals.wanted {
 		s.found = append(s.found, v8Scope{context, locals})
+	}
+	if locals.samples < maxScopeSamples {
+		locals.samples++
+		s.sample(v8Scope{context, locals})
 	}
 }
 
-func (s *scopeSearch) readLocals(value uint64) v8Locals {
-	s.reads++
+func (s *scopeSearch) readLocals(value uint64) *v8Locals {
 	info, ok := s.objectOfType(value, s.layout.scopeInfo)
 	if !ok {
-		return v8Locals{}
+		return nil
 	}
-	locals := v8Locals{count: v8Integer(s.field(info, (1+s.layout.localCount)*wordSize))}
-	if locals.count <= 0 || locals.count > maxScopeLocals {
-		return v8Locals{}
+	count := v8Integer(s.field(info, (1+s.layout.localCount)*wordSize))
+	if count <= 0 || count > maxScopeLocals {
+		return nil
 	}
+	locals := &v8Locals{count: count}
 	start := uint64(info) + uint64(1+s.layout.firstLocal)*wordSize
 	// In some versions a module counts its exports here.
-	if !isV8Pointer(s.Word(start)) {
+	if !isV8Pointer(s.word(start)) {
 		start += wordSize
 	}
-	first, _ := s.object(s.Word(start))
+	first, _ := s.object(s.word(start))
 	if s.isString(first) {
-		names := s.record(start, locals.count*wordSize)
+		names := s.record(start, count*wordSize)
 		for offset := 0; offset < len(names); offset += wordSize {
-			s.note(&locals, names.word(offset), offset/wordSize)
+			s.note(locals, names.word(offset), offset/wordSize)
 		}
 		return locals
 	}
 	// A large scope has a hash table instead, in which a name is followed by its index.
 	const slotsPerName = 8
-	table := s.slots(first, slotsPerName*(locals.count+1))
+	table := s.slots(first, slotsPerName*(count+1))
 	for offset := 0; offset < len(table); offset += wordSize {
-		s.note(&locals, table.word(offset), v8Integer(table.word(offset+wordSize)))
+		s.note(locals, table.word(offset), v8Integer(table.word(offset+wordSize)))
 	}
 	return locals
 }
@@ -161,15 +196,21 @@ func (s *scopeSearch) note(locals *v8Locals, value uint64, index int) {
 	if !isV8Pointer(value) || index < 0 || index >= locals.count {
 		return
 	}
-	s.reads++
-	name := s.shortString(value)
-	if !slices.Contains(s.names, name) {
+	name, ok := s.strings[value]
+	if !ok {
+		name = strings.TrimRight(s.shortString(value), "$0123456789")
+		if !slices.Contains(s.names, name) {
+			name = ""
+		}
+		s.strings[value] = name
+	}
+	if name == "" {
 		return
 	}
 	if locals.indexes == nil {
-		locals.indexes = map[string]int{}
+		locals.indexes = map[string][]int{}
 	}
-	locals.indexes[name] = index
+	locals.indexes[name] = append(locals.indexes[name], index)
 }
 
 func (v *v8) isString(o v8Object) bool {
@@ -177,16 +218,21 @@ func (v *v8) isString(o v8Object) bool {
 	return v.typeOf(o) < firstOtherType
 }
 
+func (v *v8) stringLength(o v8Object) int {
+	const length = 12
+	return int(v.record(uint64(o)+length, 4).uint32(0))
+}
+
 // shortString returns the text of a name that has one byte a character. It is empty if that is long.
 func (v *v8) shortString(value uint64) string {
-	const stringLength, maxLength = 12, 32
+	const maxLength = 32
 	o, ok := v.object(value)
 	if !ok {
 		return ""
 	}
-	length := v.Uint32(uint64(o) + stringLength)
+	length := v.stringLength(o)
 	if length > maxLength {
 		return ""
 	}
-	return string(v.record(o.slot(0), int(length)))
+	return string(v.record(o.slot(0), length))
 }

@@ -46,6 +46,7 @@ var runtimes = map[Name]recipe{
 			unneeded: []string{"lib/node_modules", "lib/lib*san.so*"},
 		},
 		app:     "test/workloads/node",
+		extra:   addNodePackages,
 		command: []string{"node"},
 	},
 }

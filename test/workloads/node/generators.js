@@ -1,7 +1,8 @@
 // Answers GET /draws with the next values of Node's generators, and any other path with an empty body.
-// With the argument "unused", it draws nothing before it listens.
+// With the argument "unused", it draws nothing before it listens. With "packages", it also draws from those of npm.
 'use strict';
 
+const { fork } = require('node:child_process');
 const { once } = require('node:events');
 const http = require('node:http');
 const vm = require('node:vm');
@@ -14,10 +15,15 @@ const unusedContexts = [vm.createContext(), vm.createContext(), vm.createContext
 // These have the sizes of Node's batches, and must keep their content.
 const lookalikes = [Buffer.alloc(6 * 1024, 1), Buffer.alloc(2 * 1024, 2), new Float64Array(64).fill(0.5)];
 
+// A table and a number have the shape of a pool of random bytes, and must be no obstacle.
+const table = Uint8Array.from({ length: 256 }, (_, i) => i * 167 + 13);
+const step = 16;
+
 function drawHere(thread) {
   const crypto = require('node:crypto');
   const cryptographic = {
     randomUUID: crypto.randomUUID(),
+    ...(crypto.randomUUIDv7 && { randomUUIDv7: crypto.randomUUIDv7().slice(-17) }),
     'randomUUID without a batch': crypto.randomUUID({ disableEntropyCache: true }),
     randomInt: crypto.randomInt(2 ** 47),
     randomBytes: crypto.randomBytes(16).toString('hex'),
@@ -31,7 +37,10 @@ function drawHere(thread) {
     'Math.random of an unused context': vm.runInContext('Math.random()', unusedContexts.pop() ?? vm.createContext()),
     'Math.random of a new context': vm.runInNewContext('Math.random()'),
   };
-  const data = { lookalikes: lookalikes.reduce((hash, bytes) => hash.update(bytes), crypto.createHash('sha256')).digest('hex') };
+  const data = {
+    lookalikes: lookalikes.reduce((hash, bytes) => hash.update(bytes), crypto.createHash('sha256')).digest('hex'),
+    table: table[step],
+  };
   const named = (values) => Object.fromEntries(Object.entries(values).map(([name, value]) => [`${name} in ${thread}`, String(value)]));
   return {
     unseeded: named(mathIsSeeded ? cryptographic : { ...cryptographic, ...math }),
@@ -59,10 +68,20 @@ async function drawInNewWorker() {
   return draws;
 }
 
+async function drawInChild(child) {
+  child.send('a child process');
+  const [draws] = await once(child, 'message');
+  return draws;
+}
+
 async function main() {
   const worker = await startWorker();
+  const child = fork(__filename);
+  await once(child, 'message');
+  const packages = process.argv.includes('packages') ? await import('./packages.mjs') : undefined;
   async function draw() {
-    const all = [drawHere('the main thread'), await drawIn(worker, 'a worker'), await drawInNewWorker()];
+    const all = [drawHere('the main thread'), await drawIn(worker, 'a worker'), await drawInNewWorker(), await drawInChild(child)];
+    if (packages) all.push(packages.draw());
     return {
       unseeded: Object.assign({}, ...all.map((draws) => draws.unseeded)),
       seeded: Object.assign({}, ...all.map((draws) => draws.seeded)),
@@ -74,9 +93,12 @@ async function main() {
   }).listen(8080);
 }
 
-if (isMainThread) {
-  main();
-} else {
+if (!isMainThread) {
   parentPort.on('message', (thread) => parentPort.postMessage(drawHere(thread)));
   parentPort.postMessage('ready');
+} else if (process.send) {
+  process.on('message', (thread) => process.send(drawHere(thread)));
+  process.send('ready');
+} else {
+  main();
 }
