@@ -69,7 +69,7 @@ func reseedGo(p *process, name string, info uint64, data []criu.Range, symbol sy
 	}
 	program, ok := findGoProgram(p, data)
 	if ok {
-		ok = program.readGlobals()
+		ok = program.readGlobals() && program.readNames()
 	}
 	// A plugin runs on its program's runtime, but may bring math/rand.
 	if ok && !build.plugin {
@@ -79,7 +79,10 @@ func reseedGo(p *process, name string, info uint64, data []criu.Range, symbol sy
 		p.unproven("Go's runtime (%s in %s), whose layout is not known", build.version, name)
 		return
 	}
-	program.reseedMathRand(name, build.minor)
+	program.reseedMathRand()
+	if program.links(goSourceSeed) && !build.plugin {
+		program.findSources(name, build.minor == 20)
+	}
 	program.reseedLibraries(name, symbol)
 }
 
@@ -207,21 +210,14 @@ func looksRandom(word uint64) bool { return word>>32 != 0 && bits.OnesCount64(wo
 const (
 	goRandSource   = 1 * wordSize
 	goRandLeftover = 4 * wordSize
-	goRandSize     = 6 * wordSize
 )
 
 // reseedMathRand sees to the Rand behind math/rand's top-level functions. The type of its source tells if Seed was called.
-func (g *goProgram) reseedMathRand(name string, minor int) {
+func (g *goProgram) reseedMathRand() {
 	for _, addr := range g.globals {
-		r := g.record(addr, goRandSize)
-		switch g.firstMethod(r.word(0)) {
+		switch g.firstMethod(g.Word(addr)) {
 		case "math/rand.(*runtimeSource).Int63", "math/rand.(*fastSource).Int63":
 			g.patch(random(wordSize, addr+goRandLeftover))
-		case "math/rand.(*lockedSource).Int63":
-			// Go 1.20 alone uses this type for both. It allocates the state, after a mutex, at the first draw.
-			if minor == 20 && g.Word(r.word(goRandSource)+wordSize) != 0 {
-				g.unproven("math/rand of Go 1.20 (in %s), which does not record whether the program seeded it", name)
-			}
 		}
 	}
 }

@@ -1,10 +1,6 @@
 package reseed
 
-import (
-	"bytes"
-
-	"github.com/rekindle-dev/rekindle/criu"
-)
+import "github.com/rekindle-dev/rekindle/criu"
 
 // A goLibrary draws once, and puts that into all of its IDs. Clones would make the same ones.
 type goLibrary struct {
@@ -36,17 +32,9 @@ type symbolFinder func(name string) (criu.Range, bool)
 
 func noSymbols(string) (criu.Range, bool) { return criu.Range{}, false }
 
-// reseedLibraries goes by the names of functions, which a stripped program has too, inlined or not.
 func (g *goProgram) reseedLibraries(name string, symbol symbolFinder) {
-	var names record
-	if g.namesSize <= maxGoData {
-		names = g.record(g.names, g.namesSize)
-	}
-	if names == nil {
-		g.unproven("the libraries of %s, a Go program whose functions cannot be listed", name)
-	}
 	for _, library := range goLibraries() {
-		if bytes.Contains(names, []byte("\x00"+library.path+"."+library.function+"\x00")) {
+		if g.links(library.path + "." + library.function) {
 			g.reseedLibrary(library, name, symbol)
 		}
 	}
@@ -54,7 +42,7 @@ func (g *goProgram) reseedLibraries(name string, symbol symbolFinder) {
 
 func (g *goProgram) reseedLibrary(library goLibrary, name string, symbol symbolFinder) {
 	if len(library.variables) == 0 {
-		g.unproven("%s.%s (in %s), whose generator is seeded from the clock", library.path, library.function, name)
+		g.unproven("%s.%s (in %s), which draws ahead", library.path, library.function, name)
 	}
 	for _, variable := range library.variables {
 		place, ok := symbol(library.path + "." + variable.name)

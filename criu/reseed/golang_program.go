@@ -76,9 +76,13 @@ type goProgram struct {
 	text criu.Range
 	// bss has the variables that hold pointers, and plainBSS the others.
 	bss, plainBSS criu.Range
+	// initialized has the variables that start with a value.
+	initialized criu.Range
 
 	names, functions, index uint64
 	namesSize, indexLength  int
+
+	allNames record
 
 	// globals are the addresses that variables point at, each once.
 	globals []uint64
@@ -92,6 +96,8 @@ const (
 	goModuleFunctions = 104
 	goModuleIndex     = 128
 	goModuleText      = 176
+	goModulePlainData = 192
+	goModuleDataEnd   = 216
 	goModuleBSS       = 224
 	goModulePlainBSS  = 240
 	goModuleSize      = 256
@@ -136,6 +142,7 @@ func parseGoModule(p *process, module record) (*goProgram, bool) {
 	}
 	return &goProgram{
 		process: p, text: text, bss: bss, plainBSS: plainBSS,
+		initialized: criu.Range{Start: module.word(goModulePlainData), End: module.word(goModuleDataEnd)},
 		names:       names,
 		namesSize:   int(module.uint32(goModuleNames + wordSize)),
 		functions:   module.word(goModuleFunctions),
@@ -246,20 +253,43 @@ func (g *goProgram) followMs(head, m0 uint64, link int) []uint64 {
 	return list
 }
 
+// An entry of the index is the offsets of a function's code and of its description. The last one only ends the code.
+func (g *goProgram) indexEntry(i int) record { return g.record(g.index+uint64(i)*wordSize, wordSize) }
+
+func (g *goProgram) functionStart(i int) uint64 {
+	return g.text.Start + uint64(g.indexEntry(i).uint32(0))
+}
+
+// functionName is empty if the name is long.
+func (g *goProgram) functionName(i int) string {
+	const maxName = 64
+	description := g.functions + uint64(g.indexEntry(i).uint32(4))
+	return g.CString(g.names+uint64(g.Uint32(description+4)), maxName)
+}
+
 // firstMethod names the first function of an interface's table. It is empty if itab is something else.
 func (g *goProgram) firstMethod(itab uint64) string {
-	const methods, indexEntry, maxName = 24, 8, 64
+	const methods = 24
 	pc := g.Word(itab + methods)
 	if !g.text.Contains(pc) {
 		return ""
 	}
-	// An entry of the index is the offsets of a function's code and of its description.
-	wanted := uint32(pc - g.text.Start)
-	entry := func(i int) uint64 { return g.index + uint64(i)*indexEntry }
-	i := sort.Search(g.indexLength, func(i int) bool { return g.Uint32(entry(i)) >= wanted })
-	if i == g.indexLength || g.Uint32(entry(i)) != wanted {
+	i := sort.Search(g.indexLength, func(i int) bool { return g.functionStart(i) >= pc })
+	if i == g.indexLength || g.functionStart(i) != pc {
 		return ""
 	}
-	description := g.functions + uint64(g.Uint32(entry(i)+4))
-	return g.CString(g.names+uint64(g.Uint32(description+4)), maxName)
+	return g.functionName(i)
+}
+
+// readNames reports false if the table of the functions' names cannot be read.
+func (g *goProgram) readNames() bool {
+	if g.namesSize <= maxGoData {
+		g.allNames = g.record(g.names, g.namesSize)
+	}
+	return g.allNames != nil
+}
+
+// links reports whether the linker has kept a function, inlined or not.
+func (g *goProgram) links(function string) bool {
+	return bytes.Contains(g.allNames, []byte("\x00"+function+"\x00"))
 }

@@ -58,6 +58,8 @@ func TestWhatIsNotKnownIsNamed(t *testing.T) {
 		"a JVM that is not HotSpot":     {name: "libjvm.so"},
 		"PyTorch":                       {name: "libtorch_cpu.so"},
 		"Rust's rand":                   {constants: "rand-0.7.3/src/rngs/thread.rs"},
+		"V8 (in app)":                   {constants: textV8},
+		"Node.js (V8 15 in app)":        {exports: []string{"_ZN2v88internal7Version6major_E", "node_module_register"}, memory: bytes32(15)},
 		"Erlang":                        {name: "beam.smp"},
 		"LuaJIT":                        {name: "libluajit-5.1.so.2"},
 		"busybox, whose script":         {name: "busybox", memory: []byte("sleep $RANDOM")},

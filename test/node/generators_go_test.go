@@ -21,7 +21,7 @@ func TestGoClonesHaveTheirOwnGenerators(t *testing.T) {
 		{"current after Seed", "randseednop=0", testenv.ScratchImage, []string{goGenerators, "-seed=42"}},
 		{"current while a thread draws", "", testenv.ScratchImage, []string{goGenerators, "-busy"}},
 		{"older", "", testenv.GoBuildsImage, []string{"/usr/local/bin/older"}},
-		{"older after Seed", "", testenv.GoBuildsImage, []string{"/usr/local/bin/older", "-seed=42"}},
+		{"older after Seed", "", testenv.GoBuildsImage, []string{"/usr/local/bin/older", "-seed=123456789"}},
 		{"newer", "", testenv.GoBuildsImage, []string{"/usr/local/bin/newer"}},
 		{"libraries that make IDs", "", testenv.GoBuildsImage, []string{"/usr/local/bin/libraries"}},
 	} {

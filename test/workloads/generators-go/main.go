@@ -5,6 +5,7 @@ package main
 import (
 	"bufio"
 	cryptorand "crypto/rand"
+	"encoding/binary"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"time"
 )
 
 type generators map[string]func() string
@@ -27,8 +29,20 @@ var (
 		"crypto/rand": func() string { return read(cryptorand.Read, 16) },
 		"select":      selectOrder,
 	}
-	seeded = generators{"NewSource(42)": numbers(rand.New(rand.NewSource(42)).Uint64)}
+	seeded = generators{
+		"NewSource(42)":                numbers(rand.New(rand.NewSource(42)).Uint64),
+		"NewSource of a date":          numbers(rand.New(rand.NewSource(20240101)).Uint64),
+		"NewSource of a long constant": numbers(rand.New(rand.NewSource(-1234567890123456789)).Uint64),
+		"NewSource of a variable":      numbers(rand.New(rand.NewSource(seedVariable)).Uint64),
+	}
+	seededAtRandom = generators{
+		"NewSource from crypto/rand":  readerFromEntropy(),
+		"NewSource of the nanosecond": numbers(rand.New(rand.NewSource(time.Now().UnixNano())).Uint64),
+		"NewSource of the second":     numbers(rand.New(rand.NewSource(time.Now().Unix())).Uint64),
+	}
 )
+
+var seedVariable int64 = 987654321987
 
 func numbers(next func() uint64) func() string {
 	return func() string { return strconv.FormatUint(next(), 16) }
@@ -40,6 +54,17 @@ func read(from func([]byte) (int, error), size int) string {
 		log.Fatal(err)
 	}
 	return fmt.Sprintf("%x", data)
+}
+
+// readerFromEntropy is as OpenTelemetry's SDK made its IDs. Each call starts with the six bytes that the last has left.
+func readerFromEntropy() func() string {
+	var seed int64
+	if err := binary.Read(cryptorand.Reader, binary.LittleEndian, &seed); err != nil {
+		log.Fatal(err)
+	}
+	own := rand.New(rand.NewSource(seed))
+	read(own.Read, 1)
+	return func() string { return read(own.Read, 7)[:12] }
 }
 
 // selectOrder shows the runtime's cheap generator, which picks among ready cases.
@@ -109,6 +134,9 @@ func (s *server) draw() draws {
 	}
 	for _, t := range s.threads {
 		t.draw(d.Unseeded)
+	}
+	for name, next := range seededAtRandom {
+		d.Unseeded[name] = next()
 	}
 	for name, next := range seeded {
 		d.Seeded[name] = next()
