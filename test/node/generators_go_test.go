@@ -53,7 +53,8 @@ func expectOwnGeneratorsAfterTwoCaptures(w *workload) {
 
 func TestUnknownGoIsRefusedByName(t *testing.T) {
 	t.Parallel()
-	const relabel = `sed -E 's/go1\.[0-9]{2}/go1.99/g' ` + goGenerators + ` > /tmp/future && chmod +x /tmp/future && exec /tmp/future`
+	const relabel = `sed -E 's/go1\.[0-9]{2}/go1.99/g' ` + goGenerators + ` > /tmp/future &&
+		chmod +x /tmp/future && exec /tmp/future`
 	w := runtimeWorkload(t, testenv.WorkloadsImage, "sh", "-c", relabel)
 	w.start().expect(observe.Capture, "UnknownGenerator", "Go's runtime (go1.99", "in future", "SharedRandom")
 	equal(t, "snapshots", len(w.snapshots()), 0)

@@ -69,14 +69,15 @@ func readerFromEntropy() func() string {
 
 // selectOrder shows the runtime's cheap generator, which picks among ready cases.
 func selectOrder() string {
-	ready := make(chan struct{})
-	close(ready)
+	zero, one := make(chan struct{}), make(chan struct{})
+	close(zero)
+	close(one)
 	var order []byte
 	for len(order) < 64 {
 		select {
-		case <-ready:
+		case <-zero:
 			order = append(order, '0')
-		case <-ready:
+		case <-one:
 			order = append(order, '1')
 		}
 	}

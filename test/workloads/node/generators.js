@@ -41,7 +41,8 @@ function drawHere(thread) {
     lookalikes: lookalikes.reduce((hash, bytes) => hash.update(bytes), crypto.createHash('sha256')).digest('hex'),
     table: table[step],
   };
-  const named = (values) => Object.fromEntries(Object.entries(values).map(([name, value]) => [`${name} in ${thread}`, String(value)]));
+  const entryHere = ([name, value]) => [`${name} in ${thread}`, String(value)];
+  const named = (values) => Object.fromEntries(Object.entries(values).map(entryHere));
   return {
     unseeded: named(mathIsSeeded ? cryptographic : { ...cryptographic, ...math }),
     seeded: named(mathIsSeeded ? { ...data, ...math } : data),
@@ -80,7 +81,8 @@ async function main() {
   await once(child, 'message');
   const packages = process.argv.includes('packages') ? await import('./packages.mjs') : undefined;
   async function draw() {
-    const all = [drawHere('the main thread'), await drawIn(worker, 'a worker'), await drawInNewWorker(), await drawInChild(child)];
+    const all = [drawHere('the main thread'), await drawIn(worker, 'a worker')];
+    all.push(await drawInNewWorker(), await drawInChild(child));
     if (packages) all.push(packages.draw());
     return {
       unseeded: Object.assign({}, ...all.map((draws) => draws.unseeded)),
