@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -19,6 +20,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/plan"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
 	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
@@ -30,7 +32,13 @@ until [ -e restored ]; do sleep 0.1; done
 echo $token >remembered
 exec sleep 120`
 
-const trialSettings = "{name: shell, lifecycle: {postRestore: {file: {path: " + contract.ControlDir + "/restored}}}}"
+// trialSettings vouch for the node's own programs, which stand in for an image, whatever shell they have.
+var trialSettings = fmt.Sprintf(`
+name: shell
+checkpointReadinessProbe: {file: {path: %[1]s/drawn}}
+lifecycle: {postRestore: {file: {path: %[1]s/restored}}}
+allow: [SharedRandom]
+ignoreVolumes: [%[2]s]`, contract.ControlDir, strings.Join(programDirs, ", "))
 
 // A trial plays containerd and the daemon for one pod, with a store and records of its own.
 type trial struct {
@@ -148,6 +156,7 @@ func (t *trial) capture(ctx context.Context, p plan.Plan, pid int) (freeze time.
 	_, err = capturer.Capture(ctx, capture.Request{
 		Plan: p, Result: result, Target: p.Target(pid, specs.User{}, result.Runc), Automatic: true,
 		Begun: func() error { return nil }, Thawed: func(took time.Duration) { freeze = took },
+		Standing: func(bool) match.Standing { return match.Standing{Limits: fingerprint.LimitsOf(&specs.LinuxResources{})} },
 	})
 	return freeze, err
 }

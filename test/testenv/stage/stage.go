@@ -40,7 +40,7 @@ type Stage struct {
 // A puppet on the stage needs these settings and this Python, so that its hooks can be held.
 const (
 	hook      = "{httpPost: {path: /hook, port: 8080}, timeoutSeconds: 60}"
-	Lifecycle = "lifecycle: {preCheckpoint: " + hook + ", postCheckpoint: " + hook + ", postRestore: " + hook + "}"
+	Lifecycle = "lifecycle: {preCheckpoint: " + hook + ", postCheckpoint: " + hook + ", postRestore: " + hook + "}, ignoreVolumes: [/holds]"
 	Hooks     = `
 import time
 def on_hook(event):
