@@ -62,7 +62,8 @@ Handler.do_GET = do_GET`)
 }
 
 func TestRestartResetsTheProbe(t *testing.T) {
-	w := newWorkload(t, "checkpointReadinessProbe: {file: {path: /data/warm}, initialDelaySeconds: 1}", "lifecycle: {postCheckpoint: {file: {path: /data/resume}}}").
+	w := newWorkload(t, "checkpointReadinessProbe: {file: {path: /data/warm}, initialDelaySeconds: 1}",
+		"lifecycle: {postCheckpoint: {file: {path: /data/resume}}}", "ignoreVolumes: [/data]").
 		mount("empty-dir", "/data", map[string]string{"warm": "", "resume": "", "other": ""})
 	first := w.start()
 	first.check("os.listdir('/data') == ['other']")

@@ -192,6 +192,7 @@ func TestConnectionsToASidecarAndTheNodeAreClosed(t *testing.T) {
 agent = socket.socket(socket.AF_UNIX); agent.connect('/host/agent')
 unix, tcp = socket.create_server('/data/socket', family=socket.AF_UNIX), socket.create_server(('127.0.0.1', 7000))`)
 	w.container.Mounts = []*runtimeapi.Mount{{HostPath: dir, ContainerPath: "/host"}}
+	w.pod.Annotations[checkpointKey] = "connected" // an automatic snapshot holds no client
 	source := w.start()
 	source.token()
 	accepted, err := listener.Accept()
@@ -211,13 +212,15 @@ sink = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); sink.bind('/data/sink')
 	source.expect(observe.Capture, "Captured")
 
 	source.check("[peer.recv(9) for peer in peers] == [b'request'] * 2 and agent.send(b'x') == 1 and tap.send(b'x') == 1")
+	delete(w.pod.Annotations, checkpointKey)
+	w.pod.Annotations[restoreFromKey] = "connected"
 	w.clone().check(`
 import ctypes
 [peer.recv(9) for peer in peers + [agent]] == [b''] * 3 and ctypes.CDLL(None).send(tap.fileno(), b'x', 1, 0) == -1`)
 }
 
 func TestConnectionInsideOnTheHostNetwork(t *testing.T) {
-	w := newWorkload(t, warmProbe)
+	w := newWorkload(t, warmProbe, "allow: [Connections]")
 	w.pod.HostNetwork = true
 	comeBack(t, w, []feature{{"connection inside", "l = socket.create_server(('127.0.0.1', 0)); near = socket.create_connection(l.getsockname()); far = l.accept()[0]; near.send(b'x')", "far.send(b'y'); far.recv(9) + near.recv(9) == b'xy'"}})
 }
