@@ -53,7 +53,8 @@ func (h *heap) shapeOf(addr uint64) *shape {
 func (h *heap) readShape(addr uint64) *shape {
 	vm := h.vm
 	var root [wordSize]byte
-	if !vm.tryRead(addr+vm.offset("Klass::_primary_supers[0]"), root[:]) || binary.NativeEndian.Uint64(root[:]) != vm.format.objectClass {
+	readable := vm.tryRead(addr+vm.offset("Klass::_primary_supers[0]"), root[:])
+	if !readable || binary.NativeEndian.Uint64(root[:]) != vm.format.objectClass {
 		return nil
 	}
 	if len(h.shapes) == maxClasses {

@@ -88,7 +88,9 @@ func (vm *VM) bufferEnd(tlab uint64) uint64 {
 
 // bufferReserve is what each buffer keeps back beyond its end, for prefetching and for a filler's header.
 func (vm *VM) bufferReserve() uint64 {
-	prefetch := vm.static("ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch", "Abstract_VM_Version::_reserve_for_allocation_prefetch")
+	prefetch := vm.static(
+		"ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch", "Abstract_VM_Version::_reserve_for_allocation_prefetch",
+	)
 	filler := vm.format.lengthOffset + 4
 	if vm.has("CollectedHeap::_lab_alignment_reserve") {
 		filler = vm.word(vm.static("CollectedHeap::_lab_alignment_reserve")) * wordSize

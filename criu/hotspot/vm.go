@@ -46,7 +46,8 @@ type VM struct {
 // Open reads the JVM's tables and classes. export returns the address of one of libjvm's dynamic symbols, or zero.
 func Open(process *criu.Process, export func(name string) uint64) *VM {
 	vm := &VM{process: process}
-	steps := []func(){func() { vm.readTables(export) }, vm.readVersion, vm.readFlags, vm.checkCollector, vm.readFormat, vm.readClasses}
+	vm.readTables(export)
+	steps := []func(){vm.readVersion, vm.readFlags, vm.checkCollector, vm.readFormat, vm.readClasses}
 	for _, step := range steps {
 		if vm.err == nil {
 			step()

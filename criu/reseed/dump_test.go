@@ -57,16 +57,18 @@ func (c craftedProgram) file(t *testing.T) []byte {
 	names := []byte("\x00.bss\x00")
 	var symbols []elf.Sym64
 	for i, name := range c.exports {
-		symbols = append(symbols, elf.Sym64{Name: uint32(len(names)), Shndx: 1, Value: dataStart + uint64(i)*exportSize, Size: exportSize})
+		addr := dataStart + uint64(i)*exportSize
+		symbols = append(symbols, elf.Sym64{Name: uint32(len(names)), Shndx: 1, Value: addr, Size: exportSize})
 		names = append(append(names, name...), 0)
 	}
 	const segmentsAt, sectionsAt, namesAt = 64, 64 + 2*56, 64 + 2*56 + 4*64
 	symbolsAt := uint64(namesAt + len(names))
 	symbolsSize := uint64(len(symbols) * elf.Sym64Size)
+	fileSize := symbolsAt + symbolsSize + uint64(len(c.constants))
 	header := elf.Header64{Phoff: segmentsAt, Phnum: 2, Shoff: sectionsAt, Shnum: 4, Shstrndx: 2}
 	copy(header.Ident[:], elf.ELFMAG+"\x02")
 	segments := []elf.Prog64{
-		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_X), Vaddr: codeStart, Filesz: symbolsAt + symbolsSize + uint64(len(c.constants))},
+		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_X), Vaddr: codeStart, Filesz: fileSize},
 		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_W), Vaddr: dataStart, Memsz: dataSize},
 	}
 	sections := []elf.Section64{

@@ -52,7 +52,9 @@ func findHotSpot(p *process, library *module) {
 	})
 	j := &jvm{VM: vm, process: p, patched: map[uint64]bool{}}
 	j.objects = vm.Objects(j.isOfInterest)
-	steps := []func(){j.reseedRandoms, j.reseedThreads, j.reseedSplittables, j.reseedAlgorithms, j.reseedSecureRandoms, j.doubtLibraries}
+	steps := []func(){
+		j.reseedRandoms, j.reseedThreads, j.reseedSplittables, j.reseedAlgorithms, j.reseedSecureRandoms, j.doubtLibraries,
+	}
 	for _, step := range steps {
 		if vm.Err() == nil {
 			step()

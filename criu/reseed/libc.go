@@ -1,7 +1,5 @@
 package reseed
 
-import "slices"
-
 // glibc's rand and random share one additive generator of 31 words. Its description is pointers to the two words
 // that are added next and to the table, then its type, length and the distance of those words, and the table's end.
 const (
@@ -50,7 +48,11 @@ func reseedAdditive(p *process, addr uint64) {
 		p.unproven("the C library's rand, whose state cannot be traced to a seed")
 	case seeding == seedingByRestore || p.isFromClock(state[0]):
 		// The mark is found only with the generator at its starting position.
-		p.patch(markedState(additiveSize, table), fixed(addr+additiveFront, slices.Concat(bytes64(table+4*additiveDistance), bytes64(table))))
+		p.patch(
+			markedState(additiveSize, table),
+			fixed64(addr+additiveFront, table+4*additiveDistance),
+			fixed64(addr+additiveRear, table),
+		)
 	}
 }
 

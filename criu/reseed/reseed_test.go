@@ -11,7 +11,10 @@ import (
 	"testing"
 )
 
-const opensslDRBG = "OpenSSL NIST SP 800-90A DRBG\x00"
+const (
+	opensslDRBG  = "OpenSSL NIST SP 800-90A DRBG\x00"
+	knownOpenSSL = opensslDRBG + "OpenSSL 3.0.15 3 Sep 2024"
+)
 
 // drbgAt is where drbgMemory has the first of a DRBG's limits.
 const drbgAt = 512
@@ -28,13 +31,14 @@ func drbgMemory(forkID uint32) []byte {
 }
 
 func TestOpenSSLGetsAnotherForkID(t *testing.T) {
-	found := craftedProgram{name: "app", constants: opensslDRBG + "OpenSSL 3.0.15 3 Sep 2024", memory: drbgMemory(craftedPID)}.find(t)
+	found := craftedProgram{name: "app", constants: knownOpenSSL, memory: drbgMemory(craftedPID)}.find(t)
 	patches, err := found.Patches()
 	must(t, err)
 	if len(found.Unproven) > 0 || len(patches) != 1 {
 		t.Fatalf("findings = %+v", found)
 	}
-	if got := patches[0]; got.PID != craftedPID || got.Addr != dataStart+drbgAt+drbgForkID || bytes.Equal(got.Data, bytes32(craftedPID)) {
+	got := patches[0]
+	if got.PID != craftedPID || got.Addr != dataStart+drbgAt+drbgForkID || bytes.Equal(got.Data, bytes32(craftedPID)) {
 		t.Errorf("patch = %+v", got)
 	}
 }
@@ -46,7 +50,7 @@ func TestWhatIsNotKnownIsNamed(t *testing.T) {
 		"OpenSSL 9.9.0":                 {constants: opensslDRBG + "OpenSSL 9.9.0 1 Jan 2031"},
 		"OpenSSL 1.1.0l":                {constants: opensslDRBG + "OpenSSL 1.1.0l  10 Sep 2019"},
 		"OpenSSL of an unknown version": {constants: opensslDRBG},
-		"OpenSSL, with a DRBG":          {constants: opensslDRBG + "OpenSSL 3.0.15 3 Sep 2024", memory: drbgMemory(1 << 30)},
+		"OpenSSL, with a DRBG":          {constants: knownOpenSSL, memory: drbgMemory(1 << 30)},
 		"a relative of OpenSSL":         {exports: []string{"RAND_bytes"}},
 		"GnuTLS before 3.6":             {exports: []string{"gnutls_rnd"}},
 		"Python 3.99":                   {exports: python, memory: bytes32(0x03630000)},
@@ -92,7 +96,7 @@ func TestWhatHasNoGeneratorPasses(t *testing.T) {
 func everything() craftedProgram {
 	return craftedProgram{
 		name:      "app",
-		constants: opensslDRBG + "OpenSSL 3.0.15 3 Sep 2024\x00rand-0.8.5/src/rngs/thread.rs\x00LibreSSL",
+		constants: knownOpenSSL + "\x00rand-0.8.5/src/rngs/thread.rs\x00LibreSSL",
 		exports: []string{
 			"PyType_Type", "_PyWeakref_RefType", "ruby_api_version", "Py_InitializeFromConfig", "_Py_NoneStruct", "gHotSpotVMStructs",
 			"gnutls_rnd", "gnutls_decode_rs_value", "gnu_get_libc_version", "getRandomBytes", "server", "gcry_randomize",
@@ -104,13 +108,16 @@ func everything() craftedProgram {
 // tangle is memory of pointers into itself, and of the values and names that finders look for.
 func tangle(rng *rand.Rand) []byte {
 	const slots = dataSize / exportSize
-	names := []string{"type", pyRandomClass, "numpy.random.MT19937", "numpy.random.PCG64", "numpy.random.SeedSequence", "numpy.ndarray"}
+	names := []string{
+		"type", pyRandomClass, "numpy.random.MT19937", "numpy.random.PCG64", "numpy.random.SeedSequence", "numpy.ndarray",
+	}
 	values := []uint64{0, 1, 2, 4, 256, pyRandomSize, drbgMaxRequest, chachaFirstWord, chachaSecondWord, pyIsType, 1<<64 - 1}
 	nameAt := func(i int) uint64 { return dataStart + dataSize - 32*uint64(i+1) }
 	var memory []byte
 	for len(memory) < dataSize {
 		choices := []uint64{
-			dataStart + exportSize*rng.Uint64N(2), dataStart + exportSize*rng.Uint64N(slots), dataStart + wordSize*rng.Uint64N(dataSize/wordSize),
+			dataStart + exportSize*rng.Uint64N(2), dataStart + exportSize*rng.Uint64N(slots),
+			dataStart + wordSize*rng.Uint64N(dataSize/wordSize),
 			nameAt(rng.IntN(len(names))), values[rng.IntN(len(values))], rng.Uint64(),
 		}
 		memory = binary.NativeEndian.AppendUint64(memory, choices[rng.IntN(len(choices))])

@@ -10,7 +10,8 @@ import (
 
 // findGenerators records what each restore must reseed, and refuses a dump in which that is not all.
 func (j *job) findGenerators() error {
-	dump := reseed.Dump{Dir: j.draft.Images(), Locate: criu.InRoot(j.containerRoot()), Started: j.Started, Frozen: j.manifest.Created}
+	locate := criu.InRoot(j.containerRoot())
+	dump := reseed.Dump{Dir: j.draft.Images(), Locate: locate, Started: j.Started, Frozen: j.manifest.Created}
 	// A dump that is made is worth finishing, and the search has a limit of its own.
 	found, err := reseed.Find(context.Background(), dump)
 	if err != nil {

@@ -16,6 +16,7 @@ func javaGenerators(t *testing.T, image testenv.Image, mode string, options ...s
 }
 
 func TestJVMClonesHaveTheirOwnGenerators(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		name    string
 		image   testenv.Image
@@ -24,7 +25,10 @@ func TestJVMClonesHaveTheirOwnGenerators(t *testing.T) {
 		{"Debian's with Serial", testenv.JavaImage, []string{"-XX:+UseSerialGC"}},
 		{"Debian's with G1 and wide references", testenv.JavaImage, []string{"-XX:+UseG1GC", "-XX:-UseCompressedOops"}},
 		{"recent with G1", testenv.RecentJavaImage, []string{"-XX:+UseG1GC"}},
-		{"recent with Parallel and compact headers", testenv.RecentJavaImage, []string{"-XX:+UseParallelGC", "-XX:+UseCompactObjectHeaders"}},
+		{
+			"recent with Parallel and compact headers", testenv.RecentJavaImage,
+			[]string{"-XX:+UseParallelGC", "-XX:+UseCompactObjectHeaders"},
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
@@ -39,6 +43,7 @@ func TestJVMKeepsComputedSeeds(t *testing.T) {
 }
 
 func TestJVMIsRefusedByName(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ name, mode, option, cause string }{
 		{"a collector", "seeded", "-XX:+UseShenandoahGC", "whose collector Shenandoah is not supported"},
 		{"a generator of the program's", "foreign", "-XX:+UseSerialGC", "Generators$Lehmer"},

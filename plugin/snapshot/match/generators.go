@@ -20,7 +20,8 @@ func JudgeUnproven(settings contract.Settings, generators []string) Obstacles {
 	if len(generators) == 0 || settings.Allows(contract.SharedRandom) {
 		return Obstacles{}
 	}
-	found := obstacle(reason.UnknownGenerator, "every clone would draw the same random numbers, because these cannot be reseeded: %.400s",
+	found := obstacle(reason.UnknownGenerator,
+		"every clone would draw the same random numbers, because these cannot be reseeded: %.400s",
 		strings.Join(generators, ", "))
 	return Obstacles{List: []Obstacle{found.unless(Vouch{Allow: contract.SharedRandom})}, settings: settings}
 }
