@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/criu"
 )
 
 // isBoringSSL is also true of its fork AWS-LC. Their error reports name the files of that folder.
@@ -15,25 +17,20 @@ func isBoringSSL(m *module) bool { return m.mentions(textBoringSSL, "") }
 // fork. They then reseed each thread's generator. Without such a page they have not drawn yet, or add
 // fresh entropy to each draw.
 //
-// A program may keep data in such a page too, which only a child is meant to lose. That is left alone, and reported.
+// A library may keep a whole state in such memory, which is reported. A large area is data that only a child is meant to lose.
 func findForkDetectors(p *process) {
-	pageSize := uint64(os.Getpagesize())
 	var flags []uint64
 	for _, area := range p.Areas {
 		if !area.Advised(unix.MADV_WIPEONFORK) {
 			continue
 		}
-		for _, dumped := range p.Dumped(area.Range) {
-			for addr := dumped.Start; addr < dumped.End; addr += pageSize {
-				page := bytes.TrimRight(p.record(addr, int(pageSize)), "\x00")
-				if len(page) > 1 || len(flags) == maxForkDetectors {
-					p.unproven(unknownWipedPage)
-					return
-				}
-				if len(page) == 1 {
-					flags = append(flags, addr)
-				}
-			}
+		found, onlyFlags := flagsIn(p, area.Range)
+		if onlyFlags {
+			flags = append(flags, found...)
+		}
+		if !onlyFlags && area.Size() < leastWipedData || len(flags) > maxForkDetectors {
+			p.unproven(unknownWipedPage)
+			return
 		}
 	}
 	if len(flags) > 0 {
@@ -41,8 +38,26 @@ func findForkDetectors(p *process) {
 	}
 }
 
+// flagsIn returns the pages of which only the first byte is set. It reports false if another has more.
+func flagsIn(p *process, r criu.Range) (flags []uint64, onlyFlags bool) {
+	pageSize := uint64(os.Getpagesize())
+	for _, dumped := range p.Dumped(r) {
+		for addr := dumped.Start; addr < dumped.End && len(flags) <= maxForkDetectors; addr += pageSize {
+			page := bytes.TrimRight(p.record(addr, int(pageSize)), "\x00")
+			if len(page) > 1 {
+				return nil, false
+			}
+			if len(page) == 1 {
+				flags = append(flags, addr)
+			}
+		}
+	}
+	return flags, true
+}
+
 const (
 	maxForkDetectors = 256
+	leastWipedData   = 1 << 20
 	unknownWipedPage = "a library that keeps state in memory marked MADV_WIPEONFORK, as generators do"
 )
 
