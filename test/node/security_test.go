@@ -46,17 +46,21 @@ func TestNothingIsWrittenThroughALink(t *testing.T) {
 	onNode := t.TempDir()
 	w := newWorkload(t, warmProbe).mount("empty-dir", "/data", nil).mount("empty-dir", "/snapshot-control", nil).
 		setup(fmt.Sprintf(`
-os.mkdir('/data/directory'); open('/data/directory/file', 'w').close()
+os.remove('/data/directory'); os.mkdir('/data/directory'); open('/data/directory/file', 'w').close()
 os.symlink(%[1]q, '/to-the-node')
 os.makedirs(%[1]q); open('/to-the-node/file', 'w').close()`, onNode))
-	w.source()
-
 	// As an init container could leave the volumes.
-	clone := w.create()
-	must(t, os.Symlink(onNode, filepath.Join(clone.config.Mounts[0].HostPath, "directory")))
-	must(t, os.Symlink(filepath.Join(onNode, "identity"), filepath.Join(clone.config.Mounts[1].HostPath, "identity.json")))
-	must(t, clone.Start(t.Context()))
+	startWithLinks := func() *replica {
+		r := w.create()
+		must(t, os.Symlink(onNode, filepath.Join(r.config.Mounts[0].HostPath, "directory")))
+		must(t, os.Symlink(filepath.Join(onNode, "identity"), filepath.Join(r.config.Mounts[1].HostPath, "identity.json")))
+		must(t, r.Start(t.Context()))
+		return r
+	}
+	startWithLinks().expect(observe.Capture, "Captured")
+	clone := startWithLinks()
 	clone.expect(observe.Start, "Restored")
+	clone.check("os.path.exists('/data/directory/file') and not os.path.islink('/data/directory')")
 	clone.check("os.path.exists('/to-the-node/file') and not os.path.islink('/snapshot-control/identity.json')")
 	if written, err := os.ReadDir(onNode); err != nil || len(written) > 0 {
 		t.Errorf("on the node: %v, %v; want nothing", written, err)
