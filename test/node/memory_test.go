@@ -47,7 +47,8 @@ func (r *replica) expectExact() {
 
 func TestAutoIsExact(t *testing.T) {
 	t.Parallel()
-	w := newWorkload(t, "checkpointReadinessProbe: {httpGet: {path: /ready, port: 8080}}")
+	// Its data in memory marked MADV_WIPEONFORK looks like an unknown generator's.
+	w := newWorkload(t, "checkpointReadinessProbe: {httpGet: {path: /ready, port: 8080}}", "allow: [SharedRandom]")
 	w.container.Command = []string{"python3", "/app/memory.py"}
 	w.source().remove()
 	first, second := w.clone(), w.clone()

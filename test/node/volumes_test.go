@@ -63,11 +63,11 @@ func TestReplacedModelIsLoaded(t *testing.T) {
 		}
 		publish("old")
 		w.setup("with open('/models/weights') as f: weights = f.read()").start().reports(observe.Capture, "Captured")
-		unchanged := w.start().reports(observe.Start, "Restored")
+		unchanged := eval[string](w.start().reports(observe.Start, "Restored"), "weights")
 		publish("new")
 		changed := w.start().reports(observe.Start, "SnapshotMismatch", "content of /models differs")
 		later := w.start().reports(observe.Start, "Restored")
-		return fmt.Sprint(eval[string](unchanged, "weights"), " ", eval[string](changed, "weights"), " ", eval[string](later, "weights"))
+		return fmt.Sprint(unchanged, " ", eval[string](changed, "weights"), " ", eval[string](later, "weights"))
 	}, warmProbe)
 }
 
