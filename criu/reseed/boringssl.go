@@ -6,8 +6,6 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/rekindle-dev/rekindle/criu"
 )
 
 // isBoringSSL is also true of its fork AWS-LC. Their error reports name the files of that folder.
@@ -19,40 +17,28 @@ func isBoringSSL(m *module) bool { return m.mentions(textBoringSSL, "") }
 //
 // A library may keep a whole state in such memory, which is reported. A large area is data that only a child is meant to lose.
 func findForkDetectors(p *process) {
+	pageSize := uint64(os.Getpagesize())
 	var flags []uint64
 	for _, area := range p.Areas {
 		if !area.Advised(unix.MADV_WIPEONFORK) {
 			continue
 		}
-		found, onlyFlags := flagsIn(p, area.Range)
-		if onlyFlags {
-			flags = append(flags, found...)
-		}
-		if !onlyFlags && area.Size() < leastWipedData || len(flags) > maxForkDetectors {
-			p.unproven(unknownWipedPage)
-			return
+		// The kernel joins areas that lie side by side, so a flag may be in any of them.
+		for _, dumped := range p.Dumped(area.Range) {
+			for addr := dumped.Start; addr < dumped.End; addr += pageSize {
+				used := len(bytes.TrimRight(p.record(addr, int(pageSize)), "\x00"))
+				switch {
+				case used == 1 && len(flags) < maxForkDetectors:
+					flags = append(flags, addr)
+				case used == 1 || used > 1 && area.Size() < leastWipedData:
+					p.unproven(unknownWipedPage)
+				}
+			}
 		}
 	}
 	if len(flags) > 0 {
 		tripForkDetectors(p, flags)
 	}
-}
-
-// flagsIn returns the pages of which only the first byte is set. It reports false if another has more.
-func flagsIn(p *process, r criu.Range) (flags []uint64, onlyFlags bool) {
-	pageSize := uint64(os.Getpagesize())
-	for _, dumped := range p.Dumped(r) {
-		for addr := dumped.Start; addr < dumped.End && len(flags) <= maxForkDetectors; addr += pageSize {
-			page := bytes.TrimRight(p.record(addr, int(pageSize)), "\x00")
-			if len(page) > 1 {
-				return nil, false
-			}
-			if len(page) == 1 {
-				flags = append(flags, addr)
-			}
-		}
-	}
-	return flags, true
 }
 
 const (
