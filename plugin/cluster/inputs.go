@@ -18,8 +18,9 @@ func (c Container) Inputs() fingerprint.Fingerprint {
 		switch {
 		case source.EmptyDir != nil:
 			for _, init := range c.pod.Spec.InitContainers {
-				if init.Name != c.Name && slices.ContainsFunc(init.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == mount.Name && !m.ReadOnly }) {
-					inputs["init container "+init.Name] = automatic(corev1.Container{Image: init.Image, Command: init.Command, Args: init.Args, Env: init.Env, EnvFrom: init.EnvFrom})
+				writes := func(m corev1.VolumeMount) bool { return m.Name == mount.Name && !m.ReadOnly }
+				if init.Name != c.Name && slices.ContainsFunc(init.VolumeMounts, writes) {
+					inputs["init container "+init.Name] = c.describeInit(init)
 				}
 			}
 		case source.ConfigMap == nil && source.Secret == nil && source.Projected == nil && source.DownwardAPI == nil:
@@ -30,6 +31,20 @@ func (c Container) Inputs() fingerprint.Fingerprint {
 		}
 	}
 	return inputs
+}
+
+// describeInit has the names of its ConfigMaps and Secrets, so that two releases of one chart do not share a key.
+func (c Container) describeInit(init corev1.Container) fingerprint.Part {
+	var sources []corev1.VolumeSource
+	for _, mount := range init.VolumeMounts {
+		if source := c.volume(mount.Name); source.ConfigMap != nil || source.Secret != nil || source.Projected != nil {
+			sources = append(sources, source)
+		}
+	}
+	return automatic(struct {
+		Container corev1.Container
+		Sources   []corev1.VolumeSource
+	}{corev1.Container{Image: init.Image, Command: init.Command, Args: init.Args, Env: init.Env, EnvFrom: init.EnvFrom}, sources})
 }
 
 func automatic[T any](value T) fingerprint.Part {

@@ -59,6 +59,9 @@ func OpenLayer(rootfs string) (Layer, error) {
 	return l, nil
 }
 
+// Tree is the layer's own files.
+func (l Layer) Tree() Tree { return Tree{Source: l.upperDir} }
+
 // snapshotsDir is what containerd names the layers relative to, for an image with many.
 func (l Layer) snapshotsDir() string { return filepath.Dir(filepath.Dir(l.upperDir)) }
 

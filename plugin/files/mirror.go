@@ -129,6 +129,33 @@ func layDirectories(ctx context.Context, tarFile, dir string) error {
 	})
 }
 
+// LayRoot gives the volume at dir the owner and mode that its root has in a tar from SaveVolume.
+func LayRoot(tarFile, dir string) (undo func() error, err error) {
+	nothing := func() error { return nil }
+	f, err := os.Open(tarFile)
+	if err != nil {
+		return nothing, err
+	}
+	defer f.Close()
+	h, err := tar.NewReader(f).Next()
+	if err != nil {
+		return nothing, fmt.Errorf("read %s: %w", tarFile, err)
+	}
+	var before unix.Stat_t
+	if err := unix.Stat(dir, &before); err != nil {
+		return nothing, err
+	}
+	mode := before.Mode &^ unix.S_IFMT
+	if h.Name != "." || int64(mode) == h.Mode && int(before.Uid) == h.Uid && int(before.Gid) == h.Gid {
+		return nothing, nil
+	}
+	set := func(uid, gid int, mode uint32) error {
+		return errors.Join(unix.Chown(dir, uid, gid), unix.Chmod(dir, mode))
+	}
+	undo = func() error { return set(int(before.Uid), int(before.Gid), mode) }
+	return undo, set(h.Uid, h.Gid, uint32(h.Mode)&^unix.S_IFMT)
+}
+
 // mirrorFile is MirrorVolume for a mount of one file, which can only be written in place.
 func mirrorFile(ctx context.Context, tarFile, file string) error {
 	return lay(ctx, tarFile, file, func(p *placer, h *tar.Header, content io.Reader) error {

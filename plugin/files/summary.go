@@ -29,6 +29,14 @@ type Summary struct {
 	Changed time.Time `json:"changed,omitzero"`
 }
 
+// Tree is a volume on the node, as one container mounts it.
+type Tree struct {
+	Source string
+	// MountPoints are the relative paths that other mounts cover. The runtime makes them and
+	// their parents once the container is created, so neither counts.
+	MountPoints []string
+}
+
 // Limits bound the work of a summary.
 type Limits struct {
 	Entries int
@@ -40,18 +48,18 @@ var ErrTooManyBytes = errors.New("it holds too much")
 
 // SummarizeMetadata reads no file. A file's inode number and change time stand for its content, as no
 // program can set either. A directory's do not count, since its entries are listed.
-func SummarizeMetadata(ctx context.Context, source string, maxEntries int) (Summary, error) {
-	return summarize(ctx, source, maxEntries, func(s *summarizer, e entry) error {
+func SummarizeMetadata(ctx context.Context, tree Tree, maxEntries int) (Summary, error) {
+	return summarize(ctx, tree, maxEntries, func(s *summarizer, e entry) error {
 		fmt.Fprintln(s.sum, e.stat.Size, e.stat.Ino, e.stat.Mtim, e.stat.Ctim)
 		return nil
 	})
 }
 
 // SummarizeContent is equal for trees with the same names, modes, owners and bytes, whenever they were written.
-func SummarizeContent(ctx context.Context, source string, limits Limits) (Summary, error) {
+func SummarizeContent(ctx context.Context, tree Tree, limits Limits) (Summary, error) {
 	// The sizes come first, so that a tree over the limit is refused without reading any of it.
 	var bytes int64
-	summary, err := summarize(ctx, source, limits.Entries, func(s *summarizer, e entry) error {
+	summary, err := summarize(ctx, tree, limits.Entries, func(s *summarizer, e entry) error {
 		if e.stat.Size > limits.Bytes-bytes {
 			return fmt.Errorf("%w, over %d MiB", ErrTooManyBytes, limits.Bytes>>20)
 		}
@@ -62,7 +70,20 @@ func SummarizeContent(ctx context.Context, source string, limits Limits) (Summar
 	if err != nil || bytes == 0 {
 		return summary, err
 	}
-	return summarize(ctx, source, limits.Entries, (*summarizer).addContent)
+	return summarize(ctx, tree, limits.Entries, (*summarizer).addContent)
+}
+
+// WrittenSince reports whether a file with content has changed since a time, or that cannot be ruled out.
+func WrittenSince(ctx context.Context, tree Tree, maxEntries int, since time.Time) bool {
+	// The kernel stamps files by a coarser clock.
+	const slack = 20 * time.Millisecond
+	_, err := summarize(ctx, tree, maxEntries, func(_ *summarizer, e entry) error {
+		if e.stat.Size > 0 && time.Unix(e.stat.Ctim.Unix()).After(since.Add(-slack)) {
+			return fs.ErrExist
+		}
+		return nil
+	})
+	return err != nil
 }
 
 // An entry is a name in an open directory, or that directory itself if base is ".".
@@ -80,19 +101,20 @@ type summarizer struct {
 	maxEntries, listed, added int
 	changed                   time.Time
 	hasSocket                 bool
+	mountPoints               []string
 	// dataDir is the directory behind kubelet's link ..data, which is named by the time in each pod.
 	dataDir string
 }
 
 const dataLink = "..data"
 
-func summarize(ctx context.Context, source string, maxEntries int, addRegular func(*summarizer, entry) error) (Summary, error) {
-	root, err := openRoot(source)
+func summarize(ctx context.Context, tree Tree, maxEntries int, addRegular func(*summarizer, entry) error) (Summary, error) {
+	root, err := openRoot(tree.Source)
 	if err != nil {
 		return Summary{}, errors.Unwrap(err) // the node's path means nothing to the user
 	}
 	defer root.close()
-	s := &summarizer{ctx: ctx, sum: sha256.New(), addRegular: addRegular, maxEntries: maxEntries}
+	s := &summarizer{ctx: ctx, sum: sha256.New(), addRegular: addRegular, maxEntries: maxEntries, mountPoints: tree.MountPoints}
 	if target, err := readLink(root.fd, dataLink); err == nil && strings.HasPrefix(target, "..") && !strings.Contains(target, "/") {
 		s.dataDir = target
 	}
@@ -105,6 +127,13 @@ func summarize(ctx context.Context, source string, maxEntries int, addRegular fu
 
 func (s *summarizer) add(name string, e entry) error {
 	kind := e.stat.Mode & unix.S_IFMT
+	if slices.Contains(s.mountPoints, name) {
+		return nil
+	}
+	leadsToMount := slices.ContainsFunc(s.mountPoints, func(point string) bool { return strings.HasPrefix(point, name+"/") })
+	if leadsToMount && kind == unix.S_IFDIR {
+		return s.addChildren(name, e)
+	}
 	if kind == unix.S_IFSOCK {
 		s.hasSocket = true
 		return nil

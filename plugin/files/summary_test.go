@@ -22,8 +22,8 @@ func model(t *testing.T) tree {
 
 func summaries(t *testing.T, d tree) (metadata, content Summary) {
 	t.Helper()
-	metadata, metadataErr := SummarizeMetadata(t.Context(), string(d), roomy.Entries)
-	content, contentErr := SummarizeContent(t.Context(), string(d), roomy)
+	metadata, metadataErr := SummarizeMetadata(t.Context(), Tree{Source: string(d)}, roomy.Entries)
+	content, contentErr := SummarizeContent(t.Context(), Tree{Source: string(d)}, roomy)
 	must(t, metadataErr, contentErr)
 	return metadata, content
 }
@@ -131,11 +131,26 @@ func TestWhatCannotBeSummarized(t *testing.T) {
 	must(t, kernel.mkdir("proc"), huge.sparse("file", 1<<40, 0))
 	mount(t, "proc", kernel.at("proc"), 0, "")
 	for says, d := range map[string]tree{"over 12 entries": many, "the kernel's state": kernel, "over 1024 MiB": huge} {
-		_, err := SummarizeContent(t.Context(), string(d), Limits{Entries: 12, Bytes: 1 << 30})
+		_, err := SummarizeContent(t.Context(), Tree{Source: string(d)}, Limits{Entries: 12, Bytes: 1 << 30})
 		if err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("got %v, want %q", err, says)
 		}
 	}
-	_, err := SummarizeMetadata(t.Context(), string(many), 13)
+	_, err := SummarizeMetadata(t.Context(), Tree{Source: string(many)}, 13)
 	must(t, err)
+}
+
+func TestMountPointsDoNotShow(t *testing.T) {
+	d := newTree(t)
+	mounted := Tree{Source: string(d), MountPoints: []string{"secrets/kubernetes.io/serviceaccount", "app.conf"}}
+	before, err := SummarizeContent(t.Context(), mounted, roomy)
+	must(t, err, os.MkdirAll(d.at(mounted.MountPoints[0]), 0o755), d.write("app.conf", ""))
+	after, err := SummarizeContent(t.Context(), mounted, roomy)
+	if err != nil || after.Digest != before.Digest || !after.Empty {
+		t.Errorf("%v became %v, %v", before, after, err)
+	}
+	must(t, d.write("secrets/own", "x"))
+	if beside, err := SummarizeContent(t.Context(), mounted, roomy); err != nil || beside.Digest == before.Digest || beside.Empty {
+		t.Errorf("a file beside a mount point gives %v, %v", beside, err)
+	}
 }

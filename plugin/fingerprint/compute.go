@@ -23,7 +23,7 @@ type Input struct {
 	// PodSysctls are set on the sandbox, and so are not in Spec.
 	PodSysctls map[string]string
 	Stdin      bool
-	// Uncompared are the destinations of the mounts whose source and content do not count.
+	// Uncompared are the names of parts that do not count.
 	Uncompared []string
 
 	Pod                    Pod
@@ -61,10 +61,8 @@ func Compute(in Input) (f Fingerprint, perPod []string, err error) {
 	b.addIsolation(in.Spec, in.PodSysctls)
 	b.addLimits(in.Spec.Linux.Resources, in.Node.CPUs)
 	b.addMounts(in.Mounts)
-	for _, destination := range in.Uncompared {
-		delete(b.parts, sourceOf(destination))
-		delete(b.parts, VolumeAt(destination))
-		delete(b.parts, Content(destination))
+	for _, name := range in.Uncompared {
+		delete(b.parts, name)
 	}
 	add(b, "service account", b.serviceAccount)
 

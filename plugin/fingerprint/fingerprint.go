@@ -39,11 +39,17 @@ func Variable(part string) (name string, ok bool) { return strings.CutPrefix(par
 // VolumeAt names the part for what the pod's spec says of a volume's source.
 func VolumeAt(mountPath string) string { return "volume at " + mountPath }
 
-func sourceOf(mountPath string) string { return "source of mount " + mountPath }
+// SourceOf names the part for where the node has a volume.
+func SourceOf(mountPath string) string { return "source of mount " + mountPath }
+
+// VolumeParts names all that can say what is in a volume.
+func VolumeParts(mountPath string) []string {
+	return []string{VolumeAt(mountPath), SourceOf(mountPath), Content(mountPath)}
+}
 
 // SameSource reports whether both have the same volume mounted at a path.
 func (f Fingerprint) SameSource(other Fingerprint, mountPath string) bool {
-	return f[sourceOf(mountPath)] == other[sourceOf(mountPath)] && f[VolumeAt(mountPath)] == other[VolumeAt(mountPath)]
+	return f[SourceOf(mountPath)] == other[SourceOf(mountPath)] && f[VolumeAt(mountPath)] == other[VolumeAt(mountPath)]
 }
 
 // Content names the part of a ConfigMap, Secret, projected or downward volume.

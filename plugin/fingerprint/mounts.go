@@ -20,7 +20,7 @@ func (b *builder) addMounts(mounts volume.Mounts) {
 		options := slices.DeleteFunc(slices.Clone(m.Options), func(o string) bool { return strings.HasPrefix(o, "context=") })
 		description := append([]string{string(m.Kind), m.Type}, sorted(options)...)
 		add(b, "mount "+m.Destination, description)
-		switch source := sourceOf(m.Destination); {
+		switch source := SourceOf(m.Destination); {
 		case m.Kind == volume.Image:
 			add(b, source, m.Origin)
 		case m.Kind == volume.Host, m.Kind == volume.Persistent:

@@ -6,12 +6,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
@@ -53,13 +55,18 @@ func (d Dir) Signalled() bool {
 	return err == nil
 }
 
-// MarkExecuted records a program that is about to be run in the container from outside.
-func (d Dir) MarkExecuted(program string) error { return disk.Write(d.file("executed.json"), program) }
+// MarkExecuted records a program that is about to be run in the container from outside, unless one is on record.
+func (d Dir) MarkExecuted(program string) error {
+	if d.Executed().Program != "" {
+		return nil
+	}
+	return disk.Write(d.file("executed.json"), match.Exec{Program: program, At: time.Now()})
+}
 
-// Executed returns the last program that was marked, or "".
-func (d Dir) Executed() string {
-	program, _ := disk.Read[string](d.file("executed.json"))
-	return program
+// Executed is zero until MarkExecuted has been called.
+func (d Dir) Executed() match.Exec {
+	first, _ := disk.Read[match.Exec](d.file("executed.json"))
+	return first
 }
 
 // Create makes the directory, for root alone.

@@ -76,7 +76,8 @@ func (p Plan) Query(r Result) store.Query {
 // Describe describes the container to the rules.
 func (p Plan) Describe(r Result, b Bundle, use match.Use) match.Container {
 	return match.Container{
-		Use: use, Facts: r.Facts, Settings: p.Settings, Spec: b.Spec, Mounts: b.Mounts, Pod: p.Pod, Fingerprint: r.Fingerprint,
+		Use: use, Facts: r.Facts, Settings: p.Settings, Pod: p.Pod, Fingerprint: r.Fingerprint,
+		Spec: b.Spec, Rootfs: b.Rootfs, Mounts: b.Mounts,
 	}
 }
 

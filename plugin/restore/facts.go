@@ -13,6 +13,7 @@ func (c *creation) facts() match.Facts {
 	facts := c.plan.Facts
 	facts.UserNamespace = hasNamespace(c.Spec, specs.UserNamespace)
 	facts.HostPID = !hasNamespace(c.Spec, specs.PIDNamespace) || onNode(c.Spec, specs.PIDNamespace)
+	facts.Hostname, _, _ = hostnames(c.Spec) // without it, HOSTNAME is compared like any variable
 	facts.Stdin = facts.Stdin || isPipe(os.Stdin)
 	if hooks := c.Spec.Hooks; hooks != nil {
 		facts.CreateHooks = len(hooks.CreateContainer)+len(hooks.StartContainer) > 0

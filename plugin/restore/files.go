@@ -68,8 +68,14 @@ func (r *restoration) layVolume(ctx context.Context, index int, m volume.Mount) 
 		theirs = r.snapshot.Evidence.Scratch.At(m.Destination)
 	}
 	switch {
-	case own.Ignored || theirs.Ignored || own.Start.Empty:
+	case own.Ignored || theirs.Ignored:
 		// Whatever is there stays.
+	case own.Start.Empty:
+		undoRoot, err := files.LayRoot(tarFile, m.Source)
+		r.onFailure(undoRoot)
+		if err != nil {
+			return nothing, err
+		}
 	case own.Start.Equal(theirs.Freeze):
 		return nothing, nil
 	case r.snapshot.Evidence != nil:

@@ -106,6 +106,11 @@ func (s *Sharer) serves(present *registry.Entry, own store.Snapshot) bool {
 	if own.Name != "" {
 		return present.Manifest.Created.After(own.Created)
 	}
+	// One that does not fit what the node's source found is out of date, unless the node's is.
+	newer := present.Manifest.Picked() && present.Manifest.Created.After(own.Created)
+	if !newer && !present.Manifest.Covers(own.Manifest) {
+		return false
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, spoilt := s.spoilt[present.ID]

@@ -88,7 +88,7 @@ type ExternalFile struct {
 	Modified time.Time `json:"modified"`
 }
 
-// Key is equal for the automatic snapshots that fit the same containers.
+// Key is equal for the automatic snapshots of containers with the same spec.
 func (m Manifest) Key() string {
 	return m.Fingerprint.Key(fingerprint.Scope{Automatic: true, PerPodEnv: m.Settings.PerPodEnv})
 }
@@ -101,10 +101,17 @@ func (m Manifest) Retired() bool { return m.Automatic && m.Evidence == nil && m.
 
 // Source describes the snapshot to the rules.
 func (m Manifest) Source() match.Source {
-	return match.Source{
-		Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created,
-		Renews: len(m.Settings.RestoreActions()) > 0, Imported: m.Origin == Imported,
+	return match.Source{Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created, Imported: m.Origin == Imported}
+}
+
+// Covers reports whether a container that starts as the other snapshot's source did would restore this one unasked.
+// An equal key is not enough for that, because it leaves out what the source found.
+func (m Manifest) Covers(other Manifest) bool {
+	if !m.Picked() || !other.Picked() || m.Key() != other.Key() {
+		return false
 	}
+	c := match.Container{Use: match.Use{Automatic: true}, Settings: other.Settings, Fingerprint: other.Fingerprint}
+	return len(match.Compare(c, *other.Evidence, m.Source())) == 0
 }
 
 // Expired reports whether the snapshot is too old to be restored automatically.

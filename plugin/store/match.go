@@ -98,7 +98,9 @@ func (s Snapshot) GoesBy(name string, owner *string) bool {
 func (q Query) differences(s Snapshot) fingerprint.Differences {
 	scope := fingerprint.Scope{Automatic: q.Source == nil, PerPodEnv: slices.Concat(q.Settings.PerPodEnv, s.Settings.PerPodEnv)}
 	c := match.Container{Use: match.Use{Automatic: scope.Automatic}, Facts: q.Facts, Settings: q.Settings, Fingerprint: q.Fingerprint}
-	return slices.Concat(q.Fingerprint.Differences(s.Fingerprint, scope), q.Node.Lacks(s.Node), match.Compare(c, q.Evidence, s.Source()))
+	// A PodSnapshot's own ignoreVolumes comes after its source's fingerprint was taken.
+	inSpec := slices.DeleteFunc(q.Fingerprint.Differences(s.Fingerprint, scope), c.IgnoresPart)
+	return slices.Concat(inSpec, q.Node.Lacks(s.Node), match.Compare(c, q.Evidence, s.Source()))
 }
 
 func (q Query) usable(s Snapshot) error {

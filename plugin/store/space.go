@@ -112,13 +112,21 @@ func (s Snapshot) lastUse() time.Time {
 	return s.Health.LastUsed
 }
 
+// maxVariants is how many automatic snapshots of one key stay, whose sources found different things.
+const maxVariants = 3
+
 // Supersede removes the snapshots that a new one leaves with no purpose, and those beyond reading.
 func (s Store) Supersede(newest Snapshot) error {
 	snapshots, err := s.In(newest.Namespace)
+	variants := 1
 	for _, old := range snapshots {
 		obsolete := old.Name == newest.Name && old.Container == newest.Container
 		if old.Name == "" {
-			obsolete = newest.Picked() && old.Picked() && old.Key() == newest.Key()
+			obsolete = newest.Covers(old.Manifest)
+		}
+		if !obsolete && old.Name == "" && old.Picked() && newest.Picked() && old.Key() == newest.Key() {
+			variants++
+			obsolete = variants > maxVariants
 		}
 		if old.Unreadable != nil {
 			obsolete = old.Unreadable.Reason == reason.SnapshotDamaged

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
 func TestMakeRoom(t *testing.T) {
@@ -63,4 +64,19 @@ func TestSupersede(t *testing.T) {
 	wantPods(t, s, "alike", "unlike", "named-again", "sidecar", "foreign")
 	check(t, s.Supersede(commit(t, s, manifest("newest", "", 0))))
 	wantPods(t, s, "newest", "unlike", "named-again", "sidecar", "foreign")
+}
+
+func TestSnapshotsOfOtherFindingsStayUpToALimit(t *testing.T) {
+	s := Store(t.TempDir())
+	finding := func(pod, address string, age time.Duration) Snapshot {
+		m := manifest(pod, "", age)
+		m.Evidence = &match.Evidence{Recorded: true, ServiceLinks: map[string]string{"DB": address}}
+		return commit(t, s, m)
+	}
+	for i, pod := range []string{"a", "b", "c", "d"} {
+		check(t, s.Supersede(finding(pod, pod, time.Duration(10-i)*time.Minute)))
+	}
+	wantPods(t, s, "d", "c", "b")
+	check(t, s.Supersede(finding("like-c", "c", 0)))
+	wantPods(t, s, "like-c", "d", "b")
 }

@@ -144,3 +144,12 @@ func TestChangedContentIsNotCaptured(t *testing.T) {
 	r.run("warm = True")
 	r.expect(observe.Capture, "ConfigurationChanged", "content of /config")
 }
+
+// Next.js binds to HOSTNAME, so its users set that.
+func TestHostnameVariableThatThePodSets(t *testing.T) {
+	bothWays(t, "0.0.0.0", func(w *workload) string {
+		w.setup("host = os.environ['HOSTNAME']").start().reports(observe.Capture, "Captured")
+		w.env("HOSTNAME", "0.0.0.0").start().reports(observe.Start, "SnapshotMismatch", "env HOSTNAME differs")
+		return eval[string](w.start().reports(observe.Start, "Restored"), "host")
+	}, warmProbe)
+}

@@ -40,7 +40,7 @@ func TestWhatCannotComeBackIsRefusedByName(t *testing.T) {
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			w := newWorkload(t, warmProbe, httpLifecycle).mount("csi", "/data", nil).setup(preamble, c.setup)
+			w := newWorkload(t, warmProbe, httpLifecycle, "ignoreVolumes: [/data]").mount("csi", "/data", nil).setup(preamble, c.setup)
 			if c.change != nil {
 				c.change(w)
 			}

@@ -220,6 +220,15 @@ func TestNameThatAnotherNodeUsesAgain(t *testing.T) {
 	by.coldStart("NoSnapshot", "The registry has none")
 }
 
+func TestRegistryGivesUpASnapshotThatNoLongerFits(t *testing.T) {
+	share(t)
+	w := newWorkload(t, slowProbe)
+	w.variant(t).link("DB", "10.0.0.1").pushed()
+	moved := w.variant(t).link("DB", "10.0.0.2")
+	token := moved.pushed()
+	equal(t, "token", moved.clone().token(), token)
+}
+
 func TestHostVolumeKeepsASnapshotOnItsNode(t *testing.T) {
 	share(t)
 	w := newWorkload(t, warmProbe)

@@ -189,3 +189,35 @@ func TestFailedRestoreGivesTheInputBack(t *testing.T) {
 	cold.expect(observe.Start, "RestoreFailed")
 	cold.check("open('/data/log').read() == 'initialised started'")
 }
+
+// As the entrypoints of the Redis and PostgreSQL images do, in a volume that has another mounted inside it.
+func TestEntrypointThatTakesAnEmptyVolume(t *testing.T) {
+	bothWays(t, "999 0o700 999 0o700", func(w *workload) string {
+		const root = "f'{os.stat(\"/data\").st_uid} {oct(os.stat(\"/data\").st_mode & 0o7777)}'"
+		w.mount("empty-dir", "/data", nil).mount("configmap", "/data/etc/app", map[string]string{"level": "info"})
+		w.setup("os.chown('/data', 999, 999); os.chmod('/data', 0o700)").start().reports(observe.Capture, "Captured")
+		clone := w.start().reports(observe.Start, "Restored")
+		return eval[string](clone, root) + " " + eval[string](clone.restart().reports(observe.Start, "Restored"), root)
+	}, warmProbe)
+}
+
+func TestWorkloadsThatDifferOnlyInWhatTheyFindBothStayWarm(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe).setup("with open('/data/value') as f: value = f.read()")
+	variants := map[string]*workload{}
+	for _, value := range []string{"a", "b"} {
+		variants[value] = w.variant(t).mount("empty-dir", "/data", map[string]string{"value": value})
+		variants[value].source()
+	}
+	for value, variant := range variants {
+		equal(t, "value", eval[string](variant.clone(), "value"), value)
+	}
+}
+
+func TestCommandThatOnlyLooksLeavesTheCapture(t *testing.T) {
+	t.Parallel()
+	r := newWorkload(t, "checkpointReadinessProbe: {file: {path: /tmp/warm}}").start()
+	_, err := r.Output(t.Context(), "sh", "-ec", "ls /; touch /tmp/warm")
+	must(t, err)
+	r.expect(observe.Capture, "Captured")
+}

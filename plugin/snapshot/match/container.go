@@ -3,6 +3,7 @@ package match
 import (
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -28,6 +29,7 @@ type Container struct {
 
 	// The rest is zero for a template.
 	Spec        *specs.Spec
+	Rootfs      string
 	Mounts      volume.Mounts
 	Pod         fingerprint.Pod
 	Fingerprint fingerprint.Fingerprint
@@ -55,6 +57,8 @@ type Facts struct {
 	Bake bool `json:"bake,omitempty"`
 	// ProbedElsewhere is set if each of those probes asks another host than the pod.
 	ProbedElsewhere bool `json:"probedElsewhere,omitempty"`
+	// Hostname is the one that the container finds. Only the runtime knows it.
+	Hostname string `json:"hostname,omitempty"`
 	// Stdin is set if a client can attach, and type.
 	Stdin bool `json:"stdin,omitempty"`
 	// OwnCommands are those of its probes and its postStart hook.
@@ -99,8 +103,8 @@ type Standing struct {
 	Restored bool
 	// Terminating is set once the pod is being deleted, or the container has been told to stop.
 	Terminating bool
-	// Executed names a program that was run in it from outside, other than by OwnCommands.
-	Executed string
+	// Executed is the first command that was run in it from outside, other than OwnCommands.
+	Executed Exec
 	// Neighbours is as in [Facts], for a pod whose spec is not known.
 	Neighbours bool
 	// Limits are the container's limits now.
@@ -127,14 +131,24 @@ func (c Container) Ignores(destination string) bool {
 	return slices.Contains(c.Settings.IgnoreVolumes, v.Name) || slices.Contains(c.Settings.IgnoreVolumes, v.Path)
 }
 
-// Uncompared lists the mounts whose source and content are no part of the fingerprint.
+// IgnoresPart reports whether a fingerprint's part is about such a volume.
+func (c Container) IgnoresPart(name string) bool {
+	_, rest, ok := strings.Cut(name, " /")
+	destination := "/" + rest
+	return ok && slices.Contains(fingerprint.VolumeParts(destination), name) && c.Ignores(destination)
+}
+
+// Uncompared names the parts that the fingerprint leaves out.
 func (c Container) Uncompared() []string {
-	var destinations []string
+	var parts []string
 	for _, m := range c.Mounts {
-		// A volume that each pod has its own of is told by its content, which the evidence has.
-		if c.Ignores(m.Destination) || c.volumeAt(m.Destination).PerPod {
-			destinations = append(destinations, m.Destination)
+		switch {
+		case c.Ignores(m.Destination):
+			parts = append(parts, fingerprint.VolumeParts(m.Destination)...)
+		case c.volumeAt(m.Destination).PerPod:
+			// Each pod has its own, which is told by its content. The evidence has that.
+			parts = append(parts, fingerprint.SourceOf(m.Destination))
 		}
 	}
-	return destinations
+	return parts
 }

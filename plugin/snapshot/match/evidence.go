@@ -22,6 +22,10 @@ type Evidence struct {
 	// External are the persistent, host and inline volumes. Scratch are the emptyDirs and /dev/shm.
 	External Trees `json:"external,omitempty"`
 	Scratch  Trees `json:"scratch,omitempty"`
+	// ChosenHostname is a digest of HOSTNAME, if the image or the pod has set that to something else than the pod's name.
+	ChosenHostname string `json:"chosenHostname,omitempty"`
+	// Executed names a program that was run in the container from outside, and may have left files.
+	Executed string `json:"executed,omitempty"`
 	// TokenSizes has the length of each of the pod's tokens, by path. HeldTokens has those that are in the dump.
 	TokenSizes map[string]int `json:"tokenSizes,omitempty"`
 	HeldTokens map[string]int `json:"heldTokens,omitempty"`
@@ -72,8 +76,6 @@ type Source struct {
 	Evidence    *Evidence
 	Fingerprint fingerprint.Fingerprint
 	Created     time.Time
-	// Renews is set if its clones get a postRestore action.
-	Renews bool
 	// Imported is set for a snapshot that an operator has put into this namespace.
 	Imported bool
 }

@@ -18,12 +18,12 @@ func (c Container) readExternal(m volume.Mount) Reading {
 	return read(func(ctx context.Context) (files.Summary, error) {
 		if c.volumeAt(m.Destination).PerPod {
 			// Its files are new in each pod, so only their bytes can show them to be the same.
-			summary, err := files.SummarizeContent(ctx, m.Source, files.Limits{Entries: maxEntries, Bytes: maxInlineBytes})
+			summary, err := files.SummarizeContent(ctx, c.treeOf(m), files.Limits{Entries: maxEntries, Bytes: maxInlineBytes})
 			if !errors.Is(err, files.ErrTooManyBytes) {
 				return summary, err
 			}
 		}
-		return files.SummarizeMetadata(ctx, m.Source, maxEntries)
+		return files.SummarizeMetadata(ctx, c.treeOf(m), maxEntries)
 	})
 }
 

@@ -1,11 +1,15 @@
 package match
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/files"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
 // Command stands for a command line, which may hold secrets.
@@ -14,6 +18,34 @@ type Command string
 // CommandOf returns the digest of argv.
 func CommandOf(argv []string) Command {
 	return Command(fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", argv))))
+}
+
+// Exec is a command that somebody ran in a container.
+type Exec struct {
+	Program string    `json:"program"`
+	At      time.Time `json:"at"`
+}
+
+// recheckInput passes over a command that only looked, or that left an empty file as a sign.
+func recheckInput(c Container, e *Evidence) {
+	if !c.Automatic || c.Standing.Executed.Program == "" {
+		return
+	}
+	layer, _ := files.OpenLayer(c.Rootfs) // a tree that cannot be read counts as written
+	trees := []files.Tree{layer.Tree()}
+	for _, m := range c.Mounts {
+		if m.Kind == volume.Scratch && !c.Ignores(m.Destination) {
+			trees = append(trees, c.treeOf(m))
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), longestReading)
+	defer cancel()
+	for _, tree := range trees {
+		if files.WrittenSince(ctx, tree, maxEntries, c.Standing.Executed.At) {
+			e.Executed = c.Standing.Executed.Program
+			return
+		}
+	}
 }
 
 // judgeInput covers the ways other than the network in which a container can be told something while it starts.
@@ -33,9 +65,9 @@ func judgeInput(c Container, e Evidence) []Obstacle {
 		found = append(found, obstacle(reason.InService,
 			"a client may have attached to its standard input, and each clone would have what that typed; remove stdin: true"))
 	}
-	if c.Standing != nil && c.Standing.Executed != "" {
+	if e.Executed != "" {
 		found = append(found, obstacle(reason.InService, "%.100q was run in it while it started, as by kubectl exec or cp, "+
-			"and each clone would have the results; the next container that starts cold is captured", c.Standing.Executed))
+			"and each clone would have the files written since; the next container that starts cold is captured", e.Executed))
 	}
 	for i := range found {
 		found[i] = found[i].unless(Vouch{Allow: contract.Connections})

@@ -67,6 +67,19 @@ func reasons(found Obstacles) (all []reason.Reason) {
 	return all
 }
 
+func TestIgnoredVolumeTakesItsPartsOutOfAComparison(t *testing.T) {
+	c := server()
+	c.Volumes, c.Settings.IgnoreVolumes = []Volume{{Name: "flags", Path: "/etc/my flags"}}, []string{"flags"}
+	for part, want := range map[string]bool{
+		fingerprint.Content("/etc/my flags"): true, fingerprint.VolumeAt("/etc/my flags"): true,
+		"mount /etc/my flags": false, fingerprint.Content("/etc/other"): false, fingerprint.Image: false,
+	} {
+		if c.IgnoresPart(part) != want {
+			t.Errorf("%q: want %v", part, want)
+		}
+	}
+}
+
 func TestPastedLinesLiftAllAtOnce(t *testing.T) {
 	c := server()
 	c.Settings.PerPodEnv = []string{"EARLIER"}

@@ -3,9 +3,11 @@ package match
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/files"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
 // Reading a volume delays a cold start too, so each of these is a bound on that.
@@ -38,6 +40,16 @@ func read(summarize func(context.Context) (files.Summary, error)) Reading {
 	case <-ctx.Done():
 		return Reading{Failure: late.Error()}
 	}
+}
+
+func (c Container) treeOf(m volume.Mount) files.Tree {
+	tree := files.Tree{Source: m.Source}
+	for _, other := range c.Mounts {
+		if within, nested := strings.CutPrefix(other.Path, m.Path+"/"); nested {
+			tree.MountPoints = append(tree.MountPoints, within)
+		}
+	}
+	return tree
 }
 
 func (c Container) describe(destination string) string {

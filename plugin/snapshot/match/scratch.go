@@ -16,9 +16,9 @@ import (
 // isScratch leaves out the image's own volumes, which start alike in each container.
 func isScratch(m volume.Mount) bool { return m.Kind == volume.Scratch && !m.FromImage }
 
-func readScratch(m volume.Mount) Reading {
+func (c Container) readScratch(m volume.Mount) Reading {
 	return read(func(ctx context.Context) (files.Summary, error) {
-		return files.SummarizeContent(ctx, m.Source, files.Limits{Entries: maxEntries, Bytes: maxScratchBytes})
+		return files.SummarizeContent(ctx, c.treeOf(m), files.Limits{Entries: maxEntries, Bytes: maxScratchBytes})
 	})
 }
 
@@ -29,7 +29,7 @@ func recordScratch(c Container, e *Evidence) {
 		}
 		tree := Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination)}
 		if !tree.Ignored {
-			tree.Start = readScratch(m)
+			tree.Start = c.readScratch(m)
 		}
 		e.Scratch = append(e.Scratch, tree)
 	}
@@ -45,7 +45,7 @@ func recheckScratch(c Container, e *Evidence) {
 		// The reading costs time in the freeze. For a volume that began empty and is the container's alone, it decides nothing.
 		needed := c.Automatic && c.otherWriters(m) != "" || c.Standing.Frozen && (!c.Automatic || !tree.Start.Empty)
 		if needed && !tree.Ignored {
-			tree.Freeze = readScratch(m)
+			tree.Freeze = c.readScratch(m)
 		}
 		trees = append(trees, tree)
 	}
@@ -105,7 +105,9 @@ func (c Container) fitsScratch(own Tree, s Source) bool {
 		return own.Start.Empty || !c.Restarted
 	}
 	theirs := s.Evidence.Scratch.At(own.Destination)
-	if theirs.Ignored || own.Start.Equal(theirs.Start) {
+	// Many entrypoints take an empty volume's root for their own, and a restart finds it so.
+	bothEmpty := own.Start.Empty && theirs.Start.Empty
+	if theirs.Ignored || bothEmpty || own.Start.Equal(theirs.Start) {
 		return true
 	}
 	// A pod that names a snapshot asks for its files. It gets them where that undoes nothing of its own.

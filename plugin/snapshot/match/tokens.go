@@ -30,13 +30,14 @@ func recordTokens(c Container, e *Evidence) {
 }
 
 func compareTokens(_ Container, own Evidence, s Source) fingerprint.Differences {
-	if s.Evidence == nil || s.Renews {
+	if s.Evidence == nil {
 		return nil
 	}
 	var differences fingerprint.Differences
 	for _, path := range slices.Sorted(maps.Keys(s.Evidence.HeldTokens)) {
 		if size, compared := own.TokenSizes[path]; compared && size != s.Evidence.HeldTokens[path] {
-			differences = append(differences, "the length of the token "+path+", which the process has in memory (read it again in postRestore),")
+			differences = append(differences,
+				"the length of the token "+path+", which the process has in memory (if it reads that again, list the volume in ignoreVolumes),")
 		}
 	}
 	return differences
