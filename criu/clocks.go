@@ -11,27 +11,6 @@ import (
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/timens"
 )
 
-// clocksReadAt goes by when CRIU wrote them down, which is near the end of a dump.
-func clocksReadAt(dir string) (time.Time, error) {
-	images, err := imagesNamed(dir, "timens")
-	if err != nil || len(images) == 0 {
-		return time.Now(), err
-	}
-	info, err := os.Stat(images[0])
-	if err != nil {
-		return time.Time{}, err
-	}
-	return info.ModTime(), nil
-}
-
-// maxAge keeps a wall clock that is far off from taking the others past what the kernel accepts.
-const maxAge = 50 * 365 * 24 * time.Hour
-
-// age is the time since the dump. Only the wall clock spans nodes and reboots, and it may be behind.
-func (n *Notes) age() time.Duration {
-	return min(max(0, time.Since(n.Dumped)), maxAge)
-}
-
 // AdvanceClocks makes the monotonic and boot clocks count the time since the dump. They
 // stand from now until CRIU sets them, so this is the last thing to do before a restore.
 func AdvanceClocks(dir string, notes Notes) error {

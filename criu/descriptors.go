@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	core "github.com/checkpoint-restore/go-criu/v8/crit/images/criu-core"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
@@ -61,4 +63,25 @@ func (o openFiles) inTable(image string) (descriptors, error) {
 		}
 	}
 	return found, nil
+}
+
+// readDescriptors returns the files that any process has open, some of them more than once.
+func readDescriptors(dir string) ([]*regfile.RegFileEntry, error) {
+	open, err := readOpenFiles(dir)
+	if err != nil {
+		return nil, err
+	}
+	tables, err := imagesNamed(dir, "fdinfo")
+	if err != nil {
+		return nil, err
+	}
+	var files []*regfile.RegFileEntry
+	for _, table := range tables {
+		held, err := open.inTable(table)
+		if err != nil {
+			return nil, err
+		}
+		files = slices.AppendSeq(files, maps.Values(held))
+	}
+	return files, nil
 }

@@ -33,8 +33,7 @@ type envEntry struct {
 	Name    string `json:"name"`
 	Pointer uint64 `json:"pointer"`
 	Text    uint64 `json:"text"`
-	// Movable is not set for a string that the program has copied into an array of its own.
-	// Shells free those, so the pointer must stay as it is.
+	// Movable is not set for a string that the program may free, as shells do. The pointer must then stay as it is.
 	Movable bool `json:"movable,omitempty"`
 }
 
@@ -49,7 +48,7 @@ func findEnvEntries(p *Process, variables map[string]string) []envEntry {
 	}
 	stackStart := p.memory.mm.GetMmStartStack()
 	stack, _ := p.AreaAt(stackStart)
-	block, _ := p.AreaAt(p.Environment.Start)
+	neverFreed := slices.ContainsFunc(p.Areas, keepsItsCopies)
 	// The stack begins with the number of arguments, their pointers and a NULL.
 	kernelArray := stackStart + (p.Word(stackStart)+2)*wordSize
 
@@ -69,11 +68,17 @@ func findEnvEntries(p *Process, variables map[string]string) []envEntry {
 				continue
 			}
 			seen[pointer] = true
-			movable := array == kernelArray || stack.Contains(text) || block.Contains(text)
+			movable := neverFreed || array == kernelArray || stack.Contains(text) || p.Environment.Contains(text)
 			entries = append(entries, envEntry{PID: p.PID, Name: name, Pointer: pointer, Text: text, Movable: movable})
 		}
 	}
 	return entries
+}
+
+// keepsItsCopies knows the programs that copy the environment to make room for a title, and never free through that array.
+func keepsItsCopies(area Area) bool {
+	name := path.Base(area.Path)
+	return strings.HasPrefix(name, "libruby") || strings.HasPrefix(name, "_setproctitle.")
 }
 
 // readEnvArray reads pointers, and reports whether a NULL ends them. A list of strings with their lengths has none.
@@ -190,14 +195,18 @@ func (e *editor) renewEnvironment(entries []envEntry, renewals map[string]renewa
 		mapping = block
 	}
 	overwritten := inBlock
+	offsets := map[renewal]uint64{}
 	moved := map[uint64]uint64{} // the string's offset in the mapping, by the pointer's address
 	for _, entry := range entries {
 		r := renewals[entry.Name]
 		overwritten[entry.Text] = r
-		if !r.fits() && entry.Movable {
-			moved[entry.Pointer] = uint64(len(mapping))
-			mapping = append(mapping, r.to+"\x00"...)
+		if r.fits() || !entry.Movable {
+			continue
 		}
+		if _, known := offsets[r]; !known {
+			mapping, offsets[r] = withString(mapping, r.to)
+		}
+		moved[entry.Pointer] = offsets[r]
 	}
 	for addr, r := range overwritten {
 		if !r.fits() {
@@ -225,6 +234,15 @@ func (e *editor) renewEnvironment(entries []envEntry, renewals map[string]renewa
 		}
 	}
 	return nil
+}
+
+// withString returns text's offset in the mapping, where it is added unless the block has it.
+// A capture of the clone knows of a string in the block that nobody frees it.
+func withString(mapping []byte, text string) (grown []byte, offset uint64) {
+	if at := strings.Index("\x00"+string(mapping), "\x00"+text+"\x00"); at >= 0 {
+		return mapping, uint64(at)
+	}
+	return append(mapping, text+"\x00"...), uint64(len(mapping))
 }
 
 func (r renewal) fits() bool    { return len(r.to) <= len(r.from) }

@@ -3,10 +3,9 @@ package criu
 import (
 	"encoding/binary"
 	"fmt"
-	"maps"
+	"io/fs"
 	"os"
 	"path"
-	"slices"
 )
 
 // An inodeUse is where a process keeps a file's st_dev and st_ino, in two words. A clone's
@@ -61,21 +60,25 @@ func (f *inodeFinder) find(name string) (Inode, error) {
 	if inode, ok := f.inodes[name]; ok {
 		return inode, nil
 	}
-	root, within, err := f.locate(name)
-	if err != nil {
-		return Inode{}, err
-	}
-	within = path.Join(".", within)
-	dir, err := f.open(location{root, path.Dir(within)})
-	if err != nil {
-		return Inode{}, err
-	}
-	info, err := dir.Stat(path.Base(within))
+	info, err := f.stat(name)
 	if err != nil {
 		return Inode{}, err
 	}
 	f.inodes[name] = InodeOf(info)
 	return InodeOf(info), nil
+}
+
+func (f *inodeFinder) stat(name string) (fs.FileInfo, error) {
+	root, within, err := f.locate(name)
+	if err != nil {
+		return nil, err
+	}
+	within = path.Join(".", within)
+	dir, err := f.open(location{root, path.Dir(within)})
+	if err != nil {
+		return nil, err
+	}
+	return dir.Stat(path.Base(within))
 }
 
 func (f *inodeFinder) open(at location) (*os.Root, error) {
@@ -106,22 +109,15 @@ func (f *inodeFinder) close() {
 	clear(f.dirs)
 }
 
-// findLuceneLock finds a lock file of Lucene, Solr or Elasticsearch. Before each write they compare its
-// time of birth, which no call can set, with one that they keep in the Java heap.
-func findLuceneLock(p *Process, held descriptors) (string, bool) {
-	if !slices.ContainsFunc(p.Areas, func(a Area) bool { return path.Base(a.Path) == "libjvm.so" }) {
-		return "", false
-	}
-	for _, number := range slices.Sorted(maps.Keys(held)) {
-		name := held[number].GetName()
-		if base := path.Base(name); base == "write.lock" || base == "node.lock" {
-			return name, true
-		}
-	}
-	return "", false
+// maxOpenInodeUses bounds each search of one process for the inodes of its open files.
+const maxOpenInodeUses = 1 << 14
+
+func refuseManyInodeUses(p *Process) error {
+	return refuse("process %d keeps the inodes of its open files in more than %d places, and a clone must be told the new ones; "+
+		"close files in preCheckpoint", p.PID, maxOpenInodeUses)
 }
 
-func refuseLuceneLock(name string) error {
-	return refuse("a JVM holds %q, a lock of Lucene's, which stops writing once it finds that file made anew, as it is in a clone; "+
-		"close the index in preCheckpoint", name)
+func inPrivateMemory(p *Process, addr uint64) bool {
+	area, ok := p.AreaAt(addr)
+	return ok && area.Private && area.Writable()
 }

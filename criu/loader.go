@@ -28,22 +28,35 @@ const (
 	maxLoadedObjects  = 8192
 )
 
-// findLoadedLibraries finds where p's loader keeps the inode of each library. The inode is its own proof.
-func findLoadedLibraries(p *Process, finder *inodeFinder) []inodeUse {
-	var uses []inodeUse
+// A loadedLibrary is an entry in the loader's list. So is the program itself.
+type loadedLibrary struct {
+	linkMap uint64
+	path    string
+}
+
+func loadedLibraries(p *Process) []loadedLibrary {
+	var libraries []loadedLibrary
 	visited := map[uint64]bool{0: true}
 	for linkMap := firstLinkMap(p); !visited[linkMap] && len(visited) <= maxLoadedObjects; linkMap = p.Word(linkMap + linkMapNext) {
 		visited[linkMap] = true
-		area, _ := p.AreaAt(p.Word(linkMap + linkMapDynamic))
-		if area.Path == "" {
-			continue
+		if area, _ := p.AreaAt(p.Word(linkMap + linkMapDynamic)); area.Path != "" {
+			libraries = append(libraries, loadedLibrary{linkMap, area.Path})
 		}
-		inode, err := finder.find(area.Path)
+	}
+	return libraries
+}
+
+// findLoadedLibraries finds where p's loader keeps the inode of each library. The inode is its own proof.
+func findLoadedLibraries(p *Process, finder *inodeFinder) []inodeUse {
+	var uses []inodeUse
+	for _, library := range loadedLibraries(p) {
+		inode, err := finder.find(library.path)
 		if err != nil {
 			continue // no path leads to it any more
 		}
-		if at := bytes.Index(readUpTo(p, linkMap, linkMapReach), inode.bytes()); at >= 0 && inPrivateMemory(p, linkMap+uint64(at)) {
-			uses = append(uses, inodeUse{PID: p.PID, Addr: linkMap + uint64(at), Path: area.Path})
+		at := bytes.Index(readUpTo(p, library.linkMap, linkMapReach), inode.bytes())
+		if addr := library.linkMap + uint64(at); at >= 0 && inPrivateMemory(p, addr) {
+			uses = append(uses, inodeUse{PID: p.PID, Addr: addr, Path: library.path})
 		}
 	}
 	return uses

@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/utsns"
 )
 
 // notesFile lies beside the images, and so travels with them.
@@ -19,14 +17,15 @@ const notesFile = "edits.json"
 // maxNotesSize is some ten times what a thousand processes with a hundred libraries each take.
 const maxNotesSize = 64 << 20
 
+// maxSearchTime is enough to read some 100 GiB. The node's other captures wait meanwhile.
+const maxSearchTime = 5 * time.Minute
+
 // Notes say where a dump holds what differs in each clone. A capture does the searching, so that a restore need not.
 type Notes struct {
-	// Dumped is the wall time at which CRIU read the container's clocks.
-	Dumped time.Time `json:"dumped"`
+	// Dumped is when CRIU read the container's clocks.
+	Dumped Moment `json:"dumped"`
 	// Variables are those that differ by pod, with the source's values.
 	Variables map[string]string `json:"variables,omitempty"`
-	// Databases are the held files that may be SQLite's.
-	Databases []database `json:"databases,omitempty"`
 
 	EnvEntries []envEntry `json:"envEntries,omitempty"`
 	Waits      []wait     `json:"waits,omitempty"`
@@ -39,28 +38,35 @@ type Notes struct {
 	InodeUses  []inodeUse `json:"inodeUses,omitempty"`
 }
 
-// NoteFrozen begins the notes of the dump in dir, with what only the frozen container can tell.
-// root is the container's, as the node sees it.
-func NoteFrozen(dir, root string, variables map[string]string) error {
-	notes := Notes{Variables: variables}
-	var err error
-	if notes.Dumped, err = clocksReadAt(dir); err != nil {
-		return err
-	}
-	inRoot := func(path string) (string, string, error) { return root, path, nil }
-	if notes.Databases, err = findDatabases(dir, inRoot); err != nil {
-		return err
-	}
-	return notes.write(dir)
+// Frozen is what the notes need, and only the frozen container can tell.
+type Frozen struct {
+	dumped    Moment
+	databases []database
+	statuses  map[string]status
 }
 
-// NoteImages completes the notes from a search of the images. It returns a [Refusal] for what no edit can make right.
-func NoteImages(dir, root string) error {
-	notes, err := ReadNotes(dir)
-	if err != nil {
-		return err
+// ReadFrozen looks at the container that has just been dumped into dir.
+// unchanged tells the files that a clone finds as they are now.
+func ReadFrozen(dir string, locate Locator, unchanged func(path string) bool) (frozen Frozen, err error) {
+	if frozen.dumped, err = clocksReadAt(dir); err != nil {
+		return Frozen{}, err
 	}
-	if err := notes.search(dir, root); err != nil {
+	held, err := readDescriptors(dir)
+	if err != nil {
+		return Frozen{}, err
+	}
+	frozen.databases = findDatabases(held, locate)
+	frozen.statuses = readStatuses(held, locate, unchanged)
+	return frozen, nil
+}
+
+// WriteNotes searches the dump in dir, and writes its notes. It returns a [Refusal] for what no edit can make right.
+func WriteNotes(ctx context.Context, dir string, locate Locator, frozen Frozen, variables map[string]string) error {
+	finder := newInodeFinder(locate)
+	defer finder.close()
+	notes := Notes{Dumped: frozen.dumped, Variables: variables}
+	findLibraries := func(p *Process) []inodeUse { return findLoadedLibraries(p, finder) }
+	if err := notes.search(ctx, dir, locate, frozen, findLibraries); err != nil {
 		return err
 	}
 	return notes.write(dir)
@@ -80,81 +86,69 @@ func ReadNotes(dir string) (Notes, error) {
 	return notes, nil
 }
 
-// MakeUpNotes does at a restore what the capture of a dump without notes did not. dir holds the images as
-// they were dumped, and locate finds the clone's files. What a capture would now refuse is left as it was.
-func MakeUpNotes(dir string, frozen time.Time, locate Locator) (Notes, error) {
-	notes := Notes{Dumped: frozen, Variables: map[string]string{}}
-	namespaces, err := imagesNamed(dir, "utsns")
-	if err != nil {
-		return Notes{}, err
-	}
-	for _, path := range namespaces {
-		names, err := readSingle(path, &utsns.UtsnsEntry{})
-		if err != nil {
-			return Notes{}, err
-		}
-		notes.Variables["HOSTNAME"] = names.GetNodename()
-	}
-	if notes.Databases, err = findDatabases(dir, locate); err != nil {
-		return Notes{}, err
-	}
-	for i := range notes.Databases {
-		notes.Databases[i].Inode = nil // that is the clone's, and the source's is not known
-	}
-	root, _, err := locate("/")
-	if err != nil {
-		return Notes{}, err
-	}
-	err = notes.search(dir, root)
-	if _, refused := errors.AsType[Refusal](err); err != nil && !refused {
-		return Notes{}, err
-	}
-	return notes, nil
-}
+// A librarySearch finds where a process's loader keeps inodes.
+type librarySearch func(*Process) []inodeUse
 
-// search notes all that it can before it returns a [Refusal].
-func (n *Notes) search(dir, root string) (err error) {
+func (n *Notes) search(ctx context.Context, dir string, locate Locator, frozen Frozen, findLibraries librarySearch) (err error) {
+	tooLong := refuse("the search of its memory for what each clone must be told takes more than %v", maxSearchTime)
+	ctx, cancel := context.WithTimeoutCause(ctx, maxSearchTime, tooLong)
+	defer cancel()
 	if n.Heartbeats, err = findHeartbeats(dir); err != nil {
 		return err
 	}
-	held, err := readOpenFiles(dir)
+	open, err := readOpenFiles(dir)
 	if err != nil {
 		return err
 	}
-	return ReadProcesses(context.Background(), dir, InRoot(root), func(processes []*Process) error {
-		var refusal error
-		libraries := newInodeFinder(func(path string) (string, string, error) { return root, path, nil })
-		defer libraries.close()
+	locks, err := readPOSIXLocks(dir)
+	if err != nil {
+		return err
+	}
+	return ReadProcesses(ctx, dir, locate, func(processes []*Process) error {
 		for _, p := range processes {
 			n.EnvEntries = append(n.EnvEntries, findEnvEntries(p, n.Variables)...)
-			n.InodeUses = append(n.InodeUses, findLoadedLibraries(p, libraries)...)
+			n.InodeUses = append(n.InodeUses, findLibraries(p)...)
 			if err := n.findWaits(p, processes); err != nil {
 				return err
 			}
-			descriptors, err := held.of(p.PID)
+			held, err := open.of(p.PID)
 			if err != nil {
 				return err
 			}
-			uses, unproven, err := findConnections(p, descriptors, n.Databases)
-			if err != nil {
+			if err := n.findOpenInodes(p, held, locks[p.PID], frozen); err != nil {
 				return err
-			}
-			n.InodeUses = append(n.InodeUses, uses...)
-			if unproven != "" {
-				refusal = refuseDatabase(unproven)
-			}
-			if lock, ok := findLuceneLock(p, descriptors); ok {
-				refusal = refuseLuceneLock(lock)
 			}
 		}
-		return refusal
+		return nil
 	})
+}
+
+// findOpenInodes notes where p keeps the inodes of its open files.
+func (n *Notes) findOpenInodes(p *Process, held descriptors, locked []uint32, frozen Frozen) error {
+	connections, err := findConnections(p, held, frozen.databases)
+	if err != nil {
+		return err
+	}
+	if err := checkJVMLocks(p, held, locked, connections); err != nil {
+		return err
+	}
+	statuses, err := findStatuses(p, held, frozen.statuses)
+	if err != nil {
+		return err
+	}
+	n.InodeUses = append(n.InodeUses, connections...)
+	n.InodeUses = append(n.InodeUses, statuses...)
+	return nil
 }
 
 func (n *Notes) write(dir string) error {
 	data, err := json.Marshal(n)
 	if err != nil {
 		return err
+	}
+	if len(data) > maxNotesSize {
+		return refuse("the list of what each clone must be told takes more than %d MiB; run fewer processes in the container",
+			maxNotesSize>>20)
 	}
 	f, err := replace(filepath.Join(dir, notesFile))
 	if err != nil {

@@ -235,7 +235,9 @@ func (e *editor) writePages(pages *os.File) ([]proto.Message, error) {
 			return nil, err
 		}
 		count := r.size() / pageSize
-		entries = append(entries, &pagemap.PagemapEntry{Vaddr: &r.start, NrPages: &count, CompatNrPages: new(uint32(count)), Flags: &flags})
+		entries = append(entries, &pagemap.PagemapEntry{
+			Vaddr: &r.start, NrPages: &count, CompatNrPages: new(uint32(count)), Flags: &flags,
+		})
 	}
 	return entries, nil
 }

@@ -31,40 +31,26 @@ const (
 
 // A database is a held file that may be SQLite's. One that is new, or encrypted, has no header.
 type database struct {
-	Path      string `json:"path"`
-	HasHeader bool   `json:"hasHeader,omitempty"`
-	// Inode is the source's, if that is known.
-	Inode *Inode `json:"inode,omitempty"`
+	path      string
+	hasHeader bool
+	// inode is the source's, if that is known.
+	inode *Inode
 }
 
-func findDatabases(dir string, locate Locator) ([]database, error) {
-	open, err := readOpenFiles(dir)
-	if err != nil {
-		return nil, err
-	}
-	tables, err := imagesNamed(dir, "fdinfo")
-	if err != nil {
-		return nil, err
-	}
+func findDatabases(held []*regfile.RegFileEntry, locate Locator) []database {
 	writable := map[string]bool{} // by the path of each candidate
-	for _, table := range tables {
-		held, err := open.inTable(table)
-		if err != nil {
-			return nil, err
-		}
-		for _, file := range held {
-			if openedAsDatabase(file) {
-				writable[file.GetName()] = writable[file.GetName()] || file.GetFlags()&unix.O_ACCMODE == unix.O_RDWR
-			}
+	for _, file := range held {
+		if openedAsDatabase(file) {
+			writable[file.GetName()] = writable[file.GetName()] || file.GetFlags()&unix.O_ACCMODE == unix.O_RDWR
 		}
 	}
 	var databases []database
 	for _, path := range slices.Sorted(maps.Keys(writable)) {
-		if found, ok := readDatabase(path, locate); ok && (found.HasHeader || writable[path]) {
+		if found, ok := readDatabase(path, locate); ok && (found.hasHeader || writable[path]) {
 			databases = append(databases, found)
 		}
 	}
-	return databases, nil
+	return databases
 }
 
 func openedAsDatabase(file *regfile.RegFileEntry) bool {
@@ -72,7 +58,8 @@ func openedAsDatabase(file *regfile.RegFileEntry) bool {
 		return false // a read may block there, or consume what it returns
 	}
 	flags := file.GetFlags()
-	return flags&unix.O_ACCMODE != unix.O_WRONLY && flags&(unix.O_APPEND|unix.O_PATH) == 0 && file.GetSize()%sqliteLeastPage == 0
+	readable := flags&unix.O_ACCMODE != unix.O_WRONLY && flags&unix.O_PATH == 0
+	return readable && flags&unix.O_APPEND == 0 && file.GetSize()%sqliteLeastPage == 0
 }
 
 func readDatabase(path string, locate Locator) (database, bool) {
@@ -89,15 +76,15 @@ func readDatabase(path string, locate Locator) (database, bool) {
 	if info.Size() > 0 {
 		_, _ = f.ReadAt(header, 0) // what cannot be read is no header
 	}
-	return database{Path: path, HasHeader: string(header) == sqliteHeader, Inode: new(InodeOf(info))}, true
+	return database{path: path, hasHeader: string(header) == sqliteHeader, inode: new(InodeOf(info))}, true
 }
 
 // findConnections finds where p's SQLite keeps the inodes of the databases. A unixFile proves itself by
-// the descriptor, by the name of its VFS, and by the inode. unproven is a database that p holds otherwise.
-func findConnections(p *Process, held descriptors, databases []database) (uses []inodeUse, unproven string, err error) {
+// the descriptor, by the name of its VFS, and by the inode. A database that p holds otherwise is a [Refusal].
+func findConnections(p *Process, held descriptors, databases []database) ([]inodeUse, error) {
 	byPath := map[string]database{}
 	for _, db := range databases {
-		byPath[db.Path] = db
+		byPath[db.path] = db
 	}
 	byNumber := map[uint32]database{}
 	for number, file := range held {
@@ -106,28 +93,36 @@ func findConnections(p *Process, held descriptors, databases []database) (uses [
 		}
 	}
 	if len(byNumber) == 0 {
-		return nil, "", nil
+		return nil, nil
 	}
-	proven, disagrees := map[string]bool{}, map[string]bool{}
-	err = eachUnixFile(p, byNumber, func(addr uint64, db database) {
+	var uses []inodeUse
+	seen, proven, disagrees := map[inodeUse]bool{}, map[string]bool{}, map[string]bool{}
+	err := eachUnixFile(p, byNumber, func(addr uint64, db database) {
 		info := p.Word(addr + unixFileInodeInfo)
-		use := inodeUse{PID: p.PID, Addr: info, Path: db.Path}
+		use := inodeUse{PID: p.PID, Addr: info, Path: db.path}
 		switch {
 		case info == 0: // it takes no POSIX locks, and keeps no inode
-			proven[db.Path] = true
-		case !inPrivateMemory(p, info), db.Inode != nil && *db.Inode != Inode{Dev: p.Word(info), Ino: p.Word(info + wordSize)}:
-			disagrees[db.Path] = true
-		case !slices.Contains(uses, use):
-			proven[db.Path] = true
+			proven[db.path] = true
+		case !inPrivateMemory(p, info), db.inode != nil && *db.inode != Inode{Dev: p.Word(info), Ino: p.Word(info + wordSize)}:
+			disagrees[db.path] = true
+		case !seen[use] && len(uses) <= maxOpenInodeUses:
+			seen[use] = true
+			proven[db.path] = true
 			uses = append(uses, use)
 		}
 	})
+	if err != nil {
+		return nil, err
+	}
+	if len(uses) > maxOpenInodeUses {
+		return nil, refuseManyInodeUses(p)
+	}
 	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-		if db := byNumber[number]; !proven[db.Path] && (db.HasHeader || disagrees[db.Path]) {
-			return uses, db.Path, err
+		if db := byNumber[number]; !proven[db.path] && (db.hasHeader || disagrees[db.path]) {
+			return nil, refuseDatabase(db.path)
 		}
 	}
-	return uses, "", err
+	return uses, nil
 }
 
 func eachUnixFile(p *Process, byNumber map[uint32]database, visit func(addr uint64, db database)) error {
@@ -173,11 +168,6 @@ func isUnixVFS(p *Process, addr uint64) bool {
 	}
 	name := p.CString(p.Word(addr+vfsName), len("unix-namedsem")+1)
 	return name == "unix" || strings.HasPrefix(name, "unix-")
-}
-
-func inPrivateMemory(p *Process, addr uint64) bool {
-	area, ok := p.AreaAt(addr)
-	return ok && area.Private && area.Writable()
 }
 
 func refuseDatabase(path string) error {

@@ -53,7 +53,8 @@ func coreImage(dir string, tid uint32) string {
 }
 
 func hasTimers(timers *timer.TaskTimersEntry) bool {
-	return timers.GetReal().GetVsec() != 0 || timers.GetReal().GetVusec() != 0 || slices.ContainsFunc(timers.GetPosix(), countsRealTime)
+	itimer := timers.GetReal()
+	return itimer.GetVsec() != 0 || itimer.GetVusec() != 0 || slices.ContainsFunc(timers.GetPosix(), countsRealTime)
 }
 
 // countsRealTime leaves out the timers on CPU time, of which none has passed.

@@ -2,6 +2,7 @@ package criu
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 	"time"
 
@@ -43,14 +44,25 @@ const (
 	callPpoll
 	callNanosleep
 	callClockNanosleep
+	// callRestart is restart_syscall, by which the kernel carries on a wait after a freeze, such as a clone's first.
+	callRestart
+)
+
+const (
+	amd64Nanosleep      = 35
+	amd64ClockNanosleep = 230
+	amd64Restart        = 219
 )
 
 func amd64Call(number uint64) callName {
-	return map[uint64]callName{23: callSelect, 270: callPselect, 271: callPpoll, 35: callNanosleep, 230: callClockNanosleep}[number]
+	return map[uint64]callName{
+		23: callSelect, 270: callPselect, 271: callPpoll,
+		amd64Nanosleep: callNanosleep, amd64ClockNanosleep: callClockNanosleep, amd64Restart: callRestart,
+	}[number]
 }
 
 func arm64Call(number uint64) callName {
-	return map[uint64]callName{72: callPselect, 73: callPpoll, 101: callNanosleep, 115: callClockNanosleep}[number]
+	return map[uint64]callName{72: callPselect, 73: callPpoll, 101: callNanosleep, 115: callClockNanosleep, 128: callRestart}[number]
 }
 
 const (
@@ -65,13 +77,38 @@ func callOf(p *Process, entry *core.CoreEntry) call {
 		if !interrupted && r.GetAx() != r.GetOrigAx() {
 			return call{}
 		}
-		return call{amd64Call(r.GetOrigAx()), [6]uint64{r.GetDi(), r.GetSi(), r.GetDx(), r.GetR10(), r.GetR8(), r.GetR9()}, interrupted}
+		args := [6]uint64{r.GetDi(), r.GetSi(), r.GetDx(), r.GetR10(), r.GetR8(), r.GetR9()}
+		return call{amd64Call(r.GetOrigAx()), args, interrupted}
 	}
 	// On arm64 the kernel itself has moved the thread back to the call.
 	if r := entry.GetTiAarch64().GetGpregs(); len(r.GetRegs()) > 8 && p.Uint32(r.GetPc()) == arm64SVC {
 		return call{name: arm64Call(r.GetRegs()[8]), args: [6]uint64(r.GetRegs())}
 	}
 	return call{}
+}
+
+// original tells a restarted sleep by its arguments, which are still in their registers. The other
+// calls that are restarted so, poll and futex, have a 32-bit number where a sleep has an address.
+func (c call) original(p *Process) call {
+	if c.name != callRestart {
+		return c
+	}
+	c.name = restartedSleep(c.args[0])
+	request, remainder := c.sleepArgs()
+	for _, addr := range []uint64{request, remainder} {
+		if _, mapped := p.AreaAt(addr); !mapped || addr <= math.MaxUint32 || p.Word(addr+wordSize) >= uint64(time.Second) {
+			return call{}
+		}
+	}
+	return c
+}
+
+// restartedSleep goes by a sleep's first argument, which is a clock or an address.
+func restartedSleep(first uint64) callName {
+	if first <= unix.CLOCK_TAI {
+		return callClockNanosleep
+	}
+	return callNanosleep
 }
 
 // sleepArgs returns a relative sleep's request and the place for its remainder.
@@ -87,18 +124,19 @@ func (c call) sleepArgs() (request, remainder uint64) {
 
 // timeLeft returns where the kernel wrote that, or zero.
 func (c call) timeLeft() (addr uint64, unit time.Duration) {
-	switch {
-	case c.name == callNanosleep, c.name == callClockNanosleep:
+	switch c.name {
+	case callNanosleep, callClockNanosleep:
 		_, remainder := c.sleepArgs()
 		return remainder, time.Nanosecond
-	case c.name == callSelect:
+	case callSelect:
 		return c.args[4], time.Microsecond
-	case c.name == callPselect:
+	case callPselect:
 		return c.args[4], time.Nanosecond
-	case c.name == callPpoll:
+	case callPpoll:
 		return c.args[2], time.Nanosecond
+	default:
+		return 0, 0
 	}
-	return 0, 0
 }
 
 // findWaits notes p's waits and timers.
@@ -112,7 +150,7 @@ func (n *Notes) findWaits(p *Process, all []*Process) error {
 		if hasTimers(entry.GetTc().GetTimers()) {
 			n.TimerPIDs = append(n.TimerPIDs, tid)
 		}
-		c := callOf(p, entry)
+		c := callOf(p, entry).original(p)
 		addr, unit := c.timeLeft()
 		if !inPrivateMemory(p, addr) {
 			continue
@@ -167,7 +205,14 @@ func resumeSleep(dir string, tid uint32) error {
 	if r == nil {
 		return nil
 	}
-	r.Ax = new(r.GetOrigAx())
+	number := r.GetOrigAx()
+	if number == amd64Restart {
+		number = amd64Nanosleep
+		if restartedSleep(r.GetDi()) == callClockNanosleep {
+			number = amd64ClockNanosleep
+		}
+	}
+	r.Ax = &number
 	r.Ip = new(r.GetIp() - amd64CallSize)
 	return writeEntries(coreImage(dir, tid), "CORE", entry)
 }

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/files"
 	"github.com/rekindle-dev/rekindle/plugin/plan"
@@ -100,6 +102,8 @@ type job struct {
 	layer    files.Layer
 	draft    store.Draft
 	manifest store.Manifest
+	root     *os.File
+	frozen   criu.Frozen
 	// standing and evidence are as of the last examination.
 	standing match.Standing
 	evidence match.Evidence
@@ -139,6 +143,11 @@ func (j *job) run(ctx context.Context) (snapshot store.Snapshot, err error) {
 		return snapshot, err
 	}
 	defer func() { err = errors.Join(err, j.draft.Discard()) }()
+	releaseRoot, err := j.holdRoot()
+	if err != nil {
+		return snapshot, err
+	}
+	defer releaseRoot()
 	freeze, err := j.whileFrozen(j.dump)
 	if err != nil {
 		return snapshot, err

@@ -1,23 +1,27 @@
 package capture
 
 import (
+	"context"
+
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
-// noteWhileFrozen records beside the images what only the frozen container can tell.
-func (j *job) noteWhileFrozen() error {
-	all := fingerprint.Variables(j.Spec.Process.Env)
-	perPod := map[string]string{}
-	for _, name := range append([]string{"HOSTNAME"}, j.Plan.Settings.PerPodEnv...) {
-		if value, ok := all[name]; ok {
-			perPod[name] = value
-		}
-	}
-	return criu.NoteFrozen(j.draft.Images(), j.containerRoot(), perPod)
+// noteWhileFrozen keeps what only the frozen container can tell.
+func (j *job) noteWhileFrozen() (err error) {
+	j.frozen, err = criu.ReadFrozen(j.draft.Images(), criu.InRoot(j.containerRoot()), j.comesBackUnchanged)
+	return err
+}
+
+// comesBackUnchanged reports whether a clone finds the source's file at that path, and not a version of its own.
+func (j *job) comesBackUnchanged(path string) bool {
+	m, _, inMount := j.Mounts.Locate(path)
+	return !inMount || m.Outlives() || m.Kind == volume.Image || m.Kind == volume.Scratch && !m.Control
 }
 
 // noteFromImages records beside the images what takes a search of them. The source runs again by now.
 func (j *job) noteFromImages() error {
-	return criu.NoteImages(j.draft.Images(), j.containerRoot())
+	variables := fingerprint.PerPodVariables(j.Spec.Process.Env, j.Plan.Settings.PerPodEnv)
+	return criu.WriteNotes(context.Background(), j.draft.Images(), criu.InRoot(j.containerRoot()), j.frozen, variables)
 }

@@ -2,7 +2,6 @@ package capture
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -85,8 +84,6 @@ func (j *job) watchedPaths(watched []criu.Inode) (paths []string) {
 	}
 	return paths
 }
-
-func (j *job) containerRoot() string { return fmt.Sprintf("/proc/%d/root", j.Target.PID) }
 
 // search finds names for inodes under one of the container's directories, the shallowest first.
 // It stays on that directory's file system, and out of other mounts.

@@ -1,6 +1,8 @@
 package fingerprint
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/plugin/contract"
@@ -13,6 +15,13 @@ func Variables(env []string) map[string]string {
 		name, value, _ := strings.Cut(entry, "=")
 		variables[name] = value
 	}
+	return variables
+}
+
+// PerPodVariables returns those of an environment that differ by pod: HOSTNAME, and the ones in perPodEnv.
+func PerPodVariables(env, perPodEnv []string) map[string]string {
+	variables := Variables(env)
+	maps.DeleteFunc(variables, func(name, _ string) bool { return name != "HOSTNAME" && !slices.Contains(perPodEnv, name) })
 	return variables
 }
 

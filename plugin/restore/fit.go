@@ -6,9 +6,14 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
@@ -19,7 +24,7 @@ func (r *restoration) makeReady(ctx context.Context) error {
 	var notes criu.Notes
 	fit := func() (err error) {
 		locate := r.locateOnce(laid)
-		if notes, err = r.readNotes(locate); err != nil {
+		if notes, err = r.readNotes(ctx, locate); err != nil {
 			return err
 		}
 		return r.fitImages(ctx, notes, locate)
@@ -37,16 +42,38 @@ func (r *restoration) makeReady(ctx context.Context) error {
 	return criu.AdvanceClocks(r.checkout.Dir().Images(), notes)
 }
 
-func (r *restoration) readNotes(locate criu.Locator) (criu.Notes, error) {
+// readNotes also refuses a clone that no edit can make right.
+func (r *restoration) readNotes(ctx context.Context, locate criu.Locator) (criu.Notes, error) {
 	notes, err := criu.ReadNotes(r.checkout.Dir().Images())
 	if errors.Is(err, fs.ErrNotExist) {
-		return criu.MakeUpNotes(r.snapshot.Dir.Images(), r.snapshot.Created, locate)
+		notes, err = r.lateNotes(ctx, locate)
+	}
+	if err == nil {
+		err = notes.CheckClocks()
+	}
+	if refusal, ok := errors.AsType[criu.Refusal](err); ok {
+		return notes, reason.Unsupported.Because("snapshot %s cannot be restored: %v", r.snapshot.ID, refusal)
 	}
 	return notes, err
 }
 
+// lateNotes are for a named snapshot that is older than notes are.
+func (r *restoration) lateNotes(ctx context.Context, locate criu.Locator) (criu.Notes, error) {
+	source, err := disk.Read[specs.Spec](r.snapshot.Dir.Spec())
+	if err != nil {
+		return criu.Notes{}, err
+	}
+	if source.Process == nil {
+		return criu.Notes{}, errors.New("the snapshot's spec has no process")
+	}
+	perPod := slices.Concat(r.snapshot.Settings.PerPodEnv, r.plan.Settings.PerPodEnv)
+	variables := fingerprint.PerPodVariables(source.Process.Env, perPod)
+	return criu.LateNotes(ctx, r.snapshot.Dir.Images(), locate, r.snapshot.Created, variables)
+}
+
 func (r *restoration) layAll(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{r.checkExternalFiles, r.claimIPC, r.layFiles, r.writeIdentity, r.checkNotReleased} {
+	steps := []func(context.Context) error{r.checkExternalFiles, r.claimIPC, r.layFiles, r.writeIdentity, r.checkNotReleased}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ func (d Dir) LateGenerators() string { return d.file("generators.json") }
 // MappedImages holds the images that replace some of Images in the mapped form.
 func (d Dir) MappedImages() string { return d.file("mapped") }
 
-// Spec is the source's OCI spec. It is there for inspection, and no restore reads it.
+// Spec is the source's OCI spec. It is there for inspection. A restore reads it only if the images have no notes.
 func (d Dir) Spec() string { return d.file("spec.json") }
 
 // Layer is the tar of the writable layer.

@@ -18,11 +18,26 @@ import (
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
-// replaceNotes changes the notes of the workload's only snapshot, and their checksum. nil removes them.
-func (w *workload) replaceNotes(notes []byte) { w.replaceImage("edits.json", notes) }
+// snapshotDir finds the workload's snapshot of that name. The automatic one has none.
+func (w *workload) snapshotDir(name string) string {
+	w.t.Helper()
+	for _, snapshot := range w.snapshots() {
+		if snapshot.Name == name {
+			return snapshot.Path
+		}
+	}
+	w.t.Fatalf("no snapshot is named %q", name)
+	return ""
+}
 
-// replaceImage does that to any of the files beside the images.
-func (w *workload) replaceImage(base string, notes []byte) {
+// replaceImage changes a file beside the images of the workload's only snapshot.
+func (w *workload) replaceImage(base string, data []byte) {
+	w.t.Helper()
+	w.replaceImageIn(w.snapshots()[0].Path, base, data)
+}
+
+// replaceImageIn changes the file's checksum too. nil removes it.
+func (w *workload) replaceImageIn(dir, base string, replacement []byte) {
 	w.t.Helper()
 	name := "checkpoint/" + base
 	type content struct {
@@ -30,31 +45,50 @@ func (w *workload) replaceImage(base string, notes []byte) {
 		Size   int    `json:"size"`
 		CRC32C uint32 `json:"crc32c"`
 	}
-	dir := w.snapshots()[0].Path
 	data, err := os.ReadFile(filepath.Join(dir, "contents.json"))
 	must(w.t, err)
 	var contents []content
 	must(w.t, json.Unmarshal(data, &contents))
 	contents = slices.DeleteFunc(contents, func(c content) bool { return c.Name == name })
 	must(w.t, os.Remove(filepath.Join(dir, name)))
-	if notes != nil {
-		must(w.t, os.WriteFile(filepath.Join(dir, name), notes, 0o400))
-		contents = append(contents, content{name, len(notes), crc32.Checksum(notes, crc32.MakeTable(crc32.Castagnoli))})
+	if replacement != nil {
+		must(w.t, os.WriteFile(filepath.Join(dir, name), replacement, 0o400))
+		contents = append(contents, content{name, len(replacement), crc32.Checksum(replacement, crc32.MakeTable(crc32.Castagnoli))})
 	}
 	data, err = json.Marshal(contents)
 	must(w.t, err)
 	must(w.t, os.WriteFile(filepath.Join(dir, "contents.json"), data, 0o600))
 }
 
-// ageSnapshot makes the workload's only snapshot an hour older.
-func (w *workload) ageSnapshot() {
+// redate changes when a snapshot was dumped.
+func (w *workload) redate(snapshot string, change func(*criu.Moment)) {
 	w.t.Helper()
-	notes, err := criu.ReadNotes(filepath.Join(w.snapshots()[0].Path, "checkpoint"))
+	notes, err := criu.ReadNotes(filepath.Join(w.snapshotDir(snapshot), "checkpoint"))
 	must(w.t, err)
-	notes.Dumped = notes.Dumped.Add(-time.Hour)
+	change(&notes.Dumped)
 	data, err := json.Marshal(notes)
 	must(w.t, err)
-	w.replaceNotes(data)
+	w.replaceImageIn(w.snapshotDir(snapshot), "edits.json", data)
+}
+
+func anHourAgoElsewhere(dumped *criu.Moment) {
+	*dumped = criu.Moment{Wall: dumped.Wall.Add(-time.Hour), Boot: "another", Uptime: 1000 * time.Hour}
+}
+
+func anHourAgoWithTheClockSetBack(dumped *criu.Moment) {
+	dumped.Wall = dumped.Wall.Add(24 * time.Hour)
+	dumped.Uptime -= time.Hour
+}
+
+func TestSnapshotOfUnknownAgeStartsCold(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe)
+	source := w.source()
+	w.redate("", func(dumped *criu.Moment) { *dumped = criu.Moment{Wall: dumped.Wall.Add(time.Hour), Boot: "another"} })
+	cold := w.start()
+	cold.expect(observe.Start, "Unsupported", "clock is", "behind the time of the capture")
+	eventually(t, "the puppet", func() error { _, err := httpGet("/")(t.Context(), cold.server); return err })
+	cold.check("token != '" + source.token() + "'")
 }
 
 func TestLeaseExpiresInTheStore(t *testing.T) {
@@ -116,14 +150,31 @@ settled = lambda: all(not thread.is_alive() or state(thread) == 'S' for thread i
 func TestWaitsCountTheTimeInTheStore(t *testing.T) {
 	t.Parallel()
 	w := newWorkload(t, warmProbe).setup(waiters)
+	w.pod.Annotations[checkpointKey] = "first"
 	source := w.start()
 	eventually(t, "the puppet", func() error { _, err := httpGet("/")(t.Context(), source.server); return err })
 	source.awaitTrue("settled()")
 	source.run("warm = True")
 	source.expect(observe.Capture, "Captured")
-	w.ageSnapshot()
 
-	clone := w.clone()
+	w.pod.Annotations[restoreFromKey], w.pod.Annotations[checkpointKey] = "first", "second"
+	// A clone is frozen until its start, so a capture of it finds waits that the kernel has restarted.
+	w.clone().expect(observe.Capture, "Captured")
+	delete(w.pod.Annotations, checkpointKey)
+	w.redate("first", anHourAgoElsewhere)
+	w.redate("second", anHourAgoWithTheClockSetBack)
+	for _, name := range []string{"first", "second"} {
+		t.Run(name+" generation", func(t *testing.T) {
+			v := w.variant(t)
+			v.pod.Annotations[restoreFromKey] = name
+			expectAnHourHasPassed(v.clone())
+		})
+	}
+}
+
+func expectAnHourHasPassed(clone *replica) {
+	t := clone.t
+	t.Helper()
 	clone.check("3600 < time.monotonic() - began < 7200")
 	want := eval[[]string](clone, "sorted(f'{kind} 600' for kind in [*kinds, 'alarm'])")
 	eventually(t, "the waits that were due", func() error {
@@ -140,8 +191,11 @@ const gunicornConfig = `
 import gunicorn.arbiter, gunicorn.workers.workertmp, socket
 born, notify, murder = socket.gethostname(), gunicorn.workers.workertmp.WorkerTmp.notify, gunicorn.arbiter.Arbiter.murder_workers
 gunicorn.workers.workertmp.WorkerTmp.notify = lambda tmp: socket.gethostname() == born and notify(tmp)
-gunicorn.arbiter.Arbiter.murder_workers = lambda arbiter: (murder(arbiter), print('round in', socket.gethostname(), flush=True))
-timeout = 600
+report = lambda: print('round in', socket.gethostname(), flush=True)
+gunicorn.arbiter.Arbiter.murder_workers = lambda arbiter: (murder(arbiter), report())
+timeout = 600`
+
+const listsWorkers = `
 def app(environ, respond):
     respond('200 OK', [])
     return [open('/proc/1/task/1/children', 'rb').read()]`
@@ -151,11 +205,11 @@ func TestGunicornKeepsItsWorkers(t *testing.T) {
 	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
 	w := newWorkload(t, warmProbe)
 	w.container.Image = &runtimeapi.ImageSpec{Image: string(testenv.ServersImage)}
-	w.container.Command = []string{"sh", "-ec", `cd /tmp; echo "$0" > config.py; echo "$1" > wsgi.py; exec gunicorn -c config.py --bind :8080 wsgi:app`,
-		gunicornConfig, gunicornConfig[strings.Index(gunicornConfig, "def app"):]}
+	const script = `cd /tmp; echo "$0" > config.py; echo "$1" > wsgi.py; exec gunicorn -c config.py --bind :8080 wsgi:app`
+	w.container.Command = []string{"sh", "-ec", script, gunicornConfig, listsWorkers}
 	workers, err := httpGet("/")(t.Context(), w.source().server)
 	must(t, err)
-	w.ageSnapshot()
+	w.redate("", anHourAgoElsewhere)
 
 	clone := w.clone()
 	if log := clone.awaitLog("round in " + clone.Pod.Name); strings.Contains(log, "WORKER TIMEOUT") {

@@ -59,6 +59,21 @@ func TestCloneOfACloneHasItsOwnEnvironment(t *testing.T) {
 	equal(t, "environments", eval[string](w.named(name).clone(), "seen()"), strings.ReplaceAll(cold, "the-source", name))
 }
 
+// Ruby's ENV is a copy of the strings, which it makes at its start.
+func TestRubyHasItsOwnHostname(t *testing.T) {
+	t.Parallel()
+	w := runtimeWorkload(t, testenv.RecentScriptsImage, "ruby", "-rsocket", "-e", `Socket.tcp_server_loop(8080) do |client|
+  client.gets("\r\n\r\n")
+  client.write("HTTP/1.0 200 OK\r\n\r\n", ENV["HOSTNAME"])
+  client.close
+end`)
+	w.named("the-source").source()
+	const name = "a-name-that-is-a-good-deal-longer"
+	got, err := httpGet("/")(t.Context(), w.named(name).clone().server)
+	must(t, err)
+	equal(t, "HOSTNAME", got, name)
+}
+
 // These write their titles over the block.
 func TestTitlesSurviveANewHostname(t *testing.T) {
 	t.Parallel()

@@ -3,12 +3,14 @@ package node_test
 import (
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
 // databases are open in each journal mode, in the layer and in an emptyDir. One is still empty, and one is only read.
 const databases = `import sqlite3, subprocess
-connect = lambda path, query='': sqlite3.connect(f'file:{path}?{query}', uri=True, timeout=0, isolation_level=None, check_same_thread=False)
+def connect(path, query=''):
+    return sqlite3.connect(f'file:{path}?{query}', uri=True, timeout=0, isolation_level=None, check_same_thread=False)
 held = {'/srv/empty.db': connect('/srv/empty.db')}
 for folder in '/srv', '/scratch':
     for mode in 'delete', 'wal':
@@ -27,9 +29,12 @@ def use(path, first):
     second = connect(path)
     yield attempt(first, 'begin immediate'), attempt(second, 'insert into t values (3)')
     second.close() # would drop the first one's locks, if SQLite took them for different files
-    yield subprocess.run([sys.executable, '-c', f'import sqlite3; sqlite3.connect("{path}", timeout=0).execute("begin immediate")'], stderr=-3).returncode
+    rival = f'import sqlite3; sqlite3.connect("{path}", timeout=0).execute("begin immediate")'
+    yield subprocess.run([sys.executable, '-c', rival], stderr=subprocess.DEVNULL).returncode
     yield attempt(first, 'insert into t values (4)'), attempt(first, 'commit'), attempt(connect(path), 'select sum(n) from t')
-seen = lambda: repr([[path, *use(path, db)] for path, db in held.items()] + [attempt(db, 'select sum(n) from t') for db in (reader, fixed)])`
+def seen():
+    written = [[path, *use(path, db)] for path, db in held.items()]
+    return repr(written + [attempt(db, 'select sum(n) from t') for db in (reader, fixed)])`
 
 func TestSQLiteIsWritable(t *testing.T) {
 	t.Parallel()
@@ -39,14 +44,88 @@ func TestSQLiteIsWritable(t *testing.T) {
 	equal(t, "the databases", eval[string](w.clone(), "seen()"), cold)
 }
 
+const loadedLibrary = `import ctypes, zlib
+first = ctypes.CDLL('libz.so.1')
+path = next(line.split()[-1] for line in open('/proc/self/maps') if '/libz.so' in line)
+loaded_once = lambda: ctypes.CDLL(path, os.RTLD_NOLOAD)._handle == first._handle`
+
+// The source exits at its thaw, before its dump is searched.
 func TestLoaderKnowsItsLibraries(t *testing.T) {
 	t.Parallel()
-	w := newWorkload(t, warmProbe).setup(`import ctypes, zlib
-first = ctypes.CDLL('libz.so.1')
-path = next(line.split()[-1] for line in open('/proc/self/maps') if '/libz.so' in line)`)
-	const same = "ctypes.CDLL(path, os.RTLD_NOLOAD)._handle == first._handle"
-	w.source().check(same)
-	w.clone().check(same)
+	w := newWorkload(t, warmProbe, "lifecycle: {postCheckpoint: {signal: {name: TERM}}}").setup(loadedLibrary)
+	w.source().awaitExit()
+	w.clone().check("loaded_once()")
+}
+
+// followers compare an open file with what its path leads to.
+const followers = `import ctypes, fcntl, logging.handlers, subprocess
+log = logging.Logger('log')
+log.addHandler(logging.handlers.WatchedFileHandler('/srv/log'))
+log.error('first')
+def follow(*options):
+    return subprocess.Popen(['tail', '-F', *options, '/srv/log'], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+tails = [follow(), follow('---disable-inotify', '--sleep-interval=0.05', '--max-unchanged-stats=0')]
+for tail in tails:
+    tail.stdout.readline()
+lock = open('/scratch/lock', 'w')
+fcntl.lockf(lock, fcntl.LOCK_EX)
+def status():
+    kept = ctypes.create_string_buffer(256)
+    ctypes.CDLL(None).stat(b'/scratch/lock', kept)
+    return kept
+at_start = status()
+bystander = (ctypes.c_long * 4)(os.fstat(lock.fileno()).st_dev, os.fstat(lock.fileno()).st_ino, 1, 2)
+numbers = list(bystander)
+def seen():
+    os.chmod('/srv/log', 0o644) # makes tail look again
+    lines = []
+    for line in 'second', 'third':
+        log.error(line)
+        lines += [tail.stdout.readline() for tail in tails]
+    take = 'import fcntl; fcntl.lockf(open("/scratch/lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)'
+    rival = subprocess.run([sys.executable, '-c', take], stderr=subprocess.DEVNULL).returncode
+    return repr([lines, open('/srv/log').read(), rival, status()[:16] == at_start[:16], list(bystander) == numbers])`
+
+func TestOpenFilesAreNotTakenForReplaced(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe).setup(followers).mount("empty-dir", "/scratch", nil)
+	cold := eval[string](w.source(), "seen()")
+	equal(t, "a cold start", cold, `[['second\n', 'second\n', 'third\n', 'third\n'], 'first\nsecond\nthird\n', 1, True, True]`)
+	equal(t, "a clone", eval[string](w.clone(), "seen()"), cold)
+}
+
+// javaLocks has a log of java.util.logging, and locks the files that are its arguments. It answers with its logs.
+const javaLocks = `import java.nio.file.*;
+public class Locks {
+    static final java.util.List<Object> held = new java.util.ArrayList<>();
+    public static void main(String[] files) throws Exception {
+        held.add(new java.util.logging.FileHandler("/srv/log"));
+        for (String file : files) held.add(new java.io.RandomAccessFile(file, "rw").getChannel().lock());
+        var server = com.sun.net.httpserver.HttpServer.create(new java.net.InetSocketAddress(8080), 0);
+        server.createContext("/warm", exchange -> exchange.sendResponseHeaders(200, -1));
+        server.createContext("/logs", exchange -> {
+            held.add(new java.util.logging.FileHandler("/srv/log"));
+            exchange.sendResponseHeaders(200, 0);
+            exchange.getResponseBody().write(Files.list(Path.of("/srv")).sorted().toList().toString().getBytes());
+            exchange.close();
+        });
+        server.start();
+    }
+}`
+
+func TestJVMWithFileLocks(t *testing.T) {
+	t.Parallel()
+	const script = `echo "$0" > /tmp/Locks.java; exec java -Xmx128m -XX:TieredStopAtLevel=1 /tmp/Locks.java "$@"`
+	w := runtimeWorkload(t, testenv.JavaImage, "sh", "-ec", script, javaLocks)
+	cold, err := httpGet("/logs")(t.Context(), w.source().server)
+	must(t, err)
+	contains(t, cold, "/srv/log.1.lck")
+	got, err := httpGet("/logs")(t.Context(), w.clone().server)
+	must(t, err)
+	equal(t, "the logs", got, cold)
+
+	w.container.Command = append(w.container.Command, "/srv/write.lock")
+	w.start().expect(observe.Capture, "Unsupported", `a JVM holds a lock on "/srv/write.lock"`)
 }
 
 func TestFilesWhoseInodeCannotBeRenewedAreRefused(t *testing.T) {
@@ -59,12 +138,12 @@ held = open('/srv/a.db', 'r+b')`)
 
 func TestSnapshotWithoutNotesIsFitted(t *testing.T) {
 	t.Parallel()
-	w := newWorkload(t, warmProbe).setup(databases, "import time")
-	w.mount("empty-dir", "/scratch", nil)
+	w := newWorkload(t, warmProbe, "perPodEnv: [POD]").setup(databases, loadedLibrary, "import time")
+	w.mount("empty-dir", "/scratch", nil).env("POD", "$(name)")
 	w.pod.Annotations[checkpointKey] = "old"
 	source := w.source()
 	cold := eval[string](source, "seen()")
-	w.replaceNotes(nil)
+	w.replaceImage("edits.json", nil)
 	w.pod.Annotations[restoreFromKey] = "old"
 	delete(w.pod.Annotations, checkpointKey)
 	now := eval[string](source, "repr(time.monotonic())")
@@ -73,5 +152,6 @@ func TestSnapshotWithoutNotesIsFitted(t *testing.T) {
 	clone := w.named("a-longer-name-than-before").clone()
 	clone.check("time.monotonic() > " + now)
 	equal(t, "the databases", eval[string](clone, "seen()"), cold)
-	equal(t, "HOSTNAME", eval[string](clone, "subprocess.getoutput('echo $HOSTNAME')"), clone.Pod.Name)
+	equal(t, "the variables", eval[string](clone, "subprocess.getoutput('echo $HOSTNAME $POD')"), clone.Pod.Name+" "+clone.Pod.Name)
+	clone.check("loaded_once()")
 }

@@ -1,0 +1,57 @@
+package criu
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	filelock "github.com/checkpoint-restore/go-criu/v8/crit/images/file-lock"
+)
+
+// The kernel never denies a process a lock that it holds already. So the JVM does, from a hash table of its locks
+// by device and inode, which no patch can rehash. Lucene also compares its lock file's time of birth, which no call can set.
+
+// posixLock is CRIU's FL_POSIX.
+const posixLock = 1
+
+// readPOSIXLocks returns the descriptors by which each process holds such a lock.
+func readPOSIXLocks(dir string) (map[uint32][]uint32, error) {
+	locks, err := readEntries(filepath.Join(dir, "filelocks.img"), &filelock.FileLockEntry{})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	byPID := map[uint32][]uint32{}
+	for _, lock := range locks {
+		if pid := uint32(lock.GetPid()); lock.GetFlag()&posixLock != 0 {
+			byPID[pid] = append(byPID[pid], uint32(lock.GetFd()))
+		}
+	}
+	return byPID, nil
+}
+
+// checkJVMLocks returns a [Refusal] if p is a JVM that relies on its table of locks.
+func checkJVMLocks(p *Process, held descriptors, locked []uint32, databases []inodeUse) error {
+	if !slices.ContainsFunc(p.Areas, func(a Area) bool { return path.Base(a.Path) == "libjvm.so" }) {
+		return nil
+	}
+	harmless := map[string]bool{}
+	for _, db := range databases { // SQLite takes its own locks
+		harmless[db.Path] = true
+		harmless[db.Path+"-shm"] = true
+	}
+	for _, file := range held { // java.util.logging knows the lock of each open log by name
+		if !strings.HasSuffix(file.GetName(), ".lck") {
+			harmless[file.GetName()+".lck"] = true
+		}
+	}
+	for _, number := range locked {
+		if file := held[number]; file != nil && !harmless[file.GetName()] {
+			return refuse("a JVM holds a lock on %q, and knows its locks by inode, so a clone would grant that lock twice; "+
+				"release it in preCheckpoint", file.GetName())
+		}
+	}
+	return nil
+}
