@@ -144,18 +144,15 @@ signal.alarm(600)
 ticker = os.timerfd_create(time.CLOCK_MONOTONIC, flags=os.TFD_NONBLOCK)
 os.timerfd_settime(ticker, initial=1000, interval=1000)
 state = lambda thread: open(f'/proc/self/task/{thread.native_id}/stat').read().split()[2]
-began, warm = time.monotonic(), False
-settled = lambda: all(not thread.is_alive() or state(thread) == 'S' for thread in threads)`
+began = time.monotonic()
+while any(state(thread) != 'S' for thread in threads):
+    time.sleep(0.01)`
 
 func TestWaitsCountTheTimeInTheStore(t *testing.T) {
 	t.Parallel()
 	w := newWorkload(t, warmProbe).setup(waiters)
 	w.pod.Annotations[checkpointKey] = "first"
-	source := w.start()
-	eventually(t, "the puppet", func() error { _, err := httpGet("/")(t.Context(), source.server); return err })
-	source.awaitTrue("settled()")
-	source.run("warm = True")
-	source.expect(observe.Capture, "Captured")
+	w.source()
 
 	w.pod.Annotations[restoreFromKey], w.pod.Annotations[checkpointKey] = "first", "second"
 	// A clone is frozen until its start, so a capture of it finds waits that the kernel has restarted.

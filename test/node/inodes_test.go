@@ -11,14 +11,14 @@ import (
 const databases = `import sqlite3, subprocess
 def connect(path, query=''):
     return sqlite3.connect(f'file:{path}?{query}', uri=True, timeout=0, isolation_level=None, check_same_thread=False)
-held = {'/srv/empty.db': connect('/srv/empty.db')}
-for folder in '/srv', '/scratch':
+held = {'/tmp/empty.db': connect('/tmp/empty.db')}
+for folder in '/tmp', '/scratch':
     for mode in 'delete', 'wal':
         held[f'{folder}/{mode}.db'] = db = connect(f'{folder}/{mode}.db')
         db.executescript(f'pragma journal_mode={mode}; create table t (n); insert into t values (1)')
-reader = connect('/srv/delete.db', 'mode=ro')
-connect('/srv/fixed.db').execute('create table t (n)').connection.close()
-fixed = connect('/srv/fixed.db', 'immutable=1')
+reader = connect('/tmp/delete.db', 'mode=ro')
+connect('/tmp/fixed.db').execute('create table t (n)').connection.close()
+fixed = connect('/tmp/fixed.db', 'immutable=1')
 def attempt(db, statement):
     try:
         return db.execute(statement).fetchall()
@@ -60,10 +60,10 @@ func TestLoaderKnowsItsLibraries(t *testing.T) {
 // followers compare an open file with what its path leads to.
 const followers = `import ctypes, fcntl, logging.handlers, subprocess
 log = logging.Logger('log')
-log.addHandler(logging.handlers.WatchedFileHandler('/srv/log'))
+log.addHandler(logging.handlers.WatchedFileHandler('/tmp/log'))
 log.error('first')
 def follow(*options):
-    return subprocess.Popen(['tail', '-F', *options, '/srv/log'], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    return subprocess.Popen(['tail', '-F', *options, '/tmp/log'], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 tails = [follow(), follow('---disable-inotify', '--sleep-interval=0.05', '--max-unchanged-stats=0')]
 for tail in tails:
     tail.stdout.readline()
@@ -77,14 +77,14 @@ at_start = status()
 bystander = (ctypes.c_long * 4)(os.fstat(lock.fileno()).st_dev, os.fstat(lock.fileno()).st_ino, 1, 2)
 numbers = list(bystander)
 def seen():
-    os.chmod('/srv/log', 0o644) # makes tail look again
+    os.chmod('/tmp/log', 0o644) # makes tail look again
     lines = []
     for line in 'second', 'third':
         log.error(line)
         lines += [tail.stdout.readline() for tail in tails]
     take = 'import fcntl; fcntl.lockf(open("/scratch/lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)'
     rival = subprocess.run([sys.executable, '-c', take], stderr=subprocess.DEVNULL).returncode
-    return repr([lines, open('/srv/log').read(), rival, status()[:16] == at_start[:16], list(bystander) == numbers])`
+    return repr([lines, open('/tmp/log').read(), rival, status()[:16] == at_start[:16], list(bystander) == numbers])`
 
 func TestOpenFilesAreNotTakenForReplaced(t *testing.T) {
 	t.Parallel()
@@ -99,14 +99,14 @@ const javaLocks = `import java.nio.file.*;
 public class Locks {
     static final java.util.List<Object> held = new java.util.ArrayList<>();
     public static void main(String[] files) throws Exception {
-        held.add(new java.util.logging.FileHandler("/srv/log"));
+        held.add(new java.util.logging.FileHandler("/tmp/log"));
         for (String file : files) held.add(new java.io.RandomAccessFile(file, "rw").getChannel().lock());
         var server = com.sun.net.httpserver.HttpServer.create(new java.net.InetSocketAddress(8080), 0);
         server.createContext("/warm", exchange -> exchange.sendResponseHeaders(200, -1));
         server.createContext("/logs", exchange -> {
-            held.add(new java.util.logging.FileHandler("/srv/log"));
+            held.add(new java.util.logging.FileHandler("/tmp/log"));
             exchange.sendResponseHeaders(200, 0);
-            exchange.getResponseBody().write(Files.list(Path.of("/srv")).sorted().toList().toString().getBytes());
+            exchange.getResponseBody().write(Files.list(Path.of("/tmp")).sorted().toList().toString().getBytes());
             exchange.close();
         });
         server.start();
@@ -119,21 +119,21 @@ func TestJVMWithFileLocks(t *testing.T) {
 	w := runtimeWorkload(t, testenv.JavaImage, "sh", "-ec", script, javaLocks)
 	cold, err := httpGet("/logs")(t.Context(), w.source().server)
 	must(t, err)
-	contains(t, cold, "/srv/log.1.lck")
+	contains(t, cold, "/tmp/log.1.lck")
 	got, err := httpGet("/logs")(t.Context(), w.clone().server)
 	must(t, err)
 	equal(t, "the logs", got, cold)
 
-	w.container.Command = append(w.container.Command, "/srv/write.lock")
-	w.start().expect(observe.Capture, "Unsupported", `a JVM holds a lock on "/srv/write.lock"`)
+	w.container.Command = append(w.container.Command, "/tmp/write.lock")
+	w.start().expect(observe.Capture, "Unsupported", `a JVM holds a lock on "/tmp/write.lock"`)
 }
 
 func TestFilesWhoseInodeCannotBeRenewedAreRefused(t *testing.T) {
 	t.Parallel()
 	w := newWorkload(t, warmProbe).setup(`import sqlite3
-sqlite3.connect('/srv/a.db').execute('create table t (n)').connection.close()
-held = open('/srv/a.db', 'r+b')`)
-	w.start().expect(observe.Capture, "Unsupported", `"/srv/a.db"`, "SQLite")
+sqlite3.connect('/tmp/a.db').execute('create table t (n)').connection.close()
+held = open('/tmp/a.db', 'r+b')`)
+	w.start().expect(observe.Capture, "Unsupported", `"/tmp/a.db"`, "SQLite")
 }
 
 func TestSnapshotWithoutNotesIsFitted(t *testing.T) {
