@@ -16,12 +16,11 @@ import (
 
 // openFiles are a dump's regular files that still have their names.
 type openFiles struct {
-	dir  string
 	byID map[uint32]*regfile.RegFileEntry
 }
 
 func readOpenFiles(dir string) (openFiles, error) {
-	open := openFiles{dir, map[uint32]*regfile.RegFileEntry{}}
+	open := openFiles{map[uint32]*regfile.RegFileEntry{}}
 	files, err := readFiles(dir)
 	if err != nil {
 		return open, err
@@ -41,28 +40,27 @@ func readOpenFiles(dir string) (openFiles, error) {
 // descriptors are a process's open files, by number.
 type descriptors map[uint32]*regfile.RegFileEntry
 
-func (o openFiles) of(pid uint32) (descriptors, error) {
-	ids, err := readSingle(filepath.Join(o.dir, fmt.Sprintf("ids-%d.img", pid)), &core.TaskKobjIdsEntry{})
+// readTableOf returns all of a process's descriptors.
+func readTableOf(dir string, pid uint32) ([]*fdinfo.FdinfoEntry, error) {
+	ids, err := readSingle(filepath.Join(dir, fmt.Sprintf("ids-%d.img", pid)), &core.TaskKobjIdsEntry{})
 	if err != nil {
 		return nil, err
 	}
-	return o.inTable(filepath.Join(o.dir, fmt.Sprintf("fdinfo-%d.img", ids.GetFilesId())))
+	entries, err := readEntries(filepath.Join(dir, fmt.Sprintf("fdinfo-%d.img", ids.GetFilesId())), &fdinfo.FdinfoEntry{})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil // CRIU writes no empty image
+	}
+	return entries, err
 }
 
-func (o openFiles) inTable(image string) (descriptors, error) {
-	entries, err := readEntries(image, &fdinfo.FdinfoEntry{})
-	if errors.Is(err, fs.ErrNotExist) {
-		return descriptors{}, nil // CRIU writes no empty image
-	} else if err != nil {
-		return nil, err
-	}
+func (o openFiles) in(entries []*fdinfo.FdinfoEntry) descriptors {
 	found := descriptors{}
 	for _, entry := range entries {
 		if file := o.byID[entry.GetId()]; file != nil {
 			found[entry.GetFd()] = file
 		}
 	}
-	return found, nil
+	return found
 }
 
 // readDescriptors returns the files that any process has open, some of them more than once.
@@ -77,11 +75,11 @@ func readDescriptors(dir string) ([]*regfile.RegFileEntry, error) {
 	}
 	var files []*regfile.RegFileEntry
 	for _, table := range tables {
-		held, err := open.inTable(table)
+		entries, err := readEntries(table, &fdinfo.FdinfoEntry{})
 		if err != nil {
 			return nil, err
 		}
-		files = slices.AppendSeq(files, maps.Values(held))
+		files = slices.AppendSeq(files, maps.Values(open.in(entries)))
 	}
 	return files, nil
 }

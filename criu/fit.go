@@ -79,7 +79,7 @@ func Fit(dir string, to Destination) error {
 	if err := fitThreads(dir, to.Notes, age); err != nil {
 		return err
 	}
-	if len(to.Patches)+len(to.Notes.Waits)+len(to.Notes.Variables)+len(to.Notes.InodeUses) == 0 {
+	if len(to.Patches)+len(to.Notes.Waits)+len(to.Notes.Variables)+len(to.Notes.InodeUses)+len(to.Notes.LockedAreas) == 0 {
 		return nil
 	}
 	return editMemory(dir, files, to.Locate, func(all *editors) error { return fitMemory(all, to, age) })
@@ -107,6 +107,9 @@ func fitMemory(all *editors, to Destination, age time.Duration) error {
 		return err
 	}
 	if err := renewEnvironment(all, to.Notes, to.Variables); err != nil {
+		return err
+	}
+	if err := keepLocks(all, to.Notes.LockedAreas); err != nil {
 		return err
 	}
 	return renewInodes(all, to.Notes.InodeUses, to)

@@ -1,36 +1,13 @@
 package criu
 
 import (
-	"errors"
-	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
-
-	filelock "github.com/checkpoint-restore/go-criu/v8/crit/images/file-lock"
 )
 
 // The kernel never denies a process a lock that it holds already. So the JVM does, from a hash table of its locks
 // by device and inode, which no patch can rehash. Lucene also compares its lock file's time of birth, which no call can set.
-
-// posixLock is CRIU's FL_POSIX.
-const posixLock = 1
-
-// readPOSIXLocks returns the descriptors by which each process holds such a lock.
-func readPOSIXLocks(dir string) (map[uint32][]uint32, error) {
-	locks, err := readEntries(filepath.Join(dir, "filelocks.img"), &filelock.FileLockEntry{})
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	byPID := map[uint32][]uint32{}
-	for _, lock := range locks {
-		if pid := uint32(lock.GetPid()); lock.GetFlag()&posixLock != 0 {
-			byPID[pid] = append(byPID[pid], uint32(lock.GetFd()))
-		}
-	}
-	return byPID, nil
-}
 
 // checkJVMLocks returns a [Refusal] if p is a JVM that relies on its table of locks.
 func checkJVMLocks(p *Process, held descriptors, locked []uint32, databases []inodeUse) error {

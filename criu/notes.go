@@ -34,8 +34,9 @@ type Notes struct {
 	// TimerPIDs are the processes with an itimer or a POSIX timer.
 	TimerPIDs []uint32 `json:"timerPIDs,omitempty"`
 	// Heartbeats are IDs of ghost files.
-	Heartbeats []uint32   `json:"heartbeats,omitempty"`
-	InodeUses  []inodeUse `json:"inodeUses,omitempty"`
+	Heartbeats  []uint32     `json:"heartbeats,omitempty"`
+	InodeUses   []inodeUse   `json:"inodeUses,omitempty"`
+	LockedAreas []lockedArea `json:"lockedAreas,omitempty"`
 }
 
 // Frozen is what the notes need, and only the frozen container can tell.
@@ -104,6 +105,10 @@ func (n *Notes) search(ctx context.Context, dir string, locate Locator, frozen F
 	if err != nil {
 		return err
 	}
+	openings, err := readOpenings(dir)
+	if err != nil {
+		return err
+	}
 	return ReadProcesses(ctx, dir, locate, func(processes []*Process) error {
 		for _, p := range processes {
 			n.EnvEntries = append(n.EnvEntries, findEnvEntries(p, n.Variables)...)
@@ -111,13 +116,18 @@ func (n *Notes) search(ctx context.Context, dir string, locate Locator, frozen F
 			if err := n.findWaits(p, processes); err != nil {
 				return err
 			}
-			held, err := open.of(p.PID)
+			table, err := readTableOf(dir, p.PID)
 			if err != nil {
 				return err
 			}
-			if err := n.findOpenInodes(p, held, locks[p.PID], frozen); err != nil {
+			if err := n.findOpenInodes(p, open.in(table), locks[p.PID], frozen); err != nil {
 				return err
 			}
+			areas, err := findLockedAreas(p.memory, table, locks[p.PID], openings)
+			if err != nil {
+				return err
+			}
+			n.LockedAreas = append(n.LockedAreas, areas...)
 		}
 		return nil
 	})

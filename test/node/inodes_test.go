@@ -44,6 +44,20 @@ func TestSQLiteIsWritable(t *testing.T) {
 	equal(t, "the databases", eval[string](w.clone(), "seen()"), cold)
 }
 
+func TestSQLiteIsWritableInACloneOfAClone(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe).setup(databases, loadedLibrary).mount("empty-dir", "/scratch", nil)
+	w.pod.Annotations[checkpointKey] = "first"
+	cold := eval[string](w.source(), "seen()")
+	w.pod.Annotations[restoreFromKey], w.pod.Annotations[checkpointKey] = "first", "second"
+	w.clone().expect(observe.Capture, "Captured")
+	w.pod.Annotations[restoreFromKey] = "second"
+	delete(w.pod.Annotations, checkpointKey)
+	clone := w.clone()
+	equal(t, "the databases", eval[string](clone, "seen()"), cold)
+	clone.check("loaded_once()")
+}
+
 const loadedLibrary = `import ctypes, zlib
 first = ctypes.CDLL('libz.so.1')
 path = next(line.split()[-1] for line in open('/proc/self/maps') if '/libz.so' in line)
@@ -92,6 +106,39 @@ func TestOpenFilesAreNotTakenForReplaced(t *testing.T) {
 	cold := eval[string](w.source(), "seen()")
 	equal(t, "a cold start", cold, `[['second\n', 'second\n', 'third\n', 'third\n'], 'first\nsecond\nthird\n', 1, True, True]`)
 	equal(t, "a clone", eval[string](w.clone(), "seen()"), cold)
+}
+
+// lockedMappings locks and maps a file, a deleted file and a memfd. A child tries each lock.
+const lockedMappings = `import fcntl, mmap, tempfile
+files = [open('/tmp/named', 'w+b'), tempfile.NamedTemporaryFile(delete=False), open(os.memfd_create('m'), 'w+b')]
+os.remove(files[1].name)
+maps = []
+for file in files:
+    file.truncate(4096)
+    maps.append([mmap.mmap(file.fileno(), 0, access=access) for access in (mmap.ACCESS_WRITE, mmap.ACCESS_READ)])
+    fcntl.lockf(file, fcntl.LOCK_EX)
+def is_locked(file):
+    if (child := os.fork()) == 0:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            os._exit(1)
+        os._exit(0)
+    return os.waitpid(child, 0)[1] != 0
+def seen():
+    for written, _ in maps:
+        written[:1] = b'x'
+    return repr([(is_locked(file), read[:1], os.pread(file.fileno(), 1, 0)) for file, (_, read) in zip(files, maps)])`
+
+func TestLocksOnMappedFilesAreKept(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, warmProbe).setup(lockedMappings)
+	cold := eval[string](w.source(), "seen()")
+	equal(t, "a cold start", cold, "[(True, b'x', b'x'), (True, b'x', b'x'), (True, b'x', b'x')]")
+	equal(t, "a clone", eval[string](w.clone(), "seen()"), cold)
+
+	w.setup(lockedMappings, "private = mmap.mmap(files[0].fileno(), 0, access=mmap.ACCESS_COPY)")
+	w.start().expect(observe.Capture, "Unsupported", `"/tmp/named" is locked, and mapped`)
 }
 
 // javaLocks has a log of java.util.logging, and locks the files that are its arguments. It answers with its logs.
