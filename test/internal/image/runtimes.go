@@ -53,6 +53,7 @@ var runtimes = map[Name]recipe{
 
 func scripts(packages string) recipe {
 	return recipe{
+		packages: []string{"libcrypt1"}, // the old Ruby expects it of the system
 		conda: condaSet{
 			packages: strings.Fields(packages),
 			unneeded: []string{
