@@ -41,11 +41,15 @@ func findRuby(p *process) {
 	p.scan(visit, func() { reseedRuby(p, states) })
 }
 
+func isFixnum(value uint64) bool { return value&1 != 0 }
+
+// rubyRestoredSeed is the Fixnum that takes the place of a time, so that a clone can be captured in its turn.
+const rubyRestoredSeed = 0x6b6e6472<<1 | 1
+
 // mayDifferByStart takes a seed as Ruby holds it. Any other is a small constant, or the generator has been freed.
 func mayDifferByStart(p *process, seed uint64) bool {
-	const leastTime = 1 << 30
-	if isFixnum := seed&1 != 0; isFixnum {
-		return seed>>1 >= leastTime
+	if isFixnum(seed) {
+		return seed == rubyRestoredSeed || p.life.has(seed>>1)
 	}
 	return seed%wordSize == 0 && p.Word(seed)&rubyTypeBits == rubyBignum
 }
@@ -62,7 +66,8 @@ func reseedRuby(p *process, states []uint64) {
 	}
 	unseeded := twins{}
 	for _, addr := range states {
-		if !mayDifferByStart(p, p.Word(addr-wordSize)) {
+		seed := p.Word(addr - wordSize)
+		if !mayDifferByStart(p, seed) {
 			continue
 		}
 		state := p.record(addr, twisterSize)
@@ -76,6 +81,9 @@ func reseedRuby(p *process, states []uint64) {
 		if origin.seeding == seedingByRestore || isRubysOwnKey(origin.key) || origin.isFromClock(p.life) {
 			unseeded.add(append(state, bytes32(p.Uint32(addr+rubyLeft))...), addr)
 			p.patch(fixed64(addr+rubyNext, addr+twisterSize), fixed32(addr+rubyLeft, 1))
+			if isFixnum(seed) {
+				p.patch(fixed64(addr-wordSize, rubyRestoredSeed))
+			}
 		}
 	}
 	for _, addrs := range unseeded {

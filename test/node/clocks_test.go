@@ -33,13 +33,12 @@ func (w *workload) snapshotDir(name string) string {
 // replaceImage changes a file beside the images of the workload's only snapshot.
 func (w *workload) replaceImage(base string, data []byte) {
 	w.t.Helper()
-	w.replaceImageIn(w.snapshots()[0].Path, base, data)
+	w.replaceStoredFile(w.snapshots()[0].Path, "checkpoint/"+base, data)
 }
 
-// replaceImageIn changes the file's checksum too. nil removes it.
-func (w *workload) replaceImageIn(dir, base string, replacement []byte) {
+// replaceStoredFile changes the file's checksum too. nil removes it.
+func (w *workload) replaceStoredFile(dir, name string, replacement []byte) {
 	w.t.Helper()
-	name := "checkpoint/" + base
 	type content struct {
 		Name   string `json:"name"`
 		Size   int    `json:"size"`
@@ -68,7 +67,7 @@ func (w *workload) redate(snapshot string, change func(*criu.Moment)) {
 	change(&notes.Dumped)
 	data, err := json.Marshal(notes)
 	must(w.t, err)
-	w.replaceImageIn(w.snapshotDir(snapshot), "edits.json", data)
+	w.replaceStoredFile(w.snapshotDir(snapshot), "checkpoint/edits.json", data)
 }
 
 func anHourAgoElsewhere(dumped *criu.Moment) {

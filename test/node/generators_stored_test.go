@@ -29,8 +29,8 @@ func (w *workload) captureAsLastRelease() (source *replica, by *workload) {
 	w.replaceImage("generators.json", nil)
 	w.replaceImage("edits.json", nil)
 
-	path := filepath.Join(w.snapshots()[0].Path, "manifest.json")
-	data, err := os.ReadFile(path)
+	dir := w.snapshots()[0].Path
+	data, err := os.ReadFile(filepath.Join(dir, "manifest.json"))
 	must(w.t, err)
 	var manifest store.Manifest
 	must(w.t, json.Unmarshal(data, &manifest))
@@ -38,7 +38,7 @@ func (w *workload) captureAsLastRelease() (source *replica, by *workload) {
 	manifest.Settings.Allow = nil
 	data, err = json.Marshal(manifest)
 	must(w.t, err)
-	must(w.t, os.WriteFile(path, data, 0o600))
+	w.replaceStoredFile(dir, "manifest.json", data)
 
 	by = w.variant(w.t)
 	by.pod.Annotations = map[string]string{restoreFromKey: "old"}
