@@ -4,7 +4,8 @@ import "github.com/rekindle-dev/rekindle/criu"
 
 // A goLibrary draws once, and puts that into all of its IDs. Clones would make the same ones.
 type goLibrary struct {
-	path string
+	// name is short, as a refusal has little room.
+	name, path string
 	// function is in a program only if that can make such an ID. The linker drops it otherwise.
 	function string
 	// variables hold what was drawn. There are none if that cannot be renewed.
@@ -19,12 +20,12 @@ type goVariable struct {
 func goLibraries() []goLibrary {
 	objectID := []goVariable{{"processUnique", 5}, {"objectIDCounter", 4}}
 	return []goLibrary{
-		{"go.mongodb.org/mongo-driver/bson/primitive", "NewObjectIDFromTimestamp", objectID},
-		{"go.mongodb.org/mongo-driver/v2/bson", "NewObjectIDFromTimestamp", objectID},
-		{"github.com/rs/xid", "NewWithTime", []goVariable{{"pid", 8}, {"objectIDCounter", 4}}},
-		{"github.com/google/uuid", "EnableRandPool", []goVariable{{"pool", 256}}},
-		{"github.com/oklog/ulid/v2", "Make", nil},
-		{"github.com/oklog/ulid/v2", "DefaultEntropy", nil},
+		{"mongo-driver", "go.mongodb.org/mongo-driver/bson/primitive", "NewObjectIDFromTimestamp", objectID},
+		{"mongo-driver", "go.mongodb.org/mongo-driver/v2/bson", "NewObjectIDFromTimestamp", objectID},
+		{"rs/xid", "github.com/rs/xid", "NewWithTime", []goVariable{{"pid", 8}, {"objectIDCounter", 4}}},
+		{"google/uuid", "github.com/google/uuid", "EnableRandPool", []goVariable{{"pool", 256}}},
+		{"ulid", "github.com/oklog/ulid/v2", "Make", nil},
+		{"ulid", "github.com/oklog/ulid/v2", "DefaultEntropy", nil},
 	}
 }
 
@@ -42,12 +43,12 @@ func (g *goProgram) reseedLibraries(name string, symbol symbolFinder) {
 
 func (g *goProgram) reseedLibrary(library goLibrary, name string, symbol symbolFinder) {
 	if len(library.variables) == 0 {
-		g.unproven("%s.%s (in %s), which draws ahead", library.path, library.function, name)
+		g.unproven("%s.%s (in %s), which draws ahead", library.name, library.function, name)
 	}
 	for _, variable := range library.variables {
 		place, ok := symbol(library.path + "." + variable.name)
 		if !ok || place.Size() != variable.size {
-			g.unproven("the IDs of %s (in %s), which are renewed only in a program linked without -s", library.path, name)
+			g.unproven("the IDs of %s (in %s, unless it is linked without -s)", library.name, name)
 			return
 		}
 		g.patch(random(int(variable.size), place.Start))

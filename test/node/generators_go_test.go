@@ -64,6 +64,6 @@ func TestGoLibrariesThatCannotBeRenewedAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	w := runtimeWorkload(t, testenv.GoBuildsImage, "/usr/local/bin/libraries-stripped")
 	w.start().expect(observe.Capture, "UnknownGenerator",
-		"mongo-driver/bson/primitive", "mongo-driver/v2/bson", "rs/xid", "google/uuid", "without -s", "ulid/v2.Make", "SharedRandom")
+		"mongo-driver", "rs/xid", "google/uuid", "without -s", "ulid.Make", "SharedRandom")
 	equal(t, "snapshots", len(w.snapshots()), 0)
 }
