@@ -79,7 +79,11 @@ func (g *gate) inspect(watch network.Watch) (network.Traffic, error) {
 // kubeletProbes may be called from any goroutine.
 func (g *gate) kubeletProbes() network.Probes {
 	pod := g.d.cluster.Pod(g.pod)
-	return network.Probes{KubeletPorts: cluster.KubeletPorts(pod), AnyPort: !g.d.cluster.Configured(), VitalPorts: cluster.VitalPorts(pod)}
+	return network.Probes{
+		KubeletPorts: cluster.KubeletPorts(pod),
+		AnyPort:      !g.d.cluster.Configured(),
+		VitalPorts:   cluster.VitalPorts(pod),
+	}
 }
 
 // commandPorts lists the ports that the commands of the container's own probes and preCheckpoint name.

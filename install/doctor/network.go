@@ -6,12 +6,12 @@ import "github.com/rekindle-dev/rekindle/plugin/container/network"
 func checkNetwork() Check {
 	support := network.Check()
 	if support.Watch != nil {
-		return Warning.Because("only pods that allow Connections or have a postRestore action get automatic snapshots: %v", support.Watch).
-			WithFix("use a kernel with CONFIG_NF_TABLES and CONFIG_NF_TABLES_INET, and let it load their modules")
+		return Warning.Because("an automatic snapshot needs allow: [Connections] or a postRestore action: %v", support.Watch).
+			WithFix("use a kernel with CONFIG_NF_TABLES and CONFIG_NF_TABLES_INET, and their modules")
 	}
 	if support.Hold != nil {
 		return Warning.Because("a server gets no automatic snapshot if a client comes before its capture: %v", support.Hold).
-			WithFix("use a kernel with CONFIG_NETFILTER_NETLINK_QUEUE, CONFIG_NFT_SOCKET and CONFIG_NFT_QUEUE, and let it load their modules")
+			WithFix("use a kernel with CONFIG_NETFILTER_NETLINK_QUEUE, CONFIG_NFT_SOCKET and CONFIG_NFT_QUEUE, and their modules")
 	}
 	return Pass.Because("nftables can watch a pod's connections, and hold its first clients")
 }

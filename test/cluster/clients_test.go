@@ -82,7 +82,8 @@ func put(ctx context.Context, dialer *net.Dialer, server observe.Server, path st
 	if err != nil {
 		return err
 	}
-	client := http.Client{Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}, Timeout: observe.Patience}
+	transport := &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}
+	client := http.Client{Transport: transport, Timeout: observe.Patience}
 	response, err := client.Do(request)
 	if err != nil {
 		return err
@@ -148,7 +149,8 @@ func TestRequestsOnceReadyAreDoneOnce(t *testing.T) {
 		backend := tr.backend()
 		kube.SetUp(tr.template, slowOrders)
 		// Kubelet's own probe cannot be held if it is a command.
-		tr.main.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"grep", "-q", ":1F90 ", "/proc/net/tcp"}}}
+		listens := &corev1.ExecAction{Command: []string{"grep", "-q", ":1F90 ", "/proc/net/tcp"}}
+		tr.main.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{Exec: listens}
 		return tr.auditWithSecondPod(backend, startLoad(tr.t, tr.run().Ready()))
 	})
 }
@@ -179,7 +181,10 @@ func TestServerUnderSteadyLoadIsCapturedBeforeItsFirstClient(t *testing.T) {
 
 func TestAClientBeforeTheProbeRulesOutTheCapture(t *testing.T) {
 	t.Parallel()
-	const warmedByAnOrder = "warm = False\ndef do_PUT(self): global warm; warm = True; self.answer(200, None)\nHandler.do_PUT = do_PUT"
+	const warmedByAnOrder = `
+warm = False
+def do_PUT(self): global warm; warm = True; self.answer(200, None)
+Handler.do_PUT = do_PUT`
 	t.Run("from another pod", func(t *testing.T) {
 		t.Parallel()
 		tr := newTrial(t, true)
@@ -188,7 +193,8 @@ func TestAClientBeforeTheProbeRulesOutTheCapture(t *testing.T) {
 		tr.main.ReadinessProbe.HTTPGet.Path = "/warm"
 		p := tr.run()
 		p.Token()
-		kube.Eval[int](client, fmt.Sprintf("from urllib.request import *; urlopen(Request('http://%s', method='PUT')).status", p.Server(8080)))
+		const order = "from urllib.request import *; urlopen(Request('http://%s', method='PUT')).status"
+		kube.Eval[int](client, fmt.Sprintf(order, p.Server(8080)))
 		clientIP, _, err := net.SplitHostPort(string(client.Server(8080)))
 		must(t, err)
 		tr.reports(p, kube.Checkpointed, "InService", clientIP+" on port 8080")
@@ -213,9 +219,11 @@ func TestNoCaptureInTheMiddleOfPostStart(t *testing.T) {
 	tr.set("allow: [PostStart]")
 	// The hook ends only after the server has been listening for longer than the daemon takes to notice.
 	script := "until grep -q ':1F90 ' /proc/net/tcp; do sleep 0.1; done; echo begun >> /tmp/hook; sleep 2; echo ended >> /tmp/hook"
-	tr.main.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", script}}}}
+	hook := &corev1.ExecAction{Command: []string{"sh", "-c", script}}
+	tr.main.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: hook}}
 	tr.captured(tr.run())
-	equal(t, "the hook's lines", kube.Eval[string](tr.restored(tr.run()), "open('/tmp/hook').read()"), "begun\nended\nbegun\nended\n")
+	clone := tr.restored(tr.run())
+	equal(t, "the hook's lines", kube.Eval[string](clone, "open('/tmp/hook').read()"), "begun\nended\nbegun\nended\n")
 }
 
 // givesUpWithoutItsPort is a server that logs its failure to bind, and stays.

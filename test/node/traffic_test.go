@@ -21,11 +21,14 @@ func TestWhatCountsAsAConnection(t *testing.T) {
 	t.Parallel()
 	upstream := echoServer(t)
 	// The pods' bridge is the environment's own, and has the first address of their subnet.
-	const gateway6 = `next(socket.inet_ntop(socket.AF_INET6, bytes.fromhex(l[:30] + '01')) for l in open('/proc/net/if_inet6') if l[:2] == 'fd')`
+	const gateway6 = `next(socket.inet_ntop(socket.AF_INET6, bytes.fromhex(l[:30] + '01'))
+    for l in open('/proc/net/if_inet6') if l[:2] == 'fd')`
 	for _, c := range []struct{ name, setup, says string }{
 		{"closed again", fmt.Sprintf("socket.create_connection((%q, %d)).close()", upstream.IP, upstream.Port), upstream.String()},
-		{"refused, by IPv6", fmt.Sprintf("socket.socket(socket.AF_INET6).connect_ex((%s, %d))", gateway6, upstream.Port), fmt.Sprint("::1]:", upstream.Port)},
-		{"a look-up", fmt.Sprintf("socket.socket(type=socket.SOCK_DGRAM).sendto(b'?', (%q, 53))", upstream.IP), upstream.IP.String() + ":53 (DNS)"},
+		{"refused, by IPv6", fmt.Sprintf("socket.socket(socket.AF_INET6).connect_ex((%s, %d))", gateway6, upstream.Port),
+			fmt.Sprint("::1]:", upstream.Port)},
+		{"a look-up", fmt.Sprintf("socket.socket(type=socket.SOCK_DGRAM).sendto(b'?', (%q, 53))", upstream.IP),
+			upstream.IP.String() + ":53 (DNS)"},
 		{"not asking for its own address", fmt.Sprintf("socket.socket(type=socket.SOCK_DGRAM).connect((%q, 53))", upstream.IP), ""},
 		{"not talking to itself", "own = socket.create_server(('', 81)); socket.create_connection(('localhost', 81)).close()", ""},
 	} {
@@ -52,7 +55,8 @@ func TestConnectionsToASidecar(t *testing.T) {
 	t.Parallel()
 	const listen = "s = socket.socket(socket.AF_UNIX); s.bind("
 	for _, c := range []struct{ name, main, sidecar, reason, says string }{
-		{"to it", "socket.create_connection(('localhost', 8081)).close()", "None", "OpenedConnections", "127.0.0.1:8081 in another container"},
+		{"to it", "socket.create_connection(('localhost', 8081)).close()", "None",
+			"OpenedConnections", "127.0.0.1:8081 in another container"},
 		{"to its Unix socket", "None", listen + "'/shared/s'); s.listen()", "OpenedConnections", `"/shared/s"`},
 		{"to its abstract socket", "None", listen + "'\\0s'); s.listen()", "OpenedConnections", `"@s"`},
 		{"none to a socket out of reach", "None", listen + "'/tmp/s'); s.listen()", "Captured", ""},
@@ -113,9 +117,11 @@ func (r *replica) awaitHeldClient() {
 }
 
 func TestHeldClientsOutliveTheDaemon(t *testing.T) {
-	for how, stop := range map[string]func(testenv.Service, context.Context) error{"kill": testenv.Service.Kill, "stop": testenv.Service.Stop} {
+	stops := map[string]func(testenv.Service, context.Context) error{"kill": testenv.Service.Kill, "stop": testenv.Service.Stop}
+	for how, stop := range stops {
 		t.Run(how, func(t *testing.T) {
-			r := newWorkload(t, warmProbe, httpLifecycle).setup("on_hook = lambda event: 503 if event == 'checkpointing' else 200").start()
+			r := newWorkload(t, warmProbe, httpLifecycle).
+				setup("on_hook = lambda event: 503 if event == 'checkpointing' else 200").start()
 			r.expect(observe.Capturing, "")
 			answered := make(chan error, 1)
 			go func() {

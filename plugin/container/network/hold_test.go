@@ -174,7 +174,10 @@ func TestOnlyRootOnTheNodeIsTakenForKubelet(t *testing.T) {
 	n := node{addrs: []netip.Addr{netip.MustParseAddr(outsideIP), netip.MustParseAddr(outsideIP6)}, sockets: table}
 	for _, host := range []string{podIP, podIP6} {
 		near, _ := p.outside.exchange(host, listener)
-		packet := syn{from: netip.MustParseAddrPort(near.LocalAddr().String()), to: netip.MustParseAddrPort(near.RemoteAddr().String())}
+		packet := syn{
+			from: netip.MustParseAddrPort(near.LocalAddr().String()),
+			to:   netip.MustParseAddrPort(near.RemoteAddr().String()),
+		}
 		if !n.rootSent(packet) {
 			t.Errorf("root's connection to %s is taken for a client's", host)
 		}

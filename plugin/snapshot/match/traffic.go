@@ -91,7 +91,8 @@ func judgePastTraffic(t Traffic, e Evidence) []Obstacle {
 	}
 	if len(t.Clients) > 0 {
 		found = append(found, obstacle(reason.InService,
-			"it has had clients (%s), and each clone would remember their requests; have clients wait until it is warm", listFew(t.Clients)))
+			"it has had clients (%s), and each clone would remember their requests; "+
+				"have clients wait until it is warm", listFew(t.Clients)))
 	}
 	for i := range found {
 		found[i] = found[i].unless(Vouch{Allow: contract.Connections})
