@@ -86,12 +86,12 @@ func readOpenings(dir string) (map[uint64]opening, error) {
 }
 
 // findLockedAreas returns a [Refusal] for a lock that cannot be kept.
-func findLockedAreas(p *process, table []*fdinfo.FdinfoEntry, locked []uint32, openings map[uint64]opening) ([]lockedArea, error) {
+func findLockedAreas(p *process, table []*fdinfo.FdinfoEntry, locked []uint32, byID map[uint64]opening) ([]lockedArea, error) {
 	isLocked := map[fileKey]bool{}
 	byOpening := map[opening]uint32{}
 	slices.Sort(locked)
 	for _, entry := range table {
-		if o, ok := openings[uint64(entry.GetId())]; ok {
+		if o, ok := byID[uint64(entry.GetId())]; ok {
 			byOpening[o] = entry.GetFd()
 			if _, found := slices.BinarySearch(locked, entry.GetFd()); found {
 				isLocked[o.file] = true
@@ -100,7 +100,7 @@ func findLockedAreas(p *process, table []*fdinfo.FdinfoEntry, locked []uint32, o
 	}
 	var areas []lockedArea
 	for _, area := range p.mm.GetVmas() {
-		file := openings[area.GetShmid()].file
+		file := byID[area.GetShmid()].file
 		if area.GetStatus()&(vmaFileShared|vmaFilePrivate) == 0 || !isLocked[file] {
 			continue
 		}
@@ -125,7 +125,8 @@ func descriptorFor(area *vma.VmaEntry, file fileKey, byOpening map[opening]uint3
 	return descriptor, ok
 }
 
-// keepLocks hides from CRIU that the areas are files'. It then maps each from the descriptor in the image, and closes nothing.
+// keepLocks hides from CRIU that the areas are of files. It then maps each from the descriptor that
+// the image names, and closes nothing.
 func keepLocks(all *editors, areas []lockedArea) error {
 	for _, locked := range areas {
 		e := all.byPID[locked.PID]
