@@ -156,7 +156,9 @@ func (t *trial) capture(ctx context.Context, p plan.Plan, pid int) (freeze time.
 	_, err = capturer.Capture(ctx, capture.Request{
 		Plan: p, Result: result, Target: p.Target(pid, specs.User{}, result.Runc), Automatic: true,
 		Begun: func() error { return nil }, Thawed: func(took time.Duration) { freeze = took },
-		Standing: func(bool) match.Standing { return match.Standing{Limits: fingerprint.LimitsOf(&specs.LinuxResources{})} },
+		Standing: func(bool) match.Standing {
+			return match.Standing{Limits: fingerprint.LimitsOf(&specs.LinuxResources{})}
+		},
 	})
 	return freeze, err
 }
