@@ -14,16 +14,38 @@ const (
 // additiveRewind is how many draws are undone in search of the seed, at most.
 const additiveRewind = 1 << 28
 
-// findLibc reseeds glibc's generator if it was seeded from the clock, as nginx, Redis and many C programs do.
+// findLibc reseeds the C library's generators if they were seeded from the clock, as nginx, Redis and many C programs do.
 // Any other seed counts as the program's choice. Without one, each start has the same sequence anyway.
 func findLibc(p *process) {
-	for _, m := range p.modulesExporting("gnu_get_libc_version") {
-		p.eachVariable(m, func(addr, shape uint64) {
-			if shape == additiveType|additiveWords<<32 {
-				reseedAdditive(p, addr-additiveShape)
-			}
-		})
+	for _, m := range p.modules {
+		_, isGlibc := m.export("gnu_get_libc_version")
+		_, isMusl := m.export("__dls3")
+		// A program that starts without a shared C library may have either of them inside.
+		isStatic := m.path == p.Executable && !m.imports("__libc_start_main")
+		if isGlibc || isStatic {
+			findGlibc(p, m)
+		}
+		if isMusl || isStatic {
+			findMusl(p, m)
+		}
 	}
+}
+
+// drand48's state is followed by the one before seed48, the increment, a flag that it is in use, and the multiplier.
+const glibcRand48InUse, glibcRand48Multiplier = 12, 16
+
+func findGlibc(p *process, m *module) {
+	p.eachVariable(m, func(addr, value uint64) {
+		switch value {
+		case additiveType | additiveWords<<32:
+			reseedAdditive(p, addr-additiveShape)
+		case rand48Multiplier:
+			state := addr - glibcRand48Multiplier
+			if p.Uint32(state+glibcRand48InUse) == rand48Increment|1<<16 {
+				reseedRand48(p, state)
+			}
+		}
+	})
 }
 
 func reseedAdditive(p *process, addr uint64) {
@@ -33,15 +55,11 @@ func reseedAdditive(p *process, addr uint64) {
 	if fields.word(additiveEnd) != table+additiveSize || rear >= additiveWords {
 		return
 	}
-	words := p.record(table, additiveSize)
-	var state additive
-	for i := range state {
-		state[i] = words.uint32(4 * i)
-	}
+	state := additiveOf(p.record(table, additiveSize))
 	if !p.spendRewinds(0) {
 		return
 	}
-	seeding, draws := state.trace(int(rear))
+	seeding, draws := state.trace(int(rear), additiveRewind, (*additive).isSeededByGlibc)
 	p.spendRewinds(draws / twisterWords)
 	switch {
 	case seeding == seedingNotFound:
@@ -58,14 +76,21 @@ func reseedAdditive(p *process, addr uint64) {
 
 type additive [additiveWords]uint32
 
+func additiveOf(table record) (a additive) {
+	for i := range a {
+		a[i] = table.uint32(4 * i)
+	}
+	return a
+}
+
 // trace undoes draws until the table is as it was seeded. rear is the position of the word that is added next.
-func (a *additive) trace(rear int) (found seeding, draws int) {
-	for ; draws < additiveRewind; draws++ {
+func (a *additive) trace(rear, limit int, isSeeded func(*additive) bool) (found seeding, draws int) {
+	for ; draws < limit; draws++ {
 		if rear == 0 {
 			if a[1] == restoreMark[0] && a[2] == restoreMark[1] {
 				return seedingByRestore, draws
 			}
-			if a[2] == nextLehmer(a[1]) && a[3] == nextLehmer(a[2]) && a[4] == nextLehmer(a[3]) {
+			if isSeeded(a) {
 				return seedingByWord, draws
 			}
 			rear = additiveWords
@@ -74,6 +99,10 @@ func (a *additive) trace(rear int) (found seeding, draws int) {
 		a[(rear+additiveDistance)%additiveWords] -= a[rear]
 	}
 	return seedingNotFound, draws
+}
+
+func (a *additive) isSeededByGlibc() bool {
+	return a[2] == nextLehmer(a[1]) && a[3] == nextLehmer(a[2]) && a[4] == nextLehmer(a[3])
 }
 
 func nextLehmer(word uint32) uint32 { return uint32(uint64(word) * 16807 % (1<<31 - 1)) }

@@ -66,6 +66,33 @@ func TestLibrariesAreReseeded(t *testing.T) {
 	}
 }
 
+func TestTheGeneratorsOfBothCLibraries(t *testing.T) {
+	t.Parallel()
+	const setup = `musl = ctypes.CDLL(glob.glob('/usr/lib/*-musl/libc.so')[0])
+def use(kind, name, library, seeder, seed, drawer):
+    if seed: getattr(library, seeder)(seed)
+    draw = getattr(library, drawer)
+    for _ in range(1000): draw()
+    kind[name + ' ' + drawer] = draw
+now, constant = int(time.time()), 123456789
+`
+	for name, uses := range map[string]string{
+		"from the clock": `use(unseeded, 'musl', musl, 'srandom', now ^ os.getpid() << 16, 'random')
+use(unseeded, 'musl', musl, 'srand', now, 'rand')
+use(unseeded, 'musl', musl, 'srand48', now, 'lrand48')
+use(unseeded, 'glibc', libc, 'srand48', now, 'lrand48')`,
+		"constant or unseeded": `use(seeded, 'musl', musl, 'srandom', constant, 'random')
+use(seeded, 'musl', musl, 'srand', constant, 'rand')
+use(seeded, 'musl', musl, 'srand48', None, 'lrand48')
+use(seeded, 'glibc', libc, 'srand48', 42, 'lrand48')`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			expectOwnGenerators(librariesWorkload(t, setup+uses))
+		})
+	}
+}
+
 func TestRedisIsReseeded(t *testing.T) {
 	t.Parallel()
 	w := runtimeWorkload(t, testenv.ServersImage, "redis-server", "--port", "8080", "--protected-mode", "no", "--dir", "/tmp")

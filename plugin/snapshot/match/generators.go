@@ -1,7 +1,7 @@
 package match
 
 import (
-	"strings"
+	"fmt"
 
 	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
@@ -21,7 +21,24 @@ func JudgeUnproven(settings contract.Settings, generators []string) Obstacles {
 		return Obstacles{}
 	}
 	found := obstacle(reason.UnknownGenerator,
-		"every clone would draw the same random numbers, because these cannot be reseeded: %.400s",
-		strings.Join(generators, ", "))
+		"every clone would draw the same random numbers, because these cannot be reseeded: %s",
+		listGenerators(generators))
 	return Obstacles{List: []Obstacle{found.unless(Vouch{Allow: contract.SharedRandom})}, settings: settings}
+}
+
+// maxGeneratorList leaves room for the rest of the message.
+const maxGeneratorList = 400
+
+// listGenerators names as many as fit, and counts the others.
+func listGenerators(names []string) string {
+	// A search makes no name this long, but a stored snapshot may hold anything.
+	list := fmt.Sprintf("%.*s", maxGeneratorList, names[0])
+	for rest := names[1:]; len(rest) > 0; rest = rest[1:] {
+		longer := list + ", " + rest[0]
+		if len(longer) > maxGeneratorList {
+			return fmt.Sprintf("%s, and %d more", list, len(rest))
+		}
+		list = longer
+	}
+	return list
 }

@@ -79,6 +79,7 @@ var recipes = map[Name]recipe{
 			"gunicorn", "nginx", "redis-server", "redis-tools", "tomcat10", "default-jre-headless", "tini", "dumb-init",
 			// These are here for their generators.
 			"android-libboringssl", "libbsd0", "libgcrypt20", "libgnutls30t64", "libmbedcrypto16", "libsodium23", "perl-base",
+			"musl",
 		},
 		setup: `
 			ln -s /usr/lib/jvm/default-java/bin/java /usr/bin/
