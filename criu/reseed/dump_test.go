@@ -40,7 +40,9 @@ type craftedProgram struct {
 	name      string
 	exports   []string
 	constants string
-	memory    []byte
+	// data is what the file has for the start of the memory.
+	data   string
+	memory []byte
 	// damage, if set, changes the file.
 	damage func(file []byte)
 }
@@ -54,31 +56,35 @@ func must(t *testing.T, err error) {
 
 func (c craftedProgram) file(t *testing.T) []byte {
 	t.Helper()
-	names := []byte("\x00.bss\x00")
+	names := []byte("\x00.bss\x00.data\x00.text\x00")
 	var symbols []elf.Sym64
 	for i, name := range c.exports {
 		addr := dataStart + uint64(i)*exportSize
 		symbols = append(symbols, elf.Sym64{Name: uint32(len(names)), Shndx: 1, Value: addr, Size: exportSize})
 		names = append(append(names, name...), 0)
 	}
-	const segmentsAt, sectionsAt, namesAt = 64, 64 + 2*56, 64 + 2*56 + 4*64
+	const segmentsAt, sectionsAt, namesAt = 64, 64 + 2*56, 64 + 2*56 + 6*64
 	symbolsAt := uint64(namesAt + len(names))
 	symbolsSize := uint64(len(symbols) * elf.Sym64Size)
-	fileSize := symbolsAt + symbolsSize + uint64(len(c.constants))
-	header := elf.Header64{Phoff: segmentsAt, Phnum: 2, Shoff: sectionsAt, Shnum: 4, Shstrndx: 2}
+	constantsAt := symbolsAt + symbolsSize
+	fileSize := constantsAt + uint64(len(c.constants))
+	initialized := uint64(len(c.data))
+	header := elf.Header64{Phoff: segmentsAt, Phnum: 2, Shoff: sectionsAt, Shnum: 6, Shstrndx: 2}
 	copy(header.Ident[:], elf.ELFMAG+"\x02")
 	segments := []elf.Prog64{
 		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_X), Vaddr: codeStart, Filesz: fileSize},
-		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_W), Vaddr: dataStart, Memsz: dataSize},
+		{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_W), Vaddr: dataStart, Off: fileSize, Filesz: initialized, Memsz: dataSize},
 	}
 	sections := []elf.Section64{
 		{},
 		{Name: 1, Flags: uint64(elf.SHF_ALLOC), Addr: dataStart, Size: dataSize},
 		{Off: namesAt, Size: uint64(len(names))},
 		{Type: uint32(elf.SHT_DYNSYM), Off: symbolsAt, Size: symbolsSize, Link: 2},
+		{Name: 6, Flags: uint64(elf.SHF_ALLOC), Addr: dataStart, Size: initialized},
+		{Name: 12, Flags: uint64(elf.SHF_ALLOC), Addr: codeStart, Size: fileSize},
 	}
 	var file bytes.Buffer
-	for _, part := range []any{header, segments, sections, names, symbols, []byte(c.constants)} {
+	for _, part := range []any{header, segments, sections, names, symbols, []byte(c.constants + c.data)} {
 		must(t, binary.Write(&file, binary.NativeEndian, part))
 	}
 	if c.damage != nil {

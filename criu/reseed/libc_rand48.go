@@ -17,7 +17,7 @@ const (
 
 func reseedRand48(p *process, addr uint64) {
 	state := append(p.record(addr, rand48Size), 0, 0).word(0)
-	if !p.spendRewinds(rand48Rewind/twisterWords) || !p.isRand48FromClock(state) {
+	if state == 0 || !p.spendRewinds(rand48Rewind/twisterWords) || !p.isRand48FromClock(state) {
 		return
 	}
 	// There is no room for a mark. So the new seed is a time as well, by which a capture of the clone knows it.
@@ -29,7 +29,7 @@ func reseedRand48(p *process, addr uint64) {
 // isRand48FromClock weighs the seeds that the state may follow from. All but one are there by chance,
 // so those that would take many draws must be closer to the time.
 func (p *process) isRand48FromClock(state uint64) bool {
-	const period, smallSeed, smallPID = 1 << 16, 1 << 16, 1 << 12
+	const period, smallSeed, smallPID = 1 << 16, 1 << 14, 1 << 12
 	seconds := p.life.in(time.Second)
 	seconds.Start -= smallPID
 	seconds.End += smallPID
