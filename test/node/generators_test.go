@@ -49,11 +49,10 @@ func (r *replica) draw() draws {
 }
 
 // expectOwnGenerators starts w cold and twice from its snapshot. Each unseeded draw must differ among
-// all three, and each seeded one must be that of the cold start. It returns the first draws of each.
-func expectOwnGenerators(w *workload) []draws {
+// all three, and each seeded one must be that of the cold start.
+func expectOwnGenerators(w *workload) {
 	w.t.Helper()
 	replicas := []*replica{w.source(), w.clone(), w.clone()}
-	var first []draws
 	// A generator may have its next value ready, so the second draw is not implied by the first.
 	for round := range 2 {
 		var all []draws
@@ -61,11 +60,7 @@ func expectOwnGenerators(w *workload) []draws {
 			all = append(all, r.draw())
 		}
 		compareDraws(w.t, round, all)
-		if round == 0 {
-			first = all
-		}
 	}
-	return first
 }
 
 func compareDraws(t *testing.T, round int, all []draws) {
