@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -45,7 +46,9 @@ func Serve(t *testing.T, space *kube.Space, content func(pod string) string) str
 	go func() { _ = server.Serve(listener) }() // it ends with Stop
 	t.Cleanup(func() {
 		// Kubelet needs the driver to take the volumes down.
-		space.Kubectl("delete", "pods", "--all")
+		if out, err := exec.Command("kubectl", "delete", "pods", "--all", "-n", space.Name).CombinedOutput(); err != nil {
+			t.Errorf("delete the pods: %v: %s", err, out)
+		}
 		server.Stop()
 		if err := space.Objects.Delete(context.Background(), declared); err != nil {
 			t.Error(err)
