@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/utsns"
 )
 
@@ -53,36 +54,57 @@ func (locate Locator) open(path string) (*os.File, error) {
 
 // Fit edits the images in dir so that they restore at the destination. Edited images get new
 // inodes, so dir may consist of hard links. [AdvanceClocks] comes after it.
-func Fit(dir string, to Destination) error {
+// The result is nil unless the patches must wait for the restore.
+func Fit(dir string, to Destination) (*Deferred, error) {
+	age := to.Notes.age()
+	files, err := fitImages(dir, to, age)
+	if err != nil {
+		return nil, err
+	}
+	if len(to.Patches)+len(to.Notes.Waits)+len(to.Notes.Variables)+len(to.Notes.InodeUses)+len(to.Notes.LockedAreas) == 0 {
+		return nil, nil
+	}
+	var deferred *Deferred
+	err = editMemory(dir, files, to.Locate, func(all *editors) error {
+		if err := fitMemory(all, to, age); err != nil {
+			return err
+		}
+		if to.Notes.StopsUnnoticed {
+			deferred = deferPatches(all.takePatches(), to)
+			return nil
+		}
+		inodes, err := inodePatches(to)
+		if err != nil {
+			return err
+		}
+		return all.apply(inodes)
+	})
+	return deferred, err
+}
+
+// fitImages gives timers an age, and the clocks get a later one, so that no timer fires before the clock says so.
+func fitImages(dir string, to Destination, age time.Duration) ([]*fdinfo.FileEntry, error) {
 	if err := fitHostname(dir, to); err != nil {
-		return err
+		return nil, err
 	}
 	files, err := readFiles(dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := fitSockets(files, to); err != nil {
-		return err
+		return nil, err
 	}
 	if files, err = cutUnixSockets(dir, files); err != nil {
-		return err
+		return nil, err
 	}
 	if err := renew(dir, files, to.Renewed); err != nil {
-		return err
+		return nil, err
 	}
-	// Timers get this age and the clocks a later one, so that no timer fires before the clock says so.
-	age := to.Notes.age()
 	advanceTimerfds(files, age)
 	if err := writeFiles(dir, files); err != nil {
-		return err
+		return nil, err
 	}
-	if err := fitThreads(dir, to.Notes, age); err != nil {
-		return err
-	}
-	if len(to.Patches)+len(to.Notes.Waits)+len(to.Notes.Variables)+len(to.Notes.InodeUses)+len(to.Notes.LockedAreas) == 0 {
-		return nil
-	}
-	return editMemory(dir, files, to.Locate, func(all *editors) error { return fitMemory(all, to, age) })
+	return files, fitThreads(dir, to.Notes, age)
 }
 
 func fitThreads(dir string, notes Notes, age time.Duration) error {
@@ -109,10 +131,7 @@ func fitMemory(all *editors, to Destination, age time.Duration) error {
 	if err := renewEnvironment(all, to.Notes, to.Variables); err != nil {
 		return err
 	}
-	if err := keepLocks(all, to.Notes.LockedAreas); err != nil {
-		return err
-	}
-	return renewInodes(all, to.Notes.InodeUses, to)
+	return keepLocks(all, to.Notes.LockedAreas)
 }
 
 // fitHostname is needed because CRIU writes the dumped names even into a namespace that it joins.

@@ -67,7 +67,7 @@ func fitFiles(t *testing.T, to Destination, files ...*fdinfo.FileEntry) ([]*fdin
 	if err := writeFiles(dir, files); err != nil {
 		t.Fatal(err)
 	}
-	if err := Fit(dir, to); err != nil {
+	if _, err := Fit(dir, to); err != nil {
 		return nil, err
 	}
 	return readFiles(dir)
@@ -141,13 +141,13 @@ func TestFitSetsHostnameAndSparesTheStore(t *testing.T) {
 		writeFiles(store, []*fdinfo.FileEntry{listener}),
 		os.Link(filepath.Join(store, image), filepath.Join(dir, image)),
 		os.Link(filepath.Join(store, filesImage), filepath.Join(dir, filesImage)),
-		Fit(dir, Destination{
-			Hostname: "clone", Domainname: "new",
-			OldAddrs: []netip.Addr{netip.MustParseAddr("192.0.2.1")}, NewAddrs: []netip.Addr{netip.MustParseAddr("192.0.2.2")},
-		}))
-	if err != nil {
-		t.Fatal(err)
-	}
+	)
+	check(t, err)
+	_, err = Fit(dir, Destination{
+		Hostname: "clone", Domainname: "new",
+		OldAddrs: []netip.Addr{netip.MustParseAddr("192.0.2.1")}, NewAddrs: []netip.Addr{netip.MustParseAddr("192.0.2.2")},
+	})
+	check(t, err)
 	for dir, want := range map[string]string{store: "source.old", dir: "clone.new"} {
 		got, err := readSingle(filepath.Join(dir, image), &utsns.UtsnsEntry{})
 		if err != nil || got.GetNodename()+"."+got.GetDomainname() != want {

@@ -20,24 +20,23 @@ func (i Inode) bytes() []byte {
 	return binary.NativeEndian.AppendUint64(binary.NativeEndian.AppendUint64(nil, i.Dev), i.Ino)
 }
 
-// renewInodes writes the inodes that the files have at the destination.
-func renewInodes(all *editors, uses []inodeUse, to Destination) error {
+// inodePatches gives the processes the inodes that their files have at the destination.
+func inodePatches(to Destination) ([]Patch, error) {
 	finder := newInodeFinder(to.Locate)
 	defer finder.close()
-	for _, use := range uses {
+	var patches []Patch
+	for _, use := range to.Notes.InodeUses {
 		name := use.Path
 		if renewed, ok := to.Renewed[name]; ok {
 			name = renewed
 		}
 		inode, err := finder.find(name)
 		if err != nil {
-			return fmt.Errorf("find the inode of %q, which process %d holds: %w", name, use.PID, err)
+			return nil, fmt.Errorf("find the inode of %q, which process %d holds: %w", name, use.PID, err)
 		}
-		if err := all.apply([]Patch{{use.PID, use.Addr, inode.bytes()}}); err != nil {
-			return err
-		}
+		patches = append(patches, Patch{use.PID, use.Addr, inode.bytes()})
 	}
-	return nil
+	return patches, nil
 }
 
 // maxOpenDirs bounds the descriptors of an inodeFinder.

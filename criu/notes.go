@@ -27,6 +27,9 @@ type Notes struct {
 	// Variables are those that differ by pod, with the source's values.
 	Variables map[string]string `json:"variables,omitempty"`
 
+	// StopsUnnoticed is set if the patches can be [Deferred].
+	StopsUnnoticed bool `json:"stopsUnnoticed,omitempty"`
+
 	EnvEntries []envEntry `json:"envEntries,omitempty"`
 	Waits      []wait     `json:"waits,omitempty"`
 	// Sleepers are the threads that are to sleep on.
@@ -94,6 +97,9 @@ func (n *Notes) search(ctx context.Context, dir string, locate Locator, frozen F
 	tooLong := refuse("the search of its memory for what each clone must be told takes more than %v", maxSearchTime)
 	ctx, cancel := context.WithTimeoutCause(ctx, maxSearchTime, tooLong)
 	defer cancel()
+	if n.StopsUnnoticed, err = stopsUnnoticed(dir); err != nil {
+		return err
+	}
 	if n.Heartbeats, err = findHeartbeats(dir); err != nil {
 		return err
 	}

@@ -25,6 +25,8 @@ force-irmap
 type Config struct {
 	// Mounts, for a restore, get another source than runc would give them.
 	Mounts []ExternalMount
+	// LeaveStopped, for a restore, has the process stop before its first instruction.
+	LeaveStopped bool
 	// UnixSockets, for a dump, may be connected to the outside.
 	UnixSockets []uint64
 	// WatchedPaths, for a dump, are where files under inotify are found.
@@ -37,6 +39,9 @@ type ExternalMount struct{ Destination, Source string }
 // Write writes the configuration file.
 func (c Config) Write(file string) error {
 	var options []string
+	if c.LeaveStopped {
+		options = append(options, "leave-stopped\n")
+	}
 	for _, m := range c.Mounts {
 		if !plain(m.Destination + m.Source) {
 			return fmt.Errorf("CRIU's configuration cannot name the mount of %q at %q", m.Source, m.Destination)

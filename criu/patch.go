@@ -48,6 +48,8 @@ type editors struct {
 	files       []*fdinfo.FileEntry
 	locate      Locator
 	loadedBytes uint64
+	// stored are the patches so far, in order.
+	stored []Patch
 }
 
 // editMemory lets edit change the processes in dir, and then stores the changes there.
@@ -82,6 +84,14 @@ func (all *editors) apply(patches []Patch) error {
 	return nil
 }
 
+// takePatches returns what has been stored, and keeps it out of the images.
+func (all *editors) takePatches() []Patch {
+	for _, e := range all.byPID {
+		clear(e.patched)
+	}
+	return all.stored
+}
+
 // load fills buf with what the clone is going to find at addr.
 func (e *editor) load(addr uint64, buf []byte) error {
 	return e.eachPage(addr, buf, func(_ uint64, memory, part []byte) { copy(part, memory) })
@@ -89,6 +99,7 @@ func (e *editor) load(addr uint64, buf []byte) error {
 
 // store makes the clone find data at addr.
 func (e *editor) store(addr uint64, data []byte) error {
+	e.stored = append(e.stored, Patch{e.pid, addr, slices.Clone(data)})
 	return e.eachPage(addr, data, func(page uint64, memory, part []byte) {
 		copy(memory, part)
 		e.patched[page] = true

@@ -77,7 +77,8 @@ func TestPatchesGoInAnIncrementalDump(t *testing.T) {
 		{1, heapPages(9, 10).start + 1, []byte("4")}, // in the file's last page
 		{1, heapPages(11, 12).start, []byte("5")},
 	}
-	check(t, Fit(dir, to))
+	_, err = Fit(dir, to)
+	check(t, err)
 
 	img, err := decode(filepath.Join(dir, "pagemap-1.img"), &pagemap.PagemapHead{})
 	check(t, err)
@@ -112,7 +113,7 @@ func TestPatchOutsidePrivateMemoryFails(t *testing.T) {
 	} {
 		dir, to := craftedDump(t)
 		to.Patches = []Patch{patch}
-		if err := Fit(dir, to); err == nil {
+		if _, err := Fit(dir, to); err == nil {
 			t.Errorf("%s: no error", name)
 		}
 	}

@@ -31,7 +31,9 @@ type restoration struct {
 	cgroups  []hierarchy
 	// premounted go with the checkout's work directory.
 	premounted []criu.ExternalMount
-	undo       []func() error
+	// deferred is nil if all patches are in the images.
+	deferred *criu.Deferred
+	undo     []func() error
 }
 
 func (r *restoration) onFailure(undo func() error) { r.undo = append(r.undo, undo) }
@@ -102,6 +104,11 @@ func (r *restoration) restore(ctx context.Context) error {
 	if err := confirm(); err != nil {
 		return err
 	}
+	if r.deferred != nil {
+		if err := r.deferred.Apply(ctx, pid); err != nil {
+			return err
+		}
+	}
 	if err := r.release(ctx, pid); err != nil {
 		return err
 	}
@@ -125,7 +132,8 @@ func (r *restoration) restore(ctx context.Context) error {
 }
 
 func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (int, error) {
-	if err := (criu.Config{Mounts: append(r.cgroupView(), r.premounted...)}).Write(r.dir.CRIUConfig()); err != nil {
+	config := criu.Config{Mounts: append(r.cgroupView(), r.premounted...), LeaveStopped: r.deferred != nil}
+	if err := config.Write(r.dir.CRIUConfig()); err != nil {
 		return 0, err
 	}
 	r.onFailure(r.removeBoundSockets)

@@ -33,6 +33,12 @@ func (r *restoration) makeReady(ctx context.Context) error {
 	err := survive(func() error { return r.layAll(ctx) })
 	close(laid)
 	fitErr := <-fitted
+	if r.deferred != nil {
+		r.onFailure(func() error {
+			r.deferred.Settle() // or the layer would be busy
+			return nil
+		})
+	}
 	if err != nil {
 		return err
 	}
@@ -132,7 +138,7 @@ func (r *restoration) fitImages(ctx context.Context, notes criu.Notes, locate cr
 	to.Patches = append(to.Patches, tokens...)
 	work := r.checkout.Dir()
 	// With SELinux, CRIU must make each tmpfs itself, to give it the pod's label.
-	if err = criu.Fit(work.Images(), to); err == nil && r.Spec.Linux.MountLabel == "" {
+	if r.deferred, err = criu.Fit(work.Images(), to); err == nil && r.Spec.Linux.MountLabel == "" {
 		r.premounted, err = criu.Premount(work.Images(), string(work))
 	}
 	return err

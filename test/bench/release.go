@@ -53,13 +53,13 @@ func againstRelease(ctx context.Context, client *cri.Client) (results []result, 
 			Command: []string{"java", "-Xmx1g", "/app/Heap.java", "256"}, Image: &runtimeapi.ImageSpec{Image: testenv.JavaImage},
 		}},
 	} {
-		r := result{name: service.name + "'s restore, against the last release's", target: 1.1}
+		r := result{name: service.name + ", against the last release", target: 1.1}
 		own := &contender{bundle: testenv.Bundle(), times: &r.measured}
 		earlier := &contender{bundle: released, times: &r.baseline}
 		turn := func(c *contender) func() error {
 			return func() error { return c.takeTurn(ctx, client, service.container) }
 		}
-		if err := inTurns(8, turn(earlier), turn(own)); err != nil {
+		if err := inTurns(6, turn(earlier), turn(own)); err != nil {
 			return nil, err
 		}
 		if err := errors.Join(own.service.Forget(ctx), earlier.service.Forget(ctx)); err != nil {

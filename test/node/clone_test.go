@@ -148,3 +148,22 @@ func TestPodOnPlainRuncIsReleased(t *testing.T) {
 	r.expect(observe.Start, "WrongRuntime", "runtimeClassName: rekindle")
 	r.awaitEvents("failed")
 }
+
+// A process that takes no notice is stopped for its patches. One that would notice gets them another way.
+func TestCloneIsToldOfNoStop(t *testing.T) {
+	t.Parallel()
+	for name, setup := range map[string]string{
+		"no handler": "",
+		"handler":    "signal.signal(signal.SIGCONT, lambda *_: heard.append('SIGCONT'))",
+		"blocked":    "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])",
+		"parent":     "import subprocess; child = subprocess.Popen(['sleep', '999']); signal.signal(signal.SIGCHLD, lambda *_: heard.append('SIGCHLD'))",
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorkload(t, warmProbe).setup("import random; heard = []", setup)
+			source := w.source()
+			clone := w.clone()
+			clone.check("not heard and not signal.sigpending()")
+			equal(t, "whether they draw alike", eval[float64](clone, "random.random()") == eval[float64](source, "random.random()"), false)
+		})
+	}
+}
