@@ -52,7 +52,10 @@ test-unit:
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
 test-node test-cluster test-sharing test-vm: test-%:
-	$(STATIC) go test -C test/$* -count=1 -timeout=45m
+	$(STATIC) go test -C test/$* -count=1 -timeout=45m $(PARALLEL)
+
+# Its tests mostly wait for kubelet, so more of them fit than there are cores.
+test-cluster: PARALLEL := -parallel=4
 
 test-upgrade: $(RELEASED)
 	$(STATIC) go test -C test/upgrade -count=1 -timeout=20m -release=$(RELEASED)
