@@ -121,6 +121,8 @@ func pushedSnapshot(t *testing.T, s *kube.Space) func() {
 
 func runningPods(t *testing.T, s *kube.Space) func() {
 	template := withState(kube.Template())
+	// That release's clones cannot write to an open database, and a capture refuses one in that state.
+	kube.SetUp(template, "db.close()")
 	source := s.Run(template).Captured()
 	clone, token := s.Run(template).Restored(), source.Token()
 	return func() {

@@ -12,6 +12,7 @@ import (
 const confinement = `
 import ctypes
 libc = ctypes.CDLL(None)
+getenv = libc.getenv; getenv.restype = ctypes.c_void_p
 def confinement():
     status = [line for line in open('/proc/self/status') if line.startswith(('Uid', 'Gid', 'Groups', 'Cap', 'NoNewPrivs', 'Seccomp'))]
     files = ['/proc/self/' + name for name in ('cgroup', 'attr/current', 'oom_score_adj', 'limits')] + ['/sys/fs/cgroup/memory.max', '/sys/fs/cgroup/cpu.max']
@@ -28,6 +29,8 @@ func TestDeploymentStartsColdOnce(t *testing.T) {
 	kube.SetUp(tmpl, confinement, `
 held = [open(path, 'w+') for path in ('/tmp/held', '/dev/shm/held')]
 for f in held: print(token, file=f, end='', flush=True)`)
+	// Otherwise a restart, which finds these files, would start cold.
+	tmpl.Annotations[kube.ContainersKey] = "- {name: main, ignoreVolumes: [tmp, /dev/shm]}"
 	s.Deploy(tmpl)
 	source := s.NewPods(1)[0].Captured().Expect(kube.Restored, "False", "NoSnapshot")
 	token, confined := source.Token(), kube.Eval[string](source, "confinement()")
@@ -44,6 +47,7 @@ for f in held: print(token, file=f, end='', flush=True)`)
 		equal(t, "token", clone.Restored().Ready().Token(), token)
 		equal(t, "confinement", kube.Eval[string](clone, "confinement()"), confined)
 		equal(t, "hostname", kube.Eval[string](clone, "socket.gethostname()"), clone.Name)
+		equal(t, "HOSTNAME", kube.Eval[string](clone, "ctypes.string_at(getenv(b'HOSTNAME')).decode()"), clone.Name)
 		equal(t, "podName in identity.json", kube.Eval[string](clone, "json.load(open('/snapshot-control/identity.json'))['podName']"), clone.Name)
 		equal(t, "held files", kube.Eval[string](clone, "''.join(open(f.name, 'r+').read() for f in held)"), token+token)
 		expectOwnCgroup(t, clone)
