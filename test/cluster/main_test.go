@@ -8,5 +8,5 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	os.Exit(testenv.Main(m, testenv.ClusterLane, testenv.ServersImage))
+	os.Exit(testenv.Main(m, testenv.ClusterLane, testenv.ServersImage, testenv.NodeImage, testenv.JavaImage))
 }
