@@ -21,7 +21,7 @@ func TestWhatCountsAsAConnection(t *testing.T) {
 	t.Parallel()
 	upstream := echoServer(t)
 	// The pods' bridge is the environment's own, and has the first address of their subnet.
-	const gateway6 = `next(socket.inet_ntop(socket.AF_INET6, bytes.fromhex(l[:30] + '01'))
+	const gateway6 = `next(socket.inet_ntop(socket.AF_INET6, bytes.fromhex(l[:16] + '1'.zfill(16)))
     for l in open('/proc/net/if_inet6') if l[:2] == 'fd')`
 	for _, c := range []struct{ name, setup, says string }{
 		{"closed again", fmt.Sprintf("socket.create_connection((%q, %d)).close()", upstream.IP, upstream.Port), upstream.String()},
