@@ -23,8 +23,9 @@ public class Server {
 }
 END
 exec java /tmp/Server.java`
+	// Workers of another user would need CAP_SYS_RESOURCE, which a test host may lack.
 	nginxServer = `cd /tmp; cat /proc/sys/kernel/random/uuid > index.html
-echo 'daemon off; pid /tmp/nginx.pid; error_log stderr; events {} http { server { listen 8080; root /tmp; } }' > nginx.conf
+echo 'user root; daemon off; pid /tmp/nginx.pid; error_log stderr; events {} http { server { listen 8080; root /tmp; } }' > nginx.conf
 exec nginx -c /tmp/nginx.conf`
 	gunicornServer = `cd /tmp; cat > app.py <<END
 import uuid
