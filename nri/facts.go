@@ -43,6 +43,11 @@ func (d *daemon) hasGateNamed(pod cluster.PodRef, wanted func(name string) bool)
 	return false
 }
 
+// hasOtherGate stands in for the pod's spec, to tell whether the container has neighbours.
+func (g *gate) hasOtherGate() bool {
+	return g.d.hasGateNamed(g.pod, func(name string) bool { return name != g.name })
+}
+
 // completeResult makes up for the facts that an earlier release did not record, so that its containers can be captured by name.
 func (g *gate) completeResult() plan.Result {
 	result := g.result
@@ -60,7 +65,7 @@ func (g *gate) standing(limits fingerprint.Limits, traffic match.Traffic) match.
 		standing.Terminating = pod.DeletionTimestamp != nil
 	}
 	if !g.plan.Facts.Declared {
-		standing.Neighbours = g.d.hasGateNamed(g.pod, func(name string) bool { return name != g.name })
+		standing.Neighbours = g.hasOtherGate()
 	}
 	return standing
 }

@@ -208,8 +208,7 @@ func (g *gate) whileAsked(id string) (context.Context, context.CancelFunc) {
 
 // orderFor lays a request's settings over the container's own.
 func (g *gate) orderFor(asked exchange.Request) (order, error) {
-	insists := g.plan.Request.RestoreFrom != nil && g.plan.Settings.OnRestoreFailure == contract.Fail
-	onlyByName := g.plan.Request.Mode == contract.ModeManual || insists
+	onlyByName := g.plan.Request.Mode == contract.ModeManual || g.plan.Insists()
 	o := g.ownOrder(asked.Name, asked.Name == "" && !onlyByName)
 	o.request = asked.ID
 	overrides, err := asked.Overrides()

@@ -67,7 +67,7 @@ func (g *gate) inspect(watch network.Watch) (network.Traffic, error) {
 	pod := g.d.cluster.Pod(g.pod)
 	neighbours := g.plan.Facts.Neighbours
 	if !g.plan.Facts.Declared {
-		neighbours = g.d.hasGateNamed(g.pod, func(name string) bool { return name != g.name })
+		neighbours = g.hasOtherGate()
 	}
 	probes := g.kubeletProbes()
 	probes.CommandPorts = g.commandPorts(pod)
@@ -99,11 +99,9 @@ func (g *gate) commandPorts(pod *corev1.Pod) []uint16 {
 	if !declared {
 		return ports
 	}
-	for _, probe := range []*corev1.Probe{container.StartupProbe, container.ReadinessProbe, container.LivenessProbe} {
-		if probe != nil && probe.Exec != nil {
-			command := hooks.Exec{Command: probe.Exec.Command}
-			ports = append(ports, command.Ports()...)
-		}
+	for _, command := range container.ExecProbes() {
+		probe := hooks.Exec{Command: command}
+		ports = append(ports, probe.Ports()...)
 	}
 	return ports
 }

@@ -93,10 +93,9 @@ func (j *job) count(key claim, result error) {
 
 // Underway names the pod that is being captured in the automatic snapshot which a container like this one would restore.
 func (c *Capturer) Underway(p plan.Plan, result plan.Result) (pod string, found bool) {
-	wanted := store.Manifest{Settings: p.Settings, Fingerprint: result.Fingerprint}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	pod, found = c.inFlight[claim{namespace: p.Pod.Namespace, key: wanted.Key()}]
+	pod, found = c.inFlight[claim{namespace: p.Pod.Namespace, key: p.Key(result)}]
 	return pod, found
 }
 

@@ -2,14 +2,12 @@ package capture
 
 import (
 	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
 // Due reports whether a container's automatic snapshot is wanted now: no replica has made it or is making it.
 func (c *Capturer) Due(p plan.Plan, r plan.Result) bool {
 	j := &job{Capturer: c, Request: Request{Plan: p, Result: r}}
-	j.manifest = store.Manifest{Container: p.Container, Settings: p.Settings, Fingerprint: r.Fingerprint, Node: p.Node}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return j.checkNeeded(claim{namespace: p.Pod.Namespace, key: j.manifest.Key()}) == nil
+	return j.checkNeeded(claim{namespace: p.Pod.Namespace, key: p.Key(r)}) == nil
 }

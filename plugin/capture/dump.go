@@ -24,7 +24,7 @@ func (j *job) dump(lock *os.File) error {
 	if err := j.examine(true); err != nil {
 		return err
 	}
-	j.tokens = j.describe(j.Automatic).Tokens()
+	j.tokens = j.describe().Tokens()
 	relinked, err := j.survey()
 	if err != nil {
 		return err

@@ -20,7 +20,7 @@ func (j *job) examine(frozen bool) error {
 	j.standing.Frozen = frozen
 	j.standing.Executed = j.dir.Executed()
 	j.noteSignal()
-	j.evidence = match.Recheck(j.describe(j.Automatic), j.Result.Evidence)
+	j.evidence = match.Recheck(j.describe(), j.Result.Evidence)
 	return j.judge()
 }
 
@@ -31,7 +31,7 @@ func (j *job) noteSignal() {
 
 // judge returns the obstacles as an error. A capture that has a name goes on under that alone, if it can.
 func (j *job) judge() error {
-	obstacle := match.Judge(j.describe(j.Automatic), j.evidence).Outcome()
+	obstacle := match.Judge(j.describe(), j.evidence).Outcome()
 	if obstacle != nil && j.Automatic && j.Name != "" {
 		j.Automatic, j.manifest.Automatic = false, false
 		return j.judge()
@@ -42,8 +42,8 @@ func (j *job) judge() error {
 	return nil
 }
 
-func (j *job) describe(automatic bool) match.Container {
-	c := j.Plan.Describe(j.Result, j.Bundle, match.Use{Capture: true, Automatic: automatic})
+func (j *job) describe() match.Container {
+	c := j.Plan.Describe(j.Result, j.Bundle, match.Use{Capture: true, Automatic: j.Automatic})
 	c.Standing = &j.standing
 	return c
 }

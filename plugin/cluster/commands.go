@@ -33,13 +33,22 @@ func (c Container) ProbeCommand(command []string) []string {
 	return expanded
 }
 
+// ExecProbes returns the commands of the container's exec probes, as its spec has them.
+func (c Container) ExecProbes() [][]string {
+	var commands [][]string
+	for _, probe := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe, c.LivenessProbe} {
+		if probe != nil && probe.Exec != nil {
+			commands = append(commands, probe.Exec.Command)
+		}
+	}
+	return commands
+}
+
 // ownCommands lists what kubelet runs in the container while it starts.
 func (c Container) ownCommands() []match.Command {
 	var commands []match.Command
-	for _, probe := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe, c.LivenessProbe} {
-		if probe != nil && probe.Exec != nil {
-			commands = append(commands, match.CommandOf(c.ProbeCommand(probe.Exec.Command)))
-		}
+	for _, command := range c.ExecProbes() {
+		commands = append(commands, match.CommandOf(c.ProbeCommand(command)))
 	}
 	if c.Lifecycle != nil && c.Lifecycle.PostStart != nil && c.Lifecycle.PostStart.Exec != nil {
 		commands = append(commands, match.CommandOf(c.Lifecycle.PostStart.Exec.Command))

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
 // Summary stands for a tree in a comparison. Sockets are no part of its digest: they hold nothing, and are bound anew.
@@ -106,8 +108,6 @@ type summarizer struct {
 	dataDir string
 }
 
-const dataLink = "..data"
-
 func summarize(ctx context.Context, tree Tree, maxEntries int, addRegular func(*summarizer, entry) error) (Summary, error) {
 	root, err := openRoot(tree.Source)
 	if err != nil {
@@ -115,7 +115,7 @@ func summarize(ctx context.Context, tree Tree, maxEntries int, addRegular func(*
 	}
 	defer root.close()
 	s := &summarizer{ctx: ctx, sum: sha256.New(), addRegular: addRegular, maxEntries: maxEntries, mountPoints: tree.MountPoints}
-	if target, err := readLink(root.fd, dataLink); err == nil && strings.HasPrefix(target, "..") && !strings.Contains(target, "/") {
+	if target, err := readLink(root.fd, volume.DataLink); err == nil && strings.HasPrefix(target, "..") && !strings.Contains(target, "/") {
 		s.dataDir = target
 	}
 	if err := s.add(".", entry{dir: root, base: ".", stat: root.stat}); err != nil {
@@ -158,7 +158,7 @@ func (s *summarizer) add(name string, e entry) error {
 		return s.addRegular(s, e)
 	case kind == unix.S_IFBLK:
 		return fmt.Errorf("%.100q is a block device", name)
-	case kind == unix.S_IFLNK && (name != dataLink || s.dataDir == ""):
+	case kind == unix.S_IFLNK && (name != volume.DataLink || s.dataDir == ""):
 		target, err := readLink(e.dir.fd, e.base)
 		fmt.Fprintf(s.sum, "%q\n", target)
 		return err
@@ -182,7 +182,7 @@ func (s *summarizer) addChildren(name string, e entry) error {
 	for _, base := range bases {
 		child, childName := entry{dir: dir, base: base}, path.Join(name, base)
 		if childName == s.dataDir {
-			childName = dataLink + ".target"
+			childName = volume.DataLink + ".target"
 		}
 		err := unix.Fstatat(dir.fd, base, &child.stat, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT)
 		if err != nil {

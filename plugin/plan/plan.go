@@ -73,6 +73,16 @@ func (p Plan) Query(r Result) store.Query {
 	}
 }
 
+// Key is that of the automatic snapshots of containers like this one.
+func (p Plan) Key(r Result) string {
+	return store.Manifest{Settings: p.Settings, Fingerprint: r.Fingerprint}.Key()
+}
+
+// Insists reports whether the container must not start cold in place of the snapshot that it names.
+func (p Plan) Insists() bool {
+	return p.Request.RestoreFrom != nil && p.Settings.OnRestoreFailure == contract.Fail
+}
+
 // Describe describes the container to the rules.
 func (p Plan) Describe(r Result, b Bundle, use match.Use) match.Container {
 	return match.Container{

@@ -7,14 +7,13 @@ import (
 	"syscall"
 
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
 	"github.com/rekindle-dev/rekindle/plugin/reason"
 	"github.com/rekindle-dev/rekindle/plugin/store"
 )
 
 // checkTries keeps a pod from failing on one snapshot for ever. A pod that must not start cold keeps trying.
 func (c *creation) checkTries(snapshot store.Snapshot) error {
-	if c.plan.Request.RestoreFrom != nil && c.plan.Settings.OnRestoreFailure == contract.Fail {
+	if c.plan.Insists() {
 		return nil
 	}
 	return snapshot.CheckPod(c.plan.Pod.UID)

@@ -66,7 +66,7 @@ func (c *creation) awaitFetch() *reason.Outcome {
 			return news.Failure
 		}
 		limit := "the cold start that it recorded, or than restoreTimeoutSeconds allows"
-		if c.plan.Request.RestoreFrom != nil && c.plan.Settings.OnRestoreFailure == contract.Fail {
+		if c.plan.Insists() {
 			news.WarmUp, limit = time.Until(latest), "restoreTimeoutSeconds allows" // there is no cold start to prefer
 		}
 		late = reason.FetchTooSlow.Because("the snapshot's download takes longer than %s (%v), and goes on for the next pod; `rekindle prefetch` spares the wait", limit, allow(news.WarmUp))

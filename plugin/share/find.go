@@ -151,8 +151,7 @@ func (s *Sharer) Obtain(p plan.Plan, found plan.Result) (*Download, error) {
 		}
 	}
 	d, err := s.obtain(q, func() ([]*registry.Entry, error) {
-		key := store.Manifest{Fingerprint: found.Fingerprint, Settings: p.Settings}.Key()
-		return s.find(registry.ByKey(q.Namespace, key), []string{q.Container})
+		return s.find(registry.ByKey(q.Namespace, p.Key(found)), []string{q.Container})
 	})
 	if err != nil {
 		err = cmp.Or(namedMiss, err)
