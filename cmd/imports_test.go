@@ -30,9 +30,10 @@ func folderOf(pkg string) (folder string, ours bool) {
 }
 
 func TestLayout(t *testing.T) {
-	all := []string{"hooks", "criu", "plugin", "nri", "install", "cmd", "test"}
+	all := []string{"hooks", "criu", "plugin", "nri", "install", "cmd", "test", "internal"}
 	mayImport := map[string][]string{
-		"hooks": nil, "criu": nil, "plugin": {"hooks", "criu"}, "nri": {"plugin", "hooks"}, "install": {"plugin", "criu"}, "cmd": all, "test": all,
+		"hooks": nil, "criu": nil, "internal": nil, "plugin": {"hooks", "criu", "internal"},
+		"nri": {"plugin", "hooks"}, "install": {"plugin", "criu", "nri"}, "cmd": all, "test": all,
 	}
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		packages := strings.Fields(line)

@@ -12,8 +12,8 @@ import (
 
 	"github.com/rekindle-dev/rekindle/install/internal/change"
 	"github.com/rekindle-dev/rekindle/install/internal/containerd"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
 )
 
 // Install installs, upgrades or rolls back. After an error the node is as it was.

@@ -10,7 +10,7 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/install/internal/host"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
 )
 
 // prepareNode refuses a node on which Rekindle could not work, and says whether containerd must restart.
@@ -60,7 +60,7 @@ func (i *installation) checkContainerd(ctx context.Context) error {
 
 // ensureDaemon restarts the daemon unless it is this release's, with this config.
 func (i *installation) ensureDaemon(ctx context.Context, own applied) (restarted bool, err error) {
-	daemon, runs := plan.State(i.cfg.StateDir).Daemon()
+	daemon, runs := record.Root(i.cfg.StateDir).Daemon()
 	program := i.files.Resolve(filepath.Join(i.release.dir(i.prefix()), "bin/rekindled"))
 	if restarted = !runs || daemon.Program != program || daemon.Config != i.cfg || own.changed(unitPath); restarted {
 		if err := i.restartDaemon(ctx); err != nil {
@@ -83,7 +83,7 @@ func (j *job) awaitDaemon(ctx context.Context, cfg config.Config) error {
 	ctx, cancel := context.WithTimeout(ctx, j.Timeout)
 	defer cancel()
 	return await(ctx, func(context.Context) error {
-		if daemon, runs := plan.State(cfg.StateDir).Daemon(); !runs || !daemon.Connected {
+		if daemon, runs := record.Root(cfg.StateDir).Daemon(); !runs || !daemon.Connected {
 			return errors.New("rekindled has not connected to containerd; `journalctl -u rekindled` says why")
 		}
 		return nil

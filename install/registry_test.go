@@ -9,7 +9,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/install"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/keyring"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 )
 
 func newKeys() string { return string(keyring.Ring{keyring.NewKey(time.Time{})}.Text()) }

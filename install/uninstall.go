@@ -11,10 +11,10 @@ import (
 	"github.com/rekindle-dev/rekindle/install/internal/change"
 	"github.com/rekindle-dev/rekindle/install/internal/containerd"
 	"github.com/rekindle-dev/rekindle/install/internal/host"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // Uninstall takes out what [Install] put in. While pods run on the handler, it only turns Rekindle off.
@@ -177,7 +177,7 @@ func (u *removal) leaveContainerd(ctx context.Context, r *restart) error {
 	if err := daemonUnit.Stop(ctx); err != nil {
 		return err
 	}
-	if err := cluster.Withdraw(ctx, u.cfg.Kubeconfig, u.cfg.Node()); err != nil {
+	if err := kube.Withdraw(ctx, u.cfg.Kubeconfig, u.cfg.Node()); err != nil {
 		u.say("The Node keeps Rekindle's label and annotation: %v", err)
 	}
 	changed, err := u.changeContainerd(ctx, r, u.checkGone)
@@ -196,7 +196,7 @@ func (u *removal) leaveContainerd(ctx context.Context, r *restart) error {
 
 func (u *removal) clearData() (err error) {
 	if u.containerd != nil {
-		err = plan.State(u.cfg.StateDir).Clear()
+		err = record.Root(u.cfg.StateDir).Clear()
 	}
 	snapshots := store.Store(u.files.Resolve(u.cfg.StoreDir))
 	err = errors.Join(err, snapshots.Clear(u.Purge))

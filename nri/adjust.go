@@ -8,14 +8,14 @@ import (
 
 	"github.com/containerd/nri/pkg/api"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // adjust makes the sources of Rekindle's mounts, and returns the changes to the container.
-func (d *daemon) adjust(p plan.Plan, container *api.Container) (*api.ContainerAdjustment, error) {
+func (d *daemon) adjust(p record.Plan, container *api.Container) (*api.ContainerAdjustment, error) {
 	adjustment := &api.ContainerAdjustment{}
 	free := func(destination string) bool {
 		return !slices.ContainsFunc(container.GetMounts(), func(m *api.Mount) bool { return path.Clean(m.GetDestination()) == destination })
@@ -23,11 +23,11 @@ func (d *daemon) adjust(p plan.Plan, container *api.Container) (*api.ContainerAd
 	bind := func(source, destination, mode string) {
 		adjustment.AddMount(&api.Mount{Source: source, Destination: destination, Type: "bind", Options: []string{"rbind", "rprivate", "nosuid", "nodev", mode}})
 	}
-	if dir := d.state.Container(p.ContainerID); free(contract.ControlDir) {
+	if dir := d.state.Container(p.ContainerID); free(settings.ControlDir) {
 		if err := dir.MountControlDir(); err != nil {
 			return nil, err
 		}
-		bind(dir.ControlDir(), contract.ControlDir, "rw")
+		bind(dir.ControlDir(), settings.ControlDir, "rw")
 	}
 	if p.Refusal != nil || !p.Prepared() {
 		return adjustment, nil
@@ -52,8 +52,8 @@ func (d *daemon) adjust(p plan.Plan, container *api.Container) (*api.ContainerAd
 	// Go listens with Multipath TCP, which CRIU cannot save. The pod's own setting comes last, and so wins.
 	setEnv("GODEBUG", strings.TrimSuffix("multipathtcp=0,"+env["GODEBUG"], ","))
 	if p.Settings.Dynamo() {
-		for _, name := range contract.DynamoVariables() {
-			setEnv(name, contract.ControlDir)
+		for _, name := range settings.DynamoVariables() {
+			setEnv(name, settings.ControlDir)
 		}
 	}
 	return adjustment, nil

@@ -8,8 +8,8 @@ import (
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
 )
 
 // longestStartUp bounds the time for which systemd holds kubelet back for a daemon that cannot connect.
@@ -20,7 +20,7 @@ func tellSystemd() { _, _ = systemd.SdNotify(false, systemd.SdNotifyReady) } // 
 // announce tells the node whether the daemon gets NRI's events.
 func (d *daemon) announce(connected bool) {
 	program, _ := os.Executable() // without it, the next install restarts the daemon
-	logFailure("record the daemon's state", d.state.WriteDaemon(plan.Daemon{
+	logFailure("record the daemon's state", d.state.WriteDaemon(record.Daemon{
 		Version: exchange.ThisRelease().Version, Program: program, Config: d.config, Connected: connected,
 	}))
 	if connected {
@@ -30,7 +30,7 @@ func (d *daemon) announce(connected bool) {
 }
 
 func (d *daemon) learnDefault() {
-	isDefault, err := d.cri.isDefault(d.ctx)
+	isDefault, err := d.cri.IsDefault(d.ctx)
 	if err == nil {
 		d.isDefault.Store(isDefault)
 		d.nodeWoken.send()

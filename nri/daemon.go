@@ -9,16 +9,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/nri/cri"
+	"github.com/rekindle-dev/rekindle/nri/kube"
+	"github.com/rekindle-dev/rekindle/nri/metrics"
+	"github.com/rekindle-dev/rekindle/nri/share"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/capture"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/metrics"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/share"
-	"github.com/rekindle-dev/rekindle/plugin/status"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 type daemon struct {
@@ -27,11 +27,11 @@ type daemon struct {
 	config   config.Config
 	nodeName string
 	node     fingerprint.Node
-	state    plan.State
+	state    record.Root
 	store    store.Store
-	cri      criClient
-	cluster  *cluster.Cluster
-	reporter *status.Reporter
+	cri      cri.Client
+	cluster  *kube.Cluster
+	reporter *kube.Reporter
 	metrics  *metrics.Metrics
 	capturer *capture.Capturer
 	// sharer is nil without a registry.
@@ -59,8 +59,8 @@ type daemon struct {
 // The Node is labelled once check has passed.
 func Run(ctx context.Context, cfg config.Config, node fingerprint.Node, check func(context.Context) error) error {
 	d := &daemon{
-		ctx: ctx, config: cfg, nodeName: cfg.Node(), node: node, state: plan.State(cfg.StateDir), store: store.Store(cfg.StoreDir),
-		cluster: cluster.New(cfg.Kubeconfig, cfg.Node()), recovered: make(chan struct{}), gates: map[string]*gate{},
+		ctx: ctx, config: cfg, nodeName: cfg.Node(), node: node, state: record.Root(cfg.StateDir), store: store.Store(cfg.StoreDir),
+		cluster: kube.New(cfg.Kubeconfig, cfg.Node()), recovered: make(chan struct{}), gates: map[string]*gate{},
 		nodeWoken: newWakeUp(), labelWoken: newWakeUp(), withdrawn: map[string]time.Time{},
 	}
 	lock, err := d.state.Claim()
@@ -70,11 +70,11 @@ func Run(ctx context.Context, cfg config.Config, node fingerprint.Node, check fu
 	defer lock.Close()
 	d.announce(false)
 	defer time.AfterFunc(longestStartUp, tellSystemd).Stop()
-	if d.cri, err = dialCRI(cfg.ContainerdSocket); err != nil {
+	if d.cri, err = cri.Dial(cfg.ContainerdSocket); err != nil {
 		return err
 	}
-	defer d.cri.close()
-	d.reporter, d.metrics = status.New(d.cluster), metrics.New(d.store)
+	defer d.cri.Close()
+	d.reporter, d.metrics = kube.NewReporter(d.cluster), metrics.New(d.store)
 	d.capturer = capture.New(d.state, d.store, store.QuotaOf(cfg))
 
 	if cfg.Registry != "" {
@@ -98,7 +98,7 @@ func Run(ctx context.Context, cfg config.Config, node fingerprint.Node, check fu
 	return nil
 }
 
-func (d *daemon) podChanged(ref cluster.PodRef) {
+func (d *daemon) podChanged(ref kube.PodRef) {
 	d.reporter.Changed(ref)
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -9,37 +9,39 @@ import (
 	"github.com/containerd/nri/pkg/api"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/nri/cri"
+	"github.com/rekindle-dev/rekindle/nri/kube"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
-func podRef(pod *api.PodSandbox) cluster.PodRef {
-	return cluster.PodRef{Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: pod.GetUid()}
+func podRef(pod *api.PodSandbox) kube.PodRef {
+	return kube.PodRef{Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: pod.GetUid()}
 }
 
 // newPlan decides what becomes of a container. declared is the API server's pod, or nil.
-func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared *corev1.Pod) plan.Plan {
-	p := plan.Plan{
+func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared *corev1.Pod) record.Plan {
+	p := record.Plan{
 		ContainerID: container.GetId(), SandboxID: pod.GetId(), Container: container.GetName(),
-		Pod: d.describePod(pod), NodeName: d.nodeName, Node: d.node, Ports: contract.Ports(container.GetAnnotations()),
+		Pod: d.describePod(pod), NodeName: d.nodeName, Node: d.node, Ports: settings.Ports(container.GetAnnotations()),
 		Image: store.Image{Name: container.GetImage().GetName(), ConfigDigest: container.GetImage().GetConfigDigest()},
 	}
-	settings, mistake := d.readRequest(&p, pod.GetAnnotations())
+	chosen, mistake := d.readRequest(&p, pod.GetAnnotations())
 	if p.Shared = d.sharer != nil; p.Request.RestoreFrom != nil {
 		p.Owner = d.cluster.Owner(p.Pod.Namespace, p.Request.RestoreFrom.Name)
 	}
-	p.Hint = cmp.Or(cluster.Hints(pod.GetLabels(), declared)...)
+	p.Hint = cmp.Or(podspec.Hints(pod.GetLabels(), declared)...)
 	// Settings that are sound are kept beside a mistake elsewhere, so that the application is still released.
 	var err error
-	if p.Settings, err = settings.Resolve(p.Ports); err != nil {
+	if p.Settings, err = chosen.Resolve(p.Ports); err != nil {
 		p.Settings = defaultSettings(p.Container)
 	}
 	if mistake = cmp.Or(mistake, err); mistake != nil {
-		p.Refusal = new(contract.Outcome(mistake))
+		p.Refusal = new(settings.Outcome(mistake))
 	}
 	if p.Refusal = cmp.Or(p.Refusal, d.disabled()); declared != nil {
 		addDeclared(&p, declared)
@@ -48,15 +50,15 @@ func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared
 	return p
 }
 
-func defaultSettings(container string) contract.Settings {
-	settings, _ := contract.Settings{Name: container}.Resolve(nil) // the defaults are valid
+func defaultSettings(container string) settings.Container {
+	settings, _ := settings.Container{Name: container}.Resolve(nil) // the defaults are valid
 	return settings
 }
 
 // readRequest fills in what the annotations ask for, and returns the container's settings.
-func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own contract.Settings, mistake error) {
-	if p.Request, mistake = contract.Parse(annotations); mistake != nil {
-		p.Request, _ = contract.Parse(map[string]string{contract.AnnotationContainers: annotations[contract.AnnotationContainers]})
+func (d *daemon) readRequest(p *record.Plan, annotations map[string]string) (own settings.Container, mistake error) {
+	if p.Request, mistake = settings.Parse(annotations); mistake != nil {
+		p.Request, _ = settings.Parse(map[string]string{settings.AnnotationContainers: annotations[settings.AnnotationContainers]})
 	}
 	listed, source := p.Request.Containers, p.Request.RestoreFrom
 	own.Name = p.Container
@@ -83,7 +85,7 @@ func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own c
 	case saved && p.Request.Lifecycle == "":
 		return own, mistake
 	case saved && err == nil:
-		own = contract.Settings{Name: p.Container}
+		own = settings.Container{Name: p.Container}
 	}
 	if p.Bystander() {
 		return own, mistake
@@ -92,10 +94,10 @@ func (d *daemon) readRequest(p *plan.Plan, annotations map[string]string) (own c
 }
 
 // addDeclared adds what only the API server knows.
-func addDeclared(p *plan.Plan, pod *corev1.Pod) {
-	present := cluster.Names(pod)
+func addDeclared(p *record.Plan, pod *corev1.Pod) {
+	present := podspec.Names(pod)
 	if err := p.Request.CheckContainers(present); err != nil {
-		p.Refusal = new(contract.Outcome(err))
+		p.Refusal = new(settings.Outcome(err))
 	}
 	// Names that were taken from a snapshot need not be this pod's.
 	p.Selected = slices.DeleteFunc(slices.Clone(p.Selected), func(name string) bool { return !slices.Contains(present, name) })
@@ -106,18 +108,18 @@ func addDeclared(p *plan.Plan, pod *corev1.Pod) {
 		p.Settings = defaultSettings(p.Container)
 	}
 	p.Pod.Declared, p.Pod.ServiceAccount = true, pod.Spec.ServiceAccountName
-	if container, ok := cluster.Find(pod, p.Container); ok {
+	if container, ok := podspec.Find(pod, p.Container); ok {
 		unseen := p.Facts.Unseen // a pod that comes late does not change how its container was started
 		p.Facts = container.Facts(p.Settings)
 		p.Facts.Unseen = unseen
 		p.Pod.Derived, p.Pod.Inputs = p.Facts.PerPod, container.Inputs()
-		p.Pod.Ordinal = cluster.Ordinal(pod.Labels, pod.Annotations, pod.Spec.Hostname)
+		p.Pod.Ordinal = podspec.Ordinal(pod.Labels, pod.Annotations, pod.Spec.Hostname)
 	} else {
 		p.Refusal = new(reason.NotRequested.Because("an init container runs as always"))
 	}
 }
 
-func isInit(p plan.Plan) bool { return p.Refusal != nil && p.Refusal.Reason == reason.NotRequested }
+func isInit(p record.Plan) bool { return p.Refusal != nil && p.Refusal.Reason == reason.NotRequested }
 
 func (d *daemon) describePod(pod *api.PodSandbox) fingerprint.Pod {
 	described := fingerprint.Pod{Name: pod.GetName(), Namespace: pod.GetNamespace(), UID: pod.GetUid()}
@@ -125,7 +127,7 @@ func (d *daemon) describePod(pod *api.PodSandbox) fingerprint.Pod {
 	if described.HostNetwork {
 		described.IPs = d.nodeIPs()
 	}
-	described.IPs = append(described.IPs, parseIPs(pod.GetIps())...)
+	described.IPs = append(described.IPs, cri.ParseIPs(pod.GetIps())...)
 	return described
 }
 

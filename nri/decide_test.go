@@ -9,11 +9,11 @@ import (
 	"github.com/containerd/nri/pkg/api"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/nri/kube"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 func declaredPod() *corev1.Pod {
@@ -25,7 +25,7 @@ func declaredPod() *corev1.Pod {
 	}}
 }
 
-func planFor(d *daemon, container string, annotations map[string]string, declared *corev1.Pod) plan.Plan {
+func planFor(d *daemon, container string, annotations map[string]string, declared *corev1.Pod) record.Plan {
 	sandbox := &api.PodSandbox{
 		Namespace: "shop", Name: "web", Uid: "uid", Annotations: annotations, Ips: []string{"10.0.0.1"},
 		Linux: &api.LinuxPodSandbox{Namespaces: []*api.LinuxNamespace{{Type: "network"}}},
@@ -35,18 +35,18 @@ func planFor(d *daemon, container string, annotations map[string]string, declare
 }
 
 func TestNewPlanSelectsAndRefuses(t *testing.T) {
-	d := &daemon{store: store.Store(t.TempDir()), cluster: cluster.New("", "node")}
+	d := &daemon{store: store.Store(t.TempDir()), cluster: kube.New("", "node")}
 	for _, s := range []struct{ namespace, name, container string }{{"shop", "warm", "helper"}, {"shop", "renamed", "old"}, {"other", "theirs", "helper"}} {
 		draft, err := d.store.NewDraft()
 		if err == nil {
-			_, err = draft.Commit(s.namespace, store.Manifest{Name: s.name, Container: s.container, Settings: contract.Settings{Name: s.container, Memory: contract.MemoryMap}})
+			_, err = draft.Commit(s.namespace, store.Manifest{Name: s.name, Container: s.container, Settings: settings.Container{Name: s.container, Memory: settings.MemoryMap}})
 		}
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
 
-	const snapshot, containers, from = contract.AnnotationSnapshot, contract.AnnotationContainers, contract.AnnotationRestoreFrom
+	const snapshot, containers, from = settings.AnnotationSnapshot, settings.AnnotationContainers, settings.AnnotationRestoreFrom
 	for _, tc := range []struct {
 		name        string
 		annotations map[string]string
@@ -55,18 +55,18 @@ func TestNewPlanSelectsAndRefuses(t *testing.T) {
 
 		selected string
 		refusal  reason.Reason
-		memory   contract.Memory
+		memory   settings.Memory
 	}{
 		{name: "the first container", annotations: map[string]string{snapshot: "auto"}, container: "helper", selected: "main"},
 		{name: "kubectl's default", annotations: map[string]string{snapshot: "auto", "kubectl.kubernetes.io/default-container": "helper"}, selected: "helper"},
 		{name: "a default that is not there", annotations: map[string]string{snapshot: "auto", "kubectl.kubernetes.io/default-container": "gone"}, selected: "main"},
 		{name: "nobody to ask", annotations: map[string]string{snapshot: "auto"}, noAPI: true},
-		{name: "a list with a sidecar", annotations: map[string]string{containers: "[{name: helper}, {name: proxy, memory: Copy}]"}, container: "proxy", selected: "helper proxy", memory: contract.MemoryCopy},
+		{name: "a list with a sidecar", annotations: map[string]string{containers: "[{name: helper}, {name: proxy, memory: Copy}]"}, container: "proxy", selected: "helper proxy", memory: settings.MemoryCopy},
 		{name: "a bystander", annotations: map[string]string{containers: "[{name: helper, memory: Copy}]"}, noAPI: true, selected: "helper"},
 		{name: "a port's name", annotations: map[string]string{containers: "[{name: main, checkpointReadinessProbe: {tcpSocket: {port: http}}}]"}, selected: "main"},
 
-		{name: "the snapshot's settings", annotations: map[string]string{from: "warm"}, container: "helper", selected: "helper", memory: contract.MemoryMap},
-		{name: "under another name", annotations: map[string]string{from: "renamed/old"}, selected: "main", memory: contract.MemoryMap},
+		{name: "the snapshot's settings", annotations: map[string]string{from: "warm"}, container: "helper", selected: "helper", memory: settings.MemoryMap},
+		{name: "under another name", annotations: map[string]string{from: "renamed/old"}, selected: "main", memory: settings.MemoryMap},
 		{name: "of no container here", annotations: map[string]string{from: "renamed"}, selected: "main"},
 		{name: "the pod's own win", annotations: map[string]string{from: "warm", containers: "[{name: helper}]"}, container: "helper", selected: "helper"},
 		{name: "not another namespace's", annotations: map[string]string{from: "theirs"}, container: "helper", selected: "main"},
@@ -74,7 +74,7 @@ func TestNewPlanSelectsAndRefuses(t *testing.T) {
 		{name: "an init container", annotations: map[string]string{snapshot: "auto"}, container: "migrate", selected: "main", refusal: reason.NotRequested},
 		{name: "a wrong mode", annotations: map[string]string{snapshot: "sometimes"}, selected: "main", refusal: reason.InvalidSettings},
 		{name: "an unknown container", annotations: map[string]string{containers: "[{name: helper}, {name: gone}]"}, selected: "helper", refusal: reason.InvalidSettings},
-		{name: "an unknown lifecycle", annotations: map[string]string{contract.AnnotationLifecycle: "gone"}, selected: "main", refusal: reason.InvalidSettings},
+		{name: "an unknown lifecycle", annotations: map[string]string{settings.AnnotationLifecycle: "gone"}, selected: "main", refusal: reason.InvalidSettings},
 		{
 			name: "an unknown port", annotations: map[string]string{containers: "[{name: helper, memory: Copy, checkpointReadinessProbe: {tcpSocket: {port: grpc}}}]"},
 			container: "helper", selected: "helper", refusal: reason.InvalidCheckpointReadinessProbe,
@@ -92,7 +92,7 @@ func TestNewPlanSelectsAndRefuses(t *testing.T) {
 			if cmp.Or(p.Refusal, &reason.Outcome{}).Reason != tc.refusal {
 				t.Errorf("refusal %+v, want %q", p.Refusal, tc.refusal)
 			}
-			if want := cmp.Or(tc.memory, contract.MemoryAuto); p.Settings.Memory != want || p.Settings.Name != p.Container {
+			if want := cmp.Or(tc.memory, settings.MemoryAuto); p.Settings.Memory != want || p.Settings.Name != p.Container {
 				t.Errorf("settings %+v, want this container's, with memory %s", p.Settings, want)
 			}
 		})
@@ -100,7 +100,7 @@ func TestNewPlanSelectsAndRefuses(t *testing.T) {
 }
 
 func TestNewPlanDescribesThePod(t *testing.T) {
-	pod := planFor(&daemon{cluster: cluster.New("", "node")}, "main", map[string]string{contract.AnnotationSnapshot: "auto"}, declaredPod()).Pod
+	pod := planFor(&daemon{cluster: kube.New("", "node")}, "main", map[string]string{settings.AnnotationSnapshot: "auto"}, declaredPod()).Pod
 	if !pod.Declared || pod.HostNetwork || pod.ServiceAccount != "web" || fmt.Sprint(pod.IPs, pod.Derived) != "[10.0.0.1] [env POD]" {
 		t.Errorf("pod = %+v", pod)
 	}

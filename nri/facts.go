@@ -3,9 +3,10 @@ package nri
 import (
 	"github.com/containerd/nri/pkg/api"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/nri/kube"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
@@ -16,14 +17,14 @@ const (
 )
 
 // addFacts adds what the node knows without the pod's spec.
-func (d *daemon) addFacts(p *plan.Plan, pod *api.PodSandbox, container *api.Container) {
+func (d *daemon) addFacts(p *record.Plan, pod *api.PodSandbox, container *api.Container) {
 	p.Facts.Unseen = d.cluster.Configured() && !p.Facts.Declared
 	p.Facts.FromKubelet = container.GetAnnotations()[kubeletHash] != ""
 	restarts := container.GetAnnotations()[kubeletRestartCount]
 	p.Facts.Restarted = restarts != "" && restarts != "0" || d.hasGateNamed(podRef(pod), func(name string) bool { return name == p.Container })
 	if !p.Facts.Declared {
-		p.Facts.Job = cluster.DoesJob(pod.GetLabels(), pod.GetAnnotations())
-		p.Pod.Ordinal = cluster.Ordinal(pod.GetLabels(), pod.GetAnnotations(), "")
+		p.Facts.Job = podspec.DoesJob(pod.GetLabels(), pod.GetAnnotations())
+		p.Pod.Ordinal = podspec.Ordinal(pod.GetLabels(), pod.GetAnnotations(), "")
 	}
 	if namespace := d.cluster.Namespace(p.Pod.Namespace); namespace != nil {
 		p.Facts.NamespaceUID = string(namespace.UID)
@@ -32,7 +33,7 @@ func (d *daemon) addFacts(p *plan.Plan, pod *api.PodSandbox, container *api.Cont
 }
 
 // hasGateNamed reports whether the pod has, or has had, a container whose name is wanted.
-func (d *daemon) hasGateNamed(pod cluster.PodRef, wanted func(name string) bool) bool {
+func (d *daemon) hasGateNamed(pod kube.PodRef, wanted func(name string) bool) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, g := range d.gates {
@@ -49,9 +50,9 @@ func (g *gate) hasOtherGate() bool {
 }
 
 // completeResult makes up for the facts that an earlier release did not record, so that its containers can be captured by name.
-func (g *gate) completeResult() plan.Result {
+func (g *gate) completeResult() record.Result {
 	result := g.result
-	if container, ok := cluster.Find(g.d.cluster.Pod(g.pod), g.name); ok && !result.Evidence.Recorded {
+	if container, ok := podspec.Find(g.d.cluster.Pod(g.pod), g.name); ok && !result.Evidence.Recorded {
 		result.Facts = container.Facts(g.plan.Settings)
 	}
 	return result

@@ -11,20 +11,20 @@ import (
 	"github.com/containerd/nri/pkg/api"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // anticipate starts what a pod is likely to need on its way, while its images are pulled.
 func (d *daemon) anticipate(pod *api.PodSandbox, declared *corev1.Pod) {
-	request, err := contract.Parse(pod.GetAnnotations())
-	if err != nil || request.RestoreFrom == nil && request.Mode != contract.ModeAuto || pod.GetRuntimeHandler() != cluster.RuntimeClass && !d.isDefault.Load() {
+	request, err := settings.Parse(pod.GetAnnotations())
+	if err != nil || request.RestoreFrom == nil && request.Mode != settings.ModeAuto || pod.GetRuntimeHandler() != podspec.RuntimeClass && !d.isDefault.Load() {
 		return
 	}
-	if err := d.sharer.Anticipate(cluster.Want(pod.GetNamespace(), pod.GetLabels(), request, declared)); err != nil {
+	if err := d.sharer.Anticipate(podspec.Want(pod.GetNamespace(), pod.GetLabels(), request, declared)); err != nil {
 		slog.Debug("nothing is fetched early", "namespace", pod.GetNamespace(), "pod", pod.GetName(), "error", err)
 	}
 }
@@ -33,7 +33,7 @@ func (d *daemon) anticipate(pod *api.PodSandbox, declared *corev1.Pod) {
 // serves no other container meanwhile, so a registry that has let it run out gets none for a while.
 func (d *daemon) awaitSettings(pod *api.PodSandbox, declared *corev1.Pod) {
 	const patience, respite = 500 * time.Millisecond, 30 * time.Second
-	request, _ := contract.Parse(pod.GetAnnotations()) // a pod with a mistake restores nothing
+	request, _ := settings.Parse(pod.GetAnnotations()) // a pod with a mistake restores nothing
 	if d.sharer == nil || request.RestoreFrom == nil || len(request.Containers) > 0 || len(d.named(pod.GetNamespace(), request.RestoreFrom.Name)) > 0 {
 		return
 	}
@@ -89,7 +89,7 @@ func (d *daemon) serveFetches() error {
 func (d *daemon) answerFetch(conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(d.ctx, func() { conn.Close() })()
-	var request plan.FetchRequest
+	var request record.FetchRequest
 	if json.NewDecoder(conn).Decode(&request) != nil {
 		return
 	}
@@ -97,15 +97,15 @@ func (d *daemon) answerFetch(conn net.Conn) {
 	if err != nil {
 		return
 	}
-	tell := func(news plan.FetchNews) { _ = json.NewEncoder(conn).Encode(news) } // the runtime may have given up
+	tell := func(news record.FetchNews) { _ = json.NewEncoder(conn).Encode(news) } // the runtime may have given up
 	download, err := d.sharer.Obtain(p, request.Found)
 	if download != nil {
-		tell(plan.FetchNews{WarmUp: download.WarmUp})
+		tell(record.FetchNews{WarmUp: download.WarmUp})
 		err = download.Wait(d.ctx)
 	}
 	if err != nil {
-		tell(plan.FetchNews{Final: true, Failure: new(reason.Of(err, reason.RegistryUnavailable))})
+		tell(record.FetchNews{Final: true, Failure: new(reason.Of(err, reason.RegistryUnavailable))})
 	} else {
-		tell(plan.FetchNews{Final: true})
+		tell(record.FetchNews{Final: true})
 	}
 }

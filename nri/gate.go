@@ -10,12 +10,12 @@ import (
 	"github.com/containerd/nri/pkg/api"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/nri/cri"
+	"github.com/rekindle-dev/rekindle/nri/kube"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
-	"github.com/rekindle-dev/rekindle/plugin/status"
 )
 
 // gate follows one container from its creation to its removal. NRI's events only wake it: what it
@@ -24,8 +24,8 @@ type gate struct {
 	d    *daemon
 	id   string
 	name string
-	pod  cluster.PodRef
-	dir  plan.Dir
+	pod  kube.PodRef
+	dir  record.Dir
 	log  *slog.Logger
 
 	woken wakeUp
@@ -39,28 +39,28 @@ type gate struct {
 	clients firstClients
 
 	// The rest belongs to the gate's goroutine.
-	plan     plan.Plan
-	result   plan.Result
-	progress plan.Progress
-	state    containerState
+	plan     record.Plan
+	result   record.Result
+	progress record.Progress
+	state    cri.Container
 	target   hooks.Target
-	report   status.Report
+	report   kube.Report
 	probes   map[string]*probing
 }
 
 // pollPeriod paces what no event tells of, such as a start that fails.
 const pollPeriod = time.Second
 
-func (d *daemon) openGate(p plan.Plan, container *api.Container) {
+func (d *daemon) openGate(p record.Plan, container *api.Container) {
 	g := &gate{
-		d: d, id: p.ContainerID, name: p.Container, pod: cluster.PodRef{Namespace: p.Pod.Namespace, Name: p.Pod.Name, UID: p.Pod.UID},
+		d: d, id: p.ContainerID, name: p.Container, pod: kube.PodRef{Namespace: p.Pod.Namespace, Name: p.Pod.Name, UID: p.Pod.UID},
 		dir: d.state.Container(p.ContainerID), woken: newWakeUp(), plan: p, probes: map[string]*probing{},
 		log: slog.With("namespace", p.Pod.Namespace, "pod", p.Pod.Name, "container", p.Container, "containerID", p.ContainerID),
 	}
 	g.listed, g.removed = context.WithCancel(d.ctx)
 	g.alive, g.stopped = context.WithCancel(g.listed)
 	g.replaced, g.replace = context.WithCancel(context.Background())
-	g.report = status.Report{Pod: g.pod, Container: g.name, ContainerID: g.id, Created: time.Now(), Restore: status.NotStarted(), Capture: status.NotStarted()}
+	g.report = kube.Report{Pod: g.pod, Container: g.name, ContainerID: g.id, Created: time.Now(), Restore: kube.NotStarted(), Capture: kube.NotStarted()}
 	if created := container.GetCreatedAt(); created > 0 {
 		g.report.Created = time.Unix(0, created)
 	}
@@ -91,10 +91,10 @@ func (g *gate) wake() { g.woken.send() }
 // recheck asks CRI whether the container has exited or been removed.
 func (g *gate) recheck() {
 	g.d.work.Go(func() {
-		state, err := g.d.cri.state(g.listed, g.id)
-		if notFound(err) {
+		state, err := g.d.cri.Container(g.listed, g.id)
+		if cri.NotFound(err) {
 			g.removed()
-		} else if state.exited() {
+		} else if state.Exited() {
 			g.stopped()
 		}
 	})
@@ -119,10 +119,10 @@ func (g *gate) run() {
 	default:
 		g.readRecords()
 		if g.result.Restored() {
-			snapshot, started := g.result.Snapshot, g.state.started()
+			snapshot, started := g.result.Snapshot, g.state.Started()
 			g.d.work.Go(func() { g.watchYouth(snapshot, started) })
 		}
-		if g.state.running() {
+		if g.state.Running() {
 			g.serve()
 		}
 	}
@@ -147,17 +147,17 @@ func (g *gate) awaitStart() bool {
 	const longestCreation = 5 * time.Minute
 	g.publish()
 	for opened := time.Now(); ; {
-		state, err := g.d.cri.state(g.listed, g.id)
-		if state.running() {
-			state, err = g.d.cri.inspect(g.listed, g.id)
+		state, err := g.d.cri.Container(g.listed, g.id)
+		if state.Running() {
+			state, err = g.d.cri.Inspect(g.listed, g.id)
 		}
 		switch {
-		case notFound(err) && time.Since(opened) > longestCreation:
+		case cri.NotFound(err) && time.Since(opened) > longestCreation:
 			g.removed()
-		case err == nil && state.exited():
+		case err == nil && state.Exited():
 			g.stopped()
 			fallthrough
-		case err == nil && state.running():
+		case err == nil && state.Running():
 			g.state = state
 			return true
 		}
@@ -205,7 +205,7 @@ func (g *gate) readRecords() {
 		g.log.Info("start", "reason", g.result.Outcome.Reason, "message", g.result.Outcome.Message, "snapshot", g.result.Snapshot)
 	}
 	g.report.Restore, g.report.RestoreAt = g.result.Outcome, time.Unix(0, max(g.state.GetStartedAt(), g.state.GetFinishedAt()))
-	if !g.state.running() {
+	if !g.state.Running() {
 		g.report.Capture = reason.Pending.Because("it does not run")
 		if g.result.Obstacle != nil {
 			g.report.Capture = *g.result.Obstacle
@@ -215,7 +215,7 @@ func (g *gate) readRecords() {
 	}
 	g.target = g.plan.Target(g.state.PID, g.state.Spec.Process.User, g.result.Runc)
 	if g.result.Runc.ID == "" {
-		g.target.Exec = func(ctx context.Context, argv []string) error { return g.d.cri.exec(ctx, g.id, argv) }
+		g.target.Exec = func(ctx context.Context, argv []string) error { return g.d.cri.Exec(ctx, g.id, argv) }
 	}
 }
 
@@ -223,7 +223,7 @@ func (g *gate) explainMissingResult() reason.Outcome {
 	if g.plan.Refusal != nil {
 		return *g.plan.Refusal
 	}
-	if !g.state.running() {
+	if !g.state.Running() {
 		if _, interrupted, ok := restore.CleanUpAbandoned(g.d.state, g.plan); ok {
 			return interrupted
 		}

@@ -8,15 +8,15 @@ import (
 
 	"github.com/containerd/nri/pkg/api"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // No handler returns an error, because containerd would fail the container for it.
 
 // RunPodSandbox starts the download that the pod is likely to need.
 func (d *daemon) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
-	if d.sharer != nil && contract.OptedIn(pod.GetAnnotations()) {
+	if d.sharer != nil && settings.OptedIn(pod.GetAnnotations()) {
 		d.work.Go(func() { d.anticipate(pod, d.cluster.AwaitPod(d.ctx, podRef(pod))) })
 	}
 	return nil
@@ -24,7 +24,7 @@ func (d *daemon) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
 
 // CreateContainer plans a container, and gives it what a capture or a restore needs.
 func (d *daemon) CreateContainer(ctx context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
-	if !contract.OptedIn(pod.GetAnnotations()) {
+	if !settings.OptedIn(pod.GetAnnotations()) {
 		return nil, nil, nil
 	}
 	declared := d.cluster.AwaitPod(ctx, podRef(pod))
@@ -57,11 +57,11 @@ func (d *daemon) PostCreateContainer(ctx context.Context, _ *api.PodSandbox, con
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	if len(p.Pod.IPs) == 0 {
-		p.Pod.IPs, err = d.cri.podIPs(ctx, p.SandboxID)
+		p.Pod.IPs, err = d.cri.PodIPs(ctx, p.SandboxID)
 	}
 	// A plan without the digest is not acted on, so that comes last.
 	if err == nil {
-		p.Image, err = d.cri.image(ctx, p.ContainerID)
+		p.Image, err = d.cri.Image(ctx, p.ContainerID)
 	}
 	if err == nil {
 		err = dir.WritePlan(p)
@@ -99,7 +99,7 @@ func (d *daemon) RemoveContainer(_ context.Context, _ *api.PodSandbox, container
 
 // RemovePodSandbox removes what the node keeps for the pod.
 func (d *daemon) RemovePodSandbox(_ context.Context, pod *api.PodSandbox) error {
-	if contract.OptedIn(pod.GetAnnotations()) {
+	if settings.OptedIn(pod.GetAnnotations()) {
 		d.work.Go(func() { d.discardPod(pod.GetUid()) })
 	}
 	return nil
@@ -113,7 +113,7 @@ func (d *daemon) Synchronize(_ context.Context, pods []*api.PodSandbox, containe
 	}
 	for _, container := range containers {
 		listed[container.GetId()] = true
-		if pod := sandboxes[container.GetPodSandboxId()]; contract.OptedIn(pod.GetAnnotations()) {
+		if pod := sandboxes[container.GetPodSandboxId()]; settings.OptedIn(pod.GetAnnotations()) {
 			d.adopt(pod, container)
 		}
 	}

@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/container/network"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
@@ -61,7 +61,7 @@ func (g *gate) hold() *network.Hold {
 // keepClients lets nobody in from now on. It may be called from any goroutine.
 func (g *gate) keepClients() {
 	longest := longestHold
-	if silence := cluster.LongestSilence(g.d.cluster.Pod(g.pod)); silence > 0 {
+	if silence := podspec.LongestSilence(g.d.cluster.Pod(g.pod)); silence > 0 {
 		longest = min(longest, silence/2)
 	}
 	g.hold().Keep(longest)
@@ -105,7 +105,7 @@ func (g *gate) mayBeCaptured() bool {
 // sends it any, so whatever has the node's address is taken for kubelet, however the network translates that.
 func (g *gate) admittedInService() []string {
 	pod := g.d.cluster.Pod(g.pod)
-	if pod == nil || cluster.Condition(pod, corev1.PodReady).Status != corev1.ConditionTrue {
+	if pod == nil || podspec.Condition(pod, corev1.PodReady).Status != corev1.ConditionTrue {
 		return nil
 	}
 	return g.hold().Admitted()
@@ -113,7 +113,7 @@ func (g *gate) admittedInService() []string {
 
 // noteFirstSight learns whether kubelet had let clients come before this daemon could hold them.
 func (g *gate) noteFirstSight() {
-	container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name)
+	container, declared := podspec.Find(g.d.cluster.Pod(g.pod), g.name)
 	if declared && !g.clients.podSeen {
 		g.clients.podSeen = true
 		g.clients.wasReady = container.Probed() && container.Ready(g.id)

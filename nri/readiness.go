@@ -9,7 +9,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/nri/probe"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // ownProbe is the key of the container's own probe. A request's probe goes by the request's ID.
@@ -72,7 +72,7 @@ func (g *gate) probe(key string, settings *hooks.Probe) (awaited string) {
 	if err != nil {
 		return message + ": " + err.Error()
 	}
-	return g.startProbe(key, hooks.Readiness{Checks: []hooks.Check{check}, Started: g.state.started()}).awaited(message)
+	return g.startProbe(key, hooks.Readiness{Checks: []hooks.Check{check}, Started: g.state.Started()}).awaited(message)
 }
 
 // stopProbes ends the probes that keep does not want. No try of theirs is under way afterwards.
@@ -96,7 +96,7 @@ func (g *gate) ownReadiness() (awaited string) {
 		return ""
 	}
 	settings, due := g.plan.Settings, g.captureDue()
-	container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name)
+	container, declared := podspec.Find(g.d.cluster.Pod(g.pod), g.name)
 	switch {
 	case settings.Probe != nil:
 		return g.probe(ownProbe, settings.Probe)
@@ -112,7 +112,7 @@ func (g *gate) ownReadiness() (awaited string) {
 
 // kubeletReadiness goes by the probes in the pod's spec. With a capture due the daemon runs them
 // itself, to be ahead of kubelet and so of the first client.
-func (g *gate) kubeletReadiness(container cluster.Container, due bool) (awaited string) {
+func (g *gate) kubeletReadiness(container podspec.Container, due bool) (awaited string) {
 	ready, onNodeNetwork := container.Ready(g.id), g.plan.Pod.HostNetwork
 	switch {
 	case ready && !onNodeNetwork:
@@ -126,7 +126,7 @@ func (g *gate) kubeletReadiness(container cluster.Container, due bool) (awaited 
 		checks = slices.Insert(checks, 0, g.postStartCheck())
 	}
 	// Kubelet counts the initial delays from a start in whole seconds.
-	readiness := hooks.Readiness{Checks: checks, Started: g.state.started().Truncate(time.Second)}
+	readiness := hooks.Readiness{Checks: checks, Started: g.state.Started().Truncate(time.Second)}
 	p := g.startProbe(ownProbe, readiness)
 	if ready {
 		return p.awaited("it is Ready, but waiting for its own process to pass its probe")
@@ -140,7 +140,7 @@ func (g *gate) kubeletReadiness(container cluster.Container, due bool) (awaited 
 // postStartCheck keeps a capture from falling into the middle of the hook.
 func (g *gate) postStartCheck() hooks.Check {
 	ended := func(context.Context, hooks.Pod) error {
-		if container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name); !declared || container.InPostStart(g.id) {
+		if container, declared := podspec.Find(g.d.cluster.Pod(g.pod), g.name); !declared || container.InPostStart(g.id) {
 			return errors.New("its postStart hook has not ended")
 		}
 		return nil

@@ -7,21 +7,21 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
 )
 
 // shutdownGrace is how long a daemon that is stopping goes on trying to release an application.
 const shutdownGrace = 5 * time.Second
 
-func releaseOf(s contract.Settings) *plan.Release {
-	return &plan.Release{Action: s.Lifecycle.PostCheckpoint, Timeout: s.CheckpointTimeout()}
+func releaseOf(s settings.Container) *record.Release {
+	return &record.Release{Action: s.Lifecycle.PostCheckpoint, Timeout: s.CheckpointTimeout()}
 }
 
 // tell runs postCheckpoint, which is the container's own if release is nil. It touches nothing of the
 // gate that changes, so it may run beside it.
-func (g *gate) tell(release *plan.Release, event hooks.Event) error {
+func (g *gate) tell(release *record.Release, event hooks.Event) error {
 	if g.plan.Facts.Bake {
 		return nil // it would begin real work, and be deleted in the middle of it
 	}

@@ -10,13 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/nri/kube"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // answerRequests takes each request for this container as far as it can go now.
@@ -96,7 +96,7 @@ func (g *gate) success(s store.Snapshot) exchange.Answer {
 func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 	o, err := g.orderFor(asked)
 	if err != nil {
-		return failure(contract.Outcome(err))
+		return failure(settings.Outcome(err))
 	}
 	if g.d.isWithdrawn(asked.ID) {
 		return failure(withdrawn())
@@ -208,14 +208,14 @@ func (g *gate) whileAsked(id string) (context.Context, context.CancelFunc) {
 
 // orderFor lays a request's settings over the container's own.
 func (g *gate) orderFor(asked exchange.Request) (order, error) {
-	onlyByName := g.plan.Request.Mode == contract.ModeManual || g.plan.Insists()
+	onlyByName := g.plan.Request.Mode == settings.ModeManual || g.plan.Insists()
 	o := g.ownOrder(asked.Name, asked.Name == "" && !onlyByName)
 	o.request = asked.ID
 	overrides, err := asked.Overrides()
 	if err == nil && asked.Name != "" {
-		err = contract.CheckName(asked.Name)
+		err = settings.CheckName(asked.Name)
 	}
-	at := slices.IndexFunc(overrides, func(s contract.Settings) bool { return s.Name == g.name })
+	at := slices.IndexFunc(overrides, func(s settings.Container) bool { return s.Name == g.name })
 	if err != nil || at < 0 || asked.Name == "" {
 		return o, err
 	}
@@ -277,25 +277,25 @@ func (g *gate) declineRequests() {
 	for ok := true; ok; ok = g.pause(g.alive, nil) {
 		g.answerRequests(func(exchange.Request) exchange.Answer {
 			return failure(reason.NotSelected.Because(
-				"the pod does not select it; list it in %s, and create the pod again", contract.AnnotationContainers))
+				"the pod does not select it; list it in %s, and create the pod again", settings.AnnotationContainers))
 		})
 	}
 }
 
 // refuseStranger answers for a pod that has no gate because it opted in too late.
-func (d *daemon) refuseStranger(ref cluster.PodRef) {
+func (d *daemon) refuseStranger(ref kube.PodRef) {
 	const patience = time.Minute
 	_ = wait.PollUntilContextTimeout(d.ctx, pollPeriod, patience, true, func(ctx context.Context) (done bool, _ error) {
 		pod := d.cluster.Pod(ref)
 		if pod == nil || pod.Status.Phase != corev1.PodRunning {
 			return true, nil
 		}
-		if optedIn, err := d.cri.optedIn(ctx, ref.UID); optedIn || err != nil {
+		if optedIn, err := d.cri.OptedIn(ctx, ref.UID); optedIn || err != nil {
 			return optedIn, nil
 		}
 		report := exchange.PodReport{PodUID: string(pod.UID), Refused: map[string]reason.Outcome{}}
 		for _, asked := range exchange.Requests(string(pod.UID), pod.Annotations) {
-			report.Refused[asked.ID] = contract.NotOptedIn()
+			report.Refused[asked.ID] = settings.NotOptedIn()
 		}
 		return d.reporter.Patch(ctx, pod, report, nil) == nil, nil
 	})

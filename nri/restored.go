@@ -7,16 +7,16 @@ import (
 	"os"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/metrics"
+	"github.com/rekindle-dev/rekindle/nri/metrics"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // followRestore does what the runtime has left, to be quick.
 func (g *gate) followRestore() {
 	logFailure("remove a restore's images", g.d.store.Checkout(g.id).Trim())
-	if g.state.running() {
+	if g.state.Running() {
 		result := g.result
 		clone := metrics.Clone{Namespace: g.pod.Namespace, Pod: g.pod.Name, Container: g.name}
 		g.d.metrics.WatchClone(g.alive, clone, func(ctx context.Context) (int64, error) { return restore.Uncharged(ctx, result) })
@@ -26,7 +26,7 @@ func (g *gate) followRestore() {
 	}
 	if snapshot, ok := g.d.store.Lookup(g.pod.Namespace, g.result.Snapshot); ok && !g.progress.Counted {
 		logFailure("record a snapshot's use", snapshot.MarkUsed())
-		if g.state.running() && g.plan.Settings.Memory != contract.MemoryCopy {
+		if g.state.Running() && g.plan.Settings.Memory != settings.MemoryCopy {
 			g.d.work.Go(func() { g.d.preload(snapshot) })
 		}
 	}

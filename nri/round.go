@@ -7,20 +7,20 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/capture"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // order describes a capture.
 type order struct {
 	name      string
 	automatic bool
-	settings  contract.Settings
+	settings  settings.Container
 	// first is set for the capture that follows the container's own probe, before it has worked.
 	first bool
 
@@ -103,22 +103,22 @@ func (g *gate) capture(ctx context.Context, o order, request capture.Request) (s
 		}
 		request.RequestID = o.request
 	}
-	now, err := g.d.cri.state(ctx, g.id)
+	now, err := g.d.cri.Container(ctx, g.id)
 	if err != nil {
 		return store.Snapshot{}, err
 	}
 	request.Plan, request.Result, request.Target = g.plan, g.completeResult(), g.target
 	request.Standing = func(frozen bool) match.Standing {
 		traffic := g.traffic(ctx, o, frozen) // first, because it may wait
-		return g.standing(now.limits(), traffic)
+		return g.standing(now.Limits(), traffic)
 	}
 	if o.first {
 		request.Silent = g.hold().KeptFor
 	}
 	request.Plan.Settings, request.Name, request.Automatic = o.settings, o.name, o.automatic
-	request.Started, request.WarmUp = g.state.started(), cmp.Or(g.progress.WarmUp, time.Since(g.state.started()))
-	if container, ok := cluster.Find(g.d.cluster.Pod(g.pod), g.name); ok {
-		request.LongestFreeze = container.LongestFreeze(g.id, g.state.started())
+	request.Started, request.WarmUp = g.state.Started(), cmp.Or(g.progress.WarmUp, time.Since(g.state.Started()))
+	if container, ok := podspec.Find(g.d.cluster.Pod(g.pod), g.name); ok {
+		request.LongestFreeze = container.LongestFreeze(g.id, g.state.Started())
 	}
 	snapshot, err := g.d.capturer.Capture(ctx, request)
 	if err == nil && g.d.isWithdrawn(request.RequestID) {
@@ -133,12 +133,12 @@ func (g *gate) capture(ctx context.Context, o order, request capture.Request) (s
 
 // checkName keeps an annotation from replacing the snapshot that a PodSnapshot stands for.
 func (g *gate) checkName(o order) error {
-	if err := contract.CheckName(o.name); err != nil {
-		return contract.Outcome(err)
+	if err := settings.CheckName(o.name); err != nil {
+		return settings.Outcome(err)
 	}
 	_, taken := g.d.findSnapshot(g.plan, func(s store.Snapshot) bool { return s.Name == o.name && s.Request != "" })
 	if owner := g.d.cluster.Owner(g.pod.Namespace, o.name); (taken || owner != nil && *owner != "") && o.request == "" {
-		return reason.InvalidSettings.Because("%s: the name %q belongs to a PodSnapshot; delete that, or choose another name", contract.AnnotationCheckpoint, o.name)
+		return reason.InvalidSettings.Because("%s: the name %q belongs to a PodSnapshot; delete that, or choose another name", settings.AnnotationCheckpoint, o.name)
 	}
 	return nil
 }
@@ -172,7 +172,7 @@ func (g *gate) show() {
 
 // capturedEarlier finds the snapshot that the same pod made under a name before its container
 // restarted. A crash must not replace it with one of a fresh process.
-func (d *daemon) capturedEarlier(p plan.Plan, name string) (store.Snapshot, bool) {
+func (d *daemon) capturedEarlier(p record.Plan, name string) (store.Snapshot, bool) {
 	if name == "" {
 		return store.Snapshot{}, false
 	}
@@ -181,11 +181,11 @@ func (d *daemon) capturedEarlier(p plan.Plan, name string) (store.Snapshot, bool
 	})
 }
 
-func (d *daemon) capturedSince(p plan.Plan, since time.Time) (store.Snapshot, bool) {
+func (d *daemon) capturedSince(p record.Plan, since time.Time) (store.Snapshot, bool) {
 	return d.findSnapshot(p, func(s store.Snapshot) bool { return s.ContainerID == p.ContainerID && s.Created.After(since) })
 }
 
-func (d *daemon) findSnapshot(p plan.Plan, wanted func(store.Snapshot) bool) (store.Snapshot, bool) {
+func (d *daemon) findSnapshot(p record.Plan, wanted func(store.Snapshot) bool) (store.Snapshot, bool) {
 	snapshots, err := d.store.In(p.Pod.Namespace)
 	logFailure("list snapshots", err)
 	for _, s := range snapshots {

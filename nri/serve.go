@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // serve takes a running container through its probe, its first capture and the later ones.
@@ -60,13 +60,13 @@ func (g *gate) requested() (name string, known bool) {
 		return "", false
 	}
 	if pod := g.d.cluster.Pod(g.pod); pod != nil {
-		return strings.TrimSpace(pod.Annotations[contract.AnnotationCheckpoint]), true
+		return strings.TrimSpace(pod.Annotations[settings.AnnotationCheckpoint]), true
 	}
 	return g.plan.Request.Checkpoint, false
 }
 
 func (g *gate) automatic() bool {
-	return g.plan.Request.Mode == contract.ModeAuto && !g.result.Restored()
+	return g.plan.Request.Mode == settings.ModeAuto && !g.result.Restored()
 }
 
 func (g *gate) showWaiting(message string) {
@@ -79,13 +79,13 @@ func (g *gate) showWaiting(message string) {
 		outcome, settled = cmp.Or(g.progress.Outcome, notRequested()), true
 	}
 	if outcome != g.report.Capture {
-		g.report.Capture, g.report.CaptureAt, g.report.Settled = outcome, g.state.started(), settled
+		g.report.Capture, g.report.CaptureAt, g.report.Settled = outcome, g.state.Started(), settled
 		g.publish()
 	}
 }
 
 func notRequested() reason.Outcome {
-	return reason.NotRequested.Because("no capture was asked for; set %s to a name to ask for one", contract.AnnotationCheckpoint)
+	return reason.NotRequested.Because("no capture was asked for; set %s to a name to ask for one", settings.AnnotationCheckpoint)
 }
 
 // firstRound follows the probe. A container that started cold gets postCheckpoint whatever happens.
@@ -96,7 +96,7 @@ func (g *gate) firstRound() {
 	if g.result.Restored() {
 		outcome, g.progress.WarmUp = g.result.Outcome, g.result.SourceWarmUp
 	} else {
-		g.progress.WarmUp = time.Since(g.state.started())
+		g.progress.WarmUp = time.Since(g.state.Started())
 	}
 	if earlier, ok := g.d.capturedEarlier(g.plan, name); ok {
 		outcome, name = captured(earlier), ""
@@ -120,8 +120,8 @@ func (g *gate) firstRound() {
 func (g *gate) laterRound(name string) {
 	if g.progress.Request = name; name == "" {
 		g.save()
-	} else if err := contract.CheckName(name); err != nil {
-		g.conclude(contract.Outcome(err))
+	} else if err := settings.CheckName(name); err != nil {
+		g.conclude(settings.Outcome(err))
 	} else {
 		_, _ = g.round(g.alive, g.ownOrder(name, false), false)
 	}

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/plugin/container/network"
 )
 
@@ -31,12 +31,12 @@ func (d *daemon) sweep(listed map[string]bool, podExists func(uid string) bool) 
 func (d *daemon) discardPod(uid string) { logFailure("remove a pod's records", d.state.RemovePod(uid)) }
 
 // outlivePod makes up for containerd, which does not tell of the removal of a pod from before its own restart.
-func (d *daemon) outlivePod(ref cluster.PodRef) {
+func (d *daemon) outlivePod(ref kube.PodRef) {
 	_ = wait.PollUntilContextCancel(d.ctx, pollPeriod, true, func(ctx context.Context) (done bool, _ error) {
 		if !d.state.HasPod(ref.UID) || d.hasGate(ref) {
 			return true, nil
 		}
-		sandboxes, err := d.cri.sandboxes(ctx, ref.UID)
+		sandboxes, err := d.cri.Sandboxes(ctx, ref.UID)
 		if done = err == nil && len(sandboxes) == 0; done {
 			d.discardPod(ref.UID)
 		}
@@ -44,7 +44,7 @@ func (d *daemon) outlivePod(ref cluster.PodRef) {
 	})
 }
 
-func (d *daemon) hasGate(ref cluster.PodRef) bool {
+func (d *daemon) hasGate(ref kube.PodRef) bool {
 	return d.hasGateNamed(ref, func(string) bool { return true })
 }
 

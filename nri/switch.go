@@ -1,19 +1,19 @@
 package nri
 
 import (
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // disabled returns nil unless the node's switch or the cluster's has turned Rekindle off.
 func (d *daemon) disabled() *reason.Outcome {
 	if d.config.Disabled {
-		return new(plan.DisabledOnNode())
+		return new(record.DisabledOnNode())
 	}
 	off, known := d.cluster.Disabled()
 	if off || !known && d.cluster.Configured() && d.store.Disabled() {
-		return new(reason.Disabled.Because("capture and restore are off in this cluster; remove %s from the RuntimeClass %s to turn them on", cluster.DisabledKey, cluster.RuntimeClass))
+		return new(reason.Disabled.Because("capture and restore are off in this cluster; remove %s from the RuntimeClass %s to turn them on", podspec.DisabledKey, podspec.RuntimeClass))
 	}
 	return nil
 }

@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
 	"github.com/rekindle-dev/rekindle/plugin/container/network"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
@@ -80,9 +80,9 @@ func (g *gate) inspect(watch network.Watch) (network.Traffic, error) {
 func (g *gate) kubeletProbes() network.Probes {
 	pod := g.d.cluster.Pod(g.pod)
 	return network.Probes{
-		KubeletPorts: cluster.KubeletPorts(pod),
+		KubeletPorts: podspec.KubeletPorts(pod),
 		AnyPort:      !g.d.cluster.Configured(),
-		VitalPorts:   cluster.VitalPorts(pod),
+		VitalPorts:   podspec.VitalPorts(pod),
 	}
 }
 
@@ -95,7 +95,7 @@ func (g *gate) commandPorts(pod *corev1.Pod) []uint16 {
 	if action := g.plan.Settings.Lifecycle.PreCheckpoint; action != nil && action.Exec != nil {
 		ports = append(ports, action.Exec.Ports()...)
 	}
-	container, declared := cluster.Find(pod, g.name)
+	container, declared := podspec.Find(pod, g.name)
 	if !declared {
 		return ports
 	}

@@ -4,8 +4,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/nri/cri"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // shortestYouth is the age up to which a clone's death always counts.
@@ -21,7 +22,7 @@ func (g *gate) watchYouth(snapshotID string, started time.Time) {
 	if !ok {
 		return
 	}
-	if state.exited() && !g.crashed(state) {
+	if state.Exited() && !g.crashed(state) {
 		restarted := g.awaitRestart()
 		if !restarted {
 			return // it has completed, or its pod was deleted
@@ -30,9 +31,9 @@ func (g *gate) watchYouth(snapshotID string, started time.Time) {
 	snapshot, found := g.d.store.Lookup(g.pod.Namespace, snapshotID)
 	switch {
 	case !found:
-	case !state.exited():
+	case !state.Exited():
 		logFailure("record a clone's survival", snapshot.Vouch(g.pod.UID))
-	case state.oomKilled():
+	case state.OOMKilled():
 		cause := reason.RestoreFailed.Because("it ran out of memory soon after its restore")
 		logFailure("record a clone's death", snapshot.Excuse(g.pod.UID, cause))
 	default:
@@ -55,7 +56,7 @@ func (g *gate) grownUp(started time.Time) bool {
 	if age <= shortestYouth {
 		return false
 	}
-	container, declared := cluster.Find(g.d.cluster.Pod(g.pod), g.name)
+	container, declared := podspec.Find(g.d.cluster.Pod(g.pod), g.name)
 	if !declared {
 		return !g.d.cluster.Configured()
 	}
@@ -63,7 +64,7 @@ func (g *gate) grownUp(started time.Time) bool {
 }
 
 // awaitAdulthood returns the container's state once it has exited or grown up.
-func (g *gate) awaitAdulthood(started time.Time) (containerState, bool) {
+func (g *gate) awaitAdulthood(started time.Time) (cri.Container, bool) {
 	for g.alive.Err() == nil && !g.grownUp(started) {
 		select {
 		case <-g.alive.Done():
@@ -72,23 +73,21 @@ func (g *gate) awaitAdulthood(started time.Time) (containerState, bool) {
 	}
 	// NRI tells of an exit a moment before CRI shows it.
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, pollPeriod) {
-		state, err := g.d.cri.state(g.listed, g.id)
-		if err != nil || state.exited() || g.alive.Err() == nil {
+		state, err := g.d.cri.Container(g.listed, g.id)
+		if err != nil || state.Exited() || g.alive.Err() == nil {
 			return state, err == nil
 		}
 		time.Sleep(pause)
 	}
 }
 
-func (s containerState) oomKilled() bool { return s.GetReason() == "OOMKilled" }
-
 // crashed reports whether an exit is a failure on its face. Of any other, only a restart tells.
-func (g *gate) crashed(state containerState) bool {
+func (g *gate) crashed(state cri.Container) bool {
 	pod := g.d.cluster.Pod(g.pod)
 	if g.d.cluster.Configured() && (pod == nil || pod.DeletionTimestamp != nil) {
 		return false
 	}
-	if state.oomKilled() {
+	if state.OOMKilled() {
 		return true
 	}
 	signal := syscall.Signal(state.GetExitCode() - 128)

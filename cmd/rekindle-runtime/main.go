@@ -10,8 +10,8 @@ import (
 	"syscall"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
-	"github.com/rekindle-dev/rekindle/plugin/runc"
 )
 
 func main() {

@@ -19,8 +19,8 @@ import (
 	"github.com/rekindle-dev/rekindle/nri"
 	"github.com/rekindle-dev/rekindle/plugin/capture"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 func main() {
@@ -61,7 +61,7 @@ func run() error {
 
 func thaw() error {
 	cfg, _ := config.Load(config.Path) // a mistake elsewhere in it must not keep a container frozen
-	return capture.ThawAll(plan.State(cfg.StateDir))
+	return capture.ThawAll(record.Root(cfg.StateDir))
 }
 
 // criuVersion does not stop the daemon, which must release waiting applications even without CRIU.

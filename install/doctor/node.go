@@ -12,11 +12,11 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/install/internal/host"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 const reinstall = "run `rekindle install`"
@@ -144,7 +144,7 @@ func checkHandler(ctx context.Context, c *host.Containerd) Check {
 }
 
 func checkNRI(ctx context.Context, cfg config.Config) Check {
-	daemon, runs := plan.State(cfg.StateDir).Daemon()
+	daemon, runs := record.Root(cfg.StateDir).Daemon()
 	if !daemon.Connected {
 		if _, err := host.Listener(ctx, cfg.NRISocket); err != nil {
 			return Fail.Because("containerd does not serve NRI: %v", err).WithFix(reinstall)

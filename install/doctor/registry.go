@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/registry"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // checkRegistry never fails, because a node works without its registry, and must keep taking pods.

@@ -15,7 +15,7 @@ import (
 	"github.com/rekindle-dev/rekindle/install/internal/containerd"
 	"github.com/rekindle-dev/rekindle/install/internal/host"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // TrialCommand is the argument on which the calling program must pass the next one to [Trial].

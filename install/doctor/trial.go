@@ -13,19 +13,19 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/capture"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
-	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // trialScript draws a token, and says it again once it has been told of a restore.
-const trialScript = `cd ` + contract.ControlDir + `
+const trialScript = `cd ` + settings.ControlDir + `
 read token </proc/sys/kernel/random/uuid
 echo $token >drawn
 until [ -e restored ]; do sleep 0.1; done
@@ -38,7 +38,7 @@ name: shell
 checkpointReadinessProbe: {file: {path: %[1]s/drawn}}
 lifecycle: {postRestore: {file: {path: %[1]s/restored}}}
 allow: [SharedRandom]
-ignoreVolumes: [%[2]s]`, contract.ControlDir, strings.Join(programDirs, ", "))
+ignoreVolumes: [%[2]s]`, settings.ControlDir, strings.Join(programDirs, ", "))
 
 // A trial plays containerd and the daemon for one pod, with a store and records of its own.
 type trial struct {
@@ -82,8 +82,8 @@ func (t *trial) run(ctx context.Context) (verdict string, err error) {
 	return fmt.Sprintf("a container was frozen for %v, and restored in %v", freeze.Round(time.Millisecond), result.Duration.Round(time.Millisecond)), nil
 }
 
-func (t *trial) records(p plan.Plan) plan.Dir {
-	return plan.State(t.cfg.StateDir).Container(p.ContainerID)
+func (t *trial) records(p record.Plan) record.Dir {
+	return record.Root(t.cfg.StateDir).Container(p.ContainerID)
 }
 
 func (t *trial) startSandbox(ctx context.Context) error {
@@ -97,12 +97,12 @@ func (t *trial) startSandbox(ctx context.Context) error {
 }
 
 // start starts a container as the daemon and the runtime would, and returns the PID of one that is cold.
-func (t *trial) start(ctx context.Context) (p plan.Plan, pid int, err error) {
-	p = plan.Plan{
+func (t *trial) start(ctx context.Context) (p record.Plan, pid int, err error) {
+	p = record.Plan{
 		ContainerID: newID(), SandboxID: t.sandboxID, Container: "shell", Node: t.node, Image: store.Image{ConfigDigest: "self-test"},
 		Pod: fingerprint.Pod{Name: "rekindle-self-test", Namespace: "rekindle-self-test", UID: t.sandboxID},
 	}
-	if p.Request, err = contract.Parse(map[string]string{contract.AnnotationContainers: trialSettings}); err != nil {
+	if p.Request, err = settings.Parse(map[string]string{settings.AnnotationContainers: trialSettings}); err != nil {
 		return p, 0, err
 	}
 	if p.Settings, err = p.Request.Containers[0].Resolve(nil); err != nil {
@@ -113,7 +113,7 @@ func (t *trial) start(ctx context.Context) (p plan.Plan, pid int, err error) {
 		return p, 0, err
 	}
 	spec := t.spec(p.ContainerID, trialScript)
-	spec.Mounts = append(spec.Mounts, bind(records.ControlDir(), contract.ControlDir, "rw"), bind(checkout.PagesDir(), store.PagesMountPoint, "ro"))
+	spec.Mounts = append(spec.Mounts, bind(records.ControlDir(), settings.ControlDir, "rw"), bind(checkout.PagesDir(), store.PagesMountPoint, "ro"))
 	call, err := t.bundle(p.ContainerID, spec)
 	if err != nil {
 		return p, 0, err
@@ -130,7 +130,7 @@ func (t *trial) start(ctx context.Context) (p plan.Plan, pid int, err error) {
 }
 
 // await returns a line that the container writes.
-func (t *trial) await(ctx context.Context, p plan.Plan, name string) (line string, err error) {
+func (t *trial) await(ctx context.Context, p record.Plan, name string) (line string, err error) {
 	err = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
 		content, _ := os.ReadFile(filepath.Join(t.records(p).ControlDir(), name)) // it is yet to come
 		line = string(content)
@@ -142,14 +142,14 @@ func (t *trial) await(ctx context.Context, p plan.Plan, name string) (line strin
 	return line, nil
 }
 
-func (t *trial) capture(ctx context.Context, p plan.Plan, pid int) (freeze time.Duration, err error) {
+func (t *trial) capture(ctx context.Context, p record.Plan, pid int) (freeze time.Duration, err error) {
 	result, err := t.records(p).Result()
 	if err != nil {
 		return 0, err
 	} else if result.Obstacle != nil {
 		return 0, *result.Obstacle
 	}
-	capturer := capture.New(plan.State(t.cfg.StateDir), store.Store(t.cfg.StoreDir), store.Quota{Bytes: 1 << 30})
+	capturer := capture.New(record.Root(t.cfg.StateDir), store.Store(t.cfg.StoreDir), store.Quota{Bytes: 1 << 30})
 	if err := capturer.Recover(); err != nil {
 		return 0, err
 	}

@@ -11,14 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // connectPeriod is the longest between two tries that cost no more than a connection.
 const connectPeriod = time.Second
 
 // Checks returns the checks that show a container to be warm. podIPs has the one that kubelet uses first.
-func Checks(c cluster.Container, podIPs []netip.Addr) []hooks.Check {
+func Checks(c podspec.Container, podIPs []netip.Addr) []hooks.Check {
 	var checks []hooks.Check
 	for _, probe := range c.OwnProbes() {
 		check := hooks.Check{
@@ -39,12 +39,12 @@ func Checks(c cluster.Container, podIPs []netip.Addr) []hooks.Check {
 
 func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
 
-func handler(c cluster.Container, probe *corev1.Probe, podIPs []netip.Addr) func(context.Context, hooks.Pod) error {
+func handler(c podspec.Container, probe *corev1.Probe, podIPs []netip.Addr) func(context.Context, hooks.Pod) error {
 	if probe.Exec != nil {
 		command := c.ProbeCommand(probe.Exec.Command)
 		return func(ctx context.Context, pod hooks.Pod) error { return pod.Exec(ctx, command) }
 	}
-	addr := netip.AddrPortFrom(hostAddr(cluster.ProbeHost(probe), podIPs), c.ProbePort(probe))
+	addr := netip.AddrPortFrom(hostAddr(podspec.ProbeHost(probe), podIPs), c.ProbePort(probe))
 	return func(ctx context.Context, pod hooks.Pod) error {
 		switch {
 		case !addr.IsValid():

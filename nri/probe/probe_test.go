@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // tryOnce runs a probe against the test's own process, and returns its first failure.
@@ -27,7 +27,7 @@ func tryOnce(t *testing.T, handler corev1.ProbeHandler, ports ...corev1.Containe
 	}
 	probe := &corev1.Probe{ProbeHandler: handler, TimeoutSeconds: 60}
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Ports: ports, ReadinessProbe: probe}}}}
-	container, _ := cluster.Find(pod, "main")
+	container, _ := podspec.Find(pod, "main")
 	ips := []netip.Addr{netip.MustParseAddr("127.0.0.1")}
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

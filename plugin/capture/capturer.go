@@ -11,16 +11,16 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // Capturer captures a node's containers, one at a time.
 type Capturer struct {
-	state plan.State
+	state record.Root
 	store store.Store
 	quota store.Quota
 	// turn is held from a freeze to its commit.
@@ -34,7 +34,7 @@ type Capturer struct {
 }
 
 // New returns a capturer. It captures nothing before [Capturer.Recover] has run.
-func New(state plan.State, snapshots store.Store, quota store.Quota) *Capturer {
+func New(state record.Root, snapshots store.Store, quota store.Quota) *Capturer {
 	c := &Capturer{
 		state: state, store: snapshots, quota: quota, turn: make(chan struct{}, 1),
 		inFlight: map[claim]string{}, failures: map[claim]failures{}, bytesPerSecond: assumedBytesPerSecond,
@@ -45,8 +45,8 @@ func New(state plan.State, snapshots store.Store, quota store.Quota) *Capturer {
 
 // Request asks for a snapshot of a running container.
 type Request struct {
-	Plan    plan.Plan
-	Result  plan.Result
+	Plan    record.Plan
+	Result  record.Result
 	Target  hooks.Target
 	Started time.Time
 	// Standing tells how the container stands now. It is called before the application is touched, and in the freeze.
@@ -97,8 +97,8 @@ func (c *Capturer) Capture(ctx context.Context, req Request) (store.Snapshot, er
 type job struct {
 	*Capturer
 	Request
-	plan.Bundle
-	dir      plan.Dir
+	record.Bundle
+	dir      record.Dir
 	layer    files.Layer
 	draft    store.Draft
 	manifest store.Manifest

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // claim stands for a snapshot that is being made: by its key, or by its name and container. One that
@@ -92,7 +92,7 @@ func (j *job) count(key claim, result error) {
 }
 
 // Underway names the pod that is being captured in the automatic snapshot which a container like this one would restore.
-func (c *Capturer) Underway(p plan.Plan, result plan.Result) (pod string, found bool) {
+func (c *Capturer) Underway(p record.Plan, result record.Result) (pod string, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	pod, found = c.inFlight[claim{namespace: p.Pod.Namespace, key: p.Key(result)}]

@@ -6,16 +6,16 @@ import (
 	"os"
 
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
-var policies = map[contract.Memory]criu.Policy{
-	contract.MemoryCopy: criu.MapNothing,
-	contract.MemoryAuto: criu.MapRecognised,
-	contract.MemoryMap:  criu.MapEverything,
+var policies = map[settings.Memory]criu.Policy{
+	settings.MemoryCopy: criu.MapNothing,
+	settings.MemoryAuto: criu.MapRecognised,
+	settings.MemoryMap:  criu.MapEverything,
 }
 
 // commit does all that can wait until after the thaw.

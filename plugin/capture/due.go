@@ -1,11 +1,9 @@
 package capture
 
-import (
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-)
+import "github.com/rekindle-dev/rekindle/plugin/container/record"
 
 // Due reports whether a container's automatic snapshot is wanted now: no replica has made it or is making it.
-func (c *Capturer) Due(p plan.Plan, r plan.Result) bool {
+func (c *Capturer) Due(p record.Plan, r record.Result) bool {
 	j := &job{Capturer: c, Request: Request{Plan: p, Result: r}}
 	c.mu.Lock()
 	defer c.mu.Unlock()

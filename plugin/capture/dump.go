@@ -11,16 +11,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/store"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // dump saves the frozen container's memory and files.
 func (j *job) dump(lock *os.File) error {
 	j.manifest.Created = time.Now()
-	j.manifest.HostMounts = slices.ContainsFunc(j.Mounts, func(m volume.Mount) bool { return m.Kind == volume.Host })
+	j.manifest.HostMounts = slices.ContainsFunc(j.Mounts, func(m mounts.Mount) bool { return m.Kind == mounts.Host })
 	if err := j.examine(true); err != nil {
 		return err
 	}
@@ -71,9 +71,9 @@ func (j *job) noteHeldFiles() (map[string][]string, error) {
 		}
 		seen[file] = true
 		switch {
-		case m.Kind == volume.Content, m.Kind == volume.PodFile, file.Path == contract.IdentityFile:
+		case m.Kind == mounts.Content, m.Kind == mounts.PodFile, file.Path == settings.IdentityFile:
 			j.manifest.Renewed = append(j.manifest.Renewed, file.Path)
-		case m.Kind == volume.Scratch && file.Mode&unix.S_IFMT != unix.S_IFDIR:
+		case m.Kind == mounts.Scratch && file.Mode&unix.S_IFMT != unix.S_IFDIR:
 			inVolumes[m.Destination] = append(inVolumes[m.Destination], within)
 		case m.Outlives():
 			if err := j.noteExternalFile(file, m, within); err != nil {
@@ -84,7 +84,7 @@ func (j *job) noteHeldFiles() (map[string][]string, error) {
 	return inVolumes, nil
 }
 
-func (j *job) noteExternalFile(file criu.HeldFile, m volume.Mount, within string) error {
+func (j *job) noteExternalFile(file criu.HeldFile, m mounts.Mount, within string) error {
 	switch kind := file.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFDIR:
 		return nil
@@ -107,7 +107,7 @@ func (j *job) noteExternalFile(file criu.HeldFile, m volume.Mount, within string
 
 func (j *job) saveFiles(held map[string][]string) error {
 	omit := map[string][]string{} // by the volume's source, and "" for the layer
-	for _, path := range append(j.Plan.Settings.ActionFiles(), contract.IdentityFile) {
+	for _, path := range append(j.Plan.Settings.ActionFiles(), settings.IdentityFile) {
 		m, within, _, err := j.Mounts.LocateName(j.Rootfs, path)
 		if err != nil {
 			return err
@@ -122,7 +122,7 @@ func (j *job) saveFiles(held map[string][]string) error {
 		tree := j.evidence.Scratch.At(m.Destination)
 		// Every container that an automatic snapshot fits has such a volume's files already.
 		needless := j.Name == "" && tree.Freeze.Equal(tree.Start)
-		if m.Kind != volume.Scratch || saved || needless {
+		if m.Kind != mounts.Scratch || saved || needless {
 			continue
 		}
 		var err error

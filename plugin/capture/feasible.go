@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 )
 
 const (
@@ -36,7 +36,7 @@ func (j *job) checkFeasible() (err error) {
 func (j *job) checkSize(pids []int, nameless int64) error {
 	j.size = anonymousMemory(pids) + nameless + j.layer.DiskUsage()
 	for _, m := range j.Mounts {
-		if m.Kind == volume.Scratch {
+		if m.Kind == mounts.Scratch {
 			j.size += files.DiskUsage(m.Source)
 		}
 	}

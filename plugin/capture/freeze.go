@@ -7,9 +7,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 )
 
 // whileFrozen runs work with the container frozen. The freeze is on record first, so that the next
@@ -32,7 +32,7 @@ func (j *job) whileFrozen(work func(lock *os.File) error) (freeze time.Duration,
 	return 0, work(lock)
 }
 
-func thaw(dir plan.Dir, container runc.Container) (err error) {
+func thaw(dir record.Dir, container runc.Container) (err error) {
 	const tries, pause = 10, 200 * time.Millisecond
 	for range tries {
 		if err = container.Thaw(); err == nil {
@@ -51,7 +51,7 @@ func (c *Capturer) Recover() error {
 }
 
 // ThawAll thaws every container that is frozen for a capture, once its CRIU has ended.
-func ThawAll(state plan.State) error {
+func ThawAll(state record.Root) error {
 	ids, err := state.Containers()
 	for _, id := range ids {
 		if thawErr := thawAbandoned(state.Container(id)); !errors.Is(thawErr, fs.ErrNotExist) {
@@ -61,7 +61,7 @@ func ThawAll(state plan.State) error {
 	return err
 }
 
-func thawAbandoned(dir plan.Dir) error {
+func thawAbandoned(dir record.Dir) error {
 	lock, err := disk.Lock(dir.FreezeRecord())
 	if err != nil {
 		return err

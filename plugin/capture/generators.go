@@ -5,7 +5,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/reseed"
-	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
+	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
 // findGenerators records what each restore must reseed, and refuses a dump in which that is not all.

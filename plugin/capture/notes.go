@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // noteWhileFrozen keeps what only the frozen container can tell.
@@ -17,7 +17,7 @@ func (j *job) noteWhileFrozen() (err error) {
 // comesBackUnchanged reports whether a clone finds the source's file at that path, and not a version of its own.
 func (j *job) comesBackUnchanged(path string) bool {
 	m, _, inMount := j.Mounts.Locate(path)
-	return !inMount || m.Outlives() || m.Kind == volume.Image || m.Kind == volume.Scratch && !m.Control
+	return !inMount || m.Outlives() || m.Kind == mounts.Image || m.Kind == mounts.Scratch && !m.Control
 }
 
 // noteFromImages records beside the images what takes a search of them. The source runs again by now.

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 )
 
 // survey refuses what cannot come back before any memory is saved, and tells CRIU what it cannot
@@ -50,11 +50,11 @@ func (j *job) survey() (relinked map[string]string, err error) {
 	return relinked, config.Write(j.dir.CRIUConfig())
 }
 
-func refuseWriter(file criu.HeldFile, m volume.Mount) error {
+func refuseWriter(file criu.HeldFile, m mounts.Mount) error {
 	return reason.Unsupported.Because("%q is open for writing on a %s volume, which a restore cannot roll back; close it in preCheckpoint, or move it to an emptyDir", file.Path, m.Kind)
 }
 
-func refuseDeleted(path string, m volume.Mount) error {
+func refuseDeleted(path string, m mounts.Mount) error {
 	return reason.Unsupported.Because("%q is open but was deleted from its %s volume; close it in preCheckpoint", path, m.Kind)
 }
 
@@ -67,7 +67,7 @@ func (j *job) watchedPaths(watched []criu.Inode) (paths []string) {
 	}
 	mounted := map[criu.Inode]string{}
 	for _, m := range j.Mounts {
-		if info, err := os.Stat(m.Source); err == nil && m.Kind != volume.Virtual && !info.IsDir() {
+		if info, err := os.Stat(m.Source); err == nil && m.Kind != mounts.Virtual && !info.IsDir() {
 			mounted[criu.InodeOf(info)] = m.Path
 		}
 	}

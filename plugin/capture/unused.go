@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // A workload whose pods all differ would be frozen and stored at each cold start, for nothing.
@@ -29,7 +29,7 @@ const (
 
 // workloadOf is equal for the containers that were meant to share a snapshot. Each ordinal has its own, and so
 // has each version of a rollout. Without a controller's hash, the image and the command stand for the template.
-func workloadOf(p plan.Plan, result plan.Result) string {
+func workloadOf(p record.Plan, result record.Result) string {
 	templateHash := p.Hint
 	if strings.HasPrefix(templateHash, "spec-") {
 		templateHash = "" // it is made from the pod's variables, which may be what differs
@@ -38,7 +38,7 @@ func workloadOf(p plan.Plan, result plan.Result) string {
 	return digestOf(
 		p.Pod.Namespace, result.Facts.NamespaceUID, p.Container, p.Pod.Ordinal,
 		templateHash, p.Request.Revision, p.Request.RestartedAt,
-		parts[fingerprint.Image].Digest, parts[fingerprint.Command].Digest, parts[contract.AnnotationContainers].Digest)
+		parts[fingerprint.Image].Digest, parts[fingerprint.Command].Digest, parts[settings.AnnotationContainers].Digest)
 }
 
 // start is equal for the cold starts of which one could restore the other's snapshot.
@@ -57,7 +57,7 @@ func digestOf(values ...string) string {
 }
 
 // NoteUse lifts a pause of the container's workload, because a snapshot of it was restored or is asked for.
-func (c *Capturer) NoteUse(p plan.Plan, result plan.Result) {
+func (c *Capturer) NoteUse(p record.Plan, result record.Result) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.endStreak(c.store.Streak(workloadOf(p, result)))

@@ -6,18 +6,18 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // coldStart describes a pod whose variable has a value that no snapshot has.
 func coldStart(value int) Request {
 	return Request{
 		Automatic: true,
-		Plan:      plan.Plan{Container: "main", Hint: "5d8f", Pod: fingerprint.Pod{Namespace: "shop"}},
-		Result: plan.Result{
+		Plan:      record.Plan{Container: "main", Hint: "5d8f", Pod: fingerprint.Pod{Namespace: "shop"}},
+		Result: record.Result{
 			Outcome:     reason.SnapshotMismatch.Because("env RUN differs"),
 			Fingerprint: fingerprint.Fingerprint{fingerprint.Env("RUN"): {Digest: fmt.Sprint(value)}},
 		},

@@ -11,11 +11,11 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/runc"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // spoiltError means that a failed restore could not be undone. A cold start would run among the
@@ -48,7 +48,7 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 	if err != nil {
 		return fmt.Errorf("find the container's cgroups: %w", err)
 	}
-	end, err := c.state.BeginAttempt(c.plan, plan.Attempt{Snapshot: snapshot.ID, Runc: c.result.Runc, Cgroups: cgroupDirs(cgroups)})
+	end, err := c.state.BeginAttempt(c.plan, record.Attempt{Snapshot: snapshot.ID, Runc: c.result.Runc, Cgroups: cgroupDirs(cgroups)})
 	if err != nil {
 		return err
 	}
@@ -148,8 +148,8 @@ func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (int, e
 }
 
 // mapsMemory lets a pod that restores by name ask for less mapping than its source did, never for more.
-func mapsMemory(source, own contract.Memory) bool {
-	return own != contract.MemoryCopy && (source != contract.MemoryMap || own == contract.MemoryMap)
+func mapsMemory(source, own settings.Memory) bool {
+	return own != settings.MemoryCopy && (source != settings.MemoryMap || own == settings.MemoryMap)
 }
 
 // release runs postRestore, and then holds the container still until start. Otherwise one that is

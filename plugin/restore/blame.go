@@ -7,8 +7,8 @@ import (
 	"syscall"
 
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // checkTries keeps a pod from failing on one snapshot for ever. A pod that must not start cold keeps trying.

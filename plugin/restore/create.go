@@ -8,27 +8,27 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // creation is one call of create.
 type creation struct {
 	call     runc.Call
-	state    plan.State
-	dir      plan.Dir
+	state    record.Root
+	dir      record.Dir
 	store    store.Store
 	checkout store.Checkout
-	plan     plan.Plan
-	plan.Bundle
+	plan     record.Plan
+	record.Bundle
 
 	began  time.Time
-	result plan.Result
+	result record.Result
 	// failed is set once a restore was due and did not come about.
 	failed bool
 }
@@ -36,13 +36,13 @@ type creation struct {
 // Create handles the shim's create. Unless it restored the container or returns an error, the
 // caller passes the call on to the real runtime.
 func Create(cfg config.Config, call runc.Call) (restored bool, err error) {
-	c := &creation{call: call, state: plan.State(cfg.StateDir), store: store.Store(cfg.StoreDir), began: time.Now()}
+	c := &creation{call: call, state: record.Root(cfg.StateDir), store: store.Store(cfg.StoreDir), began: time.Now()}
 	c.dir, c.checkout = c.state.Container(call.ID), c.store.Checkout(call.ID)
 	if c.plan, err = c.dir.Plan(); errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
 	if cfg.Disabled && c.plan.Refusal == nil {
-		c.plan.Refusal = new(plan.DisabledOnNode()) // which so needs no working daemon
+		c.plan.Refusal = new(record.DisabledOnNode()) // which so needs no working daemon
 	}
 	c.result.Runc = runc.Container{Runtime: cfg.Runtime, Globals: call.Globals, CRIU: cfg.CRIU, ID: call.ID, Bundle: call.Bundle}
 	if err == nil {
@@ -54,8 +54,8 @@ func Create(cfg config.Config, call runc.Call) (restored bool, err error) {
 
 	c.result.Outcome, c.result.Cgroup = reason.Of(err, reason.RestoreFailed), ""
 	_, spoilt := errors.AsType[spoiltError](err)
-	c.result.Refused = spoilt || (c.failed && c.plan.Settings.OnRestoreFailure == contract.Fail)
-	forReplicas := c.plan.Request.Mode == contract.ModeAuto || c.plan.Facts.Bake
+	c.result.Refused = spoilt || (c.failed && c.plan.Settings.OnRestoreFailure == settings.Fail)
+	forReplicas := c.plan.Request.Mode == settings.ModeAuto || c.plan.Facts.Bake
 	if !c.result.Refused && c.result.Fingerprint != nil && forReplicas {
 		c.watchNetwork()
 	}
@@ -114,13 +114,13 @@ func (c *creation) findAllowed() (store.Snapshot, error) {
 			return store.Snapshot{}, *obstacle
 		}
 	}
-	if request.Mode == contract.ModeAuto {
+	if request.Mode == settings.ModeAuto {
 		obstacle := c.judge(match.Use{Automatic: true})
 		if obstacle != nil && request.RestoreFrom == nil {
 			return store.Snapshot{}, *obstacle
 		}
 		if obstacle != nil {
-			request.Mode = contract.ModeManual
+			request.Mode = settings.ModeManual
 		}
 	}
 	return c.findAnywhere(request)
@@ -129,7 +129,7 @@ func (c *creation) findAllowed() (store.Snapshot, error) {
 // Start handles the shim's start. Unless it reports the container as restored, the caller passes
 // the call on to the real runtime.
 func Start(cfg config.Config, call runc.Call) (restored bool, err error) {
-	result, err := plan.State(cfg.StateDir).Container(call.ID).Result()
+	result, err := record.Root(cfg.StateDir).Container(call.ID).Result()
 	if err != nil || !result.Restored() {
 		return false, nil
 	}

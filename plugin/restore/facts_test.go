@@ -6,9 +6,9 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
@@ -17,7 +17,7 @@ func TestContainersThatRuncCannotRestore(t *testing.T) {
 	check := func(hooks *specs.Hooks, flag string, namespaces ...specs.LinuxNamespace) error {
 		c := creation{
 			call:   runc.ParseCall([]string{"create", flag, "id"}),
-			Bundle: plan.Bundle{Spec: &specs.Spec{Hooks: hooks, Linux: &specs.Linux{Namespaces: namespaces}}},
+			Bundle: record.Bundle{Spec: &specs.Spec{Hooks: hooks, Linux: &specs.Linux{Namespaces: namespaces}}},
 		}
 		c.result.Facts = c.facts()
 		if obstacle := c.judge(match.Use{}); obstacle != nil {

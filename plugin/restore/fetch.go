@@ -7,23 +7,23 @@ import (
 	"os"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 const lookUpLimit = 2 * time.Second
 
 // findAnywhere looks in the store, and has the daemon fill that from the registry if it may help.
-func (c *creation) findAnywhere(request contract.Pod) (store.Snapshot, error) {
+func (c *creation) findAnywhere(request settings.Pod) (store.Snapshot, error) {
 	inStore := func() (store.Snapshot, error) {
 		return c.store.FindOrBorrow(request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result))
 	}
 	snapshot, miss := inStore()
 	// Another node may have used an annotation's name again. A PodSnapshot's UID rules that out.
 	settled := miss == nil && (request.RestoreFrom == nil || snapshot.Request != "")
-	if asksNothing := request.RestoreFrom == nil && request.Mode != contract.ModeAuto; !c.plan.Shared || settled || asksNothing {
+	if asksNothing := request.RestoreFrom == nil && request.Mode != settings.ModeAuto; !c.plan.Shared || settled || asksNothing {
 		return snapshot, miss
 	}
 	began := time.Now()
@@ -57,9 +57,9 @@ func (c *creation) awaitFetch() *reason.Outcome {
 		return wait.Round(100 * time.Millisecond)
 	}
 	late := reason.RegistryUnavailable.Because("the registry did not answer within %v; `rekindle doctor` on the node checks it", allow(lookUpLimit))
-	err = json.NewEncoder(conn).Encode(plan.FetchRequest{ContainerID: c.plan.ContainerID, Found: c.result})
+	err = json.NewEncoder(conn).Encode(record.FetchRequest{ContainerID: c.plan.ContainerID, Found: c.result})
 	for decoder := json.NewDecoder(conn); err == nil; {
-		var news plan.FetchNews
+		var news record.FetchNews
 		if err = decoder.Decode(&news); err != nil {
 			break
 		} else if news.Final {

@@ -13,10 +13,10 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
 // layFiles brings back the writable layer and the captured volumes.
@@ -36,7 +36,7 @@ func (r *restoration) layFiles(ctx context.Context) error {
 	}
 
 	for i, saved := range r.snapshot.Volumes {
-		at := slices.IndexFunc(r.Mounts, func(m volume.Mount) bool { return m.Destination == saved.Destination && m.Kind == volume.Scratch })
+		at := slices.IndexFunc(r.Mounts, func(m mounts.Mount) bool { return m.Destination == saved.Destination && m.Kind == mounts.Scratch })
 		if at < 0 {
 			return fmt.Errorf("the container has no volume of its own at %q", saved.Destination)
 		}
@@ -57,7 +57,7 @@ func (r *restoration) layFiles(ctx context.Context) error {
 }
 
 // layVolume brings back the snapshot's volume of that index.
-func (r *restoration) layVolume(ctx context.Context, index int, m volume.Mount) (undo func() error, err error) {
+func (r *restoration) layVolume(ctx context.Context, index int, m mounts.Mount) (undo func() error, err error) {
 	tarFile, nothing := r.checkout.Dir().Volume(index), func() error { return nil }
 	if m.FromImage {
 		return files.ReplaceVolume(ctx, tarFile, m.Source)
@@ -131,7 +131,7 @@ func (c *creation) lstat(path string) (fs.FileInfo, error) {
 		return nil, err
 	case !inMount:
 		source = c.Rootfs
-	case m.Kind == volume.Virtual:
+	case m.Kind == mounts.Virtual:
 		return nil, fs.ErrNotExist
 	case within == ".":
 		return os.Stat(source)

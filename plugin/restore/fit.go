@@ -11,10 +11,10 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // makeReady fits the images while it lays in the files.
@@ -91,13 +91,13 @@ func (r *restoration) layAll(ctx context.Context) error {
 func (r *restoration) locateOnce(laid <-chan struct{}) criu.Locator {
 	return func(path string) (dir, within string, err error) {
 		m, within, inMount := r.Mounts.Locate(path)
-		if m.Kind != volume.Pages {
+		if m.Kind != mounts.Pages {
 			<-laid
 		}
 		switch {
 		case !inMount:
 			return r.Rootfs, within, nil
-		case m.Kind == volume.Virtual:
+		case m.Kind == mounts.Virtual:
 			return "", "", fmt.Errorf("%q is in a file system that CRIU has yet to make", path)
 		case within == ".":
 			return filepath.Dir(m.Source), filepath.Base(m.Source), nil

@@ -7,15 +7,15 @@ import (
 	"slices"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 )
 
 // removeStaleFiles removes the probe and action files that an earlier container left in a volume.
 func (c *creation) removeStaleFiles() error {
-	settings := c.plan.Settings
-	for _, path := range append(settings.ActionFiles(), settings.ProbeFile()) {
+	chosen := c.plan.Settings
+	for _, path := range append(chosen.ActionFiles(), chosen.ProbeFile()) {
 		if path == "" {
 			continue
 		}
@@ -30,13 +30,13 @@ func (c *creation) removeStaleFiles() error {
 	// A cold process would take an earlier clone's identity file for its own.
 	if control, err := c.openControlDir(); err == nil {
 		defer control.Close()
-		_ = control.Remove(inControlDir(contract.IdentityFile)) // there rarely is one
+		_ = control.Remove(inControlDir(settings.IdentityFile)) // there rarely is one
 	}
 	return nil
 }
 
 // asUser reaches into a volume with no more rights than the container has.
-func (c *creation) asUser(m volume.Mount) hooks.Volume {
+func (c *creation) asUser(m mounts.Mount) hooks.Volume {
 	process := c.Spec.Process
 	return hooks.Volume{
 		Dir: m.Source, UID: process.User.UID, GID: process.User.GID, Groups: process.User.AdditionalGids,
@@ -44,8 +44,8 @@ func (c *creation) asUser(m volume.Mount) hooks.Volume {
 	}
 }
 
-func writable(m volume.Mount) bool {
-	return !m.ReadOnly() && (m.Kind == volume.Scratch || m.Outlives())
+func writable(m mounts.Mount) bool {
+	return !m.ReadOnly() && (m.Kind == mounts.Scratch || m.Outlives())
 }
 
 // checkNotReleased is needed because a clone that finds its postRestore file would not wait for it.
@@ -68,7 +68,7 @@ func (r *restoration) tellFailure() {
 	}
 	if control, err := r.openControlDir(); err == nil {
 		defer control.Close()
-		if f, err := control.OpenFile(inControlDir(contract.RestoreFailedFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+		if f, err := control.OpenFile(inControlDir(settings.RestoreFailedFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644); err == nil {
 			f.Close()
 		}
 	}

@@ -11,9 +11,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // identity is the content of [contract.IdentityFile].
@@ -46,9 +46,9 @@ func (r *restoration) writeIdentity(context.Context) error {
 	}
 	defer control.Close()
 	// Readable by all, since the process may have changed its user since the start.
-	f, err := control.OpenFile(inControlDir(contract.IdentityFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+	f, err := control.OpenFile(inControlDir(settings.IdentityFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
 	if err != nil {
-		return fmt.Errorf("create %s: %w", contract.IdentityFile, errors.Unwrap(err))
+		return fmt.Errorf("create %s: %w", settings.IdentityFile, errors.Unwrap(err))
 	}
 	r.onFailure(r.removeStaleFiles)
 	_, err = f.Write(append(data, '\n'))
@@ -56,12 +56,12 @@ func (r *restoration) writeIdentity(context.Context) error {
 }
 
 func (c *creation) openControlDir() (*os.Root, error) {
-	m, within, ok, err := c.Mounts.LocateName(c.Rootfs, contract.IdentityFile)
+	m, within, ok, err := c.Mounts.LocateName(c.Rootfs, settings.IdentityFile)
 	if err != nil {
 		return nil, err
 	}
-	if !ok || !writable(m) || within != inControlDir(contract.IdentityFile) {
-		return nil, reason.Unsupported.Because("the pod's own volume at %s cannot be written to; make it an emptyDir, or remove it", contract.ControlDir)
+	if !ok || !writable(m) || within != inControlDir(settings.IdentityFile) {
+		return nil, reason.Unsupported.Because("the pod's own volume at %s cannot be written to; make it an emptyDir, or remove it", settings.ControlDir)
 	}
 	return os.OpenRoot(m.Source)
 }

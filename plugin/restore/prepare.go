@@ -7,12 +7,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
 )
 
 // prepare readies the container for either kind of start, and takes its fingerprint. An error
@@ -25,7 +25,7 @@ func (c *creation) prepare() (err error) {
 	switch {
 	case c.plan.Refusal != nil:
 		return *c.plan.Refusal
-	case !slices.ContainsFunc(c.Mounts, func(m volume.Mount) bool { return m.Kind == volume.Pages }):
+	case !slices.ContainsFunc(c.Mounts, func(m mounts.Mount) bool { return m.Kind == mounts.Pages }):
 		return errors.New("containerd dropped Rekindle's changes to the container, as it does when a plugin is slow; the next start tries again")
 	case c.plan.Image.ConfigDigest == "":
 		return errors.New("containerd did not tell the digest of the container's image; the next start tries again")
@@ -49,7 +49,7 @@ func (c *creation) prepare() (err error) {
 	if err := c.takeFingerprint(); err != nil {
 		return err
 	}
-	automatic := c.plan.Request.Mode == contract.ModeAuto
+	automatic := c.plan.Request.Mode == settings.ModeAuto
 	c.result.Evidence = match.Record(c.describe(match.Use{Capture: c.plan.Request.RestoreFrom == nil, Automatic: automatic}))
 	c.result.Obstacle = c.judge(c.plannedCapture())
 	return nil
@@ -57,7 +57,7 @@ func (c *creation) prepare() (err error) {
 
 // plannedCapture is the kind of capture that follows a cold start unasked, if any does.
 func (c *creation) plannedCapture() match.Use {
-	return match.Use{Capture: true, Automatic: c.plan.Request.Mode == contract.ModeAuto}
+	return match.Use{Capture: true, Automatic: c.plan.Request.Mode == settings.ModeAuto}
 }
 
 func (c *creation) describe(use match.Use) match.Container {

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 )
 
 const longestMeasurement = 10 * time.Second
@@ -28,7 +28,7 @@ const longestMeasurement = 10 * time.Second
 // what a container uses, but it does not see a clone's mapped memory. It lowers the pod's own limit only
 // after the containers', and tries a refused resize again, so the resize waits as a cold start's does.
 func BeforeUpdate(cfg config.Config, call runc.Call) error {
-	clone, err := plan.State(cfg.StateDir).Container(call.ID).Result()
+	clone, err := record.Root(cfg.StateDir).Container(call.ID).Result()
 	if err != nil || !clone.Restored() || !resourcesOnStdin(call) {
 		return nil
 	}
@@ -72,7 +72,7 @@ func peekStdin() ([]byte, error) {
 	return content, unix.Dup3(fd, unix.Stdin, 0)
 }
 
-func checkMemoryLimit(clone plan.Result, limit int64) error {
+func checkMemoryLimit(clone record.Result, limit int64) error {
 	pids := cgroup(clone.Cgroup).allPIDs()
 	if len(pids) == 0 {
 		return nil // it has exited

@@ -7,8 +7,8 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/reseed"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
+	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
@@ -22,7 +22,7 @@ func (r *restoration) freshSeeds(ctx context.Context, locate criu.Locator) ([]cr
 		return nil, err
 	}
 	// What the source's settings vouch for holds for its clones.
-	if !r.snapshot.Settings.Allows(contract.SharedRandom) {
+	if !r.snapshot.Settings.Allows(settings.SharedRandom) {
 		if obstacle := match.JudgeUnproven(r.plan.Settings, found.Unproven).Outcome(); obstacle != nil {
 			return nil, *obstacle
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
+	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
 // criuConfigAnnotation tells runc where a container's CRIU configuration is.

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // maxMappings bounds the memory that a measurement takes. A process has at most about 65,000.
@@ -23,7 +23,7 @@ const maxMappings = 1 << 21
 
 // Uncharged measures the memory that a clone maps from its snapshot and has not written. A cold start
 // would be charged for it. A clone is not, until it writes, so kubelet does not see it.
-func Uncharged(ctx context.Context, clone plan.Result) (bytes int64, err error) {
+func Uncharged(ctx context.Context, clone record.Result) (bytes int64, err error) {
 	var mappings []pageMapping
 	for _, pid := range cgroup(clone.Cgroup).allPIDs() {
 		found, err := mappingsOf(ctx, pid)

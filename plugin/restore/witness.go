@@ -6,10 +6,10 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
-	"github.com/rekindle-dev/rekindle/plugin/plan"
-	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
@@ -17,12 +17,12 @@ import (
 
 // BeforeKill keeps a container that is being stopped from being captured.
 func BeforeKill(cfg config.Config, call runc.Call) {
-	plan.State(cfg.StateDir).Container(call.ID).MarkSignalled()
+	record.Root(cfg.StateDir).Container(call.ID).MarkSignalled()
 }
 
 // BeforeExec keeps what a user does inside one pod out of the automatic snapshot of all.
 func BeforeExec(cfg config.Config, call runc.Call) {
-	dir := plan.State(cfg.StateDir).Container(call.ID)
+	dir := record.Root(cfg.StateDir).Container(call.ID)
 	p, err := dir.Plan()
 	if err != nil {
 		return

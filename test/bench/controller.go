@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/cri"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
@@ -38,7 +38,7 @@ func controllerAtScale(ctx context.Context, _ *cri.Client) ([]result, error) {
 		return nil, err
 	}
 	template := kube.Template(kube.WarmProbe)
-	template.Annotations[contract.AnnotationSnapshot] = "manual"
+	template.Annotations[settings.AnnotationSnapshot] = "manual"
 	source := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "source", Annotations: template.Annotations}, Spec: template.Spec}
 	source.Spec.NodeName = testenv.NodeName
 	if err := errors.Join(c.Create(ctx, source), makeCrowd(ctx, c)); err != nil {

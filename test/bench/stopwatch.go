@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/runc"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 )
 
 // The stopwatch is this program in the runtime's place. It times the shim's create and start, and

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
 )
 
 // Every other path here is relative to root.
@@ -103,7 +103,7 @@ func TestAnnotationsAreValid(t *testing.T) {
 	for _, page := range pages(t) {
 		for _, annotations := range annotationSets(t, page) {
 			sets++
-			pod, err := contract.Parse(annotations)
+			pod, err := settings.Parse(annotations)
 			if err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
@@ -145,8 +145,8 @@ func TestRecipesShowTheExamplesSettings(t *testing.T) {
 	const page = "docs/workloads.md"
 	sets := annotationSets(t, page)
 	for _, path := range glob(t, "test/workloads/*/*.yaml") {
-		settings := read(t, path)
-		if !slices.ContainsFunc(sets, func(set map[string]string) bool { return set[contract.AnnotationContainers] == settings }) {
+		chosen := read(t, path)
+		if !slices.ContainsFunc(sets, func(set map[string]string) bool { return set[settings.AnnotationContainers] == chosen }) {
 			t.Errorf("%s does not show %s as it is", page, path)
 		}
 	}
@@ -219,7 +219,7 @@ func TestEveryNameIsDocumented(t *testing.T) {
 		})},
 		{"command's field", "docs/api.md", inSource("cmd/rekindle/internal/[^c]*/*.go", `json:"(\w+)`)},
 		{"config key", reference, fieldNames(reflect.TypeFor[config.Config](), "toml")},
-		{"setting", reference, fieldNames(reflect.TypeFor[contract.Settings](), "json")},
+		{"setting", reference, fieldNames(reflect.TypeFor[settings.Container](), "json")},
 	} {
 		if len(c.names) == 0 {
 			t.Errorf("found no %s in the code", c.kind)

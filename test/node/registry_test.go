@@ -17,11 +17,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/registry"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/proxy"
 )
@@ -51,7 +51,7 @@ func (d depot) snapshot(node fingerprint.Node, size int) store.Snapshot {
 	pages := make([]byte, size)
 	_, _ = rand.Read(pages)
 	must(d.t, errors.Join(os.WriteFile(draft.Images()+"/pages-1.img", append(pages, secretText...), 0o600), os.WriteFile(draft.Layer(), nil, 0o600)))
-	s, err := draft.Commit("secret-namespace", store.Manifest{Automatic: true, Created: time.Now(), Container: "main", Node: node, Settings: contract.Settings{Name: "main"}})
+	s, err := draft.Commit("secret-namespace", store.Manifest{Automatic: true, Created: time.Now(), Container: "main", Node: node, Settings: settings.Container{Name: "main"}})
 	must(d.t, err)
 	return s
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // jsonPaths lists a type's fields at any depth.
@@ -25,7 +25,7 @@ func jsonPaths(prefix string, of reflect.Type) (paths []string) {
 }
 
 func TestResourcesHaveTheAnnotationsSettings(t *testing.T) {
-	got, want := jsonPaths("", reflect.TypeFor[ContainerSettings]()), jsonPaths("", reflect.TypeFor[contract.Settings]())
+	got, want := jsonPaths("", reflect.TypeFor[ContainerSettings]()), jsonPaths("", reflect.TypeFor[settings.Container]())
 	if !slices.Equal(got, want) {
 		t.Errorf("the resources have\n%q\nand the annotation has\n%q", got, want)
 	}

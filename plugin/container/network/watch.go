@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/hooks/thread"
-	"github.com/rekindle-dev/rekindle/plugin/internal/disk"
+	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
 const recordName = "network.json"

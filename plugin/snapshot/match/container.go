@@ -8,9 +8,9 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // Use is what a container is judged for.
@@ -25,12 +25,12 @@ type Use struct {
 type Container struct {
 	Use
 	Facts
-	Settings contract.Settings
+	Settings settings.Container
 
 	// The rest is zero for a template.
 	Spec        *specs.Spec
 	Rootfs      string
-	Mounts      volume.Mounts
+	Mounts      mounts.List
 	Pod         fingerprint.Pod
 	Fingerprint fingerprint.Fingerprint
 	// Standing is nil until the container runs.

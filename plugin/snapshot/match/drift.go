@@ -1,8 +1,6 @@
 package match
 
-import (
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-)
+import "github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 
 // Drift names what a new pod would find to be other than s needs, although s fitted c at its create.
 // It tells the user what to expect. No restore goes by it.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // Evidence is what a container found beside its spec. A snapshot keeps its source's. It holds digests, and no values.

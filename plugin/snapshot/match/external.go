@@ -4,17 +4,17 @@ import (
 	"context"
 	"errors"
 
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // A process remembers files that it has closed, and a restore cannot roll back a volume that outlives
 // the pod. So an automatic snapshot needs each to be the same at its source's create, at the freeze and
 // at the clone's create. One with a name needs it as at the freeze.
 
-func (c Container) readExternal(m volume.Mount) Reading {
+func (c Container) readExternal(m mounts.Mount) Reading {
 	return read(func(ctx context.Context) (files.Summary, error) {
 		if c.volumeAt(m.Destination).PerPod {
 			// Its files are new in each pod, so only their bytes can show them to be the same.

@@ -3,8 +3,8 @@ package match
 import (
 	"fmt"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // judgeGenerators refuses a dump whose clones might all draw the same numbers.
@@ -16,14 +16,14 @@ func judgeGenerators(c Container, _ Evidence) []Obstacle {
 }
 
 // JudgeUnproven is that rule alone. A restore needs it for a snapshot whose capture did not look for generators.
-func JudgeUnproven(settings contract.Settings, generators []string) Obstacles {
-	if len(generators) == 0 || settings.Allows(contract.SharedRandom) {
+func JudgeUnproven(chosen settings.Container, generators []string) Obstacles {
+	if len(generators) == 0 || chosen.Allows(settings.SharedRandom) {
 		return Obstacles{}
 	}
 	found := obstacle(reason.UnknownGenerator,
 		"every clone would draw the same random numbers, because these cannot be reseeded: %s",
 		listGenerators(generators))
-	return Obstacles{List: []Obstacle{found.unless(Vouch{Allow: contract.SharedRandom})}, settings: settings}
+	return Obstacles{List: []Obstacle{found.unless(Vouch{Allow: settings.SharedRandom})}, settings: chosen}
 }
 
 // maxGeneratorList leaves room for the rest of the message.

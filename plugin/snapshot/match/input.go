@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 )
 
 // Command stands for a command line, which may hold secrets.
@@ -34,7 +34,7 @@ func recheckInput(c Container, e *Evidence) {
 	layer, _ := files.OpenLayer(c.Rootfs) // a tree that cannot be read counts as written
 	trees := []files.Tree{layer.Tree()}
 	for _, m := range c.Mounts {
-		if m.Kind == volume.Scratch && !c.Ignores(m.Destination) {
+		if m.Kind == mounts.Scratch && !c.Ignores(m.Destination) {
 			trees = append(trees, c.treeOf(m))
 		}
 	}
@@ -70,7 +70,7 @@ func judgeInput(c Container, e Evidence) []Obstacle {
 			"and each clone would have the files written since; the next container that starts cold is captured", e.Executed))
 	}
 	for i := range found {
-		found[i] = found[i].unless(Vouch{Allow: contract.Connections})
+		found[i] = found[i].unless(Vouch{Allow: settings.Connections})
 	}
 	return found
 }

@@ -1,8 +1,6 @@
 package match
 
-import (
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-)
+import "github.com/rekindle-dev/rekindle/plugin/api/reason"
 
 // judgeJob is needed because a Job's pod begins its work unasked. Each clone would go on from the middle of its source's.
 func judgeJob(c Container, _ Evidence) []Obstacle {

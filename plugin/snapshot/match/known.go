@@ -1,8 +1,6 @@
 package match
 
-import (
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-)
+import "github.com/rekindle-dev/rekindle/plugin/api/reason"
 
 // judgeKnown refuses a pod whose spec was not at hand. Only that shows what backs its volumes, and its hooks.
 func judgeKnown(c Container, e Evidence) []Obstacle {

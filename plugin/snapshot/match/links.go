@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 func recordServiceLinks(c Container, e *Evidence) {

@@ -3,9 +3,7 @@
 // user hears of all obstacles at once. A fact that is not known counts as different.
 package match
 
-import (
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-)
+import "github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 
 // A rule keeps one kind of wrong clone from coming about. It has the steps that it needs.
 type rule struct {

@@ -13,10 +13,10 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 func must(t *testing.T, err error) {
@@ -30,18 +30,18 @@ func server() Container {
 	return Container{
 		Use:      Use{Capture: true, Automatic: true},
 		Facts:    Facts{Declared: true, Probed: true, NamespaceUID: "first"},
-		Settings: contract.Settings{Name: "main"},
+		Settings: settings.Container{Name: "main"},
 		Spec:     &specs.Spec{Process: &specs.Process{}, Linux: &specs.Linux{}},
 	}
 }
 
 // mounted returns the container with a new volume at /data, which holds one file unless content is "".
-func mounted(t *testing.T, c Container, kind volume.Kind, content string) Container {
+func mounted(t *testing.T, c Container, kind mounts.Kind, content string) Container {
 	dir := t.TempDir()
 	if content != "" {
 		must(t, os.WriteFile(filepath.Join(dir, "file"), []byte(content), 0o644))
 	}
-	c.Mounts = volume.Mounts{{Mount: specs.Mount{Source: dir, Destination: "/data"}, Kind: kind}}
+	c.Mounts = mounts.List{{Mount: specs.Mount{Source: dir, Destination: "/data"}, Kind: kind}}
 	return c
 }
 
@@ -95,7 +95,7 @@ func TestPastedLinesLiftAllAtOnce(t *testing.T) {
 	_, pasted, _ := strings.Cut(message, "annotations: ")
 	var annotations map[string]string
 	must(t, yaml.Unmarshal([]byte(pasted), &annotations))
-	request, err := contract.Parse(annotations)
+	request, err := settings.Parse(annotations)
 	must(t, err)
 	c.Settings = request.Containers[0]
 	if left := Judge(c, Evidence{}).Outcome(); left != nil || !slices.Contains(c.Settings.PerPodEnv, "EARLIER") {
@@ -137,15 +137,15 @@ func TestWhatIsNotKnownStandsInTheWay(t *testing.T) {
 func TestInlineVolumeGoesByContent(t *testing.T) {
 	c := server()
 	c.Volumes = []Volume{{Name: "secrets", Path: "/data", PerPod: true}}
-	source := captured(mounted(t, c, volume.Persistent, "password"), nil)
-	if !fits(mounted(t, c, volume.Persistent, "password"), source) || fits(mounted(t, c, volume.Persistent, "PASSWORD"), source) {
+	source := captured(mounted(t, c, mounts.Persistent, "password"), nil)
+	if !fits(mounted(t, c, mounts.Persistent, "password"), source) || fits(mounted(t, c, mounts.Persistent, "PASSWORD"), source) {
 		t.Error("a pod with the same secret must fit, and one with another must not")
 	}
 }
 
 func TestEntriesPastTheLimit(t *testing.T) {
 	t.Setenv("TMPDIR", "/dev/shm") // a disk takes many seconds to make them
-	c := mounted(t, server(), volume.Persistent, "x")
+	c := mounted(t, server(), mounts.Persistent, "x")
 	for i := range maxEntries {
 		must(t, syscall.Mknod(filepath.Join(c.Mounts[0].Source, fmt.Sprint(i)), syscall.S_IFREG, 0))
 	}
@@ -162,7 +162,7 @@ func TestEntriesPastTheLimit(t *testing.T) {
 func TestScratchOfASnapshotWithAName(t *testing.T) {
 	c := server()
 	c.Automatic = false
-	source := captured(mounted(t, c, volume.Scratch, "at the start"), func(dir string) {
+	source := captured(mounted(t, c, mounts.Scratch, "at the start"), func(dir string) {
 		must(t, os.WriteFile(filepath.Join(dir, "file"), []byte("at the freeze"), 0o644))
 	})
 	for _, tc := range []struct {
@@ -172,7 +172,7 @@ func TestScratchOfASnapshotWithAName(t *testing.T) {
 		{"at the start", false, true}, {"at the freeze", true, true}, {"", false, true},
 		{"", true, false}, {"the pod's own", false, false},
 	} {
-		clone := mounted(t, c, volume.Scratch, tc.content)
+		clone := mounted(t, c, mounts.Scratch, tc.content)
 		clone.Restarted = tc.restarted
 		if got := fits(clone, source); got != tc.want {
 			t.Errorf("%+v: got %v", tc, got)

@@ -3,7 +3,7 @@ package match
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // recordNodeMemory is needed because, without a limit, runtimes size their heaps and caches by the node.

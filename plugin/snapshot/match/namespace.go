@@ -3,8 +3,8 @@ package match
 import (
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // clockSkew is what a node's clock may be behind the API server's, before a snapshot counts as older than its namespace.

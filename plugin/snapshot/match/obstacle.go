@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // Obstacle is one thing that stands in the way.
@@ -21,7 +21,7 @@ type Obstacle struct {
 
 // Vouch is what the user can add to a container's settings, if it is true of the application.
 type Vouch struct {
-	Allow        contract.Allowance
+	Allow        settings.Allowance
 	IgnoreVolume string
 	PerPodEnv    string
 }
@@ -38,7 +38,7 @@ func (o Obstacle) unless(vouch Vouch) Obstacle {
 // Obstacles are all of one container's.
 type Obstacles struct {
 	List     []Obstacle
-	settings contract.Settings
+	settings settings.Container
 }
 
 const (
@@ -116,7 +116,7 @@ func (o Obstacles) advice() string {
 		return ""
 	}
 	return fmt.Sprintf(". If the application bears that, add to the pod's annotations: %s: '[{name: %s%s}]'",
-		contract.AnnotationContainers, yamlWord(o.settings.Name), fields)
+		settings.AnnotationContainers, yamlWord(o.settings.Name), fields)
 }
 
 // flowList is "" if nothing is to be added.

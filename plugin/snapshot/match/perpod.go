@@ -3,9 +3,9 @@ package match
 import (
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // judgePerPod spares a freeze for a snapshot that would fit no other pod.
@@ -20,10 +20,10 @@ func judgePerPod(c Container, _ Evidence) []Obstacle {
 		switch {
 		case !isVariable:
 			found = append(found, obstacle(reason.PerPodValue, cause+"take it out of the pod, and read the value from %s after a restore",
-				part, contract.IdentityFile))
+				part, settings.IdentityFile))
 		case !slices.Contains(c.Settings.PerPodEnv, variable):
 			found = append(found, obstacle(reason.PerPodValue, cause+"list it in perPodEnv, and read it again from %s after a restore",
-				part, contract.IdentityFile).unless(Vouch{PerPodEnv: variable}))
+				part, settings.IdentityFile).unless(Vouch{PerPodEnv: variable}))
 		}
 	}
 	return found

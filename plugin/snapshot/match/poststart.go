@@ -1,17 +1,17 @@
 package match
 
 import (
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // judgePostStart is needed because kubelet runs the hook in a clone too, which has its results already.
 func judgePostStart(c Container, _ Evidence) []Obstacle {
 	// For a snapshot with a name, it is the restoring pod's hook that counts.
-	if c.Capture && !c.Automatic || c.Settings.Allows(contract.PostStart) {
+	if c.Capture && !c.Automatic || c.Settings.Allows(settings.PostStart) {
 		return nil
 	}
-	vouch := Vouch{Allow: contract.PostStart}
+	vouch := Vouch{Allow: settings.PostStart}
 	switch {
 	case c.PostStart:
 		return []Obstacle{obstacle(reason.PostStartHook, "its postStart hook would run again in a clone, on top of its own results").unless(vouch)}

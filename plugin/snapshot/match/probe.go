@@ -1,8 +1,8 @@
 package match
 
 import (
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // judgeProbe refuses a container that nothing shows to be warm. A clone is as warm as its source was.
@@ -18,6 +18,6 @@ func judgeProbe(c Container, _ Evidence) []Obstacle {
 	if c.Probed {
 		return nil
 	}
-	unprobed := contract.Unprobed()
+	unprobed := settings.Unprobed()
 	return []Obstacle{{Reason: unprobed.Reason, Problem: unprobed.Message}}
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 )
 
 // Reading a volume delays a cold start too, so each of these is a bound on that.
@@ -42,7 +42,7 @@ func read(summarize func(context.Context) (files.Summary, error)) Reading {
 	}
 }
 
-func (c Container) treeOf(m volume.Mount) files.Tree {
+func (c Container) treeOf(m mounts.Mount) files.Tree {
 	tree := files.Tree{Source: m.Source}
 	for _, other := range c.Mounts {
 		if within, nested := strings.CutPrefix(other.Path, m.Path+"/"); nested {

@@ -4,19 +4,19 @@ import (
 	"context"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/plugin/files"
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // An emptyDir and /dev/shm are captured, and a restore repeats what the source's start did to them.
 // That is right only where the clone finds what the source found, and only the source has written since.
 
 // isScratch leaves out the image's own volumes, which start alike in each container.
-func isScratch(m volume.Mount) bool { return m.Kind == volume.Scratch && !m.FromImage }
+func isScratch(m mounts.Mount) bool { return m.Kind == mounts.Scratch && !m.FromImage }
 
-func (c Container) readScratch(m volume.Mount) Reading {
+func (c Container) readScratch(m mounts.Mount) Reading {
 	return read(func(ctx context.Context) (files.Summary, error) {
 		return files.SummarizeContent(ctx, c.treeOf(m), files.Limits{Entries: maxEntries, Bytes: maxScratchBytes})
 	})
@@ -53,7 +53,7 @@ func recheckScratch(c Container, e *Evidence) {
 }
 
 // otherWriters names whoever else can write to a volume while the container runs, or is "".
-func (c Container) otherWriters(m volume.Mount) string {
+func (c Container) otherWriters(m mounts.Mount) string {
 	neighbours := c.Neighbours || c.Standing != nil && c.Standing.Neighbours
 	if writers := c.volumeAt(m.Destination).Writers; len(writers) > 0 {
 		return "container " + strings.Join(writers, " or ")

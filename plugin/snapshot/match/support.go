@@ -3,7 +3,7 @@ package match
 import (
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
 // judgeSupport refuses the containers that `runc restore` would not bring back as `runc create` makes them.

@@ -1,8 +1,6 @@
 package match
 
-import (
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-)
+import "github.com/rekindle-dev/rekindle/plugin/api/reason"
 
 // judgeTerminating is needed because CRIU saves pending signals, and a clone would go on with the shutdown.
 func judgeTerminating(c Container, _ Evidence) []Obstacle {

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/plugin/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/volume"
+	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // A service account's token is bound to one pod, and is void once that has gone. Where a process has
@@ -15,7 +15,7 @@ import (
 func (c Container) Tokens() map[string]string {
 	tokens := map[string]string{}
 	for _, m := range c.Mounts {
-		if m.Kind == volume.Content && !c.Ignores(m.Destination) {
+		if m.Kind == mounts.Content && !c.Ignores(m.Destination) {
 			maps.Copy(tokens, fingerprint.Tokens(m, c.Pod))
 		}
 	}

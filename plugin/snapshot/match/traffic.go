@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // Traffic is what the pod's network has carried since the container's start.
@@ -60,8 +60,8 @@ func judgeTraffic(c Container, e Evidence) []Obstacle {
 }
 
 // BearsConnections reports whether the user has said that what a container was told while it started is good for every replica.
-func BearsConnections(s contract.Settings) bool {
-	return s.Allows(contract.Connections) || len(s.RestoreActions()) > 0
+func BearsConnections(s settings.Container) bool {
+	return s.Allows(settings.Connections) || len(s.RestoreActions()) > 0
 }
 
 // trafficOf foresees for a container that does not run yet what will never be known.
@@ -95,7 +95,7 @@ func judgePastTraffic(t Traffic, e Evidence) []Obstacle {
 				"have clients wait until it is warm", listFew(t.Clients)))
 	}
 	for i := range found {
-		found[i] = found[i].unless(Vouch{Allow: contract.Connections})
+		found[i] = found[i].unless(Vouch{Allow: settings.Connections})
 	}
 	return found
 }

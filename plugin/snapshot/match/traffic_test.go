@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 func TestWhatTrafficCanBeVouchedFor(t *testing.T) {
@@ -33,7 +33,7 @@ func TestWhatTrafficCanBeVouchedFor(t *testing.T) {
 		if got := reasons(Judge(c, Record(c))); !slices.Equal(got, []reason.Reason{tc.want}) {
 			t.Errorf("%s: got %q, want %s", name, got, tc.want)
 		}
-		c.Settings.Allow = []contract.Allowance{contract.Connections}
+		c.Settings.Allow = []settings.Allowance{settings.Connections}
 		if got := reasons(Judge(c, Record(c))); (len(got) == 0) != tc.lifted {
 			t.Errorf("%s: with Connections allowed, got %q", name, got)
 		}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/rekindle-dev/rekindle/plugin/keyring"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 	"github.com/rekindle-dev/rekindle/test/internal/node"
 	"github.com/rekindle-dev/rekindle/test/internal/service"
 )

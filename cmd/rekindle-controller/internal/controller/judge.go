@@ -10,11 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // verdict is the state of a PodSnapshot that had not finished.
@@ -51,24 +51,24 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 		if captured[0].Registry != "" {
 			where += ", and on others once it is Shared,"
 		}
-		return verdict{Outcome: reason.Captured.Because("%s restore it with %s: %s", where, contract.AnnotationRestoreFrom, s.Name), snapshots: captured}
-	case cluster.Ended(pod), pod.DeletionTimestamp != nil:
+		return verdict{Outcome: reason.Captured.Because("%s restore it with %s: %s", where, settings.AnnotationRestoreFrom, s.Name), snapshots: captured}
+	case podspec.Ended(pod), pod.DeletionTimestamp != nil:
 		return fail(reason.PodEnded.Because("pod %q has ended or is being deleted; create a PodSnapshot of one that runs", pod.Name))
 	case answer.Final:
 		return fail(answer.Outcome)
-	case !contract.OptedIn(pod.Annotations):
-		return fail(contract.NotOptedIn())
+	case !settings.OptedIn(pod.Annotations):
+		return fail(settings.NotOptedIn())
 	}
 
 	for _, name := range ask.Targets(report.Selected) {
-		if c, ok := cluster.Find(pod, name); ok && c.Finished() && !report.Containers[name].Answers[ask.ID].Final {
+		if c, ok := podspec.Find(pod, name); ok && c.Finished() && !report.Containers[name].Answers[ask.ID].Final {
 			return fail(reason.PodEnded.Because("in pod %q, container %q has exited and is not restarted; create a PodSnapshot of one that runs", pod.Name, name))
 		}
 	}
 
 	overrides, err := checkRequest(ask, pod)
 	if err != nil {
-		return fail(contract.Outcome(err))
+		return fail(settings.Outcome(err))
 	}
 	if node == nil {
 		return verdict{Outcome: reason.Pending.Because("waiting for the pod to be scheduled")}
@@ -92,12 +92,12 @@ func requestFor(s *v1alpha1.PodSnapshot, pod *corev1.Pod) exchange.Request {
 }
 
 // checkRequest finds what the pod's spec rules out. Only the node knows the settings that are overridden.
-func checkRequest(ask exchange.Request, pod *corev1.Pod) ([]contract.Settings, error) {
+func checkRequest(ask exchange.Request, pod *corev1.Pod) ([]settings.Container, error) {
 	overrides, err := ask.Overrides()
 	if err != nil {
 		return nil, err
 	}
-	named, present := slices.Clone(ask.Containers), cluster.Names(pod)
+	named, present := slices.Clone(ask.Containers), podspec.Names(pod)
 	for _, s := range overrides {
 		named = append(named, s.Name)
 	}
@@ -107,7 +107,7 @@ func checkRequest(ask exchange.Request, pod *corev1.Pod) ([]contract.Settings, e
 		}
 	}
 	for _, s := range overrides {
-		container, _ := cluster.Find(pod, s.Name)
+		container, _ := podspec.Find(pod, s.Name)
 		if err := s.CheckPorts(container.NamedPorts()); err != nil {
 			return nil, err
 		}

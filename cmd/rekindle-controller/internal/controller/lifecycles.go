@@ -17,10 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 // maxPublishedBytes is a quarter of what the API allows for all of a Node's annotations.
@@ -62,7 +62,7 @@ func (r lifecycles) Reconcile(ctx context.Context, _ reconcile.Request) (reconci
 // It takes wrong ones too, because their pods must not run without them unawares.
 func fit(all []v1alpha1.ClusterLifecycle) exchange.Lifecycles {
 	rank := func(l v1alpha1.ClusterLifecycle) int64 {
-		if l.Name == contract.DefaultLifecycle {
+		if l.Name == settings.DefaultLifecycle {
 			return 0
 		}
 		return l.CreationTimestamp.Unix()
@@ -73,7 +73,7 @@ func fit(all []v1alpha1.ClusterLifecycle) exchange.Lifecycles {
 	published, room := exchange.Lifecycles{}, maxPublishedBytes
 	for _, l := range all {
 		spec := l.Spec.JSON()
-		if len(spec) > contract.MaxAnnotationBytes {
+		if len(spec) > settings.MaxAnnotationBytes {
 			spec = []byte(`"too large"`)
 		}
 		if size := len(l.Name) + len(spec) + len(`"":,`); size <= room {
@@ -130,16 +130,16 @@ func releasesOf(nodes []metav1.PartialObjectMetadata) (releases []*release) {
 
 func readiness(l *v1alpha1.ClusterLifecycle, published exchange.Lifecycles, releases []*release, behind []string) reason.Outcome {
 	spec := l.Spec.JSON()
-	if _, fits := published[l.Name]; !fits || len(spec) > contract.MaxAnnotationBytes {
-		return reason.TooLarge.Because("a spec may take %d KiB, and all of them together %d KiB; shorten this one, or delete others", contract.MaxAnnotationBytes>>10, maxPublishedBytes>>10)
+	if _, fits := published[l.Name]; !fits || len(spec) > settings.MaxAnnotationBytes {
+		return reason.TooLarge.Because("a spec may take %d KiB, and all of them together %d KiB; shorten this one, or delete others", settings.MaxAnnotationBytes>>10, maxPublishedBytes>>10)
 	}
-	settings, err := contract.ParseLifecycle(string(spec))
+	chosen, err := settings.ParseLifecycle(string(spec))
 	if err != nil {
-		return contract.Outcome(err)
+		return settings.Outcome(err)
 	}
 	var nodes, features []string
 	for _, r := range releases {
-		if lacks := r.Lacks(exchange.Needs(exchange.FeatureLifecycles, settings)); len(lacks) > 0 {
+		if lacks := r.Lacks(exchange.Needs(exchange.FeatureLifecycles, chosen)); len(lacks) > 0 {
 			nodes, features = append(nodes, r.nodes...), append(features, lacks...)
 		}
 	}

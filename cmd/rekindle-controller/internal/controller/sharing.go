@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // awaitsPush holds for a PodSnapshot that is Ready on a node with a registry, and not yet in that.
@@ -68,7 +68,7 @@ func (r snapshots) orderUnshare(ctx context.Context, s *v1alpha1.PodSnapshot) er
 		if err := r.live.Get(ctx, client.ObjectKeyFromObject(&candidate), node); client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		if !cluster.NodeReady(node) || len(exchange.Unshares(node.Annotations)) >= maxRemovals {
+		if !podspec.NodeReady(node) || len(exchange.Unshares(node.Annotations)) >= maxRemovals {
 			continue
 		}
 		if err := r.annotate(ctx, nodeStub(node.Name), "", exchange.Annotations{exchange.UnsharePrefix + string(s.UID): &s.Namespace}); err != nil {

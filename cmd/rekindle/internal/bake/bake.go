@@ -19,9 +19,9 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // Options are optional.
@@ -84,9 +84,9 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 			"they are captured when they first run")
 	}
 	if !w.OptedIn() {
-		return nil, "", contract.NotOptedIn()
+		return nil, "", settings.NotOptedIn()
 	}
-	request, err := contract.Parse(w.Template.Annotations)
+	request, err := settings.Parse(w.Template.Annotations)
 	if err != nil {
 		return nil, "", err
 	}
@@ -97,8 +97,8 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 		return nil, "", err
 	}
 	annotations := job.Spec.Template.Annotations
-	delete(annotations, contract.AnnotationRestoreFrom)
-	delete(annotations, contract.AnnotationCheckpoint)
+	delete(annotations, settings.AnnotationRestoreFrom)
+	delete(annotations, settings.AnnotationCheckpoint)
 	if name, err = nameFor(w, request, options.Name); err != nil {
 		return nil, "", err
 	}
@@ -108,24 +108,24 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 		}
 	}
 	if name != "" && (request.RestoreFrom == nil || request.RestoreFrom.Name != name) {
-		c.Say(w.String(), "its pods will restore this snapshot only if you give them %s: %s", contract.AnnotationRestoreFrom, name)
+		c.Say(w.String(), "its pods will restore this snapshot only if you give them %s: %s", settings.AnnotationRestoreFrom, name)
 	}
-	annotations[contract.AnnotationSnapshot] = string(contract.ModeAuto)
+	annotations[settings.AnnotationSnapshot] = string(settings.ModeAuto)
 
 	asJob, _ := workload.Of(job)
 	for _, obstacle := range explain.Gather(ctx, c, w.Namespace).Explain(workload.WithPods{Workload: asJob}).Obstacles {
 		err = errors.Join(err, obstacle)
 	}
 	if err == nil && name != "" {
-		annotations[contract.AnnotationSnapshot] = string(contract.ModeManual)
+		annotations[settings.AnnotationSnapshot] = string(settings.ModeManual)
 		standIn := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name}}
 		err = snapshot.Rehearse(ctx, c, snapshot.Describe(standIn, name))
 	}
 	return job, name, err
 }
 
-func nameFor(w workload.Workload, request contract.Pod, given string) (string, error) {
-	containers := cluster.Names(&corev1.Pod{Spec: w.Template.Spec})
+func nameFor(w workload.Workload, request settings.Pod, given string) (string, error) {
+	containers := podspec.Names(&corev1.Pod{Spec: w.Template.Spec})
 	switch source := request.RestoreFrom; {
 	case given != "":
 		return given, nil
@@ -134,9 +134,9 @@ func nameFor(w workload.Workload, request contract.Pod, given string) (string, e
 			"bake the workload that has it, with --name %s", source.Container, source.Name)
 	case source != nil:
 		return source.Name, nil
-	case request.Mode == contract.ModeManual:
+	case request.Mode == settings.ModeManual:
 		return "", reason.NotRequested.Because("its mode is manual, so its pods would not restore the snapshot; "+
-			"give them %s, or pass --name", contract.AnnotationRestoreFrom)
+			"give them %s, or pass --name", settings.AnnotationRestoreFrom)
 	}
 	return "", nil
 }

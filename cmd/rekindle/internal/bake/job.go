@@ -18,7 +18,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // jobFor describes the Job that runs a workload's template once. Nothing that it changes is part
@@ -39,7 +39,7 @@ func jobFor(ctx context.Context, c client.Reader, w workload.Workload, node stri
 		return nil, err
 	}
 
-	metav1.SetMetaDataAnnotation(&template.ObjectMeta, cluster.StandInAnnotation, string(w.Kind))
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, podspec.StandInAnnotation, string(w.Kind))
 
 	// The grace period stays, because the pod may have work from a queue to finish or hand back.
 	spec := &template.Spec

@@ -16,8 +16,8 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/install"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // UpdateCRDs does what Helm does not for those that exist already, whoever made them.
@@ -78,11 +78,11 @@ func RemoveFromNodes(ctx context.Context, c *kube.Cluster, key client.ObjectKey)
 		}
 		down := map[string]bool{}
 		for _, node := range nodes.Items {
-			down[node.Name] = !cluster.NodeReady(&node)
+			down[node.Name] = !podspec.NodeReady(&node)
 		}
 		left := set.Status.DesiredNumberScheduled
 		for _, pod := range pods.Items {
-			if down[pod.Spec.NodeName] || slices.Equal(pod.Spec.Containers[0].Args, removing) && cluster.Condition(&pod, corev1.PodReady).Status == corev1.ConditionTrue {
+			if down[pod.Spec.NodeName] || slices.Equal(pod.Spec.Containers[0].Args, removing) && podspec.Condition(&pod, corev1.PodReady).Status == corev1.ConditionTrue {
 				left--
 			}
 		}

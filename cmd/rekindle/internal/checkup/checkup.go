@@ -16,10 +16,10 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/install/doctor"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 const installChart = "install the Helm chart"
@@ -27,7 +27,7 @@ const installChart = "install the Helm chart"
 // Cluster checks the cluster's parts. nodeName is empty unless this runs on a node.
 func Cluster(ctx context.Context, c *kube.Cluster, nodeName string) (r doctor.Report) {
 	class := &nodev1.RuntimeClass{}
-	err := c.Get(ctx, client.ObjectKey{Name: cluster.RuntimeClass}, class)
+	err := c.Get(ctx, client.ObjectKey{Name: podspec.RuntimeClass}, class)
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		r.Add("api-server", doctor.Fail.Because("%v", err).WithFix("check the kubeconfig, and that the API server can be reached"))
 		return r
@@ -72,13 +72,13 @@ func checkClass(class *nodev1.RuntimeClass, err error, nodes []metav1.PartialObj
 				return doctor.Skipped.Because("there is none, and pods need none where Rekindle's is the default handler")
 			}
 		}
-		return doctor.Fail.Because("there is no RuntimeClass %s", cluster.RuntimeClass).WithFix("%s, or apply install/cluster/runtimeclass.yaml", installChart)
+		return doctor.Fail.Because("there is no RuntimeClass %s", podspec.RuntimeClass).WithFix("%s, or apply install/cluster/runtimeclass.yaml", installChart)
 	case err != nil:
 		return unreadable(err)
-	case class.Handler != cluster.RuntimeClass:
+	case class.Handler != podspec.RuntimeClass:
 		return doctor.Fail.Because("its handler is %q", class.Handler).WithFix("delete it, and %s", installChart)
-	case cluster.Disables(class):
-		return doctor.Suspended.Because("its annotation %s turns capture and restore off in the cluster", cluster.DisabledKey)
+	case podspec.Disables(class):
+		return doctor.Suspended.Because("its annotation %s turns capture and restore off in the cluster", podspec.DisabledKey)
 	}
 	return doctor.Pass.Because("%s", class.Name)
 }
@@ -150,7 +150,7 @@ func checkController(ctx context.Context, c *kube.Cluster, hasCRDs bool) doctor.
 
 func checkLifecycle(ctx context.Context, c *kube.Cluster) doctor.Check {
 	l := &v1alpha1.ClusterLifecycle{}
-	if err := c.Get(ctx, client.ObjectKey{Name: contract.DefaultLifecycle}, l); apierrors.IsNotFound(err) {
+	if err := c.Get(ctx, client.ObjectKey{Name: settings.DefaultLifecycle}, l); apierrors.IsNotFound(err) {
 		return doctor.Skipped.Because("there is none, so the built-in defaults apply")
 	} else if err != nil {
 		return unreadable(err)

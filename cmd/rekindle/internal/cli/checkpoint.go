@@ -15,8 +15,8 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
 )
 
 func checkpointCommand() *cobra.Command {
@@ -102,8 +102,8 @@ func (a *access) getPod(ctx context.Context, c *kube.Cluster, name string) (*cor
 func checkQuiesce(ctx context.Context, c *kube.Cluster, pod *corev1.Pod, s *v1alpha1.PodSnapshot, stages suspend.Stages) error {
 	if len(stages) == 0 {
 		return nil
-	} else if !contract.OptedIn(pod.Annotations) {
-		return contract.NotOptedIn()
+	} else if !settings.OptedIn(pod.Annotations) {
+		return settings.NotOptedIn()
 	}
 	for _, ref := range slices.Concat(stages...) {
 		w, err := workload.Read(ctx, c, ref)

@@ -16,10 +16,10 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/cli"
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 type node struct {
@@ -82,7 +82,7 @@ func TestSnapshots(t *testing.T) {
 		t.Errorf("an empty list is %q", got)
 	}
 	daysAgo := func(days time.Duration) time.Time { return time.Now().Add(-days * 24 * time.Hour) }
-	brief := contract.Settings{MaxAge: contract.Duration(time.Hour)}
+	brief := settings.Container{MaxAge: settings.Duration(time.Hour)}
 	named := n.add(store.Manifest{Name: "warm", Pod: "a", Container: "main", Created: daysAgo(10), Settings: brief, MappedBytes: 3 << 20})
 	evidence := &match.Evidence{Recorded: true}
 	expired := n.add(store.Manifest{

@@ -10,7 +10,7 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/explain"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
 func explainCommand() *cobra.Command {

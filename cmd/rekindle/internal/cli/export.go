@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-dev/rekindle/plugin/archive"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/archive"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 func (n node) exportCommand() *cobra.Command {

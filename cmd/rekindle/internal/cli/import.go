@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rekindle-dev/rekindle/plugin/archive"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/keyring"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/archive"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // optionalKeys returns nil on a node that has none.

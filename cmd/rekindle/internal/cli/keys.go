@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/keys"
-	"github.com/rekindle-dev/rekindle/plugin/keyring"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 )
 
 func keysCommand() *cobra.Command {

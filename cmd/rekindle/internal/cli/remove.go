@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/registry"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 func (n node) removeCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/overview"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
 )
 
 func allNamespacesFlag(cmd *cobra.Command) *bool {

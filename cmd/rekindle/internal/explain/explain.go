@@ -8,9 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/status"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // Explanation is about one workload. Its fields are part of the commands' JSON.
@@ -47,12 +46,12 @@ func (f *Facts) Explain(w workload.WithPods) Explanation {
 
 func (e *Explanation) addLastPod(pod *corev1.Pod) {
 	outcome := func(kind corev1.PodConditionType) reason.Outcome {
-		if c := cluster.Condition(pod, kind); c.Reason != "" {
+		if c := podspec.Condition(pod, kind); c.Reason != "" {
 			return reason.Outcome{Reason: reason.Reason(c.Reason), Message: c.Message}
 		}
 		return reason.Pending.Because("%s", cmp.Or(workload.Trouble(pod), "its node has not reported; check that the pod was created after the workload opted in, and that rekindled runs there"))
 	}
-	last := &LastPod{Name: pod.Name, Node: pod.Spec.NodeName, Start: outcome(status.Restored), Capture: outcome(status.Checkpointed)}
+	last := &LastPod{Name: pod.Name, Node: pod.Spec.NodeName, Start: outcome(reason.ConditionRestored), Capture: outcome(reason.ConditionCheckpointed)}
 	last.Restored, e.LastPod = last.Start.Reason == reason.Restored, last
 
 	switch last.Capture.Reason {

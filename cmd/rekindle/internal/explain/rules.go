@@ -3,18 +3,18 @@ package explain
 import (
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
 // judge puts a container's template to the rules that the node goes by.
-func (e *Explanation) judge(request contract.Pod, c cluster.Container, settings contract.Settings) {
-	template := match.Container{Facts: c.Facts(settings), Settings: settings}
-	template.Use = match.Use{Capture: true, Automatic: request.Mode == contract.ModeAuto}
+func (e *Explanation) judge(request settings.Pod, c podspec.Container, chosen settings.Container) {
+	template := match.Container{Facts: c.Facts(chosen), Settings: chosen}
+	template.Use = match.Use{Capture: true, Automatic: request.Mode == settings.ModeAuto}
 	capture := match.Judge(template, match.Evidence{})
-	template.Use = match.Use{Automatic: request.Mode == contract.ModeAuto && request.RestoreFrom == nil}
+	template.Use = match.Use{Automatic: request.Mode == settings.ModeAuto && request.RestoreFrom == nil}
 	restore := match.Judge(template, match.Evidence{})
 
 	if len(capture.List) > 0 {
@@ -35,8 +35,8 @@ func (e *Explanation) judge(request contract.Pod, c cluster.Container, settings 
 }
 
 // judgeSupport is judge for a container whose settings are not known. It keeps what no setting could lift.
-func (e *Explanation) judgeSupport(c cluster.Container) {
-	for _, outcome := range match.Judge(match.Container{Facts: c.Facts(contract.Settings{})}, match.Evidence{}).Each() {
+func (e *Explanation) judgeSupport(c podspec.Container) {
+	for _, outcome := range match.Judge(match.Container{Facts: c.Facts(settings.Container{})}, match.Evidence{}).Each() {
 		if outcome.Reason == reason.Unsupported {
 			e.ruleOut(outcome.About(c.Name))
 		}

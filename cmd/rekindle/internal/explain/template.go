@@ -16,12 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/store"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // handler is the runtime handler's usual name.
@@ -35,8 +35,8 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 		return
 	}
 	if !e.OptedIn {
-		outcome := contract.NotOptedIn()
-		if w.Kind != workload.Pod && contract.OptedIn(w.Object.GetAnnotations()) {
+		outcome := settings.NotOptedIn()
+		if w.Kind != workload.Pod && settings.OptedIn(w.Object.GetAnnotations()) {
 			outcome.Message = "Rekindle's annotations are on the workload itself; move them into its pod template"
 		}
 		e.ruleOut(outcome)
@@ -44,9 +44,9 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 	f.checkRuntime(e, pod)
 	checkPod(e, pod)
 
-	request, err := contract.Parse(pod.Annotations)
-	if err = cmp.Or(err, request.CheckContainers(cluster.Names(pod))); err != nil {
-		e.ruleOut(contract.Outcome(err))
+	request, err := settings.Parse(pod.Annotations)
+	if err = cmp.Or(err, request.CheckContainers(podspec.Names(pod))); err != nil {
+		e.ruleOut(settings.Outcome(err))
 		return
 	}
 	inherited, known := f.inherited(e, request)
@@ -54,10 +54,10 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 	// A pod with no settings takes its snapshot's.
 	saved := len(listed) == 0 && request.RestoreFrom != nil && request.Lifecycle == ""
 	if len(listed) == 0 {
-		listed = []contract.Settings{{Name: request.Default(cluster.Names(pod))}}
+		listed = []settings.Container{{Name: request.Default(podspec.Names(pod))}}
 	}
 	for _, own := range listed {
-		container, _ := cluster.Find(pod, own.Name)
+		container, _ := podspec.Find(pod, own.Name)
 		checkContainer(e, pod, container)
 		if known && !saved {
 			f.checkSettings(e, request, container, own.Over(inherited))
@@ -115,9 +115,9 @@ func checkPod(e *Explanation, pod *corev1.Pod) {
 	}
 }
 
-func checkContainer(e *Explanation, pod *corev1.Pod, c cluster.Container) {
+func checkContainer(e *Explanation, pod *corev1.Pod, c podspec.Container) {
 	for _, resource := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
-		if !cluster.IsGPU(resource) && strings.Contains(string(resource), "/") {
+		if !podspec.IsGPU(resource) && strings.Contains(string(resource), "/") {
 			e.note("container %q: if %s is a device, holding it open prevents a capture", c.Name, resource)
 		}
 	}
@@ -133,7 +133,7 @@ func checkContainer(e *Explanation, pod *corev1.Pod, c cluster.Container) {
 		switch at := path.Clean(mount.MountPath); {
 		case at == store.PagesMountPoint:
 			e.ruleOut(reason.NotPrepared.Because("container %q: Rekindle needs %s; mount the volume elsewhere", c.Name, at))
-		case at == contract.ControlDir && readOnly:
+		case at == settings.ControlDir && readOnly:
 			e.ruleOut(reason.Unsupported.Because("container %q: its volume at %s cannot be written to; make it an emptyDir, or remove it", c.Name, at))
 		case !readOnly && source.EmptyDir == nil:
 			e.note("container %q: the volume at %s is not captured. A pod starts cold once it has changed, and a file that is open for writing there prevents a capture", c.Name, at)
@@ -142,27 +142,27 @@ func checkContainer(e *Explanation, pod *corev1.Pod, c cluster.Container) {
 }
 
 // inherited reports false if the pod's settings cannot be known.
-func (f *Facts) inherited(e *Explanation, request contract.Pod) (contract.Settings, bool) {
+func (f *Facts) inherited(e *Explanation, request settings.Pod) (settings.Container, bool) {
 	lifecycles := exchange.Lifecycles{}
 	maps.Copy(lifecycles, f.lifecycles)
 	maps.Copy(lifecycles, f.declared)
-	_, settings, err := lifecycles.For(request)
+	_, chosen, err := lifecycles.For(request)
 	switch _, exists := lifecycles[request.LifecycleName()]; {
 	case err != nil && !exists && f.lifecycles == nil:
 		e.note("its settings were not checked, because ClusterLifecycle %q could not be read", request.Lifecycle)
 	case err != nil:
-		e.ruleOut(contract.Outcome(err))
+		e.ruleOut(settings.Outcome(err))
 	}
-	return settings, err == nil
+	return chosen, err == nil
 }
 
-func (f *Facts) checkSettings(e *Explanation, request contract.Pod, c cluster.Container, written contract.Settings) {
-	settings, err := written.Resolve(c.NamedPorts())
+func (f *Facts) checkSettings(e *Explanation, request settings.Pod, c podspec.Container, written settings.Container) {
+	chosen, err := written.Resolve(c.NamedPorts())
 	if err != nil {
-		e.ruleOut(contract.Outcome(err))
+		e.ruleOut(settings.Outcome(err))
 		return
 	}
-	e.judge(request, c, settings)
+	e.judge(request, c, chosen)
 	written.Name = ""
 	var old []string
 	for _, name := range slices.Sorted(maps.Keys(f.nodes)) {
@@ -175,10 +175,10 @@ func (f *Facts) checkSettings(e *Explanation, request contract.Pod, c cluster.Co
 	}
 }
 
-func (f *Facts) checkSource(e *Explanation, w workload.Workload, request contract.Pod) {
+func (f *Facts) checkSource(e *Explanation, w workload.Workload, request settings.Pod) {
 	if request.RestoreFrom == nil {
-		if request.Mode == contract.ModeManual {
-			e.learn(reason.NotRequested.Because("its mode is manual, so it restores nothing; set %s, or %s: auto", contract.AnnotationRestoreFrom, contract.AnnotationSnapshot), &e.CanRestore)
+		if request.Mode == settings.ModeManual {
+			e.learn(reason.NotRequested.Because("its mode is manual, so it restores nothing; set %s, or %s: auto", settings.AnnotationRestoreFrom, settings.AnnotationSnapshot), &e.CanRestore)
 		}
 		return
 	}
@@ -187,10 +187,10 @@ func (f *Facts) checkSource(e *Explanation, w workload.Workload, request contrac
 	case f.snapshots == nil, meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Shared):
 	case meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Ready):
 		e.note("snapshot %q is on node %s, and only pods there restore it", name, s.Status.Node)
-	case exists && request.Mode == contract.ModeManual:
+	case exists && request.Mode == settings.ModeManual:
 		e.learn(reason.NoSnapshot.Because("PodSnapshot %q is not Ready; `kubectl describe podsnapshot %[1]s` says why", name), &e.CanRestore)
 	default:
-		e.note("no PodSnapshot %q is Ready; make one with `rekindle bake`, unless a node has that name from %s", name, contract.AnnotationCheckpoint)
+		e.note("no PodSnapshot %q is Ready; make one with `rekindle bake`, unless a node has that name from %s", name, settings.AnnotationCheckpoint)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
-	"github.com/rekindle-dev/rekindle/plugin/keyring"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 )
 
 // A Place keeps the text of a keyring.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/keyring"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 )
 
 func check(t *testing.T, err error) {

@@ -11,12 +11,11 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
-	"github.com/rekindle-dev/rekindle/plugin/status"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // Summary is about one workload and its present pods. Its fields are part of the commands' JSON.
@@ -46,7 +45,7 @@ func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot) Summary {
 	for _, pod := range w.Pods {
 		s.count(pod)
 	}
-	request, _ := contract.Parse(w.Template.Annotations) // `explain` tells of a mistake
+	request, _ := settings.Parse(w.Template.Annotations) // `explain` tells of a mistake
 	for i, ps := range named {
 		restores := request.RestoreFrom != nil && request.RestoreFrom.Name == ps.Name
 		if restores || slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.UID == ps.Status.PodUID }) {
@@ -57,7 +56,7 @@ func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot) Summary {
 }
 
 func (s *Summary) count(pod *corev1.Pod) {
-	restored := cluster.Condition(pod, status.Restored)
+	restored := podspec.Condition(pod, reason.ConditionRestored)
 	switch {
 	case pod.DeletionTimestamp != nil:
 		return

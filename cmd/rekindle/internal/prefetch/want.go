@@ -16,10 +16,10 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // Resolve takes a snapshot's name, or a workload with its kind.
@@ -43,7 +43,7 @@ func Resolve(ctx context.Context, c *kube.Cluster, namespace, argument string) (
 // byName waits for a PodSnapshot that is on its way. A name that has none may be an annotation's.
 func byName(ctx context.Context, c *kube.Cluster, namespace, name string) (exchange.Want, error) {
 	want, s := exchange.Want{Namespace: namespace, Name: name}, &v1alpha1.PodSnapshot{}
-	if err := contract.CheckName(name); err != nil {
+	if err := settings.CheckName(name); err != nil {
 		return want, fmt.Errorf("%q is not a snapshot's name; give one, or a workload as KIND/NAME", name)
 	}
 	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, s); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
@@ -62,10 +62,10 @@ func byName(ctx context.Context, c *kube.Cluster, namespace, name string) (excha
 }
 
 func forWorkload(ctx context.Context, c *kube.Cluster, w workload.WithPods) (exchange.Want, error) {
-	request, err := contract.Parse(w.Template.Annotations)
+	request, err := settings.Parse(w.Template.Annotations)
 	switch {
 	case !w.OptedIn():
-		return exchange.Want{}, contract.NotOptedIn()
+		return exchange.Want{}, settings.NotOptedIn()
 	case err != nil:
 		return exchange.Want{}, err
 	case request.RestoreFrom != nil:
@@ -73,9 +73,9 @@ func forWorkload(ctx context.Context, c *kube.Cluster, w workload.WithPods) (exc
 	}
 	pod := &corev1.Pod{ObjectMeta: w.Template.ObjectMeta, Spec: w.Template.Spec}
 	labels, err := podLabels(ctx, c, w)
-	want := cluster.Want(w.Namespace, labels, request, pod)
+	want := podspec.Want(w.Namespace, labels, request, pod)
 	if len(w.Pods) > 0 { // which admission may have changed
-		want.Hints = slices.Compact(append(want.Hints, cluster.Hints(nil, w.Pods[0])...))
+		want.Hints = slices.Compact(append(want.Hints, podspec.Hints(nil, w.Pods[0])...))
 	}
 	return want, err
 }

@@ -16,8 +16,8 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 const ensurePrefix = "ensure-"
@@ -55,7 +55,7 @@ func Ensure(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) (stored []Sto
 			return "", nil
 		case now.UID != pod.UID || now.DeletionTimestamp != nil:
 			return "", ErrPodGone
-		case cluster.Ended(&now):
+		case podspec.Ended(&now):
 			return "", fmt.Errorf("it ended before it was captured: %s", cmp.Or(workload.Trouble(&now), "its containers exited"))
 		case answer.Final:
 			return "", fmt.Errorf("%s: %w", answer.Reason, answer.Outcome)

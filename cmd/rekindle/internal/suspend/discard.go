@@ -9,7 +9,7 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // Discard is what a workload loses at zero. Its fields are part of the commands' JSON.
@@ -51,7 +51,7 @@ func announceDiscards(
 func discardOf(w workload.WithPods, stored []snapshot.Stored) *Discard {
 	d := &Discard{Volumes: []string{}}
 	for _, pod := range w.Pods {
-		if cluster.Ended(pod) {
+		if podspec.Ended(pod) {
 			continue
 		}
 		d.Pods = append(d.Pods, pod.Name)

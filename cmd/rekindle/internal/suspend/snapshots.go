@@ -14,10 +14,10 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
-	"github.com/rekindle-dev/rekindle/plugin/reason"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // madeBySuspend marks the PodSnapshots that the next suspend may replace.
@@ -36,7 +36,7 @@ func (s securing) secure(ctx context.Context, w workload.Workload) ([]snapshot.S
 	if !w.OptedIn() || AtZero(w) {
 		return nil, nil
 	}
-	request, err := contract.Parse(w.Template.Annotations)
+	request, err := settings.Parse(w.Template.Annotations)
 	if err != nil {
 		return nil, err
 	}
@@ -60,16 +60,16 @@ func (s securing) secure(ctx context.Context, w workload.Workload) ([]snapshot.S
 }
 
 func (s securing) fromPods(
-	ctx context.Context, w workload.Workload, request contract.Pod, pods []*corev1.Pod,
+	ctx context.Context, w workload.Workload, request settings.Pod, pods []*corev1.Pod,
 ) ([]snapshot.Stored, error) {
-	if request.Mode == contract.ModeManual && request.RestoreFrom == nil {
+	if request.Mode == settings.ModeManual && request.RestoreFrom == nil {
 		if s.quiesced {
 			return nil, nil // nothing would restore it, or clear it away
 		}
 		stored, err := s.captureByName(ctx, w, pods[0])
 		if err == nil {
 			s.Say(w.String(), "its mode is manual, so its pods start cold unless you give them %s: %s",
-				contract.AnnotationRestoreFrom, nameFor(w))
+				settings.AnnotationRestoreFrom, nameFor(w))
 		}
 		return stored, err
 	}
@@ -110,13 +110,13 @@ func onlyInService(failures []error) bool {
 }
 
 func isReady(pod *corev1.Pod) bool {
-	return cluster.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+	return podspec.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // sources picks a Ready pod on each node, or each Ready pod where they differ by their volumes. If
 // none is Ready, the newest is waited for.
 func sources(pods []*corev1.Pod, each bool) (picked []*corev1.Pod) {
-	leaving := func(pod *corev1.Pod) bool { return cluster.Ended(pod) || pod.DeletionTimestamp != nil }
+	leaving := func(pod *corev1.Pod) bool { return podspec.Ended(pod) || pod.DeletionTimestamp != nil }
 	pods = slices.DeleteFunc(slices.Clone(pods), leaving)
 	nodes := map[string]bool{}
 	for _, pod := range pods {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // State is how a workload stands.
@@ -43,7 +43,7 @@ func StateOf(w workload.WithPods) State {
 // livePods leaves out evicted pods, which stay until they are collected.
 func livePods(w workload.WithPods) (count int) {
 	for _, pod := range w.Pods {
-		if !cluster.Ended(pod) || pod.DeletionTimestamp != nil {
+		if !podspec.Ended(pod) || pod.DeletionTimestamp != nil {
 			count++
 		}
 	}
@@ -82,7 +82,7 @@ func awaitedRollout(w workload.WithPods) (string, error) {
 	}
 	awaited := fmt.Sprintf("waiting for its rollout, with %d of %d pods ready", w.Ready, w.Replicas)
 	for _, pod := range w.Pods {
-		if trouble := workload.Trouble(pod); trouble != "" && !cluster.Ended(pod) {
+		if trouble := workload.Trouble(pod); trouble != "" && !podspec.Ended(pod) {
 			return fmt.Sprintf("%s; pod %s: %s", awaited, pod.Name, trouble), nil
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // WithPods is a workload and its pods, newest first.
@@ -129,7 +129,7 @@ func group(all []Workload) (tops []WithPods) {
 
 // Trouble says what keeps a pod from running, if its status tells.
 func Trouble(pod *corev1.Pod) string {
-	if c := cluster.Condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
+	if c := podspec.Condition(pod, corev1.PodScheduled); c.Status == corev1.ConditionFalse {
 		return c.Reason + ": " + c.Message
 	}
 	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {

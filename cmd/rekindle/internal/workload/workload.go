@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/rekindle-dev/rekindle/plugin/cluster"
-	"github.com/rekindle-dev/rekindle/plugin/contract"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // Workload is an object that runs pods, or a pod that stands alone.
@@ -53,10 +53,10 @@ func Of(object runtime.Object) (w Workload, ok bool) {
 		w = Workload{Ref: Ref{Kind: Job}, Template: &o.Spec.Template, Selector: o.Spec.Selector, Replicas: o.Status.Active, Ready: *cmp.Or(o.Status.Ready, new(int32)), Settled: true}
 	case *corev1.Pod:
 		w = Workload{Ref: Ref{Kind: Pod}, Template: &corev1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec}, Settled: true}
-		if !cluster.Ended(o) {
+		if !podspec.Ended(o) {
 			w.Replicas = 1
 		}
-		if cluster.Condition(o, corev1.PodReady).Status == corev1.ConditionTrue {
+		if podspec.Condition(o, corev1.PodReady).Status == corev1.ConditionTrue {
 			w.Ready = 1
 		}
 	default:
@@ -68,7 +68,7 @@ func Of(object runtime.Object) (w Workload, ok bool) {
 }
 
 // OptedIn reports whether the workload's pods ask for Rekindle.
-func (w Workload) OptedIn() bool { return contract.OptedIn(w.Template.Annotations) }
+func (w Workload) OptedIn() bool { return settings.OptedIn(w.Template.Annotations) }
 
 // Get reads a workload. A name without a kind will do if only one workload has it.
 func Get(ctx context.Context, c client.Reader, ref Ref) (Workload, error) {

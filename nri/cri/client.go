@@ -1,0 +1,164 @@
+package cri
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	grpcstatus "google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
+)
+
+// Client asks containerd what NRI does not tell. Its calls wait while containerd is down.
+type Client struct {
+	conn    *grpc.ClientConn
+	runtime runtimeapi.RuntimeServiceClient
+}
+
+func Dial(socket string) (Client, error) {
+	conn, err := grpc.NewClient("unix://"+socket,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(64<<20)),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.5, MaxDelay: time.Second},
+			MinConnectTimeout: 10 * time.Second,
+		}))
+	return Client{conn, runtimeapi.NewRuntimeServiceClient(conn)}, err
+}
+
+func (c Client) Close() { _ = c.conn.Close() }
+
+// Container is a container as CRI shows it.
+type Container struct {
+	*runtimeapi.ContainerStatus `json:"-"`
+
+	PID  int        `json:"pid"`
+	Spec specs.Spec `json:"runtimeSpec"`
+}
+
+func (s Container) Running() bool {
+	return s.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING
+}
+func (s Container) Exited() bool {
+	return s.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED
+}
+
+func (s Container) Started() time.Time { return time.Unix(0, s.GetStartedAt()) }
+
+func (s Container) Limits() fingerprint.Limits {
+	now := s.GetResources().GetLinux()
+	return fingerprint.LimitsOf(&specs.LinuxResources{
+		Memory: &specs.LinuxMemory{Limit: new(now.GetMemoryLimitInBytes())},
+		CPU:    &specs.LinuxCPU{Quota: new(now.GetCpuQuota()), Period: new(uint64(now.GetCpuPeriod()))},
+	})
+}
+
+func (s Container) OOMKilled() bool { return s.GetReason() == "OOMKilled" }
+
+func NotFound(err error) bool { return grpcstatus.Code(err) == codes.NotFound }
+
+func (c Client) Container(ctx context.Context, id string) (Container, error) {
+	response, err := c.runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id})
+	return Container{ContainerStatus: response.GetStatus()}, err
+}
+
+// Inspect is state with the PID and the spec.
+func (c Client) Inspect(ctx context.Context, id string) (Container, error) {
+	response, err := c.runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id, Verbose: true})
+	if err != nil {
+		return Container{}, err
+	}
+	var state Container
+	err = json.Unmarshal([]byte(response.GetInfo()["info"]), &state)
+	state.ContainerStatus, state.Spec.Process = response.GetStatus(), cmp.Or(state.Spec.Process, &specs.Process{})
+	return state, err
+}
+
+// Image relies on containerd's image ID, which is the digest of the image's config.
+func (c Client) Image(ctx context.Context, id string) (store.Image, error) {
+	listed, err := c.runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{Id: id}})
+	if err != nil || len(listed.GetContainers()) != 1 {
+		return store.Image{}, cmp.Or(err, fmt.Errorf("CRI does not list container %s", id))
+	}
+	container := listed.GetContainers()[0]
+	return store.Image{
+		Name:         cmp.Or(container.GetImage().GetUserSpecifiedImage(), container.GetImage().GetImage()),
+		ConfigDigest: cmp.Or(container.GetImageId(), container.GetImageRef()),
+	}, nil
+}
+
+func (c Client) PodIPs(ctx context.Context, sandboxID string) ([]netip.Addr, error) {
+	response, err := c.runtime.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID})
+	network := response.GetStatus().GetNetwork()
+	texts := []string{network.GetIp()}
+	for _, additional := range network.GetAdditionalIps() {
+		texts = append(texts, additional.GetIp())
+	}
+	return ParseIPs(texts), err
+}
+
+func ParseIPs(texts []string) (ips []netip.Addr) {
+	for _, text := range texts {
+		if ip, err := netip.ParseAddr(text); err == nil {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}
+
+// IsDefault reports whether pods that name no RuntimeClass run on Rekindle's handler.
+func (c Client) IsDefault(ctx context.Context) (bool, error) {
+	response, err := c.runtime.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
+	if err != nil {
+		return false, err
+	}
+	var config struct {
+		Containerd struct{ DefaultRuntimeName string }
+	}
+	err = json.Unmarshal([]byte(response.GetInfo()["config"]), &config)
+	return config.Containerd.DefaultRuntimeName == "rekindle", err
+}
+
+func (c Client) Sandboxes(ctx context.Context, podUID string) ([]*runtimeapi.PodSandbox, error) {
+	filter := &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.uid": podUID}}
+	listed, err := c.runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: filter})
+	return listed.GetItems(), err
+}
+
+// OptedIn reports whether a pod had Rekindle's annotations when one of its sandboxes was made.
+func (c Client) OptedIn(ctx context.Context, podUID string) (bool, error) {
+	sandboxes, err := c.Sandboxes(ctx, podUID)
+	if err != nil || len(sandboxes) == 0 {
+		return false, cmp.Or(err, fmt.Errorf("CRI does not list pod %s", podUID))
+	}
+	return slices.ContainsFunc(sandboxes, func(s *runtimeapi.PodSandbox) bool { return settings.OptedIn(s.GetAnnotations()) }), nil
+}
+
+// Exec serves the hooks of a container that rekindle-runtime has not seen.
+func (c Client) Exec(ctx context.Context, id string, argv []string) error {
+	deadline, _ := ctx.Deadline() // every try of a hook has one
+	timeout := max(int64(math.Ceil(time.Until(deadline).Seconds())), 1)
+	response, err := c.runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: argv, Timeout: timeout})
+	switch {
+	case err != nil:
+		// The error's text may repeat the command.
+		return fmt.Errorf("containerd could not run the command: %s", grpcstatus.Code(err))
+	case response.GetExitCode() != 0:
+		return fmt.Errorf("exit status %d", response.GetExitCode())
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
+)
+
+// statusPatch merges conditions by their type. The UID keeps it off a later pod of the same name.
+type statusPatch struct {
+	Metadata struct {
+		UID types.UID `json:"uid"`
+		// A node may not patch a pod, but its annotations pass through the status.
+		Annotations exchange.Annotations `json:"annotations"`
+	} `json:"metadata"`
+	Status struct {
+		Conditions []corev1.PodCondition `json:"conditions,omitempty"`
+	} `json:"status"`
+}
+
+// Patch writes a report and conditions at once, unless the pod has them already.
+func (r *Reporter) Patch(ctx context.Context, pod *corev1.Pod, report exchange.PodReport, wanted []corev1.PodCondition) error {
+	text := exchange.Encode(report)
+	changed := pod.Annotations[exchange.ReportKey] != text
+	for i, condition := range wanted {
+		current := podspec.Condition(pod, condition.Type)
+		if wanted[i].LastTransitionTime = current.LastTransitionTime; current.Status != condition.Status {
+			wanted[i].LastTransitionTime = metav1.Now()
+		}
+		changed = changed || current != wanted[i]
+	}
+	if !changed {
+		return nil
+	}
+	var patch statusPatch
+	patch.Metadata.UID, patch.Status.Conditions = pod.UID, wanted
+	patch.Metadata.Annotations = exchange.Annotations{exchange.ReportKey: &text}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = r.cluster.Client().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,150 @@
+// Package kube shows what became of a pod's containers, as conditions and events on the pod.
+package kube
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+)
+
+// Report is the state of one container.
+type Report struct {
+	Pod                    PodRef
+	Container, ContainerID string
+	Created                time.Time
+	// Selected names all the containers that the pod's conditions speak of.
+	Selected []string
+
+	Restore, Capture     reason.Outcome
+	RestoreAt, CaptureAt time.Time
+	// Push is about the snapshot that the container was captured in.
+	Push    reason.Outcome
+	Settled bool
+	Detail  exchange.ContainerReport
+}
+
+// Reporter sends reports in the background, and again until the API server has them.
+type Reporter struct {
+	cluster *Cluster
+	queue   workqueue.TypedRateLimitingInterface[PodRef]
+
+	mu   sync.Mutex
+	pods map[PodRef]*podState
+}
+
+type podState struct {
+	reports map[string]Report // by container ID
+	unsent  []event
+}
+
+// NewReporter returns a reporter, which sends nothing until it runs.
+func NewReporter(c *Cluster) *Reporter {
+	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[PodRef](100*time.Millisecond, 10*time.Second)
+	return &Reporter{cluster: c, queue: workqueue.NewTypedRateLimitingQueue(backOff), pods: map[PodRef]*podState{}}
+}
+
+// Set replaces a container's report.
+func (r *Reporter) Set(report Report) {
+	if !r.cluster.Configured() {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pod := r.pods[report.Pod]
+	if pod == nil {
+		pod = &podState{reports: map[string]Report{}}
+		r.pods[report.Pod] = pod
+	}
+	previous := pod.reports[report.ContainerID]
+	pod.reports[report.ContainerID] = report
+	if e, ok := eventOf(report, report.Restore, report.RestoreAt); ok && report.Restore != previous.Restore {
+		pod.unsent = append(pod.unsent, e)
+	}
+	stillWaiting := report.Capture.Reason == reason.WaitingForCheckpointReadiness && previous.Capture.Reason == report.Capture.Reason
+	if e, ok := eventOf(report, report.Capture, report.CaptureAt); ok && report.Capture != previous.Capture && !stillWaiting && report.Capture != report.Restore {
+		pod.unsent = append(pod.unsent, e)
+	}
+	if e, ok := eventOf(report, report.Push, time.Now()); ok && report.Push != previous.Push {
+		pod.unsent = append(pod.unsent, e)
+	}
+	r.queue.Add(report.Pod)
+}
+
+// Forget drops the report of a container that has been removed.
+func (r *Reporter) Forget(ref PodRef, containerID string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if pod := r.pods[ref]; pod != nil {
+		if delete(pod.reports, containerID); len(pod.reports) == 0 {
+			delete(r.pods, ref)
+		}
+	}
+}
+
+// Changed makes the reporter look at a pod again.
+func (r *Reporter) Changed(ref PodRef) { r.queue.Add(ref) }
+
+// Run sends reports until ctx ends.
+func (r *Reporter) Run(ctx context.Context) {
+	const workers = 4
+	defer context.AfterFunc(ctx, r.queue.ShutDown)()
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			for r.syncNext(ctx) {
+			}
+		})
+	}
+	running.Wait()
+}
+
+func (r *Reporter) syncNext(ctx context.Context) bool {
+	ref, shutDown := r.queue.Get()
+	if shutDown {
+		return false
+	}
+	defer r.queue.Done(ref)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if err := r.sync(ctx, ref); err != nil {
+		if r.queue.NumRequeues(ref) == 0 {
+			slog.Warn("a pod's status waits for the API server", "namespace", ref.Namespace, "pod", ref.Name, "error", err)
+		}
+		r.queue.AddRateLimited(ref)
+	} else {
+		r.queue.Forget(ref)
+	}
+	return true
+}
+
+func (r *Reporter) sync(ctx context.Context, ref PodRef) error {
+	pod := r.cluster.Pod(ref)
+	r.mu.Lock()
+	state := r.pods[ref]
+	if pod == nil || state == nil {
+		r.mu.Unlock()
+		return nil
+	}
+	reports, unsent := slices.Collect(maps.Values(state.reports)), state.unsent
+	r.mu.Unlock()
+
+	err := r.Patch(ctx, pod, podReport(pod.UID, reports), conditions(reports))
+	for _, e := range unsent {
+		if sendErr := r.send(ctx, pod, e); sendErr != nil {
+			return errors.Join(err, sendErr)
+		}
+		r.mu.Lock()
+		state.unsent = state.unsent[1:]
+		r.mu.Unlock()
+	}
+	return err
+}

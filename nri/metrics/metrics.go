@@ -1,0 +1,131 @@
+// Package metrics counts a node's captures and restores for Prometheus.
+package metrics
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
+)
+
+// Metrics are those of one daemon.
+type Metrics struct {
+	registry            *prometheus.Registry
+	captures, fallbacks *prometheus.CounterVec
+	restores            prometheus.Counter
+	freeze, restore     prometheus.Histogram
+	clones              *clones
+
+	pushes, fetches, deletions *prometheus.CounterVec
+	sent, received             prometheus.Counter
+	waits                      prometheus.Histogram
+}
+
+// New returns metrics that start at zero.
+func New(snapshots store.Store) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(registry)
+	gauge := func(name, help string, measure func([]store.Snapshot) int64) {
+		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
+			all, _ := snapshots.All() // what can be read is counted
+			return float64(measure(all))
+		})
+	}
+	gauge("rekindle_store_bytes", "Size of the node's snapshots.", store.Usage)
+	gauge("rekindle_store_snapshots", "Number of the node's snapshots.", func(all []store.Snapshot) int64 { return int64(len(all)) })
+	counter := func(name, help string) prometheus.Counter {
+		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	byReason := func(name, help string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"reason"})
+	}
+	seconds := func(name, help string) prometheus.Histogram {
+		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.05, 2, 12)})
+	}
+	m := &Metrics{
+		registry:  registry,
+		clones:    newClones(),
+		captures:  byReason("rekindle_captures_total", "Captures that were due, by outcome."),
+		fallbacks: byReason("rekindle_fallbacks_total", "Containers that could have been restored and were not, by reason."),
+		restores:  counter("rekindle_restores_total", "Containers that were restored."),
+		freeze:    seconds("rekindle_freeze_duration_seconds", "Time for which a capture froze its container."),
+		restore:   seconds("rekindle_restore_duration_seconds", "Time that a restore took, postRestore included."),
+
+		pushes:    byReason("rekindle_pushes_total", "Tries to push a snapshot, by outcome."),
+		fetches:   byReason("rekindle_fetches_total", "Downloads of a snapshot, by outcome."),
+		deletions: byReason("rekindle_registry_deletions_total", "Tries to delete a snapshot from the registry, by outcome."),
+		sent:      counter("rekindle_pushed_bytes_total", "Bytes of chunks sent to the registry."),
+		received:  counter("rekindle_fetched_bytes_total", "Bytes of chunks received from the registry."),
+		waits:     seconds("rekindle_fetch_wait_seconds", "Time for which a start waited for the registry."),
+	}
+	registry.MustRegister(m.clones)
+	// A series must exist before its first rise for rate() to see that.
+	m.captures.WithLabelValues(string(reason.Captured))
+	m.fallbacks.WithLabelValues(string(reason.NoSnapshot))
+	m.pushes.WithLabelValues(string(reason.Pushed))
+	m.fetches.WithLabelValues(string(reason.Fetched))
+	m.deletions.WithLabelValues(string(reason.Deleted))
+	return m
+}
+
+// Pushed counts a try to push.
+func (m *Metrics) Pushed(outcome reason.Reason) { m.pushes.WithLabelValues(string(outcome)).Inc() }
+
+// Fetched counts a download.
+func (m *Metrics) Fetched(outcome reason.Reason) { m.fetches.WithLabelValues(string(outcome)).Inc() }
+
+// Deleted counts tries to delete from the registry.
+func (m *Metrics) Deleted(outcome reason.Reason, count int) {
+	m.deletions.WithLabelValues(string(outcome)).Add(float64(count))
+}
+
+// Sent counts bytes on their way to the registry.
+func (m *Metrics) Sent(bytes int64) { m.sent.Add(float64(bytes)) }
+
+// Received counts bytes from the registry.
+func (m *Metrics) Received(bytes int64) { m.received.Add(float64(bytes)) }
+
+// Started counts a container's start.
+func (m *Metrics) Started(outcome reason.Reason, restore, waited time.Duration) {
+	if waited > 0 {
+		m.waits.Observe(waited.Seconds())
+	}
+	switch outcome {
+	case reason.Restored:
+		m.restores.Inc()
+		m.restore.Observe(restore.Seconds())
+	case reason.NotRequested:
+	default:
+		m.fallbacks.WithLabelValues(string(outcome)).Inc()
+	}
+}
+
+// Considered counts a capture that was due, whatever became of it.
+func (m *Metrics) Considered(outcome reason.Reason) {
+	m.captures.WithLabelValues(string(outcome)).Inc()
+}
+
+// Froze records the length of a freeze.
+func (m *Metrics) Froze(freeze time.Duration) { m.freeze.Observe(freeze.Seconds()) }
+
+// Serve serves /metrics until ctx ends.
+func (m *Metrics) Serve(ctx context.Context, address string) error {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	server := &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve metrics: %w", err)
+	}
+	return nil
+}

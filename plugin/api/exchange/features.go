@@ -1,0 +1,64 @@
+package exchange
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+)
+
+// A feature is one of these, the path of a setting, or a path with one of that setting's choices.
+const (
+	// FeatureRequests covers requests and removals.
+	FeatureRequests = "requests"
+	// FeatureLifecycles covers the lifecycles on the Node.
+	FeatureLifecycles = "lifecycles"
+)
+
+// Needs returns the features that a node must have to honour the settings, sorted.
+func Needs(base string, settings ...settings.Container) []string {
+	features := []string{base}
+	for _, s := range settings {
+		features = append(features, paths("", reflect.ValueOf(s), false)...)
+		if s.Memory != "" {
+			features = append(features, "memory="+string(s.Memory))
+		}
+		if s.OnRestoreFailure != "" {
+			features = append(features, "onRestoreFailure="+string(s.OnRestoreFailure))
+		}
+		for _, allowance := range s.Allow {
+			features = append(features, "allow="+string(allowance))
+		}
+	}
+	slices.Sort(features)
+	return slices.Compact(features)
+}
+
+func allFeatures() []string {
+	features := slices.Concat(paths("", reflect.ValueOf(settings.Container{}), true), []string{FeatureLifecycles}, Needs(FeatureRequests,
+		settings.Container{Memory: settings.MemoryAuto, OnRestoreFailure: settings.ColdStart},
+		settings.Container{Memory: settings.MemoryCopy, OnRestoreFailure: settings.Fail},
+		settings.Container{Memory: settings.MemoryMap, Allow: settings.Allowances()}))
+	slices.Sort(features)
+	return slices.Compact(features)
+}
+
+// paths lists the fields that are set, or all of them. It reads the type, so that no setting can be
+// added without becoming a feature.
+func paths(path string, value reflect.Value, all bool) (found []string) {
+	if value.IsZero() && !all {
+		return nil
+	}
+	if value.Kind() == reflect.Pointer && value.IsNil() {
+		value = reflect.New(value.Type().Elem())
+	}
+	if value = reflect.Indirect(value); value.Kind() != reflect.Struct {
+		return []string{strings.TrimPrefix(path, ".")}
+	}
+	for field, child := range value.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		found = append(found, paths(path+"."+name, child, all)...)
+	}
+	return found
+}

@@ -1,0 +1,88 @@
+package exchange
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+)
+
+// The annotations on a Node.
+const (
+	// InfoKey is the key of the NodeInfo, which the node writes.
+	InfoKey = "node.rekindle.dev/info"
+	// LifecyclesKey is the key of the Lifecycles, which the controller writes.
+	LifecyclesKey = "controller.rekindle.dev/lifecycles"
+	// RemovalPrefix and a request's ID make a key that orders the node to remove that request's
+	// snapshots. The value is their namespace. The node takes the order off once it is carried out.
+	RemovalPrefix = "remove.rekindle.dev/"
+)
+
+// ReadyLabel is "true" on a Node whose checks have passed. The chart's RuntimeClass selects it.
+const ReadyLabel = "rekindle.dev/ready"
+
+// NodeInfo says what a node's release can do.
+type NodeInfo struct {
+	Version  string   `json:"version"`
+	Features []string `json:"features"`
+	// DefaultRuntime is set where pods need no RuntimeClass.
+	DefaultRuntime bool `json:"defaultRuntime,omitempty"`
+	// Sharing is set on a node that has a registry.
+	Sharing bool `json:"sharing,omitempty"`
+}
+
+// version is set by the linker for a bundle.
+var version string
+
+// ThisRelease describes the running program.
+func ThisRelease() NodeInfo {
+	var module string
+	if build, ok := debug.ReadBuildInfo(); ok {
+		module = build.Main.Version
+	}
+	return NodeInfo{Version: cmp.Or(version, module, "unknown"), Features: allFeatures()}
+}
+
+// Info reports false for a Node on which rekindled has never run.
+func Info(annotations map[string]string) (NodeInfo, bool) {
+	return decode[NodeInfo](annotations[InfoKey])
+}
+
+// Lacks returns those of the needed features that the node does not have.
+func (n NodeInfo) Lacks(needed []string) []string {
+	return slices.DeleteFunc(slices.Clone(needed), func(feature string) bool { return slices.Contains(n.Features, feature) })
+}
+
+// Lifecycles holds the spec of each ClusterLifecycle by its name. A spec is read only when a pod
+// needs it, so one that a node cannot understand spoils no other.
+type Lifecycles map[string]json.RawMessage
+
+// PublishedLifecycles returns the lifecycles on a Node.
+func PublishedLifecycles(annotations map[string]string) Lifecycles {
+	lifecycles, _ := decode[Lifecycles](annotations[LifecyclesKey])
+	return lifecycles
+}
+
+// Removals returns the namespace of each request whose snapshots a Node is to remove.
+func Removals(annotations map[string]string) (namespaces map[string]string) {
+	return under(RemovalPrefix, annotations)
+}
+
+// For returns the spec that applies to a pod, and its settings. The error is a [*contract.Error].
+func (l Lifecycles) For(pod settings.Pod) (spec string, chosen settings.Container, err error) {
+	name := pod.LifecycleName()
+	raw, exists := l[name]
+	switch {
+	case !exists && name == settings.DefaultLifecycle:
+		return "", chosen, nil
+	case !exists:
+		return "", chosen, &settings.Error{Field: settings.AnnotationLifecycle, Problem: fmt.Sprintf("no ClusterLifecycle %q is known here; create it, and check that it is Ready", name)}
+	}
+	if chosen, err = settings.ParseLifecycle(string(raw)); err != nil {
+		return "", settings.Container{}, &settings.Error{Field: settings.AnnotationLifecycle, Problem: fmt.Sprintf("ClusterLifecycle %q cannot be used: %v. Its condition Ready says whether it is wrong, or needs a later release on the node", name, err)}
+	}
+	return string(raw), chosen, nil
+}

@@ -1,0 +1,63 @@
+package exchange
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+)
+
+// ReportKey is the key of a PodReport. The node writes it together with the pod's conditions.
+const ReportKey = "node.rekindle.dev/report"
+
+// PodReport is what the pod's conditions say, for programs.
+type PodReport struct {
+	// PodUID tells a report that was copied from another pod.
+	PodUID     string                     `json:"podUID"`
+	Selected   []string                   `json:"selected,omitempty"`
+	Containers map[string]ContainerReport `json:"containers,omitempty"`
+	// Refused holds, by their IDs, the requests that no container of the pod can serve.
+	Refused map[string]reason.Outcome `json:"refused,omitempty"`
+}
+
+// ContainerReport is about the newest container of a name.
+type ContainerReport struct {
+	// Snapshot is the last one that the container was captured in, or restored from.
+	Snapshot *Snapshot `json:"snapshot,omitempty"`
+	// Saved is how much sooner than its source a restored container was warm.
+	Saved time.Duration `json:"savedNanoseconds,omitempty"`
+	// Answers are by the request's ID.
+	Answers map[string]Answer `json:"answers,omitempty"`
+}
+
+// Answer is the state of a request for one container. A final one without a snapshot is a failure.
+type Answer struct {
+	reason.Outcome
+	Final    bool      `json:"final,omitempty"`
+	Snapshot *Snapshot `json:"snapshot,omitempty"`
+}
+
+// Snapshot describes a snapshot in a node's store.
+type Snapshot struct {
+	ID          string `json:"id"`
+	Name        string `json:"name,omitempty"`
+	Container   string `json:"container"`
+	Bytes       int64  `json:"bytes"`
+	ImageDigest string `json:"imageDigest,omitempty"`
+	// Registry is where it stands with the registry, if the node has one.
+	Registry reason.Reason `json:"registry,omitempty"`
+	// Settings are those that were saved. Only an answer has them.
+	Settings json.RawMessage `json:"settings,omitempty"`
+}
+
+// Report returns the report on a pod, which is empty until its node has written one.
+func Report(podUID string, annotations map[string]string) PodReport {
+	if report, _ := decode[PodReport](annotations[ReportKey]); report.PodUID == podUID {
+		return report
+	}
+	return PodReport{}
+}
+
+func unanswered() Answer {
+	return Answer{Outcome: reason.Pending.Because("waiting for the node; if this lasts, check that the container and rekindled both run")}
+}

@@ -1,0 +1,159 @@
+// Package settings reads what users write: the rekindle.dev annotations of a pod, and the settings
+// of each container in them. It takes any spelling whose meaning is clear, and answers everything
+// else with an [*Error] that names the container, the field and the fix.
+package settings
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// The annotations that users write on a pod.
+const (
+	AnnotationSnapshot    = annotationPrefix + "snapshot"
+	AnnotationContainers  = annotationPrefix + "containers"
+	AnnotationCheckpoint  = annotationPrefix + "checkpoint"
+	AnnotationRestoreFrom = annotationPrefix + "restore-from"
+	AnnotationLifecycle   = annotationPrefix + "lifecycle"
+	AnnotationRevision    = annotationPrefix + "revision"
+)
+
+const (
+	annotationPrefix           = "rekindle.dev/"
+	annotationRestartedAt      = "kubectl.kubernetes.io/restartedAt"
+	annotationDefaultContainer = "kubectl.kubernetes.io/default-container"
+)
+
+// Mode says when a pod's containers are captured and restored.
+type Mode string
+
+const (
+	// ModeAuto restores a matching snapshot, or else starts cold and captures.
+	ModeAuto Mode = "auto"
+	// ModeManual captures and restores only on request.
+	ModeManual Mode = "manual"
+)
+
+// Pod is what a pod's annotations ask for.
+type Pod struct {
+	Mode Mode `json:"mode"`
+	// Checkpoint is the name to capture under, if a capture is requested.
+	Checkpoint  string  `json:"checkpoint,omitempty"`
+	RestoreFrom *Source `json:"restoreFrom,omitempty"`
+	// Lifecycle names a ClusterLifecycle. It is empty for the default one.
+	Lifecycle string `json:"lifecycle,omitempty"`
+	Revision  string `json:"revision,omitempty"`
+	// RestartedAt and DefaultContainer are kubectl's annotations of those names.
+	RestartedAt      string `json:"restartedAt,omitempty"`
+	DefaultContainer string `json:"defaultContainer,omitempty"`
+	// Containers holds the settings as written, with no defaults. It is empty if none are listed.
+	Containers []Container `json:"containers,omitempty"`
+}
+
+// Source is a named snapshot to restore.
+type Source struct {
+	Name string `json:"name"`
+	// Container is the container's name in the snapshot, where that differs from its name here.
+	Container string `json:"container,omitempty"`
+}
+
+func optInAnnotations() []string {
+	return []string{AnnotationSnapshot, AnnotationContainers, AnnotationCheckpoint, AnnotationRestoreFrom, AnnotationLifecycle}
+}
+
+// OptedIn reports whether a pod asks for Rekindle, however well or badly.
+func OptedIn(annotations map[string]string) bool {
+	return slices.ContainsFunc(optInAnnotations(), func(key string) bool {
+		_, ok := annotations[key]
+		return ok
+	})
+}
+
+// Parse reads and checks a pod's annotations. The error is an [*Error].
+func Parse(annotations map[string]string) (Pod, error) {
+	pod := Pod{
+		RestartedAt:      annotations[annotationRestartedAt],
+		DefaultContainer: annotations[annotationDefaultContainer],
+	}
+	// Sorted, so that a pod with several mistakes is told of the same one each time.
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		if strings.HasPrefix(strings.ToLower(key), annotationPrefix) {
+			if err := pod.set(key, annotations[key]); err != nil {
+				return Pod{}, err
+			}
+		}
+	}
+	if pod.Checkpoint != "" || pod.RestoreFrom != nil {
+		pod.Mode = cmp.Or(pod.Mode, ModeManual)
+	}
+	pod.Mode = cmp.Or(pod.Mode, ModeAuto)
+	return pod, nil
+}
+
+func (p *Pod) set(key, value string) (err error) {
+	trimmed := strings.TrimSpace(value)
+	switch key {
+	case AnnotationSnapshot:
+		p.Mode, err = oneOf(key, value, ModeAuto, ModeManual)
+	case AnnotationContainers:
+		p.Containers, err = parseContainers(value)
+	case AnnotationCheckpoint:
+		p.Checkpoint, err = trimmed, checkObjectName(key, trimmed)
+	case AnnotationRestoreFrom:
+		p.RestoreFrom, err = parseSource(trimmed)
+	case AnnotationLifecycle:
+		p.Lifecycle, err = trimmed, checkObjectName(key, trimmed)
+	case AnnotationRevision:
+		p.Revision = value
+	default:
+		err = unknownAnnotation(key)
+	}
+	return err
+}
+
+func unknownAnnotation(key string) error {
+	known := append(optInAnnotations(), AnnotationRevision)
+	for i := range known {
+		known[i] = strings.TrimPrefix(known[i], annotationPrefix)
+	}
+	_, name, _ := strings.Cut(key, "/")
+	if meant, ok := closest(name, known); ok {
+		return invalid("", "unknown annotation %.96q; did you mean %q?", key, annotationPrefix+meant)
+	}
+	return invalid("", "unknown annotation %.96q; after %s use one of: %s", key, annotationPrefix, strings.Join(known, ", "))
+}
+
+func parseSource(value string) (*Source, error) {
+	name, container, hasContainer := strings.Cut(value, "/")
+	err := checkObjectName(AnnotationRestoreFrom, name)
+	if err == nil && hasContainer {
+		err = checkContainerName(AnnotationRestoreFrom, container)
+	}
+	return &Source{Name: name, Container: container}, err
+}
+
+// LifecycleName names the ClusterLifecycle that applies to the pod.
+func (p Pod) LifecycleName() string { return cmp.Or(p.Lifecycle, DefaultLifecycle) }
+
+// Default returns the container that is selected where none is listed, as `kubectl logs` picks one.
+func (p Pod) Default(present []string) string {
+	return present[max(slices.Index(present, p.DefaultContainer), 0)]
+}
+
+// Undecided reports whether the pod leaves it to each request to say which containers are captured.
+func (p Pod) Undecided() bool {
+	return p.Mode == ModeManual && len(p.Containers) == 0 && p.Checkpoint == "" && p.RestoreFrom == nil
+}
+
+// CheckContainers reports settings for a container that the pod does not have. It stands apart
+// from [Parse] because the annotations do not say which containers there are.
+func (p Pod) CheckContainers(names []string) error {
+	for _, s := range p.Containers {
+		if !slices.Contains(names, s.Name) {
+			return inContainer(s.Name, invalid("name", "the pod has no such container; %s", suggest(s.Name, names)))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package settings
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	probeField         = "checkpointReadinessProbe"
+	preCheckpointField = "lifecycle.preCheckpoint"
+)
+
+// Resolve checks the settings and returns a deep copy with defaults filled in and port names turned
+// into numbers. Resolved settings that mean the same marshal to the same JSON. The error is an [*Error].
+func (s Container) Resolve(ports map[string]uint16) (Container, error) {
+	err := cmp.Or(s.normalize(), s.checkWhole())
+	if err == nil {
+		s.fillDefaults()
+		err = s.resolveHooks(ports)
+	}
+	if err != nil {
+		return Container{}, inContainer(s.Name, err)
+	}
+	return s, nil
+}
+
+// CheckPorts is the part of Resolve that needs the ports, for settings that are yet to be merged.
+func (s Container) CheckPorts(ports map[string]uint16) error {
+	return inContainer(s.Name, s.resolveHooks(ports))
+}
+
+func (s *Container) fillDefaults() {
+	s.OnRestoreFailure = cmp.Or(s.OnRestoreFailure, ColdStart)
+	s.Memory = cmp.Or(s.Memory, MemoryAuto)
+	s.CheckpointTimeoutSeconds = cmp.Or(s.CheckpointTimeoutSeconds, defaultCheckpointTimeoutSeconds)
+	s.RestoreTimeoutSeconds = cmp.Or(s.RestoreTimeoutSeconds, defaultRestoreTimeoutSeconds)
+	if s.Dynamo() {
+		s.Lifecycle.PostCheckpoint = cmp.Or(s.Lifecycle.PostCheckpoint, restoreComplete())
+	}
+	// Naming the file changes nothing, so it must not change the fingerprint either.
+	if s.postRestoreIsImplied() {
+		s.Lifecycle.PostRestore = nil
+	}
+}
+
+func (s *Container) resolveHooks(ports map[string]uint16) (err error) {
+	if s.Probe, err = s.Probe.Resolve(ports); err != nil {
+		return inHook(probeField, err)
+	}
+	for _, slot := range s.Lifecycle.slots() {
+		if *slot.action, err = (*slot.action).Resolve(ports); err != nil {
+			return inHook(slot.field, err)
+		}
+	}
+	return nil
+}
+
+// normalize checks each field by itself, and replaces each field with a canonical copy.
+func (s *Container) normalize() error {
+	return cmp.Or(
+		s.normalizeHooks(),
+		s.normalizeChoices(),
+		s.normalizePerPodEnv(),
+		s.normalizeAllow(),
+		s.normalizeIgnoreVolumes(),
+		s.checkTimes(),
+	)
+}
+
+// checkWhole checks what fields need of each other, which must wait until they have been merged.
+func (s *Container) checkWhole() error { return cmp.Or(s.checkPauseEnds(), s.checkFiles()) }
+
+func (s *Container) normalizeHooks() (err error) {
+	if s.Probe, err = s.Probe.Normalize(); err != nil {
+		return inHook(probeField, err)
+	}
+	for _, slot := range s.Lifecycle.slots() {
+		if *slot.action, err = (*slot.action).Normalize(); err != nil {
+			return inHook(slot.field, err)
+		}
+	}
+	return nil
+}
+
+func (s *Container) normalizeChoices() (err error) {
+	if s.OnRestoreFailure != "" {
+		s.OnRestoreFailure, err = oneOf("onRestoreFailure", string(s.OnRestoreFailure), ColdStart, Fail)
+	}
+	if s.Memory != "" && err == nil {
+		s.Memory, err = oneOf("memory", string(s.Memory), MemoryAuto, MemoryCopy, MemoryMap)
+	}
+	return err
+}
+
+// normalizePerPodEnv keeps an empty list apart from none, so that it can override a ClusterLifecycle's.
+func (s *Container) normalizePerPodEnv() error {
+	if len(s.PerPodEnv) > maxPerPodEnv {
+		return invalid("perPodEnv", "has %d names; use at most %d", len(s.PerPodEnv), maxPerPodEnv)
+	}
+	names := slices.Clone(s.PerPodEnv)
+	for i := range names {
+		names[i] = strings.TrimSpace(names[i])
+		if err := checkEnvName(fmt.Sprintf("perPodEnv[%d]", i), names[i]); err != nil {
+			return err
+		}
+	}
+	slices.Sort(names)
+	s.PerPodEnv = slices.Compact(names)
+	return nil
+}
+
+func (s *Container) checkTimes() error {
+	switch age := time.Duration(s.MaxAge); {
+	case age != 0 && (age < shortestMaxAge || age > longestMaxAge):
+		return invalid("maxAge", "is out of range; use %s to %dd, or leave it out for no limit", shortestMaxAge, longestMaxAge/day)
+	case s.CheckpointTimeoutSeconds < 0 || s.CheckpointTimeoutSeconds > maxCheckpointTimeoutSeconds:
+		return invalid("checkpointTimeoutSeconds", "is out of range; use 1 to %d", maxCheckpointTimeoutSeconds)
+	case s.RestoreTimeoutSeconds < 0 || s.RestoreTimeoutSeconds > maxRestoreTimeoutSeconds:
+		return invalid("restoreTimeoutSeconds", "is out of range; use 1 to %d, since kubelet gives a container 2 minutes to start", maxRestoreTimeoutSeconds)
+	}
+	return nil
+}
+
+// checkPauseEnds passes ai-dynamo/snapshot's applications, which restore-complete releases on both paths.
+func (s *Container) checkPauseEnds() error {
+	if s.Lifecycle.PreCheckpoint == nil || s.Dynamo() {
+		return nil
+	}
+	var missing []string
+	for _, slot := range s.Lifecycle.slots() {
+		if *slot.action == nil {
+			missing = append(missing, slot.field)
+		}
+	}
+	if len(missing) > 0 {
+		return invalid(preCheckpointField, "would leave the application paused; add %s", strings.Join(missing, " and "))
+	}
+	return nil
+}
+
+func (s *Container) checkFiles() error {
+	if s.ProbeFile() == IdentityFile {
+		return invalid(probeField+".file.path", "Rekindle writes %s itself; choose another path", IdentityFile)
+	}
+	for _, slot := range s.Lifecycle.slots() {
+		field := slot.field + ".file.path"
+		switch path := actionFile(*slot.action); {
+		case path == "":
+		case path == s.ProbeFile():
+			return invalid(field, "%.128q is also the probe's file; choose another path", path)
+		case path == IdentityFile:
+			return invalid(field, "Rekindle writes %s itself; choose another path", IdentityFile)
+		case s.Dynamo() && (path == snapshotCompleteFile || path == RestoreFailedFile):
+			return invalid(field, "%s tells the application to exit; use %s", path, restoreCompleteFile)
+		}
+	}
+	return nil
+}

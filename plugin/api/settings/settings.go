@@ -1,0 +1,152 @@
+package settings
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/hooks"
+)
+
+// ControlDir is the directory that every opted-in container shares with Rekindle.
+const ControlDir = "/snapshot-control"
+
+// RestoreFailedFile tells an application written for ai-dynamo/snapshot that its restore failed.
+const RestoreFailedFile = ControlDir + "/restore-failed"
+
+// IdentityFile tells a restored process which pod it is in.
+const IdentityFile = ControlDir + "/identity.json"
+
+// DynamoVariables are set to ControlDir for an application written for ai-dynamo/snapshot.
+func DynamoVariables() []string { return []string{"SNAPSHOT_CONTROL_DIR", "DYN_SNAPSHOT_CONTROL_DIR"} }
+
+// The other files of ai-dynamo/snapshot's protocol.
+const (
+	readyFile            = ControlDir + "/ready-for-snapshot"
+	restoreCompleteFile  = ControlDir + "/restore-complete"
+	snapshotCompleteFile = ControlDir + "/snapshot-complete"
+)
+
+// Container says how one container is captured and restored. A field that is zero is unset.
+// Methods other than Resolve expect settings that [Settings.Resolve] returned.
+type Container struct {
+	Name             string        `json:"name,omitempty"`
+	Probe            *hooks.Probe  `json:"checkpointReadinessProbe,omitempty"`
+	Lifecycle        Lifecycle     `json:"lifecycle,omitzero"`
+	OnRestoreFailure FailurePolicy `json:"onRestoreFailure,omitempty"`
+	Memory           Memory        `json:"memory,omitempty"`
+	// PerPodEnv names the variables that the application reads again after a restore, sorted.
+	PerPodEnv []string `json:"perPodEnv,omitempty"`
+	// Allow and IgnoreVolumes are what the user vouches for, sorted. A volume goes by its name or its mount's path.
+	Allow         []Allowance `json:"allow,omitempty"`
+	IgnoreVolumes []string    `json:"ignoreVolumes,omitempty"`
+	// MaxAge is the age at which an automatic snapshot is replaced. Zero is no limit.
+	MaxAge                   Duration `json:"maxAge,omitempty"`
+	CheckpointTimeoutSeconds int32    `json:"checkpointTimeoutSeconds,omitempty"`
+	RestoreTimeoutSeconds    int32    `json:"restoreTimeoutSeconds,omitempty"`
+}
+
+// Lifecycle holds the actions around a capture and after a restore.
+type Lifecycle struct {
+	PreCheckpoint  *hooks.Action `json:"preCheckpoint,omitempty"`
+	PostCheckpoint *hooks.Action `json:"postCheckpoint,omitempty"`
+	PostRestore    *hooks.Action `json:"postRestore,omitempty"`
+}
+
+// FailurePolicy says what follows a restore that failed.
+type FailurePolicy string
+
+const (
+	// ColdStart starts the container as if there were no snapshot.
+	ColdStart FailurePolicy = "ColdStart"
+	// Fail fails the container's start.
+	Fail FailurePolicy = "Fail"
+)
+
+// Memory says how a restore brings memory back.
+type Memory string
+
+const (
+	// MemoryAuto maps the regions that are known to be safe, and copies the rest.
+	MemoryAuto Memory = "Auto"
+	// MemoryCopy copies every page.
+	MemoryCopy Memory = "Copy"
+	// MemoryMap maps every large region.
+	MemoryMap Memory = "Map"
+)
+
+// Dynamo reports whether the application follows ai-dynamo/snapshot's protocol, which its probe shows.
+func (s Container) Dynamo() bool { return s.ProbeFile() == readyFile }
+
+// ProbeFile returns the path of a file probe, and "" for any other.
+func (s Container) ProbeFile() string {
+	if s.Probe == nil || s.Probe.File == nil {
+		return ""
+	}
+	return s.Probe.File.Path
+}
+
+// RestoreActions returns what to run after a restore, in order.
+func (s Container) RestoreActions() []hooks.Action {
+	var actions []hooks.Action
+	if s.Dynamo() {
+		actions = append(actions, *restoreComplete())
+	}
+	if s.Lifecycle.PostRestore != nil && !s.postRestoreIsImplied() {
+		actions = append(actions, *s.Lifecycle.PostRestore)
+	}
+	return actions
+}
+
+// ActionFiles returns every path that an action may create, sorted.
+func (s Container) ActionFiles() []string {
+	var paths []string
+	if s.Dynamo() {
+		paths = append(paths, restoreCompleteFile, RestoreFailedFile)
+	}
+	for _, slot := range s.Lifecycle.slots() {
+		if path := actionFile(*slot.action); path != "" {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// CheckpointTimeout is how long a capture may take.
+func (s Container) CheckpointTimeout() time.Duration {
+	return time.Duration(s.CheckpointTimeoutSeconds) * time.Second
+}
+
+// RestoreTimeout is how long the download, the restore and postRestore may take together.
+func (s Container) RestoreTimeout() time.Duration {
+	return time.Duration(s.RestoreTimeoutSeconds) * time.Second
+}
+
+func (s Container) postRestoreIsImplied() bool {
+	return s.Dynamo() && actionFile(s.Lifecycle.PostRestore) == restoreCompleteFile
+}
+
+func restoreComplete() *hooks.Action {
+	return &hooks.Action{File: &hooks.File{Path: restoreCompleteFile}}
+}
+
+func actionFile(a *hooks.Action) string {
+	if a == nil || a.File == nil {
+		return ""
+	}
+	return a.File.Path
+}
+
+// actionSlot is one field of a Lifecycle, with the name that errors give it.
+type actionSlot struct {
+	field  string
+	action **hooks.Action
+}
+
+func (l *Lifecycle) slots() []actionSlot {
+	return []actionSlot{
+		{preCheckpointField, &l.PreCheckpoint},
+		{"lifecycle.postCheckpoint", &l.PostCheckpoint},
+		{"lifecycle.postRestore", &l.PostRestore},
+	}
+}

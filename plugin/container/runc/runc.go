@@ -1,0 +1,163 @@
+// Package runc reads the shim's calls to an OCI runtime, and makes calls of its own to the real one.
+package runc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/internal/disk"
+)
+
+// Container is one container of the real runtime, with all that another process needs to reach it.
+type Container struct {
+	Runtime string   `json:"runtime"`
+	Globals []string `json:"globals,omitempty"`
+	CRIU    string   `json:"criu"`
+	ID      string   `json:"id"`
+	Bundle  string   `json:"bundle"`
+}
+
+// SpecFile is the bundle's config.json.
+func (c Container) SpecFile() string { return filepath.Join(c.Bundle, "config.json") }
+
+// Spec reads the container's OCI spec.
+func (c Container) Spec() (*specs.Spec, error) {
+	spec, err := disk.Read[specs.Spec](c.SpecFile())
+	if err == nil && (spec.Process == nil || spec.Root == nil || spec.Linux == nil) {
+		err = fmt.Errorf("%s is not the spec of a Linux container", c.SpecFile())
+	}
+	return &spec, err
+}
+
+// Rootfs is the host's path of the container's root.
+func (c Container) Rootfs(spec *specs.Spec) string {
+	if filepath.IsAbs(spec.Root.Path) {
+		return spec.Root.Path
+	}
+	return filepath.Join(c.Bundle, spec.Root.Path)
+}
+
+func (c Container) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(c.Runtime, slices.Concat(c.Globals, args)...)
+	// runc finds CRIU on PATH. Nothing of the caller's environment may configure either.
+	path := os.Getenv("PATH")
+	if filepath.IsAbs(c.CRIU) {
+		path = filepath.Dir(c.CRIU) + string(filepath.ListSeparator) + path
+	}
+	// CRIU needs GnuTLS only for a page server, and starts twice for each call.
+	cmd.Env = []string{"PATH=" + path, "GNUTLS_NO_IMPLICIT_INIT=1"}
+	// A signal for the caller's process group must not reach a CRIU that holds a process.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	return cmd
+}
+
+func (c Container) output(args ...string) ([]byte, error) { return c.outputWith(nil, args...) }
+
+func (c Container) outputWith(stdin io.Reader, args ...string) ([]byte, error) {
+	cmd := c.command(append([]string{"--log-format", "json"}, args...)...)
+	cmd.Stdin = stdin
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return nil, failure(args[0], err, exit.Stderr)
+	}
+	return out, err
+}
+
+// LogEntry is a line of runc's JSON log.
+type LogEntry struct {
+	Level   string `json:"level"`
+	Message string `json:"msg"`
+}
+
+// failure describes a failed command by the last error in runc's log.
+func failure(command string, err error, log []byte) error {
+	for line := range bytes.Lines(log) {
+		var entry LogEntry
+		if json.Unmarshal(line, &entry) == nil && entry.Level == "error" {
+			first, _, _ := strings.Cut(entry.Message, "\n")
+			err = errors.New(first)
+		}
+	}
+	return fmt.Errorf("runc %s: %w", command, err)
+}
+
+// diagnose explains a failed checkpoint or restore, by CRIU's log if that says more than runc's.
+func diagnose(command string, err error, runcLog, criuLog string) error {
+	diagnosis := criu.Diagnose(criuLog)
+	if diagnosis.Cause == criu.HeldByProcess {
+		return criu.Refusal(diagnosis.Message)
+	}
+	if diagnosis.Message != "" {
+		return diagnosis
+	}
+	log, _ := os.ReadFile(runcLog) // without one, err says enough
+	return failure(command, err, log)
+}
+
+// Pause freezes the container. runc holds lock until it ends.
+func (c Container) Pause(lock *os.File) error {
+	_, err := c.outputWith(lock, "pause", c.ID)
+	return err
+}
+
+// Thaw lets the container run. One that is not frozen, or is gone, is no error.
+func (c Container) Thaw() error {
+	_, err := c.output("resume", c.ID)
+	if err != nil && (strings.Contains(err.Error(), "not paused") || strings.Contains(err.Error(), "does not exist")) {
+		return nil
+	}
+	return err
+}
+
+// Delete ends the container's processes and removes its cgroup and state, if it has any.
+func (c Container) Delete() error {
+	_, err := c.output("delete", "--force", c.ID)
+	return err
+}
+
+// PIDs lists the container's processes.
+func (c Container) PIDs() ([]int, error) {
+	out, err := c.output("ps", "--format", "json", c.ID)
+	if err != nil {
+		return nil, err
+	}
+	var pids []int
+	return pids, json.Unmarshal(out, &pids)
+}
+
+// Checkpoint dumps the container and leaves it as it was, frozen or running. It cannot be
+// cancelled: a CRIU that is killed leaves its code in the process. runc holds lock until it ends.
+func (c Container) Checkpoint(imageDir, workDir string, lock *os.File) error {
+	log := filepath.Join(workDir, runcLog)
+	cmd := c.command(slices.Concat(logTo(log), []string{"checkpoint", "--leave-running"}, criu.RuncFlags(imageDir, workDir), []string{c.ID})...)
+	cmd.Stdin = lock
+	if err := cmd.Run(); err != nil {
+		awaitGroup(cmd.Process)
+		return diagnose("checkpoint", err, log, filepath.Join(workDir, criu.DumpLog))
+	}
+	return os.RemoveAll(log)
+}
+
+// awaitGroup waits for a CRIU whose runc was killed. As it ends, it freezes the container again.
+func awaitGroup(leader *os.Process) {
+	for leader != nil && syscall.Kill(-leader.Pid, 0) == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+const runcLog = "runc.log"
+
+func logTo(path string) []string { return []string{"--log", path, "--log-format", "json"} }

@@ -1,0 +1,56 @@
+package podspec
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+)
+
+// Hints returns what pods that are likely to share a fingerprint have in common, before any has an
+// image. The first is the one to record. pod may be nil.
+func Hints(labels map[string]string, pod *corev1.Pod) (hints []string) {
+	if hash := cmp.Or(labels[appsv1.DefaultDeploymentUniqueLabelKey], labels[appsv1.ControllerRevisionHashLabelKey], labels["rollouts-pod-template-hash"]); hash != "" {
+		hints = append(hints, hash)
+	}
+	if pod == nil {
+		return hints
+	}
+	// A bake, a Job and a bare pod have no such label.
+	request, _ := settings.Parse(pod.Annotations) // a pod with a mistake restores nothing
+	sum := sha256.New()
+	fmt.Fprintf(sum, "%q %q\n", request.Revision, request.RestartedAt)
+	for _, c := range LongRunning(pod) {
+		fmt.Fprintf(sum, "%q %q %q %q\n", c.Name, c.Image, c.Command, c.Args)
+		for _, env := range c.Env {
+			fmt.Fprintf(sum, "%q %q\n", env.Name, env.Value)
+		}
+	}
+	return append(hints, fmt.Sprintf("spec-%x", sum.Sum(nil)[:16]))
+}
+
+// Want describes the snapshots that a pod's annotations lead to. pod may be nil.
+func Want(namespace string, labels map[string]string, request settings.Pod, pod *corev1.Pod) exchange.Want {
+	want := exchange.Want{Namespace: namespace}
+	for _, settings := range request.Containers {
+		want.Containers = append(want.Containers, settings.Name)
+	}
+	switch source := request.RestoreFrom; {
+	case source == nil:
+		if want.Hints = Hints(labels, pod); len(want.Containers) == 0 && pod != nil {
+			want.Containers = []string{request.Default(Names(pod))}
+		}
+	case source.Container != "":
+		want.Name, want.Containers = source.Name, []string{source.Container}
+	default:
+		if want.Name = source.Name; len(want.Containers) == 0 && pod != nil {
+			want.Containers = Names(pod)
+		}
+	}
+	return want
+}

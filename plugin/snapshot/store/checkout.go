@@ -1,0 +1,85 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/rekindle-dev/rekindle/internal/disk"
+)
+
+// PagesMountPoint is where a container sees the page files that it maps.
+const PagesMountPoint = "/.rekindle"
+
+// Checkout is one container's own view of a snapshot. It is made of hard links, so it costs no
+// space and is unharmed by the snapshot's removal.
+type Checkout string
+
+// Checkout returns a container's checkout, which need not exist.
+func (s Store) Checkout(containerID string) Checkout {
+	return Checkout(s.path("containers", filepath.Base(containerID)))
+}
+
+// Checkouts lists the IDs of the containers that have one.
+func (s Store) Checkouts() ([]string, error) { return disk.Names(s.path("containers")) }
+
+// PagesDir is mounted at PagesMountPoint.
+func (c Checkout) PagesDir() string { return filepath.Join(string(c), "pages") }
+
+// Dir is laid out like the snapshot, with the images to restore in Images. It serves as CRIU's work directory.
+func (c Checkout) Dir() Dir { return Dir(filepath.Join(string(c), "restore")) }
+
+// Create makes the checkout, empty.
+func (c Checkout) Create() error { return os.MkdirAll(c.PagesDir(), 0o700) }
+
+// Remove removes the checkout.
+func (c Checkout) Remove() error {
+	if err := c.Trim(); err != nil {
+		return err
+	}
+	return os.RemoveAll(string(c))
+}
+
+// Fill verifies a snapshot and links it in, in its mapped form or as it was dumped.
+func (c Checkout) Fill(s Snapshot, mapped bool) error {
+	listed, err := s.verified(false)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(c.Dir().Images(), 0o700); err != nil {
+		return err
+	}
+	sources := map[string]string{} // by the link's path
+	for _, file := range listed {
+		source, name := s.Dir.file(file.Name), filepath.Base(file.Name)
+		switch dir, image := filepath.Dir(source), filepath.Join(c.Dir().Images(), name); {
+		case dir == s.Dir.MappedImages() && mapped, dir == s.Dir.Images() && sources[image] == "":
+			sources[image] = source
+		case filepath.Ext(name) == ".tar":
+			sources[c.Dir().file(name)] = source
+		}
+	}
+	for _, name := range s.PageFiles {
+		if name = filepath.Base(name); mapped {
+			sources[filepath.Join(c.PagesDir(), name)] = filepath.Join(s.Dir.Images(), name)
+		}
+	}
+	for link, source := range sources {
+		if err := os.Link(source, link); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Trim removes all but the page files, which is all that a running container needs.
+func (c Checkout) Trim() error { return c.Dir().remove() }
+
+// Empty undoes Fill. PagesDir itself stays, because the container's spec mounts it.
+func (c Checkout) Empty() error {
+	names, err := disk.Names(c.PagesDir())
+	for _, name := range names {
+		err = errors.Join(err, os.Remove(filepath.Join(c.PagesDir(), name)))
+	}
+	return errors.Join(err, c.Trim())
+}

@@ -1,0 +1,32 @@
+package store
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"github.com/rekindle-dev/rekindle/internal/disk"
+)
+
+// Clear removes all but the snapshots, or those too, on a node where no daemon and no clone runs.
+// Whatever else an operator keeps in the directory stays.
+func (s Store) Clear(snapshotsToo bool) error {
+	ids, err := s.Checkouts()
+	for _, id := range ids {
+		err = errors.Join(err, s.Checkout(id).Remove())
+	}
+	if err = errors.Join(err, s.DiscardDrafts()); err != nil {
+		return err // a mount may be left in them
+	}
+	for _, name := range []string{"containers", "staging", "failures", lifecyclesFile, disabledFile, unusedFile} {
+		err = errors.Join(err, os.RemoveAll(s.path(name)))
+	}
+	if snapshotsToo {
+		err = errors.Join(err, os.RemoveAll(s.path("snapshots")))
+	}
+	namespaces, listErr := disk.Names(s.path("snapshots"))
+	for _, namespace := range append(namespaces, ".", "..") {
+		_ = syscall.Rmdir(s.path("snapshots", namespace)) // only if it is empty
+	}
+	return errors.Join(err, listErr)
+}

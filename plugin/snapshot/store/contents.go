@@ -1,0 +1,128 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+)
+
+// contents lists a snapshot's files, to tell damage. It does not stand against someone who is root on the node.
+type contents []content
+
+type content struct {
+	Name   string `json:"name"`
+	Size   int64  `json:"size"`
+	CRC32C uint32 `json:"crc32c"`
+}
+
+// sealedAt is the modification time of every sealed file, so that any later write shows.
+var sealedAt = time.Unix(1_000_000_000, 0)
+
+// alwaysRead is the size up to which a file is read before each restore. Reading the larger ones
+// would make a restore's time grow with its memory.
+const alwaysRead = 1 << 20
+
+// seal makes the files read-only, and lists them. Unless thorough, it leaves out the checksums of the large ones.
+func seal(dir Dir, thorough bool) (contents, error) {
+	var sealed contents
+	err := fs.WalkDir(os.DirFS(string(dir)), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		c, err := sealFile(dir, name, thorough)
+		sealed = append(sealed, c)
+		return err
+	})
+	return sealed, err
+}
+
+func sealFile(dir Dir, name string, thorough bool) (content, error) {
+	path := dir.file(name)
+	info, err := os.Stat(path)
+	if err := errors.Join(err, os.Chmod(path, 0o400), os.Chtimes(path, time.Time{}, sealedAt)); err != nil {
+		return content{}, err
+	}
+	if !thorough && info.Size() > alwaysRead {
+		return content{Name: name, Size: info.Size()}, nil
+	}
+	return measure(dir, name)
+}
+
+func measure(dir Dir, name string) (content, error) {
+	f, err := os.Open(dir.file(name))
+	if err != nil {
+		return content{}, err
+	}
+	defer f.Close()
+	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	size, err := io.Copy(sum, f)
+	return content{Name: name, Size: size, CRC32C: sum.Sum32()}, err
+}
+
+func (cs contents) size() (total int64) {
+	for _, c := range cs {
+		total += c.Size
+	}
+	return total
+}
+
+// paths returns those of the files, and then of their directories.
+func (cs contents) paths(top Dir) []string {
+	var files, dirs []string
+	for _, c := range cs {
+		files, dirs = append(files, top.file(c.Name)), append(dirs, filepath.Dir(top.file(c.Name)))
+	}
+	return append(files, slices.Compact(dirs)...)
+}
+
+// Verify checks that no file has gone or been written to. Only thorough also finds a large file
+// that the disk itself has corrupted.
+func (s Snapshot) Verify(thorough bool) error {
+	_, err := s.verified(thorough)
+	return err
+}
+
+func (s Snapshot) verified(thorough bool) (contents, error) {
+	if s.Unreadable != nil {
+		return nil, *s.Unreadable
+	}
+	listed, err := disk.Read[contents](s.Dir.file(contentsFile))
+	if err != nil || len(listed) == 0 {
+		return nil, s.damaged(contentsFile, errors.New("cannot be read"))
+	}
+	for _, c := range listed {
+		if err := c.verify(s.Dir, thorough); err != nil {
+			return nil, s.damaged(c.Name, err)
+		}
+	}
+	return listed, nil
+}
+
+func (s Snapshot) damaged(name string, problem error) error {
+	return reason.SnapshotDamaged.Because("snapshot %s is damaged: %s %v; the next capture replaces it", s.ID, name, problem)
+}
+
+func (c content) verify(dir Dir, thorough bool) error {
+	info, err := os.Lstat(dir.file(c.Name))
+	switch {
+	case err != nil || !filepath.IsLocal(c.Name) || !info.Mode().IsRegular():
+		return errors.New("is missing")
+	case info.Size() != c.Size:
+		return fmt.Errorf("has %d bytes instead of %d", info.Size(), c.Size)
+	case !thorough && c.Size > alwaysRead && info.ModTime().Equal(sealedAt):
+		return nil
+	}
+	if found, err := measure(dir, c.Name); err != nil || found != c {
+		return errors.New("fails its checksum")
+	}
+	return nil
+}

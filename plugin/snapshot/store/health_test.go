@@ -1,0 +1,119 @@
+package store
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+)
+
+// replay records a history of steps, each a letter and a pod: s is a strike, o a failure of the pod's own,
+// d damage, v a clone that vouches, and u the user's word.
+func replay(t *testing.T, history string) (Store, Snapshot) {
+	s := Store(t.TempDir())
+	snapshot := commit(t, s, manifest("a", "", 0))
+	for step := range strings.FieldsSeq(history) {
+		switch pod := step[1:]; step[0] {
+		case 's':
+			check(t, snapshot.Strike(pod, reason.RestoreFailed.Because("boom")))
+		case 'o':
+			check(t, snapshot.Excuse(pod, reason.RestoreFailed.Because("boom")))
+		case 'd':
+			check(t, snapshot.Strike(pod, reason.SnapshotDamaged.Because("torn")))
+		case 'v':
+			check(t, snapshot.Vouch(pod))
+		case 'u':
+			check(t, snapshot.Unquarantine())
+		}
+	}
+	return s, reopen(t, s, snapshot)
+}
+
+func TestStrikes(t *testing.T) {
+	const quarantined = reason.SnapshotQuarantined
+	for history, want := range map[string]reason.Reason{
+		"s1 s2": "", "s1 s2 v3 s4 s5": "", "s1 s1 s1 s1 s2 s2": "", "o1 o2 o3 o4": "", "s1 s2 s3 u s1 s2": "",
+		"s1 s2 s3": quarantined, "v1 s1 s2 s3": quarantined, "s1 s2 s3 v4": quarantined, "o1 s1 s2 o4 s3": quarantined,
+		"s1 s2 v3 s1 s2 s4": quarantined, "d1": reason.SnapshotDamaged, "d1 s2 s3 s4": reason.SnapshotDamaged,
+	} {
+		s, _ := replay(t, history)
+		if _, err := s.Match(Query{Namespace: namespace, Fingerprint: parts()}); reasonOf(err) != want {
+			t.Errorf("after %s: %v, want %q", history, err, want)
+		}
+	}
+}
+
+func TestAPodGivesUpForItself(t *testing.T) {
+	for history, want := range map[string]bool{
+		"s1 s1": false, "s1 s1 s1": true, "o1 s1 o1": true, "s1 v2 s1 v2 s1 v2": true,
+		"s1 s1 v1 s1": false, "s2 s2 s2": false, "s1 s1 s1 u": false,
+	} {
+		_, snapshot := replay(t, history)
+		if err := snapshot.CheckPod("1"); (err != nil) != want {
+			t.Errorf("after %s: %v, want an error: %v", history, err, want)
+		}
+	}
+}
+
+func TestFailedPodsAreBounded(t *testing.T) {
+	var history strings.Builder
+	for pod := range maxFailedPods + 5 {
+		fmt.Fprint(&history, " o", pod)
+	}
+	_, snapshot := replay(t, history.String())
+	if failed := snapshot.Health.Failed; len(failed) != maxFailedPods || failed[0].UID != "5" {
+		t.Errorf("%d pods are on record, from %s on", len(failed), failed[0].UID)
+	}
+}
+
+func TestNoStrikeIsLost(t *testing.T) {
+	const clones = 16
+	s := Store(t.TempDir())
+	snapshot := commit(t, s, manifest("a", "", 0))
+	write(t, snapshot.Dir.file(healthFile), `{"strikes":`)
+	var striking sync.WaitGroup
+	for pod := range clones {
+		striking.Go(func() {
+			if err := snapshot.Strike(fmt.Sprint(pod), reason.RestoreFailed.Because("boom")); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	striking.Wait()
+	if got := reopen(t, s, snapshot).Health.Strikes; got != clones {
+		t.Errorf("%d strikes, want %d", got, clones)
+	}
+
+	// A clone may outlive its snapshot.
+	check(t, s.Remove(snapshot))
+	check(t, snapshot.Vouch("1"))
+	wantPods(t, s)
+}
+
+func TestSuccessor(t *testing.T) {
+	at := time.Unix(1_800_000_000, 0)
+	failed := Health{Quarantine: &reason.Outcome{Reason: reason.SnapshotQuarantined}, QuarantinedAt: at}
+	for _, tc := range []struct {
+		name       string
+		health     Health
+		generation int
+		next       int
+		notBefore  time.Time
+	}{
+		{"healthy", Health{}, 3, 0, time.Time{}},
+		{"the first to fail", failed, 0, 1, time.Time{}},
+		{"the second", failed, 1, 2, at.Add(10 * time.Minute)},
+		{"the third", failed, 2, 3, at.Add(20 * time.Minute)},
+		{"the hundredth", failed, 99, 100, at.Add(24 * time.Hour)},
+		{"once proven", Health{Quarantine: failed.Quarantine, Proven: true}, 3, 1, time.Time{}},
+		{"damaged", Health{Quarantine: &reason.Outcome{Reason: reason.SnapshotDamaged}}, 3, 1, time.Time{}},
+	} {
+		next, notBefore := Snapshot{Manifest: Manifest{Generation: tc.generation}, Health: tc.health}.Successor()
+		if next != tc.next || !notBefore.Equal(tc.notBefore) {
+			t.Errorf("%s: got %d at %v, want %d at %v", tc.name, next, notBefore, tc.next, tc.notBefore)
+		}
+	}
+}

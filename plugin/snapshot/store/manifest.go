@@ -1,0 +1,120 @@
+package store
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
+)
+
+// FormatVersion is the version of the snapshots that this release writes, and the newest that it reads.
+const FormatVersion = 1
+
+// Manifest describes a snapshot. It never changes once the snapshot is committed.
+type Manifest struct {
+	Version int `json:"version"`
+	// Name is empty for a snapshot that nobody asked for by name.
+	Name string `json:"name,omitempty"`
+	// Request is the ID of the request that it was captured for, and goes with: a PodSnapshot's UID.
+	Request string `json:"request,omitempty"`
+	// Automatic snapshots are restored into every container that they fit.
+	Automatic bool      `json:"automatic"`
+	Created   time.Time `json:"created"`
+	// Generation counts the quarantined snapshots that this one follows without a break.
+	Generation int `json:"generation,omitempty"`
+
+	// Supersedes is the ID of the snapshot that fitted its source, and could not be used.
+	Supersedes string `json:"supersedes,omitempty"`
+	// Hint is the hash of its pod's template, which another node knows long before a fingerprint.
+	Hint string `json:"hint,omitempty"`
+	// HostMounts is set if its container had a host volume, whose content is the node's own.
+	HostMounts bool `json:"hostMounts,omitempty"`
+	// Origin is empty on the node that captured it.
+	Origin Origin `json:"origin,omitempty"`
+
+	Pod         string       `json:"pod"`
+	PodUID      string       `json:"podUID"`
+	PodIPs      []netip.Addr `json:"podIPs,omitempty"`
+	Container   string       `json:"container"`
+	ContainerID string       `json:"containerID"`
+	Image       Image        `json:"image"`
+	// Started is when the source container started.
+	Started time.Time `json:"started"`
+	// WarmUp is how long the first process of its line took from a cold start to being warm.
+	WarmUp time.Duration `json:"warmUp,omitempty"`
+	// Lifecycle names the ClusterLifecycle that applied, whether or not it existed.
+	Lifecycle string `json:"lifecycle,omitempty"`
+
+	Settings    settings.Container      `json:"settings"`
+	Fingerprint fingerprint.Fingerprint `json:"fingerprint"`
+	Node        fingerprint.Node        `json:"node"`
+	// Evidence is nil in a snapshot of a release that kept none. Only its name leads to such a snapshot.
+	Evidence *match.Evidence `json:"evidence,omitempty"`
+
+	Size int64 `json:"size"`
+	// PageFiles are the images that the mapped form maps, MappedBytes of them in all.
+	PageFiles   []string `json:"pageFiles,omitempty"`
+	MappedBytes uint64   `json:"mappedBytes,omitempty"`
+
+	// PlainCgroups is set if the processes need no other cgroups than runc gives the container.
+	PlainCgroups bool `json:"plainCgroups,omitempty"`
+
+	Volumes []Volume `json:"volumes,omitempty"`
+	// Renewed are the held files that each pod has its own version of.
+	Renewed []string `json:"renewed,omitempty"`
+	// External are the held files on persistent and host volumes.
+	External []ExternalFile `json:"external,omitempty"`
+}
+
+// Image names a container's image.
+type Image struct {
+	Name         string `json:"name"`
+	ConfigDigest string `json:"configDigest"`
+}
+
+// Volume is a captured volume. Its place in the list names its tar file.
+type Volume struct {
+	Destination string `json:"destination"`
+	// Held are the paths within it that a process had open or mapped.
+	Held []string `json:"held,omitempty"`
+}
+
+// ExternalFile is a file that is not in the snapshot, and that must be as it was.
+type ExternalFile struct {
+	Path     string    `json:"path"`
+	Size     int64     `json:"size"`
+	Modified time.Time `json:"modified"`
+}
+
+// Key is equal for the automatic snapshots of containers with the same spec.
+func (m Manifest) Key() string {
+	return m.Fingerprint.Key(fingerprint.Scope{Automatic: true, PerPodEnv: m.Settings.PerPodEnv})
+}
+
+// Picked reports whether a container that the snapshot fits restores it unasked.
+func (m Manifest) Picked() bool { return m.Automatic && m.Evidence != nil }
+
+// Retired reports whether nothing leads to the snapshot any more: it has neither evidence nor a name.
+func (m Manifest) Retired() bool { return m.Automatic && m.Evidence == nil && m.Name == "" }
+
+// Source describes the snapshot to the rules.
+func (m Manifest) Source() match.Source {
+	return match.Source{Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created, Imported: m.Origin == Imported}
+}
+
+// Covers reports whether a container that starts as the other snapshot's source did would restore this one unasked.
+// An equal key is not enough for that, because it leaves out what the source found.
+func (m Manifest) Covers(other Manifest) bool {
+	if !m.Picked() || !other.Picked() || m.Key() != other.Key() {
+		return false
+	}
+	c := match.Container{Use: match.Use{Automatic: true}, Settings: other.Settings, Fingerprint: other.Fingerprint}
+	return len(match.Compare(c, *other.Evidence, m.Source())) == 0
+}
+
+// Expired reports whether the snapshot is too old to be restored automatically.
+func (m Manifest) Expired(now time.Time) bool {
+	return m.Settings.MaxAge > 0 && now.Sub(m.Created) > time.Duration(m.Settings.MaxAge)
+}

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+)
+
+const (
+	// maxStrikes is the number of pods in a row whose clones must fail for a snapshot to be quarantined.
+	maxStrikes = 3
+	// maxTries is the number of failures in a row after which one pod no longer restores a snapshot.
+	maxTries = 3
+	// maxFailedPods bounds the record, which each start reads. It is above kubelet's default for a node's pods.
+	maxFailedPods = 128
+)
+
+// FailedPod is a pod in which a snapshot's clones have failed.
+type FailedPod struct {
+	UID      string `json:"uid"`
+	Failures int    `json:"failures"`
+	// Last is the message of the last failure.
+	Last string `json:"last"`
+	// Struck is set while the pod is one of the snapshot's strikes.
+	Struck bool `json:"struck,omitempty"`
+}
+
+// recordFailure returns the pod's entry, which is then the last.
+func (h *Health) recordFailure(podUID string, cause reason.Outcome) *FailedPod {
+	pod := h.failedPod(podUID)
+	pod.Failures++
+	pod.Last = fmt.Sprintf("%.300s", cause.Message)
+	h.forgetPod(podUID)
+	h.Failed = append(h.Failed, pod)
+	h.Failed = h.Failed[max(len(h.Failed)-maxFailedPods, 0):]
+	return &h.Failed[len(h.Failed)-1]
+}
+
+func (h *Health) failedPod(podUID string) FailedPod {
+	for _, pod := range h.Failed {
+		if pod.UID == podUID {
+			return pod
+		}
+	}
+	return FailedPod{UID: podUID}
+}
+
+func (h *Health) forgetPod(podUID string) {
+	h.Failed = slices.DeleteFunc(h.Failed, func(pod FailedPod) bool { return pod.UID == podUID })
+}
+
+// Vouch records a clone that has lived long enough, and is Ready.
+func (s Snapshot) Vouch(podUID string) error {
+	return s.update(func(h *Health) {
+		h.Strikes, h.Proven = 0, true
+		h.forgetPod(podUID)
+		for i := range h.Failed {
+			h.Failed[i].Struck = false
+		}
+	})
+}
+
+// Excuse records a failure that is known to be the pod's own. It does not count against the snapshot.
+func (s Snapshot) Excuse(podUID string, cause reason.Outcome) error {
+	return s.update(func(h *Health) { h.recordFailure(podUID, cause) })
+}
+
+// Strike records a failure that may be the snapshot's. A pod counts once, however often it fails.
+// Damage quarantines the snapshot at once.
+func (s Snapshot) Strike(podUID string, cause reason.Outcome) error {
+	return s.update(func(h *Health) {
+		pod := h.recordFailure(podUID, cause)
+		if !pod.Struck {
+			pod.Struck = true
+			h.Strikes++
+		}
+		switch {
+		case h.Quarantine != nil:
+			return
+		case cause.Reason == reason.SnapshotDamaged:
+			h.Quarantine = &cause
+		case h.Strikes >= maxStrikes:
+			h.Quarantine = new(reason.SnapshotQuarantined.Because(
+				"snapshot %s is quarantined after its clones failed in %d pods in a row, the last with: %s. "+
+					"If the cause lay elsewhere, run `rekindle unquarantine %[1]s` on the node", s.ID, h.Strikes, cause))
+		default:
+			return
+		}
+		h.QuarantinedAt = time.Now()
+	})
+}
+
+// CheckPod returns an error for a pod that should no longer try the snapshot, though others may.
+func (s Snapshot) CheckPod(podUID string) error {
+	pod := s.Health.failedPod(podUID)
+	if pod.Failures < maxTries {
+		return nil
+	}
+	return reason.RestoreFailed.Because(
+		"this pod no longer tries snapshot %s, which failed in it %d times in a row, the last with: %s. "+
+			"Other pods still restore it. To try again, replace the pod, or run `rekindle unquarantine %[1]s` on the node",
+		s.ID, pod.Failures, pod.Last)
+}
+
+// Unquarantine forgets the snapshot's failures, so that every pod tries it again. It refuses one that is damaged.
+func (s Snapshot) Unquarantine() error {
+	if s.Unreadable != nil {
+		return *s.Unreadable
+	}
+	if s.Damaged() {
+		if err := s.Verify(true); err != nil {
+			return err
+		}
+	}
+	return s.update(func(h *Health) {
+		h.Strikes, h.Failed = 0, nil
+		h.Quarantine, h.QuarantinedAt = nil, time.Time{}
+	})
+}

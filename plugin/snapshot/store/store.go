@@ -1,0 +1,140 @@
+// Package store keeps a node's snapshots. A snapshot appears whole, by rename, and goes the same way.
+//
+//	snapshots/NAMESPACE/ID/  a snapshot
+//	staging/                 snapshots on their way in or out
+//	containers/ID/           hard links to what a container was restored from
+//	lifecycles.json          the ClusterLifecycles, as last heard of
+//	unused.json              how many snapshots of each workload have gone unused
+//	failures/                CRIU's logs of the last failures
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+)
+
+// Store is the store's directory. Several processes may use it at once.
+type Store string
+
+// Snapshot is a committed snapshot.
+type Snapshot struct {
+	ID, Namespace string
+	Dir           Dir
+	Manifest
+	Health Health
+	// Unreadable is set if this release cannot read the manifest, which is then incomplete.
+	Unreadable *reason.Outcome
+	borrowed   bool
+}
+
+func (s Store) path(elements ...string) string {
+	return filepath.Join(string(s), filepath.Join(elements...))
+}
+
+func (s Store) namespaceDir(namespace string) (string, error) {
+	if !filepath.IsLocal(namespace) || namespace != filepath.Base(namespace) || namespace == "." {
+		return "", fmt.Errorf("%q is not a namespace's name", namespace)
+	}
+	return s.path("snapshots", namespace), nil
+}
+
+// In lists the snapshots of one namespace, newest first.
+func (s Store) In(namespace string) ([]Snapshot, error) {
+	dir, err := s.namespaceDir(namespace)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := disk.Names(dir)
+	var snapshots []Snapshot
+	for _, id := range ids {
+		if snapshot, ok := open(namespace, Dir(filepath.Join(dir, id))); ok {
+			snapshots = append(snapshots, snapshot)
+		}
+	}
+	slices.SortFunc(snapshots, func(a, b Snapshot) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.ID, b.ID)) })
+	return snapshots, err
+}
+
+// All lists the snapshots by namespace, and newest first within each.
+func (s Store) All() ([]Snapshot, error) {
+	namespaces, err := disk.Names(s.path("snapshots"))
+	var all []Snapshot
+	for _, namespace := range namespaces {
+		snapshots, listErr := s.In(namespace)
+		all, err = append(all, snapshots...), errors.Join(err, listErr)
+	}
+	return all, err
+}
+
+// open reports false for a snapshot that has just been removed.
+func open(namespace string, dir Dir) (Snapshot, bool) {
+	s := Snapshot{ID: filepath.Base(string(dir)), Namespace: namespace, Dir: dir}
+	var err error
+	s.Manifest, err = disk.Read[Manifest](dir.file(manifestFile))
+	if err != nil {
+		if _, err := os.Stat(string(dir)); errors.Is(err, fs.ErrNotExist) {
+			return s, false
+		}
+		// Another version's fields need not decode.
+		header, _ := disk.Read[struct{ Version int }](dir.file(manifestFile))
+		s.Version = header.Version
+	}
+	switch {
+	case s.Version > FormatVersion:
+		s.Unreadable = new(tooNew(s.ID, s.Version))
+	case err != nil || s.Version < 1:
+		s.Unreadable = new(reason.SnapshotDamaged.Because("the manifest of snapshot %s cannot be read; the next capture replaces it", s.ID))
+	}
+	s.Health = readHealth(dir)
+	return s, true
+}
+
+func tooNew(id string, version int) reason.Outcome {
+	return reason.SnapshotTooNew.Because("snapshot %.16s has format %d, and this release reads up to %d; upgrade Rekindle on this node", id, version, FormatVersion)
+}
+
+// Lookup finds a snapshot by its namespace and its whole ID.
+func (s Store) Lookup(namespace, id string) (Snapshot, bool) {
+	dir, err := s.namespaceDir(namespace)
+	if err != nil || !validID(id) {
+		return Snapshot{}, false
+	}
+	return open(namespace, Dir(filepath.Join(dir, id)))
+}
+
+// Get finds a snapshot by its ID, or by a start of it that no other has.
+func (s Store) Get(id string) (Snapshot, error) {
+	all, err := s.All()
+	if err != nil {
+		return Snapshot{}, err
+	}
+	all = slices.DeleteFunc(all, func(s Snapshot) bool { return id == "" || !strings.HasPrefix(s.ID, id) })
+	switch len(all) {
+	case 0:
+		return Snapshot{}, fmt.Errorf("this node has no snapshot %q; `rekindle snapshots` lists the IDs", id)
+	case 1:
+		return all[0], nil
+	}
+	return Snapshot{}, fmt.Errorf("%d snapshots have an ID that starts with %q; give more of it", len(all), id)
+}
+
+// Remove takes a snapshot out of the store. Containers that map its pages keep them.
+func (s Store) Remove(snapshot Snapshot) error {
+	if err := os.MkdirAll(s.path("staging"), 0o700); err != nil {
+		return err
+	}
+	leaving := s.path("staging", snapshot.ID)
+	if err := os.Rename(string(snapshot.Dir), leaving); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(leaving)
+}
