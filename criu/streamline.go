@@ -2,33 +2,18 @@ package criu
 
 import (
 	"errors"
-	"path/filepath"
-	"slices"
 
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/cgroup"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/mnt"
 	"golang.org/x/sys/unix"
 )
 
-// Streamline edits a dump so that its restores skip work that would change nothing. plainCgroups
-// means that they may leave the cgroups to runc.
-func Streamline(dir string) (plainCgroups bool, err error) {
+// Streamline edits a dump so that its restores skip work that would change nothing.
+func Streamline(dir string) error {
 	tables, err := imagesNamed(dir, "mountpoints")
 	for _, table := range tables {
 		err = errors.Join(err, skipEmptyTmpfs(dir, table))
 	}
-	groups, readErr := readSingle(filepath.Join(dir, "cgroup.img"), &cgroup.CgroupEntry{})
-	return readErr == nil && arePlain(groups), err
-}
-
-// arePlain fails for a cgroup namespace, and for cgroups that the container has made. Only CRIU brings those back.
-func arePlain(groups *cgroup.CgroupEntry) bool {
-	for _, controller := range groups.GetControllers() {
-		if slices.ContainsFunc(controller.GetDirs(), func(dir *cgroup.CgroupDirEntry) bool { return len(dir.GetChildren()) > 0 }) {
-			return false
-		}
-	}
-	return len(groups.GetSets()) == 1 && !slices.ContainsFunc(groups.GetSets()[0].GetCtls(), func(member *cgroup.CgMemberEntry) bool { return member.CgnsPrefix != nil })
+	return err
 }
 
 // skipEmptyTmpfs spares a run of tar and gzip for each masked directory. CRIU mounts a file system

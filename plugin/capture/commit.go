@@ -32,8 +32,7 @@ func (j *job) commit() (store.Snapshot, error) {
 	if err := j.findGenerators(); err != nil {
 		return store.Snapshot{}, err
 	}
-	var err error
-	if j.manifest.PlainCgroups, err = criu.Streamline(j.draft.Images()); err != nil {
+	if err := criu.Streamline(j.draft.Images()); err != nil {
 		return store.Snapshot{}, err
 	}
 	defer j.offer()()

@@ -143,7 +143,6 @@ func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (int, e
 	return r.result.Runc.Restore(ctx, runc.RestoreOptions{
 		ImageDir: r.checkout.Dir().Images(), WorkDir: string(r.checkout.Dir()), PIDFile: r.call.PIDFile,
 		ConsoleSocket: consoleSocket, ProcessLabel: r.Spec.Process.SelinuxLabel, MountLabel: r.Spec.Linux.MountLabel,
-		PlainCgroups: r.snapshot.PlainCgroups,
 	})
 }
 

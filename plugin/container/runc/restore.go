@@ -23,8 +23,6 @@ type RestoreOptions struct {
 	ImageDir, WorkDir, PIDFile, ConsoleSocket string
 	// ProcessLabel and MountLabel are the new pod's SELinux labels.
 	ProcessLabel, MountLabel string
-	// PlainCgroups leaves the processes in the cgroups that runc starts CRIU in.
-	PlainCgroups bool
 }
 
 // Restore starts the container from CRIU's images, on the caller's own standard streams, and
@@ -37,9 +35,6 @@ func (c Container) Restore(ctx context.Context, opts RestoreOptions) (int, error
 		criu.RuncFlags(opts.ImageDir, opts.WorkDir))
 	if opts.ConsoleSocket != "" {
 		args = append(args, "--console-socket", opts.ConsoleSocket)
-	}
-	if opts.PlainCgroups {
-		args = append(args, "--manage-cgroups-mode", "ignore")
 	}
 	if opts.ProcessLabel != "" {
 		args = append(args, "--lsm-profile", "selinux:"+opts.ProcessLabel, "--lsm-mount-context", opts.MountLabel)

@@ -58,9 +58,6 @@ type Manifest struct {
 	PageFiles   []string `json:"pageFiles,omitempty"`
 	MappedBytes uint64   `json:"mappedBytes,omitempty"`
 
-	// PlainCgroups is set if the processes need no other cgroups than runc gives the container.
-	PlainCgroups bool `json:"plainCgroups,omitempty"`
-
 	Volumes []Volume `json:"volumes,omitempty"`
 	// Renewed are the held files that each pod has its own version of.
 	Renewed []string `json:"renewed,omitempty"`
