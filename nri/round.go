@@ -56,7 +56,6 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (reason.Outcome
 				told <- err
 			}()
 		},
-		Restorable: func() { g.log.Info("restorable") },
 	})
 	outcome := captured(snapshot)
 	if err != nil {

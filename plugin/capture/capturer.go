@@ -66,8 +66,6 @@ type Request struct {
 	// again. An error from Begun calls the capture off.
 	Begun  func() error
 	Thawed func(freeze time.Duration)
-	// Restorable, if set, is called if containers can restore the dump before it is on the disk.
-	Restorable func()
 }
 
 // Capture takes the snapshot, unless it is not needed. An error is a [reason.Outcome] or wraps one.

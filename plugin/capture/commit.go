@@ -35,7 +35,6 @@ func (j *job) commit() (store.Snapshot, error) {
 	if err := criu.Streamline(j.draft.Images()); err != nil {
 		return store.Snapshot{}, err
 	}
-	defer j.offer()()
 	mapped, err := criu.Derive(j.draft.Images(), j.draft.MappedImages(), store.PagesMountPoint, j.containerRoot(), policies[j.Plan.Settings.Memory])
 	if err != nil {
 		// The dump as it is restores more slowly, and just as well.
@@ -60,25 +59,4 @@ func (j *job) commit() (store.Snapshot, error) {
 		slog.Warn("an older snapshot stays", "snapshot", snapshot.ID, "error", err)
 	}
 	return snapshot, nil
-}
-
-// offer lets the containers that start before the commit restore the dump. One that was made for a
-// request is not offered, because the request may be deleted meanwhile.
-func (j *job) offer() (end func()) {
-	if !j.manifest.Automatic || j.RequestID != "" {
-		return func() {}
-	}
-	withdraw, err := j.draft.Offer(j.Plan.Pod.Namespace, j.manifest)
-	if err != nil {
-		slog.Warn("a dump cannot be restored before its commit", "containerID", j.Plan.ContainerID, "error", err)
-		return func() {}
-	}
-	if j.Restorable != nil {
-		j.Restorable()
-	}
-	return func() {
-		if err := withdraw(); err != nil {
-			slog.Warn("links to a dump stay until the next capture", "containerID", j.Plan.ContainerID, "error", err)
-		}
-	}
 }

@@ -84,8 +84,7 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 
 func (r *restoration) restore(ctx context.Context) error {
 	mapped := mapsMemory(r.snapshot.Settings.Memory, r.plan.Settings.Memory)
-	snapshot, confirm, err := r.store.CheckOut(r.checkout, r.snapshot, mapped)
-	if r.snapshot = snapshot; err != nil {
+	if err := r.checkout.Fill(r.snapshot, mapped); err != nil {
 		return err
 	}
 	if err := r.makeReady(ctx); err != nil {
@@ -99,9 +98,6 @@ func (r *restoration) restore(ctx context.Context) error {
 
 	pid, err := r.runCRIU(ctx, streams.consoleSocket())
 	if err != nil {
-		return err
-	}
-	if err := confirm(); err != nil {
 		return err
 	}
 	if r.deferred != nil {
@@ -118,9 +114,6 @@ func (r *restoration) restore(ctx context.Context) error {
 		r.snapshot.ID, r.snapshot.Pod, r.result.Duration.Round(time.Millisecond))
 	if mapped && r.snapshot.MappedBytes >= 1<<20 {
 		r.result.Outcome.Message += fmt.Sprintf(", with %d MiB mapped", r.snapshot.MappedBytes>>20)
-	}
-	if r.snapshot.Borrowed() {
-		r.result.Outcome.Message += ", with its memory copied because the capture was still being written"
 	}
 	if waited := r.result.Waited.Round(time.Millisecond); waited > 0 {
 		r.result.Outcome.Message += fmt.Sprintf(", after a wait of %v for the registry", waited)

@@ -37,8 +37,6 @@ func (r *restoration) blame(err error, around circumstances) error {
 		return r.store.KeepLog(log, r.plan.ContainerID, err)
 	case reason.SnapshotDamaged:
 		_ = r.snapshot.Strike(r.plan.Pod.UID, outcome)
-	case reason.NoSnapshot:
-		r.failed = false // an offer that was withdrawn is a miss
 	case reason.SnapshotMismatch:
 		_ = r.snapshot.MarkOutdated()
 	}

@@ -18,7 +18,7 @@ const lookUpLimit = 2 * time.Second
 // findAnywhere looks in the store, and has the daemon fill that from the registry if it may help.
 func (c *creation) findAnywhere(request settings.Pod) (store.Snapshot, error) {
 	inStore := func() (store.Snapshot, error) {
-		return c.store.FindOrBorrow(request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result))
+		return c.store.Find(request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result))
 	}
 	snapshot, miss := inStore()
 	// Another node may have used an annotation's name again. A PodSnapshot's UID rules that out.

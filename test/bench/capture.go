@@ -27,8 +27,8 @@ const (
 	onCue   = "checkpointReadinessProbe: {file: {path: " + cueFile + "}}"
 )
 
-// captureTimes are the length of the freeze, and the times from a capture's beginning to its two ends.
-type captureTimes struct{ freeze, restorable, committed time.Duration }
+// captureTimes are the length of the freeze, and the time from a capture's beginning to its commit.
+type captureTimes struct{ freeze, committed time.Duration }
 
 func captureNow(ctx context.Context, client *cri.Client, containerID string, mebibytes int) (captureTimes, error) {
 	if err := primeMemory(mebibytes); err != nil {
@@ -43,10 +43,8 @@ func captureNow(ctx context.Context, client *cri.Client, containerID string, meb
 	}
 	begun, begunErr := observe.Await(ctx, containerID, observe.Capturing)
 	thawed, err := observe.Await(ctx, containerID, observe.Thawed)
-	restorable, restorableErr := observe.Await(ctx, containerID, observe.Restorable)
-	return captureTimes{
-		freeze: time.Duration(thawed.FreezeSeconds * float64(time.Second)), restorable: restorable.Time.Sub(begun.Time), committed: done.Time.Sub(begun.Time),
-	}, errors.Join(begunErr, err, restorableErr)
+	freeze := time.Duration(thawed.FreezeSeconds * float64(time.Second))
+	return captureTimes{freeze: freeze, committed: done.Time.Sub(begun.Time)}, errors.Join(begunErr, err)
 }
 
 func freezeTime(ctx context.Context, client *cri.Client) (results []result, err error) {
@@ -139,15 +137,13 @@ func captureAgainstKubelet(ctx context.Context, client *cri.Client) ([]result, e
 	container.StartupProbe.FailureThreshold = 100
 
 	r := result{name: "A capture of 1 GiB until it can be restored, against kubelet's checkpoint API", faster: true, target: 8}
-	var committed samples
 	err = inTurns(5, func() error {
 		id, err := runPod(ctx, c, "own", own)
 		if err != nil {
 			return err
 		}
 		times, err := captureNow(ctx, client, id, 1024)
-		r.measured.addTime(times.restorable)
-		committed.addTime(times.committed)
+		r.measured.addTime(times.committed)
 		return errors.Join(err, removePods(ctx, c))
 	}, func() error {
 		_, err := runPod(ctx, c, "plain", plain)
@@ -161,6 +157,5 @@ func captureAgainstKubelet(ctx context.Context, client *cri.Client) ([]result, e
 		}
 		return errors.Join(removePods(ctx, c), os.RemoveAll(archives), os.Mkdir(archives, 0o700))
 	})
-	durable := result{name: "The same, until it is on the disk and can be mapped", measured: committed, baseline: r.baseline, faster: true}
-	return []result{r, durable}, errors.Join(err, os.Remove(criuOnPath))
+	return []result{r}, errors.Join(err, os.Remove(criuOnPath))
 }

@@ -31,28 +31,45 @@ var sealedAt = time.Unix(1_000_000_000, 0)
 // would make a restore's time grow with its memory.
 const alwaysRead = 1 << 20
 
-// seal makes the files read-only, and lists them. Unless thorough, it leaves out the checksums of the large ones.
-func seal(dir Dir, thorough bool) (contents, error) {
-	var sealed contents
+// seal makes the files read-only, and lists them with their checksums.
+func seal(dir Dir) (contents, error) {
+	var names, large []string
 	err := fs.WalkDir(os.DirFS(string(dir)), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		c, err := sealFile(dir, name, thorough)
-		sealed = append(sealed, c)
-		return err
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		names = append(names, name)
+		if info.Size() > alwaysRead {
+			large = append(large, dir.file(name))
+		}
+		return nil
 	})
-	return sealed, err
+	if err != nil {
+		return nil, err
+	}
+	// The disk writes the large files while the CPU sums them.
+	flushed := make(chan error, 1)
+	go func() { flushed <- flush(large...) }()
+	sealed := make(contents, len(names))
+	for i, name := range names {
+		sealed[i], err = sealFile(dir, name)
+		if err != nil {
+			break
+		}
+	}
+	return sealed, errors.Join(err, <-flushed)
 }
 
-func sealFile(dir Dir, name string, thorough bool) (content, error) {
-	path := dir.file(name)
-	info, err := os.Stat(path)
-	if err := errors.Join(err, os.Chmod(path, 0o400), os.Chtimes(path, time.Time{}, sealedAt)); err != nil {
+func sealFile(dir Dir, name string) (content, error) {
+	if err := os.Chmod(dir.file(name), 0o400); err != nil {
 		return content{}, err
 	}
-	if !thorough && info.Size() > alwaysRead {
-		return content{Name: name, Size: info.Size()}, nil
+	if err := os.Chtimes(dir.file(name), time.Time{}, sealedAt); err != nil {
+		return content{}, err
 	}
 	return measure(dir, name)
 }

@@ -15,8 +15,6 @@ type Draft struct {
 	Dir
 	store Store
 	id    string
-	// written waits for the large files, once they are on their way to the disk.
-	written func() error
 }
 
 // NewDraft makes an empty draft. The caller commits or discards it.
@@ -31,12 +29,7 @@ func (s Store) NewDraft() (Draft, error) {
 }
 
 // Discard removes the draft. After Commit it does nothing.
-func (d Draft) Discard() error {
-	if d.written != nil {
-		_ = d.written() // open files would keep their space
-	}
-	return d.remove()
-}
+func (d Draft) Discard() error { return d.remove() }
 
 // DiscardDrafts removes what a process that died has left half written or half removed.
 func (s Store) DiscardDrafts() error {
@@ -53,22 +46,15 @@ func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, err
 	}
-	if d.written == nil {
-		large, err := openFiles(d.Dir, alwaysRead)
-		if err != nil {
-			return Snapshot{}, err
-		}
-		d.written = large.flushInBackground(func() {})
-	}
-	contents, err := seal(d.Dir, true)
-	if err := errors.Join(err, d.written()); err != nil {
+	contents, err := seal(d.Dir)
+	if err != nil {
 		return Snapshot{}, err
 	}
 	m.Version, m.Size = FormatVersion, contents.size()
 	if err := disk.Write(d.file(manifestFile), m); err != nil {
 		return Snapshot{}, err
 	}
-	manifest, err := sealFile(d.Dir, manifestFile, true)
+	manifest, err := sealFile(d.Dir, manifestFile)
 	if err != nil {
 		return Snapshot{}, err
 	}

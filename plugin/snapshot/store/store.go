@@ -33,7 +33,6 @@ type Snapshot struct {
 	Health Health
 	// Unreadable is set if this release cannot read the manifest, which is then incomplete.
 	Unreadable *reason.Outcome
-	borrowed   bool
 }
 
 func (s Store) path(elements ...string) string {

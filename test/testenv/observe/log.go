@@ -21,12 +21,11 @@ type Step string
 
 // The steps of a container.
 const (
-	Start      Step = "start"
-	Capturing  Step = "capturing"
-	Thawed     Step = "thawed"
-	Restorable Step = "restorable"
-	Capture    Step = "capture"
-	Push       Step = "push"
+	Start     Step = "start"
+	Capturing Step = "capturing"
+	Thawed    Step = "thawed"
+	Capture   Step = "capture"
+	Push      Step = "push"
 )
 
 // An Entry is a line of the daemon's log.
