@@ -1,3 +1,4 @@
+// Package criu holds what Rekindle knows about the CRIU program: its options, its version and its log.
 package criu
 
 import (
@@ -43,7 +44,7 @@ func (c Config) Write(file string) error {
 		options = append(options, "leave-stopped\n")
 	}
 	for _, m := range c.Mounts {
-		if !plain(m.Destination + m.Source) {
+		if !Plain(m.Destination + m.Source) {
 			return fmt.Errorf("CRIU's configuration cannot name the mount of %q at %q", m.Source, m.Destination)
 		}
 		options = append(options, fmt.Sprintf("external mnt[%s]:%s\n", m.Destination, m.Source))
@@ -54,7 +55,7 @@ func (c Config) Write(file string) error {
 	var wide []string
 	for _, watched := range c.WatchedPaths {
 		// CRIU searches downwards, so a directory above does for a name that the file cannot hold.
-		for watched = path.Join("/", watched); !plain(watched); {
+		for watched = path.Join("/", watched); !Plain(watched); {
 			watched = path.Dir(watched)
 		}
 		wide = append(wide, "irmap-scan-path "+watched+"\n")
@@ -65,8 +66,8 @@ func (c Config) Write(file string) error {
 	return os.WriteFile(file, []byte(baseConfig+strings.Join(slices.Concat(options, slices.Compact(wide)), "")), 0o600)
 }
 
-// plain reports whether CRIU's parser takes text as it is. It has no escape for a line break.
-func plain(text string) bool {
+// Plain reports whether CRIU's parser takes text as it is. It has no escape for a line break.
+func Plain(text string) bool {
 	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`#"\`, r) })
 }
 

@@ -3,7 +3,7 @@ package hotspot
 import (
 	"sort"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 const (
@@ -30,7 +30,7 @@ type heap struct {
 	// buffers are those that the walk has not passed yet.
 	buffers []buffer
 	// stretches are sorted. Each starts with an object, and has no gap.
-	stretches []criu.Range
+	stretches []image.Range
 	found     []Object
 	// searched counts the places in debris that have been tried.
 	searched uint64
@@ -103,7 +103,7 @@ func (h *heap) walk(addr, limit uint64, s space) uint64 {
 			break
 		}
 		if addr-stretch >= stretchSize {
-			h.stretches = append(h.stretches, criu.Range{Start: stretch, End: addr})
+			h.stretches = append(h.stretches, image.Range{Start: stretch, End: addr})
 			stretch = addr
 		}
 		if shape.wanted && !h.collect(Object{Addr: addr, Class: shape.class, mayBeDebris: s.mayHaveDebris}) {
@@ -112,7 +112,7 @@ func (h *heap) walk(addr, limit uint64, s space) uint64 {
 		addr += size
 	}
 	if addr > stretch {
-		h.stretches = append(h.stretches, criu.Range{Start: stretch, End: addr})
+		h.stretches = append(h.stretches, image.Range{Start: stretch, End: addr})
 	}
 	return addr
 }

@@ -3,7 +3,7 @@ package hotspot
 import (
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // An Object is one that the walk of the heap has passed. The zero Object is null, and all its fields read as zero.
@@ -65,9 +65,9 @@ func (o Object) Int(name string) uint32 {
 func (o Object) Bool(name string) bool { return !o.IsNull() && o.Class.vm.bool(o.Place(name, "Z")) }
 
 // Slot returns where a field has its reference.
-func (o Object) Slot(name string) criu.Range {
+func (o Object) Slot(name string) image.Range {
 	start := o.Addr + o.field(name, "L[").offset
-	return criu.Range{Start: start, End: start + o.Class.vm.format.references.size()}
+	return image.Range{Start: start, End: start + o.Class.vm.format.references.size()}
 }
 
 // Target returns the address that a field refers to, or zero. It is good only for comparing.
@@ -102,17 +102,17 @@ func (o Object) Get(name string) Object {
 }
 
 // Elements returns where an array's elements are. The range is empty for anything else.
-func (o Object) Elements() criu.Range {
+func (o Object) Elements() image.Range {
 	if o.IsNull() {
-		return criu.Range{}
+		return image.Range{}
 	}
 	vm := o.Class.vm
 	s := vm.heap.shapeOf(o.Class.addr)
 	if s == nil || s.kind != arrayShape {
-		return criu.Range{}
+		return image.Range{}
 	}
 	start := o.Addr + s.size
-	return criu.Range{Start: start, End: start + vm.uint32(o.Addr+vm.format.lengthOffset)<<s.elementShift}
+	return image.Range{Start: start, End: start + vm.uint32(o.Addr+vm.format.lengthOffset)<<s.elementShift}
 }
 
 // Bytes returns an array's content, or nil if that is longer than limit.

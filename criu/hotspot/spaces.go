@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // G1 aims for 2,048 regions.
@@ -14,7 +14,7 @@ const maxRegions = 1 << 18
 
 // A space is filled with objects from its start to its end, but for the threads' buffers.
 type space struct {
-	criu.Range
+	image.Range
 	// mayHaveDebris is set for G1's old regions, whose dead objects can outlast their classes and what they refer to.
 	mayHaveDebris bool
 }
@@ -60,7 +60,7 @@ func (vm *VM) spaces() []space {
 
 func (vm *VM) contiguousSpace(addr uint64) space {
 	bottom := vm.follow(addr, "ContiguousSpace::_bottom", "Space::_bottom")
-	return space{Range: criu.Range{Start: bottom, End: vm.follow(addr, "ContiguousSpace::_top")}}
+	return space{Range: image.Range{Start: bottom, End: vm.follow(addr, "ContiguousSpace::_top")}}
 }
 
 func (vm *VM) serialSpaces(heap uint64) []space {
@@ -84,7 +84,7 @@ func (vm *VM) parallelSpaces() []space {
 	old := vm.word(vm.static("ParallelScavengeHeap::_old_gen"))
 	mutableSpace := func(addr uint64) space {
 		bottom := vm.follow(addr, "MutableSpace::_bottom", "ImmutableSpace::_bottom")
-		return space{Range: criu.Range{Start: bottom, End: vm.follow(addr, "MutableSpace::_top")}}
+		return space{Range: image.Range{Start: bottom, End: vm.follow(addr, "MutableSpace::_top")}}
 	}
 	return []space{
 		mutableSpace(vm.follow(young, "PSYoungGen::_eden_space")),
@@ -110,7 +110,7 @@ func (vm *VM) g1Spaces(heap uint64) []space {
 		}
 		bottom := vm.follow(region, "G1HeapRegion::_bottom", "HeapRegion::_bottom", "Space::_bottom")
 		top := vm.follow(region, "G1HeapRegion::_top", "HeapRegion::_top", "G1ContiguousSpace::_top", "G1OffsetTableContigSpace::_top")
-		spaces = append(spaces, space{criu.Range{Start: bottom, End: top}, vm.mayBeOld(region)})
+		spaces = append(spaces, space{image.Range{Start: bottom, End: top}, vm.mayBeOld(region)})
 	}
 	return spaces
 }

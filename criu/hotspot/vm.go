@@ -9,7 +9,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // The feature releases whose objects are laid out as this package reads them.
@@ -32,7 +32,7 @@ type VM struct {
 	// Version is the feature release, such as 21. It is zero if the tables do not give it.
 	Version int
 
-	process *criu.Process
+	process *image.Process
 	tables  tables
 	flags   map[string]uint64
 	format  objectFormat
@@ -44,7 +44,7 @@ type VM struct {
 }
 
 // Open reads the JVM's tables and classes. export returns the address of one of libjvm's dynamic symbols, or zero.
-func Open(process *criu.Process, export func(name string) uint64) *VM {
+func Open(process *image.Process, export func(name string) uint64) *VM {
 	vm := &VM{process: process}
 	vm.readTables(export)
 	steps := []func(){vm.readVersion, vm.readFlags, vm.checkCollector, vm.readFormat, vm.readClasses}

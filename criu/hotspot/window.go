@@ -1,16 +1,16 @@
 package hotspot
 
-import "github.com/rekindle-dev/rekindle/criu"
+import "github.com/rekindle-dev/rekindle/criu/image"
 
 // A window holds the piece of the heap that is being read.
 type window struct {
-	process *criu.Process
+	process *image.Process
 	start   uint64
 	// content is a prefix of buffer.
 	content, buffer []byte
 }
 
-func newWindow(process *criu.Process, size int) window {
+func newWindow(process *image.Process, size int) window {
 	return window{process: process, buffer: make([]byte, size)}
 }
 

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // A crafted program has its code at codeStart, and all of its memory as .bss at dataStart.
@@ -139,7 +139,7 @@ func (c craftedProgram) dump(t *testing.T) Dump {
 	writeImage(t, in("pagemap-7.img"), "PAGEMAP", &pagemap.PagemapHead{PagesId: one}, &pagemap.PagemapEntry{
 		Vaddr: new(uint64(dataStart)), NrPages: &count, CompatNrPages: new(uint32(count)), Flags: new(uint32(crit.PagemapPresent)),
 	})
-	return Dump{Dir: dir, Locate: criu.InRoot(dir), Started: craftedFreeze.Add(-time.Minute), Frozen: craftedFreeze}
+	return Dump{Dir: dir, Locate: image.InRoot(dir), Started: craftedFreeze.Add(-time.Minute), Frozen: craftedFreeze}
 }
 
 func (c craftedProgram) find(t *testing.T) Findings {

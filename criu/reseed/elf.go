@@ -8,7 +8,7 @@ import (
 	"io"
 	"math"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // debug/elf's reader expands whatever a file declares, so the little that is needed is read here, within
@@ -36,7 +36,7 @@ type objectFile struct {
 	// err says why the rest is empty.
 	err      error
 	segments []segment
-	sections map[string]criu.Range
+	sections map[string]image.Range
 	dynamic  symbolTable
 
 	cache    *fileCache
@@ -66,7 +66,7 @@ func (c *fileCache) take(size uint64) bool {
 	return true
 }
 
-func (c *fileCache) get(p *criu.Process, path string) *objectFile {
+func (c *fileCache) get(p *image.Process, path string) *objectFile {
 	if known := c.byPath[path]; known != nil {
 		return known
 	}
@@ -78,7 +78,7 @@ func (c *fileCache) get(p *criu.Process, path string) *objectFile {
 	return file
 }
 
-func (o *objectFile) read(p *criu.Process) error {
+func (o *objectFile) read(p *image.Process) error {
 	f, err := p.Open(o.path)
 	if err != nil {
 		return err
@@ -144,7 +144,7 @@ func (o *objectFile) readSections(f io.ReaderAt, header elf.Header64) (err error
 	if err != nil {
 		return err
 	}
-	o.sections = map[string]criu.Range{}
+	o.sections = map[string]image.Range{}
 	for _, section := range o.headers {
 		if elf.SectionFlag(section.Flags)&elf.SHF_ALLOC != 0 && uint64(section.Name) < uint64(len(names)) {
 			name := names[section.Name:]
@@ -152,7 +152,7 @@ func (o *objectFile) readSections(f io.ReaderAt, header elf.Header64) (err error
 			if !o.cache.take(uint64(len(name))) {
 				return errTablesTooLarge
 			}
-			o.sections[string(name)] = criu.Range{Start: section.Addr, End: section.Addr + section.Size}
+			o.sections[string(name)] = image.Range{Start: section.Addr, End: section.Addr + section.Size}
 		}
 	}
 	return nil
@@ -188,7 +188,7 @@ func (o *objectFile) readSymbols(f io.ReaderAt, kind elf.SectionType) (table sym
 }
 
 // fullTable reads .symtab on first use. It is empty if the file is stripped, or cannot be read.
-func (o *objectFile) fullTable(p *criu.Process) symbolTable {
+func (o *objectFile) fullTable(p *image.Process) symbolTable {
 	if o.full != nil {
 		return *o.full
 	}
@@ -220,9 +220,9 @@ func (t symbolTable) find(name string, defined bool) record {
 	return nil
 }
 
-func (t symbolTable) defined(name string) (criu.Range, bool) {
+func (t symbolTable) defined(name string) (image.Range, bool) {
 	entry := t.find(name, true)
-	return criu.Range{Start: entry.word(8), End: entry.word(8) + entry.word(16)}, entry != nil
+	return image.Range{Start: entry.word(8), End: entry.word(8) + entry.word(16)}, entry != nil
 }
 
 func (t symbolTable) undefined(name string) bool { return t.find(name, false) != nil }

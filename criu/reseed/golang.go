@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // Go's runtime has a generator for each thread (an M), behind the top-level functions of math/rand and math/rand/v2,
@@ -50,7 +50,7 @@ func reseedPackedGo(p *process, info uint64) {
 		return
 	}
 	area, _ := p.AreaAt(info)
-	data := []criu.Range{{Start: info, End: area.End}}
+	data := []image.Range{{Start: info, End: area.End}}
 	// A program that was only read does not lie at the addresses that it names.
 	if program, ok := findGoProgram(p, data); ok && program.text.End <= info && info < program.bss.Start {
 		p.packedGo = true
@@ -58,7 +58,7 @@ func reseedPackedGo(p *process, info uint64) {
 	}
 }
 
-func reseedGo(p *process, name string, info uint64, data []criu.Range, symbol symbolFinder) {
+func reseedGo(p *process, name string, info uint64, data []image.Range, symbol symbolFinder) {
 	build := readGoBuild(p, info)
 	if build.minor < oldestGo || build.minor > newestGo {
 		p.unproven("Go's runtime (%s in %s), as only Go 1.%d to 1.%d are known", build.version, name, oldestGo, newestGo)

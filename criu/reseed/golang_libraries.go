@@ -1,6 +1,6 @@
 package reseed
 
-import "github.com/rekindle-dev/rekindle/criu"
+import "github.com/rekindle-dev/rekindle/criu/image"
 
 // A goLibrary draws once, and puts that into all of its IDs. Clones would make the same ones.
 type goLibrary struct {
@@ -29,9 +29,9 @@ func goLibraries() []goLibrary {
 	}
 }
 
-type symbolFinder func(name string) (criu.Range, bool)
+type symbolFinder func(name string) (image.Range, bool)
 
-func noSymbols(string) (criu.Range, bool) { return criu.Range{}, false }
+func noSymbols(string) (image.Range, bool) { return image.Range{}, false }
 
 func (g *goProgram) reseedLibraries(name string, symbol symbolFinder) {
 	for _, library := range goLibraries() {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // Go programs are usually stripped, so this file goes by what the runtime itself needs.
@@ -73,11 +73,11 @@ func readGoString(p *process, addr uint64) (text []byte, next uint64) {
 // A goProgram is a program or library, as its runtime.moduledata describes it.
 type goProgram struct {
 	*process
-	text criu.Range
+	text image.Range
 	// bss has the variables that hold pointers, and plainBSS the others.
-	bss, plainBSS criu.Range
+	bss, plainBSS image.Range
 	// initialized has the variables that start with a value.
-	initialized criu.Range
+	initialized image.Range
 
 	names, functions, index uint64
 	namesSize, indexLength  int
@@ -104,7 +104,7 @@ const (
 )
 
 // findGoProgram looks for the moduledata, which starts with a pointer to the table of functions.
-func findGoProgram(p *process, data []criu.Range) (*goProgram, bool) {
+func findGoProgram(p *process, data []image.Range) (*goProgram, bool) {
 	const step = 64 << 10
 	budget := maxGoData
 	for _, segment := range data {
@@ -129,8 +129,8 @@ func parseGoModule(p *process, module record) (*goProgram, bool) {
 	if names <= header || names-header > maxHeaderSize || module.word(goModuleNames+8) != module.word(goModuleNames+16) {
 		return nil, false
 	}
-	rangeAt := func(offset int) criu.Range {
-		return criu.Range{Start: module.word(offset), End: module.word(offset + wordSize)}
+	rangeAt := func(offset int) image.Range {
+		return image.Range{Start: module.word(offset), End: module.word(offset + wordSize)}
 	}
 	text, bss, plainBSS := rangeAt(goModuleText), rangeAt(goModuleBSS), rangeAt(goModulePlainBSS)
 	if text.Start >= text.End || bss.Start > bss.End || plainBSS.Start > plainBSS.End {
@@ -142,7 +142,7 @@ func parseGoModule(p *process, module record) (*goProgram, bool) {
 	}
 	return &goProgram{
 		process: p, text: text, bss: bss, plainBSS: plainBSS,
-		initialized: criu.Range{Start: module.word(goModulePlainData), End: module.word(goModuleDataEnd)},
+		initialized: image.Range{Start: module.word(goModulePlainData), End: module.word(goModuleDataEnd)},
 		names:       names,
 		namesSize:   int(module.uint32(goModuleNames + wordSize)),
 		functions:   module.word(goModuleFunctions),
@@ -152,7 +152,7 @@ func parseGoModule(p *process, module record) (*goProgram, bool) {
 }
 
 // eachDumped visits the parts of r that the process has written to. It reports false if those are too large.
-func (g *goProgram) eachDumped(r criu.Range, visit func(addr uint64, content record)) bool {
+func (g *goProgram) eachDumped(r image.Range, visit func(addr uint64, content record)) bool {
 	var total uint64
 	for _, part := range g.Dumped(r) {
 		total += part.Size()

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/hotspot"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 func findJVM(p *process) {
@@ -122,7 +122,7 @@ func (j *jvm) fillAtomic(atomic hotspot.Object) {
 	}
 }
 
-func (j *jvm) zero(r criu.Range) { j.add(fixed(r.Start, make([]byte, r.Size()))) }
+func (j *jvm) zero(r image.Range) { j.add(fixed(r.Start, make([]byte, r.Size()))) }
 
 func (j *jvm) doubt(format string, args ...any) {
 	if len(j.doubts) < maxPlaces {

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/hotspot"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 const randomClass = "java/util/Random"
@@ -118,7 +118,7 @@ func tracesTo(state uint64, accept func(seed int64, steps uint64) bool) bool {
 	return false
 }
 
-func tracesToClock(state uint64, clock criu.Range) bool {
+func tracesToClock(state uint64, clock image.Range) bool {
 	return tracesTo(state, func(seed int64, _ uint64) bool { return clock.Contains(uint64(seed)) })
 }
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/hotspot"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // Java's generators do not record who seeded them. So their states are traced back to the values that the
@@ -84,7 +84,7 @@ func addSeeds[T comparable](set map[T]bool, seeds ...T) {
 }
 
 // settings returns the values in a block of strings: of each, what follows the first "=", or else all of it.
-func (j *jvm) settings(block criu.Range) []string {
+func (j *jvm) settings(block image.Range) []string {
 	var values []string
 	for setting := range bytes.SplitSeq(j.process.record(block.Start, int(min(block.Size(), maxSettingsSize))), []byte{0}) {
 		value := string(setting)
@@ -167,7 +167,7 @@ func cutPush(code []byte) (value byte, rest []byte) {
 }
 
 // earlyMillis is the range of System.currentTimeMillis() in the container's first hour. A wider one would be hit by chance.
-func (j *jvm) earlyMillis() criu.Range {
+func (j *jvm) earlyMillis() image.Range {
 	clock := j.process.life.in(time.Millisecond)
 	clock.End = min(clock.End, clock.Start+uint64(time.Hour.Milliseconds()))
 	return clock

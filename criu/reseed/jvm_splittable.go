@@ -3,8 +3,8 @@ package reseed
 import (
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/hotspot"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 const splittableClass = "java/util/SplittableRandom"
@@ -75,7 +75,7 @@ func (j *jvm) reseedSplittable(s splittable) {
 // splitOrigins are the seeds that differ from one cold start to the next.
 type splitOrigins struct {
 	defaults defaultSeeds
-	clock    criu.Range
+	clock    image.Range
 }
 
 func (o splitOrigins) isFromClock(seed uint64) bool {

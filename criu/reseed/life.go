@@ -3,7 +3,7 @@ package reseed
 import (
 	"time"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // A life is the time in which the dumped container ran. No two cold starts share a seed that was read from the clock in it.
@@ -20,8 +20,8 @@ func lifeOf(dump Dump) life {
 }
 
 // in returns the clock's readings in a unit.
-func (l life) in(unit time.Duration) criu.Range {
-	return criu.Range{Start: uint64(l.start.UnixNano() / int64(unit)), End: uint64(l.end.UnixNano() / int64(unit))}
+func (l life) in(unit time.Duration) image.Range {
+	return image.Range{Start: uint64(l.start.UnixNano() / int64(unit)), End: uint64(l.end.UnixNano() / int64(unit))}
 }
 
 // has reports whether a seed is a reading of the clock, in any of the usual units.

@@ -4,20 +4,20 @@ import (
 	"path"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // A module is a file whose code a process has mapped: its program, or a library.
 type module struct {
 	path string
 	// areas are the file's private mappings.
-	areas []criu.Area
+	areas []image.Area
 
-	process *criu.Process
+	process *image.Process
 	files   *fileCache
 }
 
-func modulesOf(p *criu.Process, files *fileCache) []*module {
+func modulesOf(p *image.Process, files *fileCache) []*module {
 	var modules []*module
 	byPath := map[string]*module{}
 	for _, area := range p.Areas {
@@ -101,16 +101,16 @@ func (m *module) bias() (uint64, bool) {
 }
 
 // locate turns a range of the file's addresses into one of the process's.
-func (m *module) locate(r criu.Range, found bool) (criu.Range, bool) {
+func (m *module) locate(r image.Range, found bool) (image.Range, bool) {
 	if !found {
-		return criu.Range{}, false
+		return image.Range{}, false
 	}
 	bias, ok := m.bias()
-	return criu.Range{Start: r.Start + bias, End: r.End + bias}, ok
+	return image.Range{Start: r.Start + bias, End: r.End + bias}, ok
 }
 
 // export returns where a dynamic symbol that the module defines is in the process.
-func (m *module) export(name string) (criu.Range, bool) {
+func (m *module) export(name string) (image.Range, bool) {
 	return m.locate(m.file().dynamic.defined(name))
 }
 
@@ -118,7 +118,7 @@ func (m *module) export(name string) (criu.Range, bool) {
 func (m *module) imports(name string) bool { return m.file().dynamic.undefined(name) }
 
 // symbol is export, but also looks in the full table, which a stripped file lacks.
-func (m *module) symbol(name string) (criu.Range, bool) {
+func (m *module) symbol(name string) (image.Range, bool) {
 	if r, ok := m.export(name); ok {
 		return r, true
 	}
@@ -126,16 +126,16 @@ func (m *module) symbol(name string) (criu.Range, bool) {
 }
 
 // section returns where a section such as ".rodata" is in the process.
-func (m *module) section(name string) (criu.Range, bool) {
+func (m *module) section(name string) (image.Range, bool) {
 	r, ok := m.file().sections[name]
 	return m.locate(r, ok)
 }
 
 // data returns where the module's writable segments are in the process, with their .bss.
-func (m *module) data() []criu.Range {
-	var ranges []criu.Range
+func (m *module) data() []image.Range {
+	var ranges []image.Range
 	for _, s := range m.file().segments {
-		if r, ok := m.locate(criu.Range{Start: s.addr, End: s.addr + s.memorySize}, s.writable); ok {
+		if r, ok := m.locate(image.Range{Start: s.addr, End: s.addr + s.memorySize}, s.writable); ok {
 			ranges = append(ranges, r)
 		}
 	}

@@ -3,7 +3,7 @@ package reseed
 import (
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // The major versions of V8 that are known: those of Node.js 18 to 26.
@@ -24,13 +24,13 @@ func findNode(p *process) {
 // forgetBuiltinsCopies leaves a module the mappings that the loader made. V8 maps its builtins once
 // more beside each isolate's code, and such a mapping would be taken for the module's place.
 func forgetBuiltinsCopies(m *module) {
-	var largest criu.Area
+	var largest image.Area
 	for _, area := range m.areas {
 		if area.Executable() && area.Size() > largest.Size() {
 			largest = area
 		}
 	}
-	m.areas = slices.DeleteFunc(m.areas, func(area criu.Area) bool {
+	m.areas = slices.DeleteFunc(m.areas, func(area image.Area) bool {
 		return area.Executable() && area.Start-area.Offset != largest.Start-largest.Offset
 	})
 }

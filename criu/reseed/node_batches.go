@@ -3,7 +3,7 @@ package reseed
 import (
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // A batch is random bytes that a module has drawn ahead of the IDs that they go into. It is known
@@ -168,7 +168,7 @@ func renewBSONProperty(v *v8, _ v8Scope, class v8Variable) bool {
 	return true
 }
 
-func (v *v8) bytesAmongProperties(object, size uint64) (found []criu.Range) {
+func (v *v8) bytesAmongProperties(object, size uint64) (found []image.Range) {
 	properties := v.propertiesOf(object)
 	for offset := 0; offset < len(properties); offset += wordSize {
 		if bytes, ok := v.bytesOf(properties.word(offset)); ok && bytes.Size() == size {

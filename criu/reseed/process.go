@@ -7,14 +7,14 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 const wordSize = 8
 
 // A process is what a finder works on: a dumped process to read, and the place to report to.
 type process struct {
-	*criu.Process
+	*image.Process
 	// modules are the program and its libraries.
 	modules []*module
 	life    life

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // A Dump is what Find searches.
@@ -18,7 +18,7 @@ type Dump struct {
 	// Dir has the images as they were dumped. In their mapped form, pages are out of sight.
 	Dir string
 	// Locate finds the container's programs and libraries.
-	Locate criu.Locator
+	Locate image.Locator
 	// Started and Frozen are the container's times. A seed between them was read from the clock.
 	Started, Frozen time.Time
 }
@@ -70,7 +70,7 @@ func Find(ctx context.Context, dump Dump) (Findings, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxSearchTime, fmt.Errorf("it took more than %v", maxSearchTime))
 	defer cancel()
 	found := &report{}
-	err := criu.ReadProcesses(ctx, dump.Dir, dump.Locate, func(processes []*criu.Process) error {
+	err := image.ReadProcesses(ctx, dump.Dir, dump.Locate, func(processes []*image.Process) error {
 		files := &fileCache{byPath: map[string]*objectFile{}}
 		for _, dumped := range processes {
 			p := &process{Process: dumped, modules: modulesOf(dumped, files), life: lifeOf(dump), report: found}

@@ -3,7 +3,7 @@ package reseed
 import (
 	"bytes"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // Limits on findInFile, far above what a linker writes.
@@ -18,14 +18,14 @@ func (m *module) findInFile(section, wanted string) []uint64 {
 	for _, s := range m.file().segments {
 		start := r.Start - s.addr
 		if loaded, ok := m.section(section); ok && start < s.fileSize {
-			offsets := criu.Range{Start: s.offset + start, End: s.offset + start + min(r.Size(), s.fileSize-start)}
+			offsets := image.Range{Start: s.offset + start, End: s.offset + start + min(r.Size(), s.fileSize-start)}
 			return m.searchFile(offsets, loaded.Start, []byte(wanted))
 		}
 	}
 	return nil
 }
 
-func (m *module) searchFile(offsets criu.Range, loadedAt uint64, wanted []byte) (found []uint64) {
+func (m *module) searchFile(offsets image.Range, loadedAt uint64, wanted []byte) (found []uint64) {
 	f, err := m.process.Open(m.path)
 	if err != nil {
 		return nil // findUnreadable has said so

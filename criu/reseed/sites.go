@@ -10,7 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // Limits on one dump. A Python process takes some ten places and 5 KiB.
@@ -105,7 +105,7 @@ func ReadFindings(path string) (Findings, error) {
 }
 
 // Patches returns what gives one clone generators of its own. Each call draws anew.
-func (f Findings) Patches() ([]criu.Patch, error) {
+func (f Findings) Patches() ([]image.Patch, error) {
 	var size tally
 	for _, s := range f.Sites {
 		if err := size.add(s); err != nil {
@@ -116,12 +116,12 @@ func (f Findings) Patches() ([]criu.Patch, error) {
 	if _, err := rand.Read(fresh); err != nil {
 		return nil, err
 	}
-	patches := make([]criu.Patch, 0, size.places)
+	patches := make([]image.Patch, 0, size.places)
 	for _, s := range f.Sites {
 		value := s.value(fresh[:s.Size:s.Size])
 		fresh = fresh[s.Size:]
 		for _, addr := range s.Addrs {
-			patches = append(patches, criu.Patch{PID: s.PID, Addr: addr, Data: value})
+			patches = append(patches, image.Patch{PID: s.PID, Addr: addr, Data: value})
 		}
 	}
 	return patches, nil

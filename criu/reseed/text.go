@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // A library that is linked into a stripped program is known only by its strings. One reading
@@ -54,21 +54,21 @@ func (m *module) searchConstants() (map[string][]text, error) {
 }
 
 // constants returns where the file has its read-only data, by offset.
-func (o *objectFile) constants() []criu.Range {
+func (o *objectFile) constants() []image.Range {
 	rodata, hasSection := o.sections[".rodata"]
-	var ranges []criu.Range
+	var ranges []image.Range
 	for _, s := range o.segments {
 		switch {
 		case !hasSection && !s.writable:
-			ranges = append(ranges, criu.Range{Start: s.offset, End: s.offset + s.fileSize})
+			ranges = append(ranges, image.Range{Start: s.offset, End: s.offset + s.fileSize})
 		case hasSection && rodata.Start-s.addr < s.fileSize:
-			return []criu.Range{{Start: s.offset + rodata.Start - s.addr, End: s.offset + rodata.End - s.addr}}
+			return []image.Range{{Start: s.offset + rodata.Start - s.addr, End: s.offset + rodata.End - s.addr}}
 		}
 	}
 	return ranges
 }
 
-func (o *objectFile) readTexts(p *criu.Process) error {
+func (o *objectFile) readTexts(p *image.Process) error {
 	f, err := p.Open(o.path)
 	if err != nil {
 		return err

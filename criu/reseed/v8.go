@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // v8 is the JavaScript engine of one process.
@@ -16,7 +16,7 @@ type v8 struct {
 	*process
 	module  *module
 	layout  v8Layout
-	threads []criu.Thread
+	threads []image.Thread
 
 	isolates []uint64
 	// nativeContexts are the realms: one for each isolate, and those of the vm module.
@@ -101,7 +101,7 @@ func readV8Layout(m *module) (v8Layout, error) {
 func (v *v8) findIsolates() error {
 	// The C library keeps such variables on either side of the thread pointer.
 	const reach = 8 << 10
-	main := slices.IndexFunc(v.threads, func(t criu.Thread) bool { return t.TID == v.PID })
+	main := slices.IndexFunc(v.threads, func(t image.Thread) bool { return t.TID == v.PID })
 	if main < 0 {
 		return errV8Layout
 	}

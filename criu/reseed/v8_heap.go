@@ -3,7 +3,7 @@ package reseed
 import (
 	"math"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // A v8Object is the address of an object in V8's heap. Its first word is its map, which tells its type.
@@ -109,25 +109,25 @@ func (v *v8) propertiesOf(value uint64) record {
 
 // bytesOf returns the memory of a typed array, if that is still allocated. But for a short one's, it
 // comes from malloc, so the dead array of a module that was unloaded may point at anything.
-func (v *v8) bytesOf(value uint64) (criu.Range, bool) {
+func (v *v8) bytesOf(value uint64) (image.Range, bool) {
 	view, ok := v.objectOfType(value, v.layout.typedArray)
 	if !ok {
-		return criu.Range{}, false
+		return image.Range{}, false
 	}
 	size := v.field(view, v.layout.viewLength)
 	if inHeap, ok := v.objectOfType(v.field(view, v8Elements), v.layout.byteArray); ok && v.length(inHeap) > 0 {
-		return criu.Range{Start: inHeap.slot(0), End: inHeap.slot(0) + size}, size > 0 && size <= uint64(v.length(inHeap))
+		return image.Range{Start: inHeap.slot(0), End: inHeap.slot(0) + size}, size > 0 && size <= uint64(v.length(inHeap))
 	}
 	buffer, ok := v.bufferOf(view)
 	if !ok {
-		return criu.Range{}, false
+		return image.Range{}, false
 	}
 	start := v.field(buffer, v.layout.bufferData)
-	store := criu.Range{Start: start, End: start + v.field(buffer, v.layout.bufferLength)}
+	store := image.Range{Start: start, End: start + v.field(buffer, v.layout.bufferLength)}
 	start = v.field(view, v.layout.viewData)
-	bytes := criu.Range{Start: start, End: start + size}
+	bytes := image.Range{Start: start, End: start + size}
 	if !store.Contains(bytes.Start) || bytes.End <= bytes.Start || bytes.End > store.End {
-		return criu.Range{}, false
+		return image.Range{}, false
 	}
 	extension := v.field(buffer, v.layout.bufferData+wordSize)
 	return bytes, v.ownsStore(extension, store)
@@ -145,7 +145,7 @@ func (v *v8) bufferOf(view v8Object) (v8Object, bool) {
 }
 
 // ownsStore reports whether an ArrayBufferExtension has a shared_ptr to that memory's BackingStore, which counts an owner.
-func (v *v8) ownsStore(extension uint64, store criu.Range) bool {
+func (v *v8) ownsStore(extension uint64, store image.Range) bool {
 	const fields, maxOwners = 4, 1 << 10
 	content := v.record(extension, fields*wordSize)
 	for offset := 0; offset < len(content); offset += wordSize {
@@ -160,7 +160,7 @@ func (v *v8) ownsStore(extension uint64, store criu.Range) bool {
 }
 
 // isBackingStore wants the memory's address and length, which in some versions follow a table of virtual functions.
-func (v *v8) isBackingStore(addr uint64, store criu.Range) bool {
+func (v *v8) isBackingStore(addr uint64, store image.Range) bool {
 	content := v.record(addr, 3*wordSize)
 	describes := func(offset int) bool {
 		return content.word(offset) == store.Start && content.word(offset+wordSize) == store.Size()

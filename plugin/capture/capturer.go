@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
@@ -101,7 +101,7 @@ type job struct {
 	draft    store.Draft
 	manifest store.Manifest
 	root     *os.File
-	frozen   criu.Frozen
+	frozen   edit.Frozen
 	// standing and evidence are as of the last examination.
 	standing match.Standing
 	evidence match.Evidence

@@ -5,22 +5,23 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/edit"
+	"github.com/rekindle-dev/rekindle/criu/memory"
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
-var policies = map[settings.Memory]criu.Policy{
-	settings.MemoryCopy: criu.MapNothing,
-	settings.MemoryAuto: criu.MapRecognised,
-	settings.MemoryMap:  criu.MapEverything,
+var policies = map[settings.Memory]memory.Policy{
+	settings.MemoryCopy: memory.MapNothing,
+	settings.MemoryAuto: memory.MapRecognised,
+	settings.MemoryMap:  memory.MapEverything,
 }
 
 // commit does all that can wait until after the thaw.
 func (j *job) commit() (store.Snapshot, error) {
-	if err := criu.Fold(j.draft.Images(), store.PagesMountPoint, j.store.Checkout(j.Plan.ContainerID).PagesDir()); err != nil {
+	if err := memory.Fold(j.draft.Images(), store.PagesMountPoint, j.store.Checkout(j.Plan.ContainerID).PagesDir()); err != nil {
 		return store.Snapshot{}, fmt.Errorf("fold in the mapped pages: %w", err)
 	}
 	if err := j.noteFromImages(); err != nil {
@@ -32,10 +33,10 @@ func (j *job) commit() (store.Snapshot, error) {
 	if err := j.findGenerators(); err != nil {
 		return store.Snapshot{}, err
 	}
-	if err := criu.Streamline(j.draft.Images()); err != nil {
+	if err := edit.Streamline(j.draft.Images()); err != nil {
 		return store.Snapshot{}, err
 	}
-	mapped, err := criu.Derive(j.draft.Images(), j.draft.MappedImages(), store.PagesMountPoint, j.containerRoot(), policies[j.Plan.Settings.Memory])
+	mapped, err := memory.Derive(j.draft.Images(), j.draft.MappedImages(), store.PagesMountPoint, j.containerRoot(), policies[j.Plan.Settings.Memory])
 	if err != nil {
 		// The dump as it is restores more slowly, and just as well.
 		slog.Warn("memory is copied instead of mapped", "containerID", j.Plan.ContainerID, "error", err)

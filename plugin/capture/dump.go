@@ -11,6 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/edit"
+	"github.com/rekindle-dev/rekindle/criu/image"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
@@ -38,11 +40,11 @@ func (j *job) dump(lock *os.File) error {
 		return err
 	}
 	j.manifest.Evidence = &j.evidence
-	if err := criu.Relink(j.draft.Images(), relinked); err != nil {
+	if err := edit.Relink(j.draft.Images(), relinked); err != nil {
 		return err
 	}
 	if !j.Plan.Pod.HostNetwork {
-		if err := criu.CheckAddrs(j.draft.Images(), j.Plan.Pod.IPs); err != nil {
+		if err := edit.CheckAddrs(j.draft.Images(), j.Plan.Pod.IPs); err != nil {
 			return err
 		}
 	}
@@ -59,11 +61,11 @@ func (j *job) dump(lock *os.File) error {
 // noteHeldFiles records what a restore must know of the files that the processes hold. It returns
 // those in captured volumes, by the volume's destination.
 func (j *job) noteHeldFiles() (map[string][]string, error) {
-	held, err := criu.HeldFiles(j.draft.Images())
+	held, err := image.HeldFiles(j.draft.Images())
 	if err != nil {
 		return nil, err
 	}
-	inVolumes, seen := map[string][]string{}, map[criu.HeldFile]bool{}
+	inVolumes, seen := map[string][]string{}, map[image.HeldFile]bool{}
 	for _, file := range held {
 		m, within, inMount := j.Mounts.Locate(file.Path)
 		if !inMount || seen[file] {
@@ -84,7 +86,7 @@ func (j *job) noteHeldFiles() (map[string][]string, error) {
 	return inVolumes, nil
 }
 
-func (j *job) noteExternalFile(file criu.HeldFile, m mounts.Mount, within string) error {
+func (j *job) noteExternalFile(file image.HeldFile, m mounts.Mount, within string) error {
 	switch kind := file.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFDIR:
 		return nil

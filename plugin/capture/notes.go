@@ -3,14 +3,15 @@ package capture
 import (
 	"context"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/edit"
+	"github.com/rekindle-dev/rekindle/criu/image"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // noteWhileFrozen keeps what only the frozen container can tell.
 func (j *job) noteWhileFrozen() (err error) {
-	j.frozen, err = criu.ReadFrozen(j.draft.Images(), criu.InRoot(j.containerRoot()), j.comesBackUnchanged)
+	j.frozen, err = edit.ReadFrozen(j.draft.Images(), image.InRoot(j.containerRoot()), j.comesBackUnchanged)
 	return err
 }
 
@@ -23,5 +24,5 @@ func (j *job) comesBackUnchanged(path string) bool {
 // noteFromImages records beside the images what takes a search of them. The source runs again by now.
 func (j *job) noteFromImages() error {
 	variables := fingerprint.PerPodVariables(j.Spec.Process.Env, j.Plan.Settings.PerPodEnv)
-	return criu.WriteNotes(context.Background(), j.draft.Images(), criu.InRoot(j.containerRoot()), j.frozen, variables)
+	return edit.WriteNotes(context.Background(), j.draft.Images(), image.InRoot(j.containerRoot()), j.frozen, variables)
 }

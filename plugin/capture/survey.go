@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
+	"github.com/rekindle-dev/rekindle/criu/survey"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 )
@@ -18,7 +20,7 @@ func (j *job) survey() (relinked map[string]string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	found, err := criu.SurveyTree(j.Target.PID, pids)
+	found, err := survey.Tree(j.Target.PID, pids)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +42,7 @@ func (j *job) survey() (relinked map[string]string, err error) {
 		}
 		// Most often the other name is beside the lost one.
 		for _, dir := range []string{filepath.Dir(path), filepath.Join("/", m.Path)} {
-			if name, ok := j.search(dir, map[criu.Inode]bool{inode: true})[inode]; ok {
+			if name, ok := j.search(dir, map[image.Inode]bool{inode: true})[inode]; ok {
 				relinked[path] = name
 				break
 			}
@@ -50,7 +52,7 @@ func (j *job) survey() (relinked map[string]string, err error) {
 	return relinked, config.Write(j.dir.CRIUConfig())
 }
 
-func refuseWriter(file criu.HeldFile, m mounts.Mount) error {
+func refuseWriter(file image.HeldFile, m mounts.Mount) error {
 	return reason.Unsupported.Because("%q is open for writing on a %s volume, which a restore cannot roll back; close it in preCheckpoint, or move it to an emptyDir", file.Path, m.Kind)
 }
 
@@ -60,22 +62,22 @@ func refuseDeleted(path string, m mounts.Mount) error {
 
 // watchedPaths finds the watched files that CRIU cannot open by their handles: those on the
 // overlay, and those that are mounts themselves.
-func (j *job) watchedPaths(watched []criu.Inode) (paths []string) {
+func (j *job) watchedPaths(watched []image.Inode) (paths []string) {
 	root, err := os.Stat(j.Rootfs)
 	if err != nil || len(watched) == 0 {
 		return nil
 	}
-	mounted := map[criu.Inode]string{}
+	mounted := map[image.Inode]string{}
 	for _, m := range j.Mounts {
 		if info, err := os.Stat(m.Source); err == nil && m.Kind != mounts.Virtual && !info.IsDir() {
-			mounted[criu.InodeOf(info)] = m.Path
+			mounted[image.InodeOf(info)] = m.Path
 		}
 	}
-	inRoot := map[criu.Inode]bool{}
+	inRoot := map[image.Inode]bool{}
 	for _, inode := range watched {
 		if path, ok := mounted[inode]; ok {
 			paths = append(paths, path)
-		} else if inode.Dev == criu.InodeOf(root).Dev {
+		} else if inode.Dev == image.InodeOf(root).Dev {
 			inRoot[inode] = true
 		}
 	}
@@ -87,16 +89,16 @@ func (j *job) watchedPaths(watched []criu.Inode) (paths []string) {
 
 // search finds names for inodes under one of the container's directories, the shallowest first.
 // It stays on that directory's file system, and out of other mounts.
-func (j *job) search(top string, wanted map[criu.Inode]bool) map[criu.Inode]string {
-	names := map[criu.Inode]string{}
+func (j *job) search(top string, wanted map[image.Inode]bool) map[image.Inode]string {
+	names := map[image.Inode]string{}
 	root, err := os.OpenRoot(j.containerRoot())
 	if err != nil {
 		return names
 	}
 	defer root.Close()
 	home, _, _ := j.Mounts.Locate(top)
-	if info, err := root.Lstat(filepath.Join(".", top)); err == nil && wanted[criu.InodeOf(info)] {
-		names[criu.InodeOf(info)] = top
+	if info, err := root.Lstat(filepath.Join(".", top)); err == nil && wanted[image.InodeOf(info)] {
+		names[image.InodeOf(info)] = top
 	}
 	for queue := []string{top}; len(queue) > 0 && len(names) < len(wanted); queue = queue[1:] {
 		entries, _ := fs.ReadDir(root.FS(), filepath.Join(".", queue[0])) // what cannot be read is not found
@@ -106,7 +108,7 @@ func (j *job) search(top string, wanted map[criu.Inode]bool) map[criu.Inode]stri
 			if err != nil {
 				continue
 			}
-			if inode := criu.InodeOf(info); wanted[inode] && names[inode] == "" {
+			if inode := image.InodeOf(info); wanted[inode] && names[inode] == "" {
 				names[inode] = path
 			}
 			if !entry.IsDir() {

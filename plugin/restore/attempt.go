@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
@@ -32,7 +33,7 @@ type restoration struct {
 	// premounted go with the checkout's work directory.
 	premounted []criu.ExternalMount
 	// deferred is nil if all patches are in the images.
-	deferred *criu.Deferred
+	deferred *edit.Deferred
 	undo     []func() error
 }
 

@@ -12,7 +12,7 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
@@ -96,7 +96,7 @@ func (r *restoration) layVolume(ctx context.Context, index int, m mounts.Mount) 
 // removeBoundSockets removes the sockets that a failed restore made in volumes, where the cold
 // start would find its address in use.
 func (r *restoration) removeBoundSockets() error {
-	paths, _ := criu.BoundPaths(r.checkout.Dir().Images()) // Fit has read the same image
+	paths, _ := edit.BoundPaths(r.checkout.Dir().Images()) // Fit has read the same image
 	for _, path := range paths {
 		m, within, inMount, err := r.Mounts.LocateName(r.Rootfs, path)
 		if err != nil || !inMount || !writable(m) {

@@ -11,6 +11,8 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/edit"
+	"github.com/rekindle-dev/rekindle/criu/image"
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
@@ -21,7 +23,7 @@ import (
 func (r *restoration) makeReady(ctx context.Context) error {
 	laid := make(chan struct{})
 	fitted := make(chan error)
-	var notes criu.Notes
+	var notes edit.Notes
 	fit := func() (err error) {
 		locate := r.locateOnce(laid)
 		if notes, err = r.readNotes(ctx, locate); err != nil {
@@ -45,12 +47,12 @@ func (r *restoration) makeReady(ctx context.Context) error {
 	if fitErr != nil {
 		return fitErr
 	}
-	return criu.AdvanceClocks(r.checkout.Dir().Images(), notes)
+	return edit.AdvanceClocks(r.checkout.Dir().Images(), notes)
 }
 
 // readNotes also refuses a clone that no edit can make right.
-func (r *restoration) readNotes(ctx context.Context, locate criu.Locator) (criu.Notes, error) {
-	notes, err := criu.ReadNotes(r.checkout.Dir().Images())
+func (r *restoration) readNotes(ctx context.Context, locate image.Locator) (edit.Notes, error) {
+	notes, err := edit.ReadNotes(r.checkout.Dir().Images())
 	if errors.Is(err, fs.ErrNotExist) {
 		notes, err = r.lateNotes(ctx, locate)
 	}
@@ -64,17 +66,17 @@ func (r *restoration) readNotes(ctx context.Context, locate criu.Locator) (criu.
 }
 
 // lateNotes are for a named snapshot that is older than notes are.
-func (r *restoration) lateNotes(ctx context.Context, locate criu.Locator) (criu.Notes, error) {
+func (r *restoration) lateNotes(ctx context.Context, locate image.Locator) (edit.Notes, error) {
 	source, err := disk.Read[specs.Spec](r.snapshot.Dir.Spec())
 	if err != nil {
-		return criu.Notes{}, err
+		return edit.Notes{}, err
 	}
 	if source.Process == nil {
-		return criu.Notes{}, errors.New("the snapshot's spec has no process")
+		return edit.Notes{}, errors.New("the snapshot's spec has no process")
 	}
 	perPod := slices.Concat(r.snapshot.Settings.PerPodEnv, r.plan.Settings.PerPodEnv)
 	variables := fingerprint.PerPodVariables(source.Process.Env, perPod)
-	return criu.LateNotes(ctx, r.snapshot.Dir.Images(), locate, r.snapshot.Created, variables)
+	return edit.LateNotes(ctx, r.snapshot.Dir.Images(), locate, r.snapshot.Created, variables)
 }
 
 func (r *restoration) layAll(ctx context.Context) error {
@@ -88,7 +90,7 @@ func (r *restoration) layAll(ctx context.Context) error {
 }
 
 // locateOnce finds the container's files once laid is closed. The page files are there from the start.
-func (r *restoration) locateOnce(laid <-chan struct{}) criu.Locator {
+func (r *restoration) locateOnce(laid <-chan struct{}) image.Locator {
 	return func(path string) (dir, within string, err error) {
 		m, within, inMount := r.Mounts.Locate(path)
 		if m.Kind != mounts.Pages {
@@ -106,8 +108,8 @@ func (r *restoration) locateOnce(laid <-chan struct{}) criu.Locator {
 	}
 }
 
-func (r *restoration) fitImages(ctx context.Context, notes criu.Notes, locate criu.Locator) error {
-	to := criu.Destination{
+func (r *restoration) fitImages(ctx context.Context, notes edit.Notes, locate image.Locator) error {
+	to := edit.Destination{
 		OldAddrs:      r.snapshot.PodIPs,
 		NewAddrs:      r.plan.Pod.IPs,
 		SharedNetwork: r.plan.Pod.HostNetwork,
@@ -138,8 +140,8 @@ func (r *restoration) fitImages(ctx context.Context, notes criu.Notes, locate cr
 	to.Patches = append(to.Patches, tokens...)
 	work := r.checkout.Dir()
 	// With SELinux, CRIU must make each tmpfs itself, to give it the pod's label.
-	if r.deferred, err = criu.Fit(work.Images(), to); err == nil && r.Spec.Linux.MountLabel == "" {
-		r.premounted, err = criu.Premount(work.Images(), string(work))
+	if r.deferred, err = edit.Fit(work.Images(), to); err == nil && r.Spec.Linux.MountLabel == "" {
+		r.premounted, err = edit.Premount(work.Images(), string(work))
 	}
 	return err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
@@ -23,7 +23,7 @@ type ipcObject struct {
 // claimIPC is needed because CRIU makes the snapshot's System V objects in the pod's namespace,
 // where they may collide with others, and where they would outlive a failed restore.
 func (r *restoration) claimIPC(context.Context) error {
-	if !criu.HasSystemVIPC(r.checkout.Dir().Images()) {
+	if !image.HasSystemVIPC(r.checkout.Dir().Images()) {
 		return nil
 	}
 	namespace := joinedPath(r.Spec, specs.IPCNamespace)

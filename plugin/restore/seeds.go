@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io/fs"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
 	"github.com/rekindle-dev/rekindle/criu/reseed"
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
@@ -13,7 +13,7 @@ import (
 )
 
 // freshSeeds gives the clone's generators their own state.
-func (r *restoration) freshSeeds(ctx context.Context, locate criu.Locator) ([]criu.Patch, error) {
+func (r *restoration) freshSeeds(ctx context.Context, locate image.Locator) ([]image.Patch, error) {
 	found, err := reseed.ReadFindings(r.checkout.Dir().Generators())
 	if errors.Is(err, fs.ErrNotExist) {
 		found, err = r.findGenerators(ctx, locate)
@@ -31,7 +31,7 @@ func (r *restoration) freshSeeds(ctx context.Context, locate criu.Locator) ([]cr
 }
 
 // findGenerators searches a snapshot whose capture did not, once for all its clones on this node.
-func (r *restoration) findGenerators(ctx context.Context, locate criu.Locator) (reseed.Findings, error) {
+func (r *restoration) findGenerators(ctx context.Context, locate image.Locator) (reseed.Findings, error) {
 	kept := r.snapshot.Dir.LateGenerators()
 	if found, err := reseed.ReadFindings(kept); err == nil {
 		return found, nil

@@ -13,7 +13,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -60,9 +60,9 @@ func (w *workload) replaceStoredFile(dir, name string, replacement []byte) {
 }
 
 // redate changes when a snapshot was dumped.
-func (w *workload) redate(snapshot string, change func(*criu.Moment)) {
+func (w *workload) redate(snapshot string, change func(*edit.Moment)) {
 	w.t.Helper()
-	notes, err := criu.ReadNotes(filepath.Join(w.snapshotDir(snapshot), "checkpoint"))
+	notes, err := edit.ReadNotes(filepath.Join(w.snapshotDir(snapshot), "checkpoint"))
 	must(w.t, err)
 	change(&notes.Dumped)
 	data, err := json.Marshal(notes)
@@ -70,11 +70,11 @@ func (w *workload) redate(snapshot string, change func(*criu.Moment)) {
 	w.replaceStoredFile(w.snapshotDir(snapshot), "checkpoint/edits.json", data)
 }
 
-func anHourAgoElsewhere(dumped *criu.Moment) {
-	*dumped = criu.Moment{Wall: dumped.Wall.Add(-time.Hour), Boot: "another", Uptime: 1000 * time.Hour}
+func anHourAgoElsewhere(dumped *edit.Moment) {
+	*dumped = edit.Moment{Wall: dumped.Wall.Add(-time.Hour), Boot: "another", Uptime: 1000 * time.Hour}
 }
 
-func anHourAgoWithTheClockSetBack(dumped *criu.Moment) {
+func anHourAgoWithTheClockSetBack(dumped *edit.Moment) {
 	dumped.Wall = dumped.Wall.Add(24 * time.Hour)
 	dumped.Uptime -= time.Hour
 }
@@ -83,7 +83,7 @@ func TestSnapshotOfUnknownAgeStartsCold(t *testing.T) {
 	t.Parallel()
 	w := newWorkload(t, warmProbe)
 	source := w.source()
-	w.redate("", func(dumped *criu.Moment) { *dumped = criu.Moment{Wall: dumped.Wall.Add(time.Hour), Boot: "another"} })
+	w.redate("", func(dumped *edit.Moment) { *dumped = edit.Moment{Wall: dumped.Wall.Add(time.Hour), Boot: "another"} })
 	cold := w.start()
 	cold.expect(observe.Start, "Unsupported", "clock is", "behind the time of the capture")
 	eventually(t, "the puppet", func() error { _, err := httpGet("/")(t.Context(), cold.server); return err })

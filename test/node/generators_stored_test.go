@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -92,7 +92,7 @@ func TestFindingsAndNotesTravelWithASnapshot(t *testing.T) {
 		dir := store.Dir(w.snapshots()[0].Path)
 		_, err := os.Stat(dir.Generators())
 		must(t, err)
-		_, err = criu.ReadNotes(dir.Images())
+		_, err = edit.ReadNotes(dir.Images())
 		must(t, err)
 		return clone
 	}

@@ -1,0 +1,134 @@
+package edit
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
+	inet "github.com/checkpoint-restore/go-criu/v8/crit/images/sk-inet"
+	sockopts "github.com/checkpoint-restore/go-criu/v8/crit/images/sk-opts"
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
+)
+
+const tcpClose = 7 // the kernel's TCP_CLOSE state
+
+type connection struct{ local, remote netip.AddrPort }
+
+// fitSockets closes the TCP connections that leave the dump and moves every other socket to the
+// new addresses.
+func fitSockets(files []*fdinfo.FileEntry, to Destination) error {
+	var sockets []*inet.InetSkEntry
+	dumped, ports := map[connection]bool{}, portMoves{}
+	for _, file := range files {
+		if socket := file.GetIsk(); socket != nil {
+			sockets = append(sockets, socket)
+			if conn, ok := connectionOf(socket); ok {
+				dumped[conn] = true
+			} else if socket.GetProto() == unix.IPPROTO_TCP {
+				ports[socket.GetSrcPort()] = socket.GetSrcPort()
+			}
+		}
+	}
+	for _, socket := range sockets {
+		conn, connected := connectionOf(socket)
+		if connected && !dumped[connection{local: conn.remote, remote: conn.local}] {
+			disconnect(socket)
+			continue
+		}
+		if connected && to.SharedNetwork {
+			for _, port := range []*uint32{socket.SrcPort, socket.DstPort} {
+				if err := ports.move(port); err != nil {
+					return err
+				}
+			}
+		}
+		for _, words := range [][]uint32{socket.GetSrcAddr(), socket.GetDstAddr()} {
+			if err := moveAddr(words, to); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// portMoves gives the connections inside a dump new ports, except for those of its listeners. On a
+// shared network the source's own connections may still exist.
+type portMoves map[uint32]uint32
+
+func (moves portMoves) move(port *uint32) error {
+	if _, known := moves[*port]; !known {
+		free, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			return fmt.Errorf("find a free port: %w", err)
+		}
+		moves[*port] = uint32(free.Addr().(*net.TCPAddr).Port)
+		free.Close()
+	}
+	*port = moves[*port]
+	return nil
+}
+
+func connectionOf(socket *inet.InetSkEntry) (connection, bool) {
+	return connection{
+		local:  netip.AddrPortFrom(image.AddrOf(socket.GetSrcAddr()).Unmap(), uint16(socket.GetSrcPort())),
+		remote: netip.AddrPortFrom(image.AddrOf(socket.GetDstAddr()).Unmap(), uint16(socket.GetDstPort())),
+	}, socket.GetProto() == unix.IPPROTO_TCP && socket.GetDstPort() != 0
+}
+
+// disconnect leaves an unbound socket that is shut down both ways: it polls as hung up, a read
+// gives end of file and a write gives EPIPE. CRIU's own tcp-close does that to every connection.
+func disconnect(socket *inet.InetSkEntry) {
+	socket.State = new(uint32(tcpClose))
+	socket.SrcPort, socket.DstPort = new(uint32(0)), new(uint32(0))
+	clear(socket.GetSrcAddr())
+	clear(socket.GetDstAddr())
+	socket.Ifname = nil
+	socket.Shutdown = sockopts.SkShutdown_BOTH.Enum()
+}
+
+func moveAddr(words []uint32, to Destination) error {
+	stored := image.AddrOf(words)
+	old := stored.Unmap()
+	if linkLocal(old) && to.LinkLocal.IsValid() {
+		return setAddr(words, to.LinkLocal)
+	}
+	if !slices.Contains(to.OldAddrs, old) {
+		return nil
+	}
+	i := slices.IndexFunc(to.NewAddrs, func(addr netip.Addr) bool { return addr.Is4() == old.Is4() })
+	if i < 0 {
+		return fmt.Errorf("a socket was bound to %s, and there is no address of that family to move it to", old)
+	}
+	moved := to.NewAddrs[i]
+	if stored.Is4In6() {
+		moved = netip.AddrFrom16(moved.As16())
+	}
+	return setAddr(words, moved)
+}
+
+func setAddr(words []uint32, addr netip.Addr) error {
+	_, err := binary.Decode(addr.AsSlice(), binary.NativeEndian, words)
+	return err
+}
+
+func linkLocal(addr netip.Addr) bool { return addr.Is6() && addr.IsLinkLocalUnicast() }
+
+// CheckAddrs refuses a dump with a socket on an address that [Fit] cannot move, because it is none of own.
+func CheckAddrs(dir string, own []netip.Addr) error {
+	files, err := image.ReadFiles(dir)
+	for _, file := range files {
+		if socket := file.GetIsk(); socket != nil {
+			conn, connected := connectionOf(socket)
+			if addr := conn.local.Addr(); !connected && addr.IsGlobalUnicast() && !slices.Contains(own, addr) {
+				return criu.Refuse("a socket is bound to %s, which is not the pod's own address, so a clone could not have it; bind to the pod's IP or to all addresses", conn.local)
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,101 @@
+package edit
+
+import (
+	"bytes"
+	"encoding/binary"
+	"syscall"
+
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/regfile"
+
+	"github.com/rekindle-dev/rekindle/criu/image"
+)
+
+// A program that keeps what stat said of an open file compares it with the path later on, to learn whether the
+// file was replaced. tail -F then prints all of it again, and the holder of a lock file takes its lock for lost.
+
+// A status is the part of a struct stat by which a copy of it is known. A device and an inode number are
+// not enough, as both can be small numbers that any array may hold.
+type status struct {
+	inode image.Inode
+	mode  uint32
+}
+
+// statusSize reaches to the end of the mode. That follows the inode number on arm64 and in
+// GNU tail's own record, and the number of links on amd64.
+const statusSize = 3*image.WordSize + 4
+
+// readStatuses leaves out the files that cannot be looked at.
+func readStatuses(held []*regfile.RegFileEntry, locate image.Locator, wanted func(path string) bool) map[string]status {
+	finder := newInodeFinder(locate)
+	defer finder.close()
+	statuses := map[string]status{}
+	for _, file := range held {
+		if _, done := statuses[file.GetName()]; done || !wanted(file.GetName()) {
+			continue
+		}
+		if info, err := finder.stat(file.GetName()); err == nil {
+			statuses[file.GetName()] = status{image.InodeOf(info), info.Sys().(*syscall.Stat_t).Mode}
+		}
+	}
+	return statuses
+}
+
+// findStatuses finds the copies that p keeps of the statuses of its own open files.
+func findStatuses(p *image.Process, held descriptors, statuses map[string]status) ([]inodeUse, error) {
+	paths, devices := map[status]string{}, map[uint64]bool{}
+	for _, file := range held {
+		if s, ok := statuses[file.GetName()]; ok {
+			paths[s] = file.GetName()
+			devices[s.inode.Dev] = true
+		}
+	}
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	var uses []inodeUse
+	err := p.Scan(func(start uint64, block []byte) {
+		for device := range devices {
+			eachWord(block, device, func(at int) {
+				record := block[at:]
+				if len(record) < statusSize {
+					record = readUpTo(p, start+uint64(at), statusSize)
+				}
+				if path, ok := pathOfStatus(record, paths); ok && len(uses) <= maxOpenInodeUses {
+					uses = append(uses, inodeUse{PID: p.PID, Addr: start + uint64(at), Path: path})
+				}
+			})
+		}
+	})
+	if len(uses) > maxOpenInodeUses {
+		return nil, refuseManyInodeUses(p)
+	}
+	return uses, err
+}
+
+// eachWord calls visit with each aligned offset at which block holds word.
+func eachWord(block []byte, word uint64, visit func(at int)) {
+	pattern := binary.NativeEndian.AppendUint64(nil, word)
+	for at := 0; ; at++ {
+		skipped := bytes.Index(block[at:], pattern)
+		if skipped < 0 {
+			return
+		}
+		at += skipped
+		if at%image.WordSize == 0 {
+			visit(at)
+		}
+	}
+}
+
+func pathOfStatus(record []byte, paths map[status]string) (string, bool) {
+	if len(record) < statusSize {
+		return "", false
+	}
+	inode := image.Inode{Dev: binary.NativeEndian.Uint64(record), Ino: binary.NativeEndian.Uint64(record[image.WordSize:])}
+	for _, modeAt := range []int{2 * image.WordSize, 3 * image.WordSize} {
+		if path, ok := paths[status{inode, binary.NativeEndian.Uint32(record[modeAt:])}]; ok {
+			return path, true
+		}
+	}
+	return "", false
+}

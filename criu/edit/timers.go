@@ -1,0 +1,86 @@
+package edit
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	core "github.com/checkpoint-restore/go-criu/v8/crit/images/criu-core"
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/timer"
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/criu/image"
+)
+
+// CRIU saves the time that each timer has left, and would let it run for all of that in a clone.
+
+// atOnce is the least that a timer can be set to. Zero would stop it.
+const atOnce = time.Microsecond
+
+// advanceTimerfds makes each timerfd count age, and the ticks that fell into it.
+func advanceTimerfds(files []*fdinfo.FileEntry, age time.Duration) {
+	for _, file := range files {
+		t := file.GetTfd()
+		if t == nil {
+			continue
+		}
+		// For a timer with this flag CRIU drops the fraction of the present second, so that it would fire early.
+		if t.GetSettimeFlags()&unix.TFD_TIMER_CANCEL_ON_SET == 0 {
+			t.SettimeFlags = new(t.GetSettimeFlags() &^ unix.TFD_TIMER_ABSTIME)
+		}
+		left, interval := durationOf(t.GetVsec(), t.GetVnsec()), durationOf(t.GetIsec(), t.GetInsec())
+		// The kernel shows a periodic timerfd as stopped while it has ticks that nobody has read.
+		if left == 0 && t.GetTicks() > 0 {
+			left = interval
+		}
+		switch {
+		case left == 0, left == farOff:
+			continue
+		case left > age:
+			left -= age
+		case interval == 0:
+			left = atOnce
+		default:
+			t.Ticks = new(t.GetTicks() + 1 + uint64((age-left)/interval))
+			left = interval - (age-left)%interval
+		}
+		t.Vsec, t.Vnsec = splitDuration(left, time.Nanosecond)
+	}
+}
+
+func coreImage(dir string, tid uint32) string {
+	return filepath.Join(dir, fmt.Sprintf("core-%d.img", tid))
+}
+
+func hasTimers(timers *timer.TaskTimersEntry) bool {
+	itimer := timers.GetReal()
+	return itimer.GetVsec() != 0 || itimer.GetVusec() != 0 || slices.ContainsFunc(timers.GetPosix(), countsRealTime)
+}
+
+// countsRealTime leaves out the timers on CPU time, of which none has passed.
+func countsRealTime(t *timer.PosixTimerEntry) bool { return !isCPUClock(int32(t.GetClockId())) }
+
+func isCPUClock(clock int32) bool {
+	return clock < 0 || clock == unix.CLOCK_PROCESS_CPUTIME_ID || clock == unix.CLOCK_THREAD_CPUTIME_ID
+}
+
+// advanceSignalTimers makes a process's itimer and POSIX timers count age. One that has come due sends one signal.
+func advanceSignalTimers(dir string, pid uint32, age time.Duration) error {
+	entry, err := image.ReadSingle(coreImage(dir, pid), &core.CoreEntry{})
+	if err != nil {
+		return err
+	}
+	timers := entry.GetTc().GetTimers()
+	itimer := timers.GetReal()
+	if left := durationOf(itimer.GetVsec(), itimer.GetVusec()*uint64(time.Microsecond)); left > 0 && left < farOff {
+		itimer.Vsec, itimer.Vusec = splitDuration(max(atOnce, left-age), time.Microsecond)
+	}
+	for _, t := range timers.GetPosix() {
+		if left := durationOf(t.GetVsec(), t.GetVnsec()); left > 0 && left < farOff && countsRealTime(t) {
+			t.Vsec, t.Vnsec = splitDuration(max(atOnce, left-age), time.Nanosecond)
+		}
+	}
+	return image.WriteEntries(coreImage(dir, pid), "CORE", entry)
+}

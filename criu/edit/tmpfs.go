@@ -1,0 +1,158 @@
+package edit
+
+import (
+	"archive/tar"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/mnt"
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
+)
+
+// maxSkeleton is well above the number of entries that runc puts into /dev.
+const maxSkeleton = 256
+
+// nodeTypes are what mknod makes, by their flag in a tar.
+var nodeTypes = map[byte]uint32{tar.TypeReg: unix.S_IFREG, tar.TypeChar: unix.S_IFCHR, tar.TypeBlock: unix.S_IFBLK, tar.TypeFifo: unix.S_IFIFO}
+
+// A skeleton is a tmpfs with names in its root and no data, as /dev usually is. The root comes first.
+type skeleton []*tar.Header
+
+// readSkeleton returns nil if the dump in dir has more of a mount than that, or nothing.
+func readSkeleton(dir string, m *mnt.MntEntry) skeleton {
+	if m.GetFstype() != uint32(mnt.Fstype_TMPFS) || m.ExtKey != nil || m.GetRoot() != "/" {
+		return nil
+	}
+	f, err := os.Open(filepath.Join(dir, fmt.Sprintf("tmpfs-dev-%d.tar.gz.img", m.GetRootDev())))
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	unzipped, err := gzip.NewReader(f)
+	if err != nil {
+		return nil
+	}
+	var entries skeleton
+	for content := tar.NewReader(unzipped); len(entries) <= maxSkeleton; {
+		h, err := content.Next()
+		if errors.Is(err, io.EOF) {
+			return entries
+		} else if err != nil {
+			break
+		}
+		h.Name = path.Clean(h.Name)
+		known := h.Typeflag == tar.TypeDir || h.Typeflag == tar.TypeSymlink || nodeTypes[h.Typeflag] != 0
+		isRoot := h.Name == "." && h.Typeflag == tar.TypeDir
+		if !known || h.Size != 0 || strings.Contains(h.Name, "/") || h.Name == ".." || isRoot != (len(entries) == 0) {
+			break
+		}
+		entries = append(entries, h)
+	}
+	return nil
+}
+
+// fill makes the entries in an empty directory. Each is new, so none is reached through a link.
+func (s skeleton) fill(dir string) error {
+	for _, h := range s[1:] {
+		var err error
+		switch name := filepath.Join(dir, h.Name); h.Typeflag {
+		case tar.TypeDir:
+			err = unix.Mkdir(name, 0o700)
+		case tar.TypeSymlink:
+			err = unix.Symlink(h.Linkname, name)
+		default:
+			err = unix.Mknod(name, nodeTypes[h.Typeflag], int(unix.Mkdev(uint32(h.Devmajor), uint32(h.Devminor))))
+		}
+		if err != nil {
+			return fmt.Errorf("make %q: %w", h.Name, err)
+		}
+	}
+	for _, h := range s {
+		name, modified := filepath.Join(dir, h.Name), unix.Timespec{Sec: h.ModTime.Unix()}
+		err := unix.Lchown(name, h.Uid, h.Gid)
+		if h.Typeflag != tar.TypeSymlink {
+			err = errors.Join(err, unix.Chmod(name, uint32(h.Mode)))
+		}
+		if err := errors.Join(err, unix.UtimesNanoAt(unix.AT_FDCWD, name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)); err != nil {
+			return fmt.Errorf("make %q: %w", h.Name, err)
+		}
+	}
+	return nil
+}
+
+// mount makes a tmpfs with the skeleton at dir, which must not exist.
+func (s skeleton) mount(dir, source string, flags uintptr, options string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	if err := unix.Mount(source, dir, "tmpfs", flags, options); err != nil {
+		return err
+	}
+	return s.fill(dir)
+}
+
+// Premount mounts in workDir what a restore is to bind, and edits the images to match. The caller
+// detaches those mounts, after an error too.
+func Premount(imageDir, workDir string) ([]criu.ExternalMount, error) {
+	if !criu.Plain(workDir) {
+		return nil, nil // CRIU's configuration could not name them
+	}
+	top := filepath.Join(workDir, "mounts") // so that one unmount takes all
+	mask, err := premountMask(top)
+	if err != nil {
+		return nil, fmt.Errorf("make a null device: %w", err)
+	}
+	made, err := premountSkeletons(imageDir, top)
+	return append(made, mask), err
+}
+
+// premountMask gives masked files, such as /proc/keys, a null device of their own. runc would bind
+// the node's over them, and so let the container's root change its mode.
+func premountMask(dir string) (criu.ExternalMount, error) {
+	content := skeleton{{Name: ".", Mode: 0o700}, {Name: "null", Typeflag: tar.TypeChar, Devmajor: 1, Devminor: 3, Mode: 0o666}}
+	return criu.ExternalMount{Destination: os.DevNull, Source: filepath.Join(dir, "null")}, content.mount(dir, "tmpfs", unix.MS_NOSUID, "")
+}
+
+// premountSkeletons spares CRIU a run of tar and gzip for each.
+func premountSkeletons(imageDir, top string) (made []criu.ExternalMount, err error) {
+	tables, err := image.Glob(imageDir, "mountpoints")
+	if err != nil || len(tables) != 1 {
+		return nil, err
+	}
+	mounts, err := image.ReadEntries(tables[0], &mnt.MntEntry{})
+	if err != nil {
+		return nil, err
+	}
+	views := map[uint32]int{} // by file system
+	for _, m := range mounts {
+		if m.ExtKey == nil {
+			views[m.GetRootDev()]++
+		}
+	}
+	for _, m := range mounts {
+		if views[m.GetRootDev()] != 1 || m.GetSbFlags() != 0 || m.GetSharedId() != 0 || m.GetMasterId() != 0 {
+			continue
+		}
+		content := readSkeleton(imageDir, m)
+		if content == nil {
+			continue
+		}
+		key := fmt.Sprint("tmpfs-", m.GetMntId())
+		dir := filepath.Join(top, key)
+		// CRIU gives its own bind the container's flags.
+		if err := content.mount(dir, m.GetSource(), unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, m.GetOptions()); err != nil {
+			return nil, fmt.Errorf("bring back the tmpfs at %q: %w", m.GetMountpoint(), err)
+		}
+		m.ExtKey, made = &key, append(made, criu.ExternalMount{Destination: key, Source: dir})
+	}
+	return made, image.WriteEntries(tables[0], "MNTS", mounts...)
+}

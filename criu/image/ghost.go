@@ -1,0 +1,113 @@
+package image
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	ghost "github.com/checkpoint-restore/go-criu/v8/crit/images/ghost-file"
+	remap "github.com/checkpoint-restore/go-criu/v8/crit/images/remap-file-path"
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+)
+
+// maxGhostsSize bounds the copies of deleted files. Those that are read are libraries, which a program has unpacked and loaded.
+const maxGhostsSize = 512 << 20
+
+// ghostImages returns the images of the deleted files that CRIU has saved, by the paths that they had.
+func ghostImages(dir string, paths map[uint64]string) (map[string]string, error) {
+	remaps, err := ReadRemaps(dir)
+	if err != nil {
+		return nil, err
+	}
+	images := map[string]string{}
+	for _, r := range remaps {
+		if r.GetRemapType() == remap.RemapType_GHOST {
+			images[paths[uint64(r.GetOrigId())]] = filepath.Join(dir, fmt.Sprintf("ghost-file-%x.img", r.GetRemapId()))
+		}
+	}
+	return images, nil
+}
+
+// copyGhost returns a deleted file's content, in a file without a name. It takes its size from room.
+func copyGhost(image string, room *uint64) (*os.File, error) {
+	source, err := os.Open(image)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	info, err := source.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if uint64(info.Size()) > *room {
+		return nil, errors.New("too much has been deleted")
+	}
+	*room -= uint64(info.Size())
+	fd, err := unix.MemfdCreate("ghost", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	content := os.NewFile(uintptr(fd), image)
+	if err := unpackGhost(content, source); err != nil {
+		return nil, errors.Join(err, content.Close())
+	}
+	return content, nil
+}
+
+// unpackGhost reads two magic numbers and a description. Then comes the content, whole or in chunks around its holes.
+func unpackGhost(content, image *os.File) error {
+	if _, err := image.Seek(8, io.SeekStart); err != nil {
+		return err
+	}
+	var description ghost.GhostFileEntry
+	if err := readSized(image, &description); err != nil {
+		return err
+	}
+	if !description.GetChunks() {
+		_, err := io.Copy(content, image)
+		return err
+	}
+	for {
+		var chunk ghost.GhostChunkEntry
+		if err := readSized(image, &chunk); errors.Is(err, io.EOF) {
+			return content.Truncate(int64(description.GetSize()))
+		} else if err != nil {
+			return err
+		}
+		if _, err := io.CopyN(io.NewOffsetWriter(content, int64(chunk.GetOff())), image, int64(chunk.GetLen())); err != nil {
+			return err
+		}
+	}
+}
+
+func readSized(image io.Reader, entry proto.Message) error {
+	const largest = 64 << 10
+	var size uint32
+	if err := binary.Read(image, binary.NativeEndian, &size); err != nil {
+		return err
+	}
+	if size > largest {
+		return fmt.Errorf("an entry of %d bytes", size)
+	}
+	encoded := make([]byte, size)
+	if _, err := io.ReadFull(image, encoded); err != nil {
+		return err
+	}
+	return proto.Unmarshal(encoded, entry)
+}
+
+// RemapImage lists the files that had lost their name, and what CRIU saved in place of each.
+const RemapImage = "remap-fpath.img"
+
+func ReadRemaps(dir string) ([]*remap.RemapFilePathEntry, error) {
+	remaps, err := ReadEntries(filepath.Join(dir, RemapImage), &remap.RemapFilePathEntry{})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return remaps, err
+}

@@ -1,0 +1,153 @@
+package memory
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/criu/image"
+)
+
+// Policy says which anonymous memory comes back as a mapping of the page file.
+type Policy int
+
+// The policies.
+const (
+	// MapNothing leaves the dump as it is.
+	MapNothing Policy = iota
+	// MapRecognised maps the regions whose owner is known to be safe.
+	MapRecognised
+	// MapEverything maps every large region.
+	MapEverything
+)
+
+const (
+	// minRegionSize is where a VMA more starts to cost less than copying its pages.
+	minRegionSize = 64 << 10
+	// maxAreas keeps a restored process at half of the default vm.max_map_count.
+	maxAreas = 32 << 10
+)
+
+// chooseRegions returns the dumped runs of p to map, each inside one VMA.
+func chooseRegions(p *image.Memory, libraries libraries, policy Policy) (image.Runs, error) {
+	var wanted []image.Range
+	var err error
+	if policy == MapEverything {
+		wanted, err = everyRegion(p)
+	} else {
+		wanted, err = recognisedRegions(p, libraries)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var regions image.Runs
+	for _, s := range wanted {
+		for _, area := range p.AreasWithin(s) {
+			// Pages that were not dumped read as zeros, so they must stay anonymous.
+			for _, r := range p.Dumped.Within(s.Intersect(image.RangeOf(area))) {
+				if r.Size() >= minRegionSize && mappable(area) {
+					regions = append(regions, r)
+				}
+			}
+		}
+	}
+	// Each region adds at most two VMAs.
+	if room := max(0, maxAreas-len(p.MM.GetVmas())) / 2; len(regions) > room {
+		slices.SortStableFunc(regions, func(a, b image.Run) int { return cmp.Compare(b.Size(), a.Size()) })
+		regions = regions[:room]
+		regions.Sort()
+	}
+	return regions, nil
+}
+
+// recognisedRegions asks each known owner in turn. What one has claimed, the next need not search.
+func recognisedRegions(p *image.Memory, libraries libraries) ([]image.Range, error) {
+	heap := hotspotHeap(p, libraries)
+	p = p.ApartFrom(heap)
+	chunks, err := glibcRegions(p, libraries)
+	regions := slices.Concat([]image.Range{heap}, chunks, cpythonArenas(p.ApartFrom(chunks...), libraries))
+	slices.SortFunc(regions, func(a, b image.Range) int { return cmp.Compare(a.Start, b.Start) })
+	var joined []image.Range
+	for _, s := range regions {
+		if n := len(joined); n > 0 && s.Start <= joined[n-1].End {
+			joined[n-1].End = max(joined[n-1].End, s.End)
+		} else {
+			joined = append(joined, s)
+		}
+	}
+	return joined, err
+}
+
+// mappable reports whether a file mapping can have all of the VMA's properties.
+func mappable(area *vma.VmaEntry) bool {
+	return area.GetStatus()&^image.VMAHeap == image.VMARegular|image.VMAAnonPrivate &&
+		area.GetFlags()&^unix.MAP_NORESERVE == unix.MAP_PRIVATE|unix.MAP_ANONYMOUS &&
+		area.GetMadv()&(1<<unix.MADV_WIPEONFORK) == 0
+}
+
+// everyRegion returns all anonymous memory but the first page of each VMA and of each possible
+// malloc chunk. mremap then refuses to grow it, where it would show other bytes of the page file.
+func everyRegion(p *image.Memory) ([]image.Range, error) {
+	chunks, err := findChunks(p)
+	if err != nil {
+		return nil, err
+	}
+	var anonymous, firstPages image.Runs
+	for _, c := range chunks {
+		firstPages = append(firstPages, image.Run{Range: image.Range{c.Start, c.Start + image.PageSize}})
+	}
+	for _, area := range p.MM.GetVmas() {
+		if mappable(area) {
+			anonymous = append(anonymous, image.Run{Range: image.Range{area.GetStart() + image.PageSize, area.GetEnd()}})
+		}
+	}
+	var regions []image.Range
+	for _, r := range anonymous.Without(firstPages) {
+		regions = append(regions, r.Range)
+	}
+	return regions, nil
+}
+
+// shareWithParent points the regions that a fork left mostly unchanged at the parent's bytes, so
+// that the page cache holds them once. It returns the pages that differ, for CRIU to copy on top.
+func shareWithParent(regions, parentRegions image.Runs) (image.Runs, error) {
+	var copied image.Runs
+	for i, own := range regions {
+		inherited := parentRegions.Within(own.Range)
+		if len(inherited) != 1 || inherited[0].Range != own.Range {
+			continue
+		}
+		changed, size, err := changedPages(own, inherited[0])
+		if err != nil {
+			return nil, err
+		}
+		if size <= own.Size()/2 {
+			regions[i], copied = inherited[0], append(copied, changed...)
+		}
+	}
+	return copied, nil
+}
+
+func changedPages(own, inherited image.Run) (changed image.Runs, size uint64, err error) {
+	block := min(own.Size(), 1<<20)
+	ours, theirs := make([]byte, block), make([]byte, block)
+	for done := uint64(0); done < own.Size(); done += block {
+		n := min(block, own.Size()-done)
+		if _, err := own.File.ReadAt(ours[:n], int64(own.Offset+done)); err != nil {
+			return nil, 0, err
+		}
+		if _, err := inherited.File.ReadAt(theirs[:n], int64(inherited.Offset+done)); err != nil {
+			return nil, 0, err
+		}
+		for at := uint64(0); at < n; at += image.PageSize {
+			if !bytes.Equal(ours[at:at+image.PageSize], theirs[at:at+image.PageSize]) {
+				addr := own.Start + done + at
+				changed, size = changed.Add(own.Clip(image.Range{addr, addr + image.PageSize})), size+image.PageSize
+			}
+		}
+	}
+	return changed, size, nil
+}
