@@ -15,8 +15,8 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 func podRef(pod *api.PodSandbox) kube.PodRef {
@@ -28,7 +28,7 @@ func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared
 	p := record.Plan{
 		ContainerID: container.GetId(), SandboxID: pod.GetId(), Container: container.GetName(),
 		Pod: d.describePod(pod), NodeName: d.nodeName, Node: d.node, Ports: settings.Ports(container.GetAnnotations()),
-		Image: store.Image{Name: container.GetImage().GetName(), ConfigDigest: container.GetImage().GetConfigDigest()},
+		Image: snapshot.Image{Name: container.GetImage().GetName(), ConfigDigest: container.GetImage().GetConfigDigest()},
 	}
 	chosen, mistake := d.readRequest(&p, pod.GetAnnotations())
 	if p.Shared = d.sharer != nil; p.Request.RestoreFrom != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -39,7 +40,7 @@ func TestNewPlanSelectsAndRefuses(t *testing.T) {
 	for _, s := range []struct{ namespace, name, container string }{{"shop", "warm", "helper"}, {"shop", "renamed", "old"}, {"other", "theirs", "helper"}} {
 		draft, err := d.store.NewDraft()
 		if err == nil {
-			_, err = draft.Commit(s.namespace, store.Manifest{Name: s.name, Container: s.container, Settings: settings.Container{Name: s.container, Memory: settings.MemoryMap}})
+			_, err = draft.Commit(s.namespace, snapshot.Manifest{Name: s.name, Container: s.container, Settings: settings.Container{Name: s.container, Memory: settings.MemoryMap}})
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -71,7 +72,7 @@ func (d *daemon) removeOrphan(s store.Snapshot) error {
 // isOrphan reports whether the namespace that a snapshot was made in is gone. present is the one that
 // has its name now, or nil. A static pod's namespace need never have existed.
 func isOrphan(s store.Snapshot, present *metav1.PartialObjectMetadata) bool {
-	if s.Unreadable != nil || s.Origin == store.Imported {
+	if s.Unreadable != nil || s.Origin == snapshot.Imported {
 		return false
 	}
 	if present == nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -99,7 +100,7 @@ func (t *trial) startSandbox(ctx context.Context) error {
 // start starts a container as the daemon and the runtime would, and returns the PID of one that is cold.
 func (t *trial) start(ctx context.Context) (p record.Plan, pid int, err error) {
 	p = record.Plan{
-		ContainerID: newID(), SandboxID: t.sandboxID, Container: "shell", Node: t.node, Image: store.Image{ConfigDigest: "self-test"},
+		ContainerID: newID(), SandboxID: t.sandboxID, Container: "shell", Node: t.node, Image: snapshot.Image{ConfigDigest: "self-test"},
 		Pod: fingerprint.Pod{Name: "rekindle-self-test", Namespace: "rekindle-self-test", UID: t.sandboxID},
 	}
 	if p.Request, err = settings.Parse(map[string]string{settings.AnnotationContainers: trialSettings}); err != nil {

@@ -19,8 +19,8 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // Client asks containerd what NRI does not tell. Its calls wait while containerd is down.
@@ -89,13 +89,13 @@ func (c Client) Inspect(ctx context.Context, id string) (Container, error) {
 }
 
 // Image relies on containerd's image ID, which is the digest of the image's config.
-func (c Client) Image(ctx context.Context, id string) (store.Image, error) {
+func (c Client) Image(ctx context.Context, id string) (snapshot.Image, error) {
 	listed, err := c.runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{Id: id}})
 	if err != nil || len(listed.GetContainers()) != 1 {
-		return store.Image{}, cmp.Or(err, fmt.Errorf("CRI does not list container %s", id))
+		return snapshot.Image{}, cmp.Or(err, fmt.Errorf("CRI does not list container %s", id))
 	}
 	container := listed.GetContainers()[0]
-	return store.Image{
+	return snapshot.Image{
 		Name:         cmp.Or(container.GetImage().GetUserSpecifiedImage(), container.GetImage().GetImage()),
 		ConfigDigest: cmp.Or(container.GetImageId(), container.GetImageRef()),
 	}, nil

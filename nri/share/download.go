@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -46,7 +47,7 @@ func (s *Sharer) fetch(e *registry.Entry) (*Download, error) {
 	if found, ok := s.spoilt[e.ID]; ok {
 		return nil, found.Outcome
 	}
-	d := &Download{Snapshot: e.Snapshot(), done: make(chan struct{})}
+	d := &Download{Snapshot: store.Described(e.Descriptor), done: make(chan struct{})}
 	s.downloads[e.ID] = d
 	s.work.Go(func() {
 		began := time.Now()
@@ -82,14 +83,14 @@ func (s *Sharer) download(e *registry.Entry) (err error) {
 		return s.ctx.Err()
 	}
 	defer s.reserve(-e.Size())
-	if err := s.store.MakeRoomToArrive(store.QuotaOf(s.Config), s.reserve(e.Size())); err != nil {
+	if err := s.store.MakeRoomToReceive(store.QuotaOf(s.Config), s.reserve(e.Size())); err != nil {
 		return err
 	}
 	session, err := s.registry.Open()
 	if err != nil {
 		return err
 	}
-	arrival, err := s.store.Expect(e.Parcel)
+	arrival, err := s.store.Receive(e.Descriptor)
 	if err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func (s *Sharer) download(e *registry.Entry) (err error) {
 	if err := s.store.MakeRoom(store.QuotaOf(s.Config), e.Size(), e.Size()); err != nil {
 		return err
 	}
-	_, err = arrival.Accept(store.Fetched)
+	_, err = arrival.Accept(snapshot.Fetched)
 	return err
 }
 

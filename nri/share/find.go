@@ -174,7 +174,7 @@ func (s *Sharer) obtain(q store.Query, lookUp func() ([]*registry.Entry, error))
 	}
 	var candidates []store.Snapshot
 	for _, e := range entries {
-		if candidates = append(candidates, e.Snapshot()); fits(e.Snapshot()) {
+		if candidates = append(candidates, store.Described(e.Descriptor)); fits(store.Described(e.Descriptor)) {
 			return s.fetch(e)
 		}
 	}

@@ -108,7 +108,7 @@ func (s *Sharer) serves(present *registry.Entry, own store.Snapshot) bool {
 	}
 	// One that does not fit what the node's source found is out of date, unless the node's is.
 	newer := present.Manifest.Picked() && present.Manifest.Created.After(own.Created)
-	if !newer && !present.Manifest.Covers(own.Manifest) {
+	if !newer && !store.Covers(present.Manifest, own.Manifest) {
 		return false
 	}
 	s.mu.Lock()

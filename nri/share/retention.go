@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -65,9 +66,9 @@ func (s *Sharer) disowned(snapshot store.Snapshot) bool {
 func (s *Sharer) keepPruning() {
 	for s.await(s.toPrune, nil) {
 		all, _ := s.store.All() // what cannot be listed cannot be restored
-		for _, snapshot := range all {
-			if snapshot.Origin == store.Fetched && s.disowned(snapshot) {
-				slog.Info("remove the copy of a deleted PodSnapshot", "namespace", snapshot.Namespace, "name", snapshot.Name, "error", s.store.Remove(snapshot))
+		for _, snap := range all {
+			if snap.Origin == snapshot.Fetched && s.disowned(snap) {
+				slog.Info("remove the copy of a deleted PodSnapshot", "namespace", snap.Namespace, "name", snap.Name, "error", s.store.Remove(snap))
 			}
 		}
 	}

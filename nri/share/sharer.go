@@ -13,6 +13,7 @@ import (
 	"github.com/rekindle-dev/rekindle/nri/metrics"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -105,6 +106,6 @@ func explain(err error) reason.Outcome {
 	return reason.RegistryUnavailable.Because("the registry cannot be used: %.400s; `rekindle doctor` on the node checks it", err.Error())
 }
 
-func (s *Sharer) expired(m store.Manifest) bool {
+func (s *Sharer) expired(m snapshot.Manifest) bool {
 	return m.Name == "" && (m.Expired(time.Now()) || time.Since(m.Created) > time.Duration(s.Config.RegistryExpiryHours)*time.Hour)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -99,12 +100,12 @@ type job struct {
 	dir      record.Dir
 	layer    files.Layer
 	draft    store.Draft
-	manifest store.Manifest
+	manifest snapshot.Manifest
 	root     *os.File
 	frozen   edit.Frozen
 	// standing and evidence are as of the last examination.
 	standing match.Standing
-	evidence match.Evidence
+	evidence snapshot.Evidence
 	// tokens are the pod's as of the freeze, by path.
 	tokens map[string]string
 	// size is an estimate of what the freeze writes.

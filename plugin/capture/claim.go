@@ -8,7 +8,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // claim stands for a snapshot that is being made: by its key, or by its name and container. One that
@@ -32,7 +32,7 @@ func (f failures) notBefore() time.Time {
 
 // claim settles what the snapshot is for, and keeps replicas from making the same one.
 func (j *job) claim() (release func(result error), err error) {
-	j.manifest = store.Manifest{
+	j.manifest = snapshot.Manifest{
 		Name: j.Name, Pod: j.Plan.Pod.Name, PodUID: j.Plan.Pod.UID, PodIPs: j.Plan.Pod.IPs,
 		Container: j.Plan.Container, ContainerID: j.Plan.ContainerID, Image: j.Plan.Image, Started: j.Started,
 		Settings: j.Plan.Settings, Fingerprint: j.Result.Fingerprint, Node: j.Plan.Node,

@@ -16,7 +16,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // dump saves the frozen container's memory and files.
@@ -103,7 +103,7 @@ func (j *job) noteExternalFile(file image.HeldFile, m mounts.Mount, within strin
 	if err != nil {
 		return refuseDeleted(file.Path, m)
 	}
-	j.manifest.External = append(j.manifest.External, store.ExternalFile{Path: file.Path, Size: info.Size(), Modified: info.ModTime()})
+	j.manifest.External = append(j.manifest.External, snapshot.ExternalFile{Path: file.Path, Size: info.Size(), Modified: info.ModTime()})
 	return nil
 }
 
@@ -120,7 +120,7 @@ func (j *job) saveFiles(held map[string][]string) error {
 		return fmt.Errorf("save the writable layer: %w", err)
 	}
 	for _, m := range j.Mounts {
-		saved := slices.ContainsFunc(j.manifest.Volumes, func(v store.Volume) bool { return v.Destination == m.Destination })
+		saved := slices.ContainsFunc(j.manifest.Volumes, func(v snapshot.Volume) bool { return v.Destination == m.Destination })
 		tree := j.evidence.Scratch.At(m.Destination)
 		// Every container that an automatic snapshot fits has such a volume's files already.
 		needless := j.Name == "" && tree.Freeze.Equal(tree.Start)
@@ -136,7 +136,7 @@ func (j *job) saveFiles(held map[string][]string) error {
 		if err != nil {
 			return fmt.Errorf("save the volume at %q: %w", m.Destination, err)
 		}
-		j.manifest.Volumes = append(j.manifest.Volumes, store.Volume{Destination: m.Destination, Held: held[m.Destination]})
+		j.manifest.Volumes = append(j.manifest.Volumes, snapshot.Volume{Destination: m.Destination, Held: held[m.Destination]})
 	}
 	return nil
 }

@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
@@ -45,13 +45,13 @@ func (c Container) ExecProbes() [][]string {
 }
 
 // ownCommands lists what kubelet runs in the container while it starts.
-func (c Container) ownCommands() []match.Command {
-	var commands []match.Command
+func (c Container) ownCommands() []snapshot.Command {
+	var commands []snapshot.Command
 	for _, command := range c.ExecProbes() {
-		commands = append(commands, match.CommandOf(c.ProbeCommand(command)))
+		commands = append(commands, snapshot.CommandOf(c.ProbeCommand(command)))
 	}
 	if c.Lifecycle != nil && c.Lifecycle.PostStart != nil && c.Lifecycle.PostStart.Exec != nil {
-		commands = append(commands, match.CommandOf(c.Lifecycle.PostStart.Exec.Command))
+		commands = append(commands, snapshot.CommandOf(c.Lifecycle.PostStart.Exec.Command))
 	}
 	return commands
 }

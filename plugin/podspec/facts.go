@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // StandInAnnotation marks the pod of a bake's Job. Its value is the kind of the workload that the pod stands in for.
@@ -38,10 +38,10 @@ func Ordinal(labels, annotations map[string]string, hostname string) string {
 }
 
 // Facts returns what the pod's spec tells the rules.
-func (c Container) Facts(settings settings.Container) match.Facts {
+func (c Container) Facts(settings settings.Container) snapshot.Facts {
 	pod := c.pod
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	facts := match.Facts{
+	facts := snapshot.Facts{
 		Declared:      true,
 		Static:        static,
 		Probed:        c.Probed(),
@@ -71,11 +71,11 @@ func IsGPU(resource corev1.ResourceName) bool {
 	return strings.Contains(string(resource), "gpu") || strings.HasPrefix(string(resource), "nvidia.com/")
 }
 
-func (c Container) volumes() []match.Volume {
-	var volumes []match.Volume
+func (c Container) volumes() []snapshot.PodVolume {
+	var volumes []snapshot.PodVolume
 	for _, mount := range c.VolumeMounts {
 		source := c.volume(mount.Name)
-		volumes = append(volumes, match.Volume{
+		volumes = append(volumes, snapshot.PodVolume{
 			Name:    mount.Name,
 			Path:    path.Join("/", mount.MountPath),
 			PerPod:  source.CSI != nil || source.Ephemeral != nil,
@@ -83,7 +83,7 @@ func (c Container) volumes() []match.Volume {
 		})
 	}
 	for _, device := range c.VolumeDevices {
-		volumes = append(volumes, match.Volume{Name: device.Name, Path: path.Join("/", device.DevicePath), Block: true})
+		volumes = append(volumes, snapshot.PodVolume{Name: device.Name, Path: path.Join("/", device.DevicePath), Block: true})
 	}
 	return volumes
 }

@@ -5,11 +5,11 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // facts adds to the daemon's what only the final spec and the shim's call show.
-func (c *creation) facts() match.Facts {
+func (c *creation) facts() snapshot.Facts {
 	facts := c.plan.Facts
 	facts.UserNamespace = hasNamespace(c.Spec, specs.UserNamespace)
 	facts.HostPID = !hasNamespace(c.Spec, specs.PIDNamespace) || onNode(c.Spec, specs.PIDNamespace)

@@ -10,6 +10,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -20,26 +21,26 @@ func (c *creation) findAnywhere(request settings.Pod) (store.Snapshot, error) {
 	inStore := func() (store.Snapshot, error) {
 		return c.store.Find(request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result))
 	}
-	snapshot, miss := inStore()
+	snap, miss := inStore()
 	// Another node may have used an annotation's name again. A PodSnapshot's UID rules that out.
-	settled := miss == nil && (request.RestoreFrom == nil || snapshot.Request != "")
+	settled := miss == nil && (request.RestoreFrom == nil || snap.Request != "")
 	if asksNothing := request.RestoreFrom == nil && request.Mode != settings.ModeAuto; !c.plan.Shared || settled || asksNothing {
-		return snapshot, miss
+		return snap, miss
 	}
 	began := time.Now()
 	remoteMiss := c.awaitFetch()
 	c.result.Waited = time.Since(began)
-	snapshot, miss = inStore()
-	if unconfirmed := snapshot.Origin == store.Fetched && !snapshot.Automatic && snapshot.Request == ""; miss == nil && unconfirmed && remoteMiss != nil {
-		return store.Snapshot{}, remoteMiss.Reason.Because("the node's copy of %q is not used, because the name may have been used again: %s", snapshot.Name, remoteMiss.Message)
+	snap, miss = inStore()
+	if unconfirmed := snap.Origin == snapshot.Fetched && !snap.Automatic && snap.Request == ""; miss == nil && unconfirmed && remoteMiss != nil {
+		return store.Snapshot{}, remoteMiss.Reason.Because("the node's copy of %q is not used, because the name may have been used again: %s", snap.Name, remoteMiss.Message)
 	} else if miss == nil || remoteMiss == nil {
-		return snapshot, miss
+		return snap, miss
 	}
 	local := reason.Of(miss, reason.NoSnapshot)
 	if remoteMiss.Reason == reason.NoSnapshot {
-		return snapshot, local.Reason.Because("%s. The registry has none that fits", local.Message)
+		return snap, local.Reason.Because("%s. The registry has none that fits", local.Message)
 	}
-	return snapshot, *remoteMiss
+	return snap, *remoteMiss
 }
 
 // awaitFetch returns nil once the store has all that the registry could give it.

@@ -16,7 +16,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // layFiles brings back the writable layer and the captured volumes.
@@ -63,7 +63,7 @@ func (r *restoration) layVolume(ctx context.Context, index int, m mounts.Mount) 
 		return files.ReplaceVolume(ctx, tarFile, m.Source)
 	}
 	own := r.result.Evidence.Scratch.At(m.Destination)
-	var theirs match.Tree
+	var theirs snapshot.Tree
 	if r.snapshot.Evidence != nil {
 		theirs = r.snapshot.Evidence.Scratch.At(m.Destination)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // NRI tells the daemon of neither a signal nor an exec. The runtime sees both, and leaves a record.
@@ -29,7 +29,7 @@ func BeforeExec(cfg config.Config, call runc.Call) {
 	}
 	program := "a command"
 	if process, err := disk.Read[specs.Process](call.Process); err == nil && len(process.Args) > 0 {
-		if slices.Contains(p.Facts.OwnCommands, match.CommandOf(process.Args)) {
+		if slices.Contains(p.Facts.OwnCommands, snapshot.CommandOf(process.Args)) {
 			return
 		}
 		program = path.Base(process.Args[0])

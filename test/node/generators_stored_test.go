@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/criu/edit"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -32,7 +33,7 @@ func (w *workload) captureAsLastRelease() (source *replica, by *workload) {
 	dir := w.snapshots()[0].Path
 	data, err := os.ReadFile(filepath.Join(dir, "manifest.json"))
 	must(w.t, err)
-	var manifest store.Manifest
+	var manifest snapshot.Manifest
 	must(w.t, json.Unmarshal(data, &manifest))
 	manifest.Evidence = nil
 	manifest.Settings.Allow = nil

@@ -9,13 +9,14 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
 // health reads the record of the workload's newest snapshot.
-func (w *workload) health() store.Health {
+func (w *workload) health() snapshot.Health {
 	w.t.Helper()
 	cfg, err := config.Load(config.Path)
 	must(w.t, err)

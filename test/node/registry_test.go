@@ -19,6 +19,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -51,7 +52,7 @@ func (d depot) snapshot(node fingerprint.Node, size int) store.Snapshot {
 	pages := make([]byte, size)
 	_, _ = rand.Read(pages)
 	must(d.t, errors.Join(os.WriteFile(draft.Images()+"/pages-1.img", append(pages, secretText...), 0o600), os.WriteFile(draft.Layer(), nil, 0o600)))
-	s, err := draft.Commit("secret-namespace", store.Manifest{Automatic: true, Created: time.Now(), Container: "main", Node: node, Settings: settings.Container{Name: "main"}})
+	s, err := draft.Commit("secret-namespace", snapshot.Manifest{Automatic: true, Created: time.Now(), Container: "main", Node: node, Settings: settings.Container{Name: "main"}})
 	must(d.t, err)
 	return s
 }
@@ -73,7 +74,7 @@ func (d depot) find(s store.Snapshot, from fingerprint.Node) []*registry.Entry {
 
 func (d depot) expectPull(e *registry.Entry) {
 	d.t.Helper()
-	arrival, err := store.Store(d.t.TempDir()).Expect(e.Parcel)
+	arrival, err := store.Store(d.t.TempDir()).Receive(e.Descriptor)
 	must(d.t, err)
 	must(d.t, d.open().Pull(d.t.Context(), e, arrival))
 	original, _ := d.store.Lookup(e.Namespace, e.ID)

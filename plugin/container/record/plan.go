@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -25,12 +26,12 @@ type Plan struct {
 	SandboxID   string           `json:"sandboxID"`
 	Container   string           `json:"container"`
 	Pod         fingerprint.Pod  `json:"pod"`
-	Image       store.Image      `json:"image"`
+	Image       snapshot.Image   `json:"image"`
 	NodeName    string           `json:"nodeName"`
 	Node        fingerprint.Node `json:"node"`
 
 	// Facts are those that the daemon has. The runtime adds to them in the result.
-	Facts match.Facts `json:"facts,omitzero"`
+	Facts snapshot.Facts `json:"facts,omitzero"`
 
 	Request settings.Pod `json:"request"`
 	// Settings are resolved. With a Refusal they are the defaults.
@@ -75,7 +76,7 @@ func (p Plan) Query(r Result) store.Query {
 
 // Key is that of the automatic snapshots of containers like this one.
 func (p Plan) Key(r Result) string {
-	return store.Manifest{Settings: p.Settings, Fingerprint: r.Fingerprint}.Key()
+	return snapshot.Manifest{Settings: p.Settings, Fingerprint: r.Fingerprint}.Key()
 }
 
 // Insists reports whether the container must not start cold in place of the snapshot that it names.
@@ -109,8 +110,8 @@ type Result struct {
 	Cgroup string `json:"cgroup,omitempty"`
 
 	Fingerprint fingerprint.Fingerprint `json:"fingerprint,omitempty"`
-	Facts       match.Facts             `json:"facts,omitzero"`
-	Evidence    match.Evidence          `json:"evidence,omitzero"`
+	Facts       snapshot.Facts          `json:"facts,omitzero"`
+	Evidence    snapshot.Evidence       `json:"evidence,omitzero"`
 	// Obstacle rules out the capture that the plan leads to. A request has its own settings, and is judged anew.
 	Obstacle *reason.Outcome `json:"obstacle,omitempty"`
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -43,11 +44,11 @@ func capture(t *testing.T, s store.Store, name, request string) store.Snapshot {
 	d, err := s.NewDraft()
 	check(t, err)
 	for name, content := range files {
-		check(t, os.WriteFile(d.Path(store.File{Name: name}), []byte(content), 0o600))
+		check(t, os.WriteFile(d.Path(snapshot.File{Name: name}), []byte(content), 0o600))
 	}
-	snapshot, err := d.Commit("shop", store.Manifest{
+	snapshot, err := d.Commit("shop", snapshot.Manifest{
 		Name: name, Request: request, Pod: "web", Container: "main",
-		PageFiles: []string{filepath.Base(pagesFile)}, Volumes: []store.Volume{{Destination: "/cache"}},
+		PageFiles: []string{filepath.Base(pagesFile)}, Volumes: []snapshot.Volume{{Destination: "/cache"}},
 	})
 	check(t, err)
 	return snapshot
@@ -163,11 +164,11 @@ func TestRoundTrip(t *testing.T) {
 	}
 	got := all[0]
 	check(t, got.Verify(true))
-	if got.ID != source.ID || got.Namespace != "shop" || got.Name != "warm" || got.Size != source.Size || got.Origin != store.Imported || got.Request != "" {
+	if got.ID != source.ID || got.Namespace != "shop" || got.Name != "warm" || got.Size != source.Size || got.Origin != snapshot.Imported || got.Request != "" {
 		t.Errorf("it has become %+v", got)
 	}
 	for name, want := range files {
-		if content, err := os.ReadFile(got.Dir.Path(store.File{Name: name})); err != nil || string(content) != want {
+		if content, err := os.ReadFile(got.Dir.Path(snapshot.File{Name: name})); err != nil || string(content) != want {
 			t.Errorf("%s is %q, %v", name, content, err)
 		}
 	}
@@ -243,7 +244,7 @@ func TestBadLists(t *testing.T) {
 	// The tar has the file too, so that only its name is wrong.
 	adding := func(name string) []byte {
 		return rewrite(t, editList(t, unsigned, func(l *list) {
-			l.Files, l.Digests = append(l.Files, store.File{Name: name, Size: 1}), append(l.Digests, digest.FromString("x"))
+			l.Files, l.Digests = append(l.Files, snapshot.File{Name: name, Size: 1}), append(l.Digests, digest.FromString("x"))
 		}), replace("dump.log", regular("dump.log", "log"), regular(name, "x")))
 	}
 	saying := func(text string) []byte { return rewrite(t, unsigned, replace(listMember, regular(listMember, text))) }
@@ -302,7 +303,7 @@ func TestQuota(t *testing.T) {
 
 func TestDamageIsNotSigned(t *testing.T) {
 	source := capture(t, newNode(t).Store, "warm", "")
-	path := source.Dir.Path(store.File{Name: "dump.log"})
+	path := source.Dir.Path(snapshot.File{Name: "dump.log"})
 	check(t, errors.Join(os.Remove(path), os.WriteFile(path, []byte("lag"), 0o600)))
 	var out bytes.Buffer
 	if err := Export(&out, source, ours); err == nil || !strings.Contains(err.Error(), "damaged") || out.Len() > 0 {

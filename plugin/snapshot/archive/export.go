@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -25,7 +26,7 @@ const (
 )
 
 type list struct {
-	store.Parcel
+	snapshot.Descriptor
 	// Digests are those of Files.
 	Digests []digest.Digest `json:"digests"`
 }
@@ -33,7 +34,7 @@ type list struct {
 // Export signs the archive unless ring is nil.
 func Export(w io.Writer, s store.Snapshot, ring keyring.Ring) (err error) {
 	var l list
-	if l.Parcel, err = s.Parcel(); err != nil {
+	if l.Descriptor, err = s.Describe(); err != nil {
 		return err
 	}
 	for _, file := range l.Files {

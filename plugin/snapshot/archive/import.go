@@ -11,6 +11,7 @@ import (
 	metadata "github.com/checkpoint-restore/checkpointctl/lib"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -28,11 +29,11 @@ type Importer struct {
 }
 
 // Import leaves the whole snapshot in the store, or nothing.
-func (im Importer) Import(r io.Reader) (snapshot store.Snapshot, err error) {
+func (im Importer) Import(r io.Reader) (snap store.Snapshot, err error) {
 	in := tar.NewReader(r)
 	l, err := im.readList(in)
 	if err != nil {
-		return snapshot, err
+		return snap, err
 	}
 	// It has left its cluster, and belongs to no PodSnapshot here.
 	l.Manifest.Request = ""
@@ -40,24 +41,24 @@ func (im Importer) Import(r io.Reader) (snapshot store.Snapshot, err error) {
 	for _, s := range present {
 		// It would take the place of one with its name, or with its ID.
 		if s.Request != "" && (s.Name == l.Manifest.Name || s.ID == l.ID) {
-			return snapshot, fmt.Errorf("the name %q belongs to a PodSnapshot on this node, which this would replace; delete that first", s.Name)
+			return snap, fmt.Errorf("the name %q belongs to a PodSnapshot on this node, which this would replace; delete that first", s.Name)
 		}
 	}
-	if err := errors.Join(err, im.Store.MakeRoomToArrive(im.Quota, l.Size())); err != nil {
-		return snapshot, err
+	if err := errors.Join(err, im.Store.MakeRoomToReceive(im.Quota, l.Size())); err != nil {
+		return snap, err
 	}
-	arrival, err := im.Store.Expect(l.Parcel)
+	arrival, err := im.Store.Receive(l.Descriptor)
 	if err != nil {
-		return snapshot, err
+		return snap, err
 	}
 	defer func() { err = errors.Join(err, arrival.Discard()) }()
 	if err := l.unpack(in, arrival.Dir); err != nil {
-		return snapshot, fmt.Errorf("%w; export it again", err)
+		return snap, fmt.Errorf("%w; export it again", err)
 	}
 	if err := im.Store.MakeRoom(im.Quota, l.Size(), l.Size()); err != nil {
-		return snapshot, err
+		return snap, err
 	}
-	return arrival.Accept(store.Imported)
+	return arrival.Accept(snapshot.Imported)
 }
 
 func (im Importer) readList(in *tar.Reader) (l list, err error) {
@@ -72,7 +73,7 @@ func (im Importer) readList(in *tar.Reader) (l list, err error) {
 	if _, err := im.Ring.Verify(signed, encoded, string(signature)); err != nil && !im.AllowUnsigned {
 		return l, fmt.Errorf("%w. Restoring it runs its content as root, so give both nodes the same keys, or pass --allow-unsigned if you trust it", err)
 	}
-	if err := json.Unmarshal(encoded, &l); l.Manifest.Version <= store.FormatVersion && (err != nil || len(l.Digests) != len(l.Files)) {
+	if err := json.Unmarshal(encoded, &l); l.Manifest.Version <= snapshot.FormatVersion && (err != nil || len(l.Digests) != len(l.Files)) {
 		return l, fmt.Errorf("its %s cannot be read; export it again", listMember)
 	}
 	return l, l.Check()

@@ -2,11 +2,12 @@ package match
 
 import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // recheckConfiguration is needed because the process may have read either version of what has changed.
-func recheckConfiguration(c Container, e *Evidence) {
+func recheckConfiguration(c Container, e *snapshot.Evidence) {
 	changed, err := c.Fingerprint.ChangedContent(c.Mounts, c.Pod)
 	if err != nil {
 		changed = append(changed, "a volume that can no longer be read")
@@ -17,7 +18,7 @@ func recheckConfiguration(c Container, e *Evidence) {
 	e.Changed = changed
 }
 
-func judgeConfiguration(_ Container, e Evidence) []Obstacle {
+func judgeConfiguration(_ Container, e snapshot.Evidence) []Obstacle {
 	if len(e.Changed) == 0 {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
@@ -14,9 +15,9 @@ import (
 // the pod. So an automatic snapshot needs each to be the same at its source's create, at the freeze and
 // at the clone's create. One with a name needs it as at the freeze.
 
-func (c Container) readExternal(m mounts.Mount) Reading {
+func (c Container) readExternal(m mounts.Mount) snapshot.Reading {
 	return read(func(ctx context.Context) (files.Summary, error) {
-		if c.volumeAt(m.Destination).PerPod {
+		if c.VolumeAt(m.Destination).PerPod {
 			// Its files are new in each pod, so only their bytes can show them to be the same.
 			summary, err := files.SummarizeContent(ctx, c.treeOf(m), files.Limits{Entries: maxEntries, Bytes: maxInlineBytes})
 			if !errors.Is(err, files.ErrTooManyBytes) {
@@ -27,12 +28,12 @@ func (c Container) readExternal(m mounts.Mount) Reading {
 	})
 }
 
-func recordExternal(c Container, e *Evidence) {
+func recordExternal(c Container, e *snapshot.Evidence) {
 	for _, m := range c.Mounts {
 		if !m.Outlives() {
 			continue
 		}
-		tree := Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination)}
+		tree := snapshot.Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination)}
 		// A container that can only be captured by name has no need of it.
 		if !tree.Ignored && (c.Automatic || !c.Capture) {
 			tree.Start = c.readExternal(m)
@@ -41,13 +42,13 @@ func recordExternal(c Container, e *Evidence) {
 	}
 }
 
-func recheckExternal(c Container, e *Evidence) {
-	var trees Trees
+func recheckExternal(c Container, e *snapshot.Evidence) {
+	var trees snapshot.Trees
 	for _, m := range c.Mounts {
 		if !m.Outlives() {
 			continue
 		}
-		tree := Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination), Start: e.External.At(m.Destination).Start}
+		tree := snapshot.Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination), Start: e.External.At(m.Destination).Start}
 		if !tree.Ignored {
 			tree.Freeze = c.readExternal(m)
 		}
@@ -56,7 +57,7 @@ func recheckExternal(c Container, e *Evidence) {
 	e.External = trees
 }
 
-func judgeExternal(c Container, e Evidence) []Obstacle {
+func judgeExternal(c Container, e snapshot.Evidence) []Obstacle {
 	var found []Obstacle
 	for _, v := range c.Volumes {
 		if v.Block && !c.Ignores(v.Path) {
@@ -84,7 +85,7 @@ func (c Container) notCompared(destination, cause string) Obstacle {
 	return found.unless(c.ignoring(destination))
 }
 
-func compareExternal(c Container, own Evidence, s Source) fingerprint.Differences {
+func compareExternal(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
 	var differences fingerprint.Differences
 	for _, tree := range own.External {
 		if !tree.Ignored && !c.fitsExternal(tree, s) {
@@ -94,7 +95,7 @@ func compareExternal(c Container, own Evidence, s Source) fingerprint.Difference
 	return differences
 }
 
-func (c Container) fitsExternal(own Tree, s Source) bool {
+func (c Container) fitsExternal(own snapshot.Tree, s Source) bool {
 	if s.Evidence != nil {
 		theirs := s.Evidence.External.At(own.Destination)
 		return theirs.Ignored || own.Start.Equal(theirs.Freeze)

@@ -5,10 +5,11 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // judgeGenerators refuses a dump whose clones might all draw the same numbers.
-func judgeGenerators(c Container, _ Evidence) []Obstacle {
+func judgeGenerators(c Container, _ snapshot.Evidence) []Obstacle {
 	if c.Standing == nil {
 		return nil
 	}

@@ -2,23 +2,14 @@ package match
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
-
-// Command stands for a command line, which may hold secrets.
-type Command string
-
-// CommandOf returns the digest of argv.
-func CommandOf(argv []string) Command {
-	return Command(fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", argv))))
-}
 
 // Exec is a command that somebody ran in a container.
 type Exec struct {
@@ -27,7 +18,7 @@ type Exec struct {
 }
 
 // recheckInput passes over a command that only looked, or that left an empty file as a sign.
-func recheckInput(c Container, e *Evidence) {
+func recheckInput(c Container, e *snapshot.Evidence) {
 	if !c.Automatic || c.Standing.Executed.Program == "" {
 		return
 	}
@@ -49,7 +40,7 @@ func recheckInput(c Container, e *Evidence) {
 }
 
 // judgeInput covers the ways other than the network in which a container can be told something while it starts.
-func judgeInput(c Container, e Evidence) []Obstacle {
+func judgeInput(c Container, e snapshot.Evidence) []Obstacle {
 	if !c.Capture || !c.Automatic || BearsConnections(c.Settings) {
 		return nil
 	}

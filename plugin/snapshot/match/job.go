@@ -1,9 +1,12 @@
 package match
 
-import "github.com/rekindle-dev/rekindle/plugin/api/reason"
+import (
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+)
 
 // judgeJob is needed because a Job's pod begins its work unasked. Each clone would go on from the middle of its source's.
-func judgeJob(c Container, _ Evidence) []Obstacle {
+func judgeJob(c Container, _ snapshot.Evidence) []Obstacle {
 	s := c.Settings
 	waits := s.Probe != nil && s.Lifecycle.PostCheckpoint != nil && len(s.RestoreActions()) > 0
 	if !c.Job || !c.Automatic || waits {

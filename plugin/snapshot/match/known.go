@@ -1,9 +1,12 @@
 package match
 
-import "github.com/rekindle-dev/rekindle/plugin/api/reason"
+import (
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+)
 
 // judgeKnown refuses a pod whose spec was not at hand. Only that shows what backs its volumes, and its hooks.
-func judgeKnown(c Container, e Evidence) []Obstacle {
+func judgeKnown(c Container, e snapshot.Evidence) []Obstacle {
 	switch {
 	case c.Unseen:
 		return []Obstacle{obstacle(reason.PodUnknown,

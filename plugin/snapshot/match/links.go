@@ -4,16 +4,17 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
-func recordServiceLinks(c Container, e *Evidence) {
+func recordServiceLinks(c Container, e *snapshot.Evidence) {
 	e.ServiceLinks = fingerprint.ServiceLinks(c.Spec.Process.Env, c.Settings.PerPodEnv)
 }
 
 // compareServiceLinks is needed because a process remembers the addresses in its environment. A
 // snapshot that is asked for by name is a pod as it was, and so need not know of later Services.
-func compareServiceLinks(c Container, own Evidence, s Source) fingerprint.Differences {
+func compareServiceLinks(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
 	if s.Evidence == nil {
 		return nil
 	}

@@ -3,18 +3,23 @@
 // user hears of all obstacles at once. A fact that is not known counts as different.
 package match
 
-import "github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+import (
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+)
 
 // A rule keeps one kind of wrong clone from coming about. It has the steps that it needs.
 type rule struct {
 	// record notes what the container finds at its create.
-	record func(Container, *Evidence)
+	record func(Container, *snapshot.Evidence)
 	// recheck notes what a running container has, as its capture is considered and again in the freeze.
-	recheck func(Container, *Evidence)
+	recheck func(Container, *snapshot.Evidence)
 	// judge names what stands in the way. It goes by as much as is known: a template has no evidence.
-	judge func(Container, Evidence) []Obstacle
+	judge func(Container, snapshot.Evidence) []Obstacle
 	// compare names what a container has found to be other than a snapshot needs.
-	compare func(c Container, own Evidence, s Source) fingerprint.Differences
+	compare func(c Container, own snapshot.Evidence, s Source) fingerprint.Differences
 }
 
 // The first obstacle gives a refusal its reason, so those that nothing can lift come first.
@@ -40,8 +45,8 @@ var rules = []rule{
 }
 
 // Record gathers what a container finds at its create, before anything is laid in.
-func Record(c Container) Evidence {
-	e := Evidence{Recorded: true}
+func Record(c Container) snapshot.Evidence {
+	e := snapshot.Evidence{Recorded: true}
 	for _, r := range rules {
 		if r.record != nil {
 			r.record(c, &e)
@@ -51,8 +56,8 @@ func Record(c Container) Evidence {
 }
 
 // Recheck adds to the evidence of a container's create what it has now.
-func Recheck(c Container, atCreate Evidence) Evidence {
-	e := atCreate.clone()
+func Recheck(c Container, atCreate snapshot.Evidence) snapshot.Evidence {
+	e := atCreate.Clone()
 	for _, r := range rules {
 		if r.recheck != nil {
 			r.recheck(c, &e)
@@ -62,7 +67,7 @@ func Recheck(c Container, atCreate Evidence) Evidence {
 }
 
 // Judge returns all that stands in the way of c.Use.
-func Judge(c Container, e Evidence) Obstacles {
+func Judge(c Container, e snapshot.Evidence) Obstacles {
 	found := Obstacles{settings: c.Settings}
 	for _, r := range rules {
 		if r.judge != nil {
@@ -73,7 +78,7 @@ func Judge(c Container, e Evidence) Obstacles {
 }
 
 // Compare names what keeps a container from being a clone of s, beside their fingerprints.
-func Compare(c Container, own Evidence, s Source) fingerprint.Differences {
+func Compare(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
 	var differences fingerprint.Differences
 	for _, r := range rules {
 		if r.compare != nil {
@@ -81,4 +86,14 @@ func Compare(c Container, own Evidence, s Source) fingerprint.Differences {
 		}
 	}
 	return differences
+}
+
+// Source is a snapshot, as far as the rules need it.
+type Source struct {
+	// Evidence is nil for a snapshot of a release that kept none.
+	Evidence    *snapshot.Evidence
+	Fingerprint fingerprint.Fingerprint
+	Created     time.Time
+	// Imported is set for a snapshot that an operator has put into this namespace.
+	Imported bool
 }

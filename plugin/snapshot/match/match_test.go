@@ -16,6 +16,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
@@ -29,7 +30,7 @@ func must(t *testing.T, err error) {
 func server() Container {
 	return Container{
 		Use:      Use{Capture: true, Automatic: true},
-		Facts:    Facts{Declared: true, Probed: true, NamespaceUID: "first"},
+		Facts:    snapshot.Facts{Declared: true, Probed: true, NamespaceUID: "first"},
 		Settings: settings.Container{Name: "main"},
 		Spec:     &specs.Spec{Process: &specs.Process{}, Linux: &specs.Linux{}},
 	}
@@ -69,7 +70,7 @@ func reasons(found Obstacles) (all []reason.Reason) {
 
 func TestIgnoredVolumeTakesItsPartsOutOfAComparison(t *testing.T) {
 	c := server()
-	c.Volumes, c.Settings.IgnoreVolumes = []Volume{{Name: "flags", Path: "/etc/my flags"}}, []string{"flags"}
+	c.Volumes, c.Settings.IgnoreVolumes = []snapshot.PodVolume{{Name: "flags", Path: "/etc/my flags"}}, []string{"flags"}
 	for part, want := range map[string]bool{
 		fingerprint.Content("/etc/my flags"): true, fingerprint.VolumeAt("/etc/my flags"): true,
 		"mount /etc/my flags": false, fingerprint.Content("/etc/other"): false, fingerprint.Image: false,
@@ -84,8 +85,8 @@ func TestPastedLinesLiftAllAtOnce(t *testing.T) {
 	c := server()
 	c.Settings.PerPodEnv = []string{"EARLIER"}
 	c.PostStart, c.PerPod = true, []string{fingerprint.Env("POD_IP"), fingerprint.Env("it's:[odd]")}
-	c.Volumes = []Volume{{Name: "disk", Path: "/dev/disk", Block: true}, {Name: "null", Path: "/dev/other", Block: true}}
-	found := Judge(c, Evidence{})
+	c.Volumes = []snapshot.PodVolume{{Name: "disk", Path: "/dev/disk", Block: true}, {Name: "null", Path: "/dev/other", Block: true}}
+	found := Judge(c, snapshot.Evidence{})
 	want := []reason.Reason{reason.PerPodValue, reason.PerPodValue, reason.PostStartHook, reason.VolumeNotCompared, reason.VolumeNotCompared}
 	if !slices.Equal(reasons(found), want) {
 		t.Fatalf("got %v, want %v", reasons(found), want)
@@ -98,7 +99,7 @@ func TestPastedLinesLiftAllAtOnce(t *testing.T) {
 	request, err := settings.Parse(annotations)
 	must(t, err)
 	c.Settings = request.Containers[0]
-	if left := Judge(c, Evidence{}).Outcome(); left != nil || !slices.Contains(c.Settings.PerPodEnv, "EARLIER") {
+	if left := Judge(c, snapshot.Evidence{}).Outcome(); left != nil || !slices.Contains(c.Settings.PerPodEnv, "EARLIER") {
 		t.Errorf("after pasting %s: %v, with %+v", pasted, left, c.Settings)
 	}
 }
@@ -109,7 +110,7 @@ func TestManyObstaclesFitACondition(t *testing.T) {
 	for i := range 8 {
 		c.PerPod = append(c.PerPod, fingerprint.Env(fmt.Sprint("VARIABLE_", i)))
 	}
-	message := Judge(c, Evidence{}).Outcome().About("main").Message
+	message := Judge(c, snapshot.Evidence{}).Outcome().About("main").Message
 	for _, fragment := range []string{"env VARIABLE_7", "Job", "postStart", "allow: [PostStart]", "VARIABLE_7]}]'"} {
 		if !strings.Contains(message, fragment) || len(message) > 1024 {
 			t.Errorf("%d bytes, which must have %q: %s", len(message), fragment, message)
@@ -119,9 +120,9 @@ func TestManyObstaclesFitACondition(t *testing.T) {
 
 func TestWhatIsNotKnownStandsInTheWay(t *testing.T) {
 	for name, change := range map[string]func(*Container){
-		"the pod":                       func(c *Container) { c.Facts = Facts{Unseen: true} },
+		"the pod":                       func(c *Container) { c.Facts = snapshot.Facts{Unseen: true} },
 		"the namespace":                 func(c *Container) { c.NamespaceUID = "" },
-		"the hooks of a pod of kubelet": func(c *Container) { c.Facts = Facts{FromKubelet: true} },
+		"the hooks of a pod of kubelet": func(c *Container) { c.Facts = snapshot.Facts{FromKubelet: true} },
 	} {
 		for _, use := range []Use{{}, {Automatic: true}} {
 			c := server()
@@ -136,7 +137,7 @@ func TestWhatIsNotKnownStandsInTheWay(t *testing.T) {
 
 func TestInlineVolumeGoesByContent(t *testing.T) {
 	c := server()
-	c.Volumes = []Volume{{Name: "secrets", Path: "/data", PerPod: true}}
+	c.Volumes = []snapshot.PodVolume{{Name: "secrets", Path: "/data", PerPod: true}}
 	source := captured(mounted(t, c, mounts.Persistent, "password"), nil)
 	if !fits(mounted(t, c, mounts.Persistent, "password"), source) || fits(mounted(t, c, mounts.Persistent, "PASSWORD"), source) {
 		t.Error("a pod with the same secret must fit, and one with another must not")
@@ -183,20 +184,20 @@ func TestScratchOfASnapshotWithAName(t *testing.T) {
 func TestNamespaceThatWasMadeAgain(t *testing.T) {
 	now := time.Now()
 	for name, tc := range map[string]struct {
-		own    Evidence
+		own    snapshot.Evidence
 		source Source
 		want   bool
 	}{
-		"the same":                {Evidence{NamespaceUID: "a", ServiceAccountUID: "1"}, Source{Evidence: &Evidence{NamespaceUID: "a"}}, true},
-		"another":                 {Evidence{NamespaceUID: "a"}, Source{Evidence: &Evidence{NamespaceUID: "b"}, Created: now}, false},
-		"the same account":        {Evidence{ServiceAccountUID: "1"}, Source{Evidence: &Evidence{ServiceAccountUID: "1"}}, true},
-		"another account":         {Evidence{ServiceAccountUID: "1"}, Source{Evidence: &Evidence{ServiceAccountUID: "2"}}, false},
-		"known on one side":       {Evidence{}, Source{Evidence: &Evidence{NamespaceUID: "a"}}, false},
-		"no evidence, and later":  {Evidence{NamespaceUID: "a"}, Source{Created: now}, true},
-		"no evidence, and before": {Evidence{NamespaceUID: "a"}, Source{Created: now.Add(-time.Hour)}, false},
-		"imported":                {Evidence{NamespaceUID: "a"}, Source{Evidence: &Evidence{NamespaceUID: "b"}, Imported: true}, true},
+		"the same":                {snapshot.Evidence{NamespaceUID: "a", ServiceAccountUID: "1"}, Source{Evidence: &snapshot.Evidence{NamespaceUID: "a"}}, true},
+		"another":                 {snapshot.Evidence{NamespaceUID: "a"}, Source{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Created: now}, false},
+		"the same account":        {snapshot.Evidence{ServiceAccountUID: "1"}, Source{Evidence: &snapshot.Evidence{ServiceAccountUID: "1"}}, true},
+		"another account":         {snapshot.Evidence{ServiceAccountUID: "1"}, Source{Evidence: &snapshot.Evidence{ServiceAccountUID: "2"}}, false},
+		"known on one side":       {snapshot.Evidence{}, Source{Evidence: &snapshot.Evidence{NamespaceUID: "a"}}, false},
+		"no evidence, and later":  {snapshot.Evidence{NamespaceUID: "a"}, Source{Created: now}, true},
+		"no evidence, and before": {snapshot.Evidence{NamespaceUID: "a"}, Source{Created: now.Add(-time.Hour)}, false},
+		"imported":                {snapshot.Evidence{NamespaceUID: "a"}, Source{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Imported: true}, true},
 	} {
-		c := Container{Facts: Facts{NamespaceCreated: now.Add(-time.Minute)}}
+		c := Container{Facts: snapshot.Facts{NamespaceCreated: now.Add(-time.Minute)}}
 		if got := Compare(c, tc.own, tc.source); (len(got) == 0) != tc.want {
 			t.Errorf("%s: got %v", name, got)
 		}

@@ -3,11 +3,12 @@ package match
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // recordNodeMemory is needed because, without a limit, runtimes size their heaps and caches by the node.
-func recordNodeMemory(c Container, e *Evidence) {
+func recordNodeMemory(c Container, e *snapshot.Evidence) {
 	var info unix.Sysinfo_t
 	if fingerprint.LimitsOf(c.Spec.Linux.Resources).Memory == 0 && unix.Sysinfo(&info) == nil {
 		e.NodeMemory = info.Totalram * uint64(info.Unit)
@@ -15,7 +16,7 @@ func recordNodeMemory(c Container, e *Evidence) {
 }
 
 // compareNodeMemory allows a tenth, because equal machines reserve different amounts at boot.
-func compareNodeMemory(_ Container, own Evidence, s Source) fingerprint.Differences {
+func compareNodeMemory(_ Container, own snapshot.Evidence, s Source) fingerprint.Differences {
 	if s.Evidence == nil {
 		return nil
 	}

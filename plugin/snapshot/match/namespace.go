@@ -4,18 +4,19 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // clockSkew is what a node's clock may be behind the API server's, before a snapshot counts as older than its namespace.
 const clockSkew = 2 * time.Second
 
-func recordNamespace(c Container, e *Evidence) {
+func recordNamespace(c Container, e *snapshot.Evidence) {
 	e.NamespaceUID = c.NamespaceUID
 	e.ServiceAccountUID = fingerprint.ServiceAccountUID(c.Mounts, c.Pod)
 }
 
-func judgeNamespace(c Container, e Evidence) []Obstacle {
+func judgeNamespace(c Container, e snapshot.Evidence) []Obstacle {
 	if !e.Recorded || !c.Declared || c.Static || e.NamespaceUID != "" || e.ServiceAccountUID != "" {
 		return nil
 	}
@@ -24,7 +25,7 @@ func judgeNamespace(c Container, e Evidence) []Obstacle {
 }
 
 // compareNamespace keeps a namespace that is made again from inheriting the memory of the last one.
-func compareNamespace(c Container, own Evidence, s Source) fingerprint.Differences {
+func compareNamespace(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
 	if s.Outlived(own.NamespaceUID, c.NamespaceCreated) {
 		return fingerprint.Differences{"the namespace, which was made again,"}
 	}

@@ -5,11 +5,12 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // judgePerPod spares a freeze for a snapshot that would fit no other pod.
-func judgePerPod(c Container, _ Evidence) []Obstacle {
+func judgePerPod(c Container, _ snapshot.Evidence) []Obstacle {
 	if !c.Capture {
 		return nil
 	}

@@ -3,10 +3,11 @@ package match
 import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // judgePostStart is needed because kubelet runs the hook in a clone too, which has its results already.
-func judgePostStart(c Container, _ Evidence) []Obstacle {
+func judgePostStart(c Container, _ snapshot.Evidence) []Obstacle {
 	// For a snapshot with a name, it is the restoring pod's hook that counts.
 	if c.Capture && !c.Automatic || c.Settings.Allows(settings.PostStart) {
 		return nil

@@ -3,10 +3,11 @@ package match
 import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // judgeProbe refuses a container that nothing shows to be warm. A clone is as warm as its source was.
-func judgeProbe(c Container, _ Evidence) []Obstacle {
+func judgeProbe(c Container, _ snapshot.Evidence) []Obstacle {
 	restored := c.Standing != nil && c.Standing.Restored
 	if !c.Capture || c.Unseen || restored || c.Settings.Probe != nil {
 		return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // Reading a volume delays a cold start too, so each of these is a bound on that.
@@ -21,24 +22,24 @@ const (
 )
 
 // read does not wait for a file system that hangs, as NFS and FUSE can.
-func read(summarize func(context.Context) (files.Summary, error)) Reading {
+func read(summarize func(context.Context) (files.Summary, error)) snapshot.Reading {
 	late := fmt.Errorf("reading it takes over %v", longestReading)
 	ctx, cancel := context.WithTimeoutCause(context.Background(), longestReading, late)
 	defer cancel()
-	done := make(chan Reading, 1)
+	done := make(chan snapshot.Reading, 1)
 	go func() {
 		summary, err := summarize(ctx)
 		if err != nil {
-			done <- Reading{Failure: fmt.Sprintf("%.200v", err)}
+			done <- snapshot.Reading{Failure: fmt.Sprintf("%.200v", err)}
 			return
 		}
-		done <- Reading{Summary: summary}
+		done <- snapshot.Reading{Summary: summary}
 	}()
 	select {
 	case reading := <-done:
 		return reading
 	case <-ctx.Done():
-		return Reading{Failure: late.Error()}
+		return snapshot.Reading{Failure: late.Error()}
 	}
 }
 
@@ -53,7 +54,7 @@ func (c Container) treeOf(m mounts.Mount) files.Tree {
 }
 
 func (c Container) describe(destination string) string {
-	v := c.volumeAt(destination)
+	v := c.VolumeAt(destination)
 	if v.Name == v.Path {
 		return fmt.Sprintf("the volume at %.200q", v.Path)
 	}
@@ -61,5 +62,5 @@ func (c Container) describe(destination string) string {
 }
 
 func (c Container) ignoring(destination string) Vouch {
-	return Vouch{IgnoreVolume: c.volumeAt(destination).Name}
+	return Vouch{IgnoreVolume: c.VolumeAt(destination).Name}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
@@ -16,18 +17,18 @@ import (
 // isScratch leaves out the image's own volumes, which start alike in each container.
 func isScratch(m mounts.Mount) bool { return m.Kind == mounts.Scratch && !m.FromImage }
 
-func (c Container) readScratch(m mounts.Mount) Reading {
+func (c Container) readScratch(m mounts.Mount) snapshot.Reading {
 	return read(func(ctx context.Context) (files.Summary, error) {
 		return files.SummarizeContent(ctx, c.treeOf(m), files.Limits{Entries: maxEntries, Bytes: maxScratchBytes})
 	})
 }
 
-func recordScratch(c Container, e *Evidence) {
+func recordScratch(c Container, e *snapshot.Evidence) {
 	for _, m := range c.Mounts {
 		if !isScratch(m) {
 			continue
 		}
-		tree := Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination)}
+		tree := snapshot.Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination)}
 		if !tree.Ignored {
 			tree.Start = c.readScratch(m)
 		}
@@ -35,13 +36,13 @@ func recordScratch(c Container, e *Evidence) {
 	}
 }
 
-func recheckScratch(c Container, e *Evidence) {
-	var trees Trees
+func recheckScratch(c Container, e *snapshot.Evidence) {
+	var trees snapshot.Trees
 	for _, m := range c.Mounts {
 		if !isScratch(m) {
 			continue
 		}
-		tree := Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination), Start: e.Scratch.At(m.Destination).Start}
+		tree := snapshot.Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination), Start: e.Scratch.At(m.Destination).Start}
 		// The reading costs time in the freeze. For a volume that began empty and is the container's alone, it decides nothing.
 		needed := c.Automatic && c.otherWriters(m) != "" || c.Standing.Frozen && (!c.Automatic || !tree.Start.Empty)
 		if needed && !tree.Ignored {
@@ -55,7 +56,7 @@ func recheckScratch(c Container, e *Evidence) {
 // otherWriters names whoever else can write to a volume while the container runs, or is "".
 func (c Container) otherWriters(m mounts.Mount) string {
 	neighbours := c.Neighbours || c.Standing != nil && c.Standing.Neighbours
-	if writers := c.volumeAt(m.Destination).Writers; len(writers) > 0 {
+	if writers := c.VolumeAt(m.Destination).Writers; len(writers) > 0 {
 		return "container " + strings.Join(writers, " or ")
 	}
 	if neighbours && (m.PodShm || !c.Declared && !m.Control) {
@@ -64,14 +65,14 @@ func (c Container) otherWriters(m mounts.Mount) string {
 	return ""
 }
 
-func judgeScratch(c Container, e Evidence) []Obstacle {
+func judgeScratch(c Container, e snapshot.Evidence) []Obstacle {
 	if !c.Automatic {
 		return nil
 	}
 	var found []Obstacle
 	for _, m := range c.Mounts {
 		tree, writers := e.Scratch.At(m.Destination), c.otherWriters(m)
-		rechecked := tree.Freeze != Reading{}
+		rechecked := tree.Freeze != snapshot.Reading{}
 		switch {
 		case tree.Destination == "" || c.Ignores(m.Destination):
 		case tree.Start.Failure != "":
@@ -89,7 +90,7 @@ func judgeScratch(c Container, e Evidence) []Obstacle {
 	return found
 }
 
-func compareScratch(c Container, own Evidence, s Source) fingerprint.Differences {
+func compareScratch(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
 	var differences fingerprint.Differences
 	for _, tree := range own.Scratch {
 		if !tree.Ignored && !c.fitsScratch(tree, s) {
@@ -99,7 +100,7 @@ func compareScratch(c Container, own Evidence, s Source) fingerprint.Differences
 	return differences
 }
 
-func (c Container) fitsScratch(own Tree, s Source) bool {
+func (c Container) fitsScratch(own snapshot.Tree, s Source) bool {
 	if s.Evidence == nil {
 		// The restore finds out whether an init container's files are the snapshot's.
 		return own.Start.Empty || !c.Restarted

@@ -4,10 +4,11 @@ import (
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // judgeSupport refuses the containers that `runc restore` would not bring back as `runc create` makes them.
-func judgeSupport(c Container, _ Evidence) []Obstacle {
+func judgeSupport(c Container, _ snapshot.Evidence) []Obstacle {
 	var found []Obstacle
 	refuse := func(format string, args ...any) {
 		found = append(found, obstacle(reason.Unsupported, format, args...))

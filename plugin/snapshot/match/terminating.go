@@ -1,9 +1,12 @@
 package match
 
-import "github.com/rekindle-dev/rekindle/plugin/api/reason"
+import (
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+)
 
 // judgeTerminating is needed because CRIU saves pending signals, and a clone would go on with the shutdown.
-func judgeTerminating(c Container, _ Evidence) []Obstacle {
+func judgeTerminating(c Container, _ snapshot.Evidence) []Obstacle {
 	if c.Standing == nil || !c.Standing.Terminating {
 		return nil
 	}

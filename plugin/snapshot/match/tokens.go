@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
@@ -22,14 +23,14 @@ func (c Container) Tokens() map[string]string {
 	return tokens
 }
 
-func recordTokens(c Container, e *Evidence) {
+func recordTokens(c Container, e *snapshot.Evidence) {
 	e.TokenSizes = map[string]int{}
 	for path, token := range c.Tokens() {
 		e.TokenSizes[path] = len(token)
 	}
 }
 
-func compareTokens(_ Container, own Evidence, s Source) fingerprint.Differences {
+func compareTokens(_ Container, own snapshot.Evidence, s Source) fingerprint.Differences {
 	if s.Evidence == nil {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // Traffic is what the pod's network has carried since the container's start.
@@ -29,7 +30,7 @@ type Traffic struct {
 }
 
 // judgeTraffic is needed because each clone would have what its source was told, and go on with what it was asked.
-func judgeTraffic(c Container, e Evidence) []Obstacle {
+func judgeTraffic(c Container, e snapshot.Evidence) []Obstacle {
 	// A bake's snapshot is for every replica, also if it has a name.
 	forReplicas := c.Automatic || c.Bake
 	if !c.Capture || !forReplicas {
@@ -75,7 +76,7 @@ func trafficOf(c Container) Traffic {
 	return Traffic{}
 }
 
-func judgePastTraffic(t Traffic, e Evidence) []Obstacle {
+func judgePastTraffic(t Traffic, e snapshot.Evidence) []Obstacle {
 	var found []Obstacle
 	if len(t.Peers) > 0 {
 		found = append(found, obstacle(reason.OpenedConnections,
@@ -101,8 +102,8 @@ func judgePastTraffic(t Traffic, e Evidence) []Obstacle {
 }
 
 // withinReach quotes the abstract names, and the paths if the container shares a volume that has a socket.
-func withinReach(sockets []string, e Evidence) []string {
-	shared := slices.ContainsFunc(e.Scratch, func(t Tree) bool { return t.Start.HasSocket || t.Freeze.HasSocket })
+func withinReach(sockets []string, e snapshot.Evidence) []string {
+	shared := slices.ContainsFunc(e.Scratch, func(t snapshot.Tree) bool { return t.Start.HasSocket || t.Freeze.HasSocket })
 	var reachable []string
 	for _, name := range sockets {
 		if shared || strings.HasPrefix(name, "@") {

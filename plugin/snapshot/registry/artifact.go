@@ -17,8 +17,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 const (
@@ -45,7 +45,7 @@ type Entry struct {
 
 // header is all that a node believes of an artifact. The OCI manifest only keeps the registry from collecting the chunks.
 type header struct {
-	store.Parcel
+	snapshot.Descriptor
 	// The parcel's files, one after another, are cut into chunks of ChunkBytes.
 	ChunkBytes int64                `json:"chunkBytes"`
 	Chunks     []ocispec.Descriptor `json:"chunks"`
@@ -80,7 +80,7 @@ func (s *Session) get(ctx context.Context, tag string) (*Entry, error) {
 	if err := s.readHeader(ctx, e, key); err != nil {
 		return nil, err
 	}
-	if !slices.Contains(tagsOf(e.Parcel), tag) {
+	if !slices.Contains(tagsOf(e.Descriptor), tag) {
 		return nil, untrusted("it was signed for another namespace, name or fingerprint")
 	}
 	return e, nil
@@ -102,7 +102,7 @@ func (s *Session) readHeader(ctx context.Context, e *Entry, key keyring.Key) err
 	if err == nil {
 		err = json.Unmarshal(plain, &e.header)
 	}
-	if err != nil && e.Manifest.Version <= store.FormatVersion {
+	if err != nil && e.Manifest.Version <= snapshot.FormatVersion {
 		return damaged(err)
 	}
 	if err := e.Check(); err != nil {
@@ -140,7 +140,7 @@ func (s *Session) publish(ctx context.Context, h header) (*Entry, error) {
 		Annotations: map[string]string{signatureKey: key.Sign(signed, []byte(e.encrypted.Digest))},
 	}.encode()
 	e.digest = digest.FromBytes(m).String()
-	return e, s.put(ctx, static.NewLayer(encrypted, headerType), m, tagsOf(h.Parcel)...)
+	return e, s.put(ctx, static.NewLayer(encrypted, headerType), m, tagsOf(h.Descriptor)...)
 }
 
 func (s *Session) put(ctx context.Context, config v1.Layer, m encodedManifest, tags ...string) error {

@@ -39,7 +39,7 @@ func blameContent(err error) error {
 }
 
 // Pull fills the files of an arrival. After an error they hold anything.
-func (s *Session) Pull(ctx context.Context, e *Entry, to store.Arrival) error {
+func (s *Session) Pull(ctx context.Context, e *Entry, to store.Incoming) error {
 	identity, err := age.ParseX25519Identity(e.Identity)
 	if err != nil {
 		return damaged(errors.New("its header has no identity"))

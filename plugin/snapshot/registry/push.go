@@ -76,7 +76,7 @@ func (s *Session) pushChunks(ctx context.Context, snapshot store.Snapshot, scrat
 	if err != nil {
 		return h, err
 	}
-	if h.Parcel, err = snapshot.Parcel(); err != nil {
+	if h.Descriptor, err = snapshot.Describe(); err != nil {
 		return h, err
 	}
 	chunks := cut(h.Files, chunkBytes)

@@ -7,17 +7,18 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // A piece is the part of a file that lies in one chunk.
 type piece struct {
-	file         store.File
+	file         snapshot.File
 	offset, size int64
 }
 
 // cut divides files, laid end to end, into chunks.
-func cut(files []store.File, chunkBytes int64) (chunks [][]piece) {
+func cut(files []snapshot.File, chunkBytes int64) (chunks [][]piece) {
 	var room int64
 	for _, file := range files {
 		for offset := int64(0); offset < file.Size; {

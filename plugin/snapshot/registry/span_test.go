@@ -10,6 +10,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -23,10 +24,10 @@ func check(t *testing.T, err error) {
 func TestCutCoversEachByteOnce(t *testing.T) {
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		size, files := 1+random.Int64N(8), make([]store.File, random.IntN(6))
+		size, files := 1+random.Int64N(8), make([]snapshot.File, random.IntN(6))
 		var want, got []string
 		for i := range files {
-			files[i] = store.File{Name: fmt.Sprint(i), Size: random.Int64N(3*size + 1)}
+			files[i] = snapshot.File{Name: fmt.Sprint(i), Size: random.Int64N(3*size + 1)}
 			for at := range files[i].Size {
 				want = append(want, fmt.Sprintf("%d@%d in %d", i, at, int64(len(want))/size))
 			}
@@ -46,7 +47,7 @@ func TestCutCoversEachByteOnce(t *testing.T) {
 	}
 }
 
-func dirWith(t *testing.T, files map[store.File]string) store.Dir {
+func dirWith(t *testing.T, files map[snapshot.File]string) store.Dir {
 	dir := store.Dir(t.TempDir())
 	for file, content := range files {
 		check(t, os.WriteFile(dir.Path(file), []byte(content), 0o600))
@@ -55,9 +56,9 @@ func dirWith(t *testing.T, files map[store.File]string) store.Dir {
 }
 
 func TestChunks(t *testing.T) {
-	a, b := store.File{Name: "a", Size: 10}, store.File{Name: "b", Size: 20}
-	content := map[store.File]string{a: "0123456789", b: "abcdefghijklmnopqrst"}
-	source, chunks := dirWith(t, content), cut([]store.File{a, b}, 16)
+	a, b := snapshot.File{Name: "a", Size: 10}, snapshot.File{Name: "b", Size: 20}
+	content := map[snapshot.File]string{a: "0123456789", b: "abcdefghijklmnopqrst"}
+	source, chunks := dirWith(t, content), cut([]snapshot.File{a, b}, 16)
 	identity, err := age.GenerateX25519Identity()
 	check(t, err)
 	stranger, err := age.GenerateX25519Identity()
@@ -68,7 +69,7 @@ func TestChunks(t *testing.T) {
 		return out.Bytes()
 	}
 
-	dir := dirWith(t, map[store.File]string{a: "", b: ""})
+	dir := dirWith(t, map[snapshot.File]string{a: "", b: ""})
 	for _, i := range []int{1, 0, 1} { // they arrive in any order, and again after a failure
 		check(t, unpack(bytes.NewReader(packed(identity, chunks[i]...)), identity, chunks[i], dir))
 	}
@@ -95,7 +96,7 @@ func TestChunks(t *testing.T) {
 		{"cut short", good[:len(good)-1], "authenticate"},
 		{"bytes after it", append(bytes.Clone(good), 0), "authenticate"},
 	} {
-		dir := dirWith(t, map[store.File]string{b: ""})
+		dir := dirWith(t, map[snapshot.File]string{b: ""})
 		if err := unpack(bytes.NewReader(tc.chunk), identity, []piece{declared}, dir); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: got %v, want %q", tc.name, err, tc.want)
 		}

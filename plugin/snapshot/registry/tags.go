@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -45,7 +46,7 @@ func (s Subject) named() bool {
 }
 
 // subjectsOf returns all that a snapshot is found by. The first is its own.
-func subjectsOf(p store.Parcel) []Subject {
+func subjectsOf(p snapshot.Descriptor) []Subject {
 	switch m := p.Manifest; {
 	case m.Request != "":
 		return []Subject{ByOwner(p.Namespace, m.Request)}
@@ -58,7 +59,7 @@ func subjectsOf(p store.Parcel) []Subject {
 	}
 }
 
-func tagsOf(p store.Parcel) (tags []string) {
+func tagsOf(p snapshot.Descriptor) (tags []string) {
 	for _, s := range subjectsOf(p) {
 		tags = append(tags, s.Tag(p.Manifest.Container, p.Manifest.Node))
 	}
@@ -66,5 +67,5 @@ func tagsOf(p store.Parcel) (tags []string) {
 }
 
 func ownTag(s store.Snapshot) string {
-	return tagsOf(store.Parcel{Namespace: s.Namespace, Manifest: s.Manifest})[0]
+	return tagsOf(snapshot.Descriptor{Namespace: s.Namespace, Manifest: s.Manifest})[0]
 }

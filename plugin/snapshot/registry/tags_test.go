@@ -6,38 +6,38 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // validTag is the distribution specification's grammar.
 var validTag = regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9._-]{0,127}$`)
 
 func TestTags(t *testing.T) {
-	kinds := map[string]store.Manifest{"automatic": {}, "hinted": {Hint: "x"}, "named": {Name: "x", Hint: "x"}, "owned": {Name: "x", Request: "x"}}
+	kinds := map[string]snapshot.Manifest{"automatic": {}, "hinted": {Hint: "x"}, "named": {Name: "x", Hint: "x"}, "owned": {Name: "x", Request: "x"}}
 	const all, unnamed = "automatic hinted named owned", "automatic hinted"
 	for _, tc := range []struct {
 		name string
 		// moves lists the kinds whose own tag changes.
 		moves  string
-		change func(*store.Parcel)
+		change func(*snapshot.Descriptor)
 	}{
-		{"namespace", all, func(p *store.Parcel) { p.Namespace = strings.Repeat("é/ ", 100) }},
-		{"container", all, func(p *store.Parcel) { p.Manifest.Container = "proxy" }},
-		{"name", "automatic hinted named", func(p *store.Parcel) { p.Manifest.Name = "y" }},
-		{"PodSnapshot", all, func(p *store.Parcel) { p.Manifest.Request = "y" }},
-		{"fingerprint", unnamed, func(p *store.Parcel) { p.Manifest.Fingerprint = fingerprint.Fingerprint{"image": {Digest: "2"}} }},
-		{"architecture", unnamed, func(p *store.Parcel) { p.Manifest.Node.Architecture = "arm64" }},
-		{"CPU features", unnamed, func(p *store.Parcel) { p.Manifest.Node.CPUFeatures = []string{"avx512f"} }},
-		{"kernel", unnamed, func(p *store.Parcel) { p.Manifest.Node.Kernel = "6.12.0" }},
-		{"CRIU", unnamed, func(p *store.Parcel) { p.Manifest.Node.CRIU = "4.2" }},
-		{"patch releases", "", func(p *store.Parcel) { p.Manifest.Node.Kernel, p.Manifest.Node.CRIU = "6.8.9-aws", "4.1.1" }},
-		{"another capture", "", func(p *store.Parcel) { p.ID, p.Manifest.Pod, p.Manifest.Hint = "other", "other", "other" }},
+		{"namespace", all, func(p *snapshot.Descriptor) { p.Namespace = strings.Repeat("é/ ", 100) }},
+		{"container", all, func(p *snapshot.Descriptor) { p.Manifest.Container = "proxy" }},
+		{"name", "automatic hinted named", func(p *snapshot.Descriptor) { p.Manifest.Name = "y" }},
+		{"PodSnapshot", all, func(p *snapshot.Descriptor) { p.Manifest.Request = "y" }},
+		{"fingerprint", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Fingerprint = fingerprint.Fingerprint{"image": {Digest: "2"}} }},
+		{"architecture", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Node.Architecture = "arm64" }},
+		{"CPU features", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Node.CPUFeatures = []string{"avx512f"} }},
+		{"kernel", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Node.Kernel = "6.12.0" }},
+		{"CRIU", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Node.CRIU = "4.2" }},
+		{"patch releases", "", func(p *snapshot.Descriptor) { p.Manifest.Node.Kernel, p.Manifest.Node.CRIU = "6.8.9-aws", "4.1.1" }},
+		{"another capture", "", func(p *snapshot.Descriptor) { p.ID, p.Manifest.Pod, p.Manifest.Hint = "other", "other", "other" }},
 	} {
 		for kind, m := range kinds {
 			m.Container, m.Fingerprint = "main", fingerprint.Fingerprint{"image": {Digest: "1"}}
 			m.Node = fingerprint.Node{Architecture: "amd64", Kernel: "6.8.0", CRIU: "4.1"}
-			p := store.Parcel{Namespace: "shop", Manifest: m}
+			p := snapshot.Descriptor{Namespace: "shop", Manifest: m}
 			before := tagsOf(p)
 			tc.change(&p)
 			after := tagsOf(p)
@@ -60,8 +60,8 @@ func TestSubjectsFindOnlyTheirOwn(t *testing.T) {
 			}
 		}
 	}
-	m := store.Manifest{Hint: "hash"}
-	if got := subjectsOf(store.Parcel{Namespace: "a", Manifest: m}); !slices.Equal(got, []Subject{ByKey("a", m.Key()), ByHint("a", "hash")}) {
+	m := snapshot.Manifest{Hint: "hash"}
+	if got := subjectsOf(snapshot.Descriptor{Namespace: "a", Manifest: m}); !slices.Equal(got, []Subject{ByKey("a", m.Key()), ByHint("a", "hash")}) {
 		t.Errorf("an automatic snapshot is found by %q", got)
 	}
 }

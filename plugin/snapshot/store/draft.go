@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // Draft is a snapshot that is being written.
@@ -41,7 +42,7 @@ func (s Store) DiscardDrafts() error {
 }
 
 // Commit makes the draft a snapshot that survives a power cut.
-func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {
+func (d Draft) Commit(namespace string, m snapshot.Manifest) (Snapshot, error) {
 	parent, err := d.store.namespaceDir(namespace)
 	if err != nil {
 		return Snapshot{}, err
@@ -50,7 +51,7 @@ func (d Draft) Commit(namespace string, m Manifest) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, err
 	}
-	m.Version, m.Size = FormatVersion, contents.size()
+	m.Version, m.Size = snapshot.FormatVersion, contents.size()
 	if err := disk.Write(d.file(manifestFile), m); err != nil {
 		return Snapshot{}, err
 	}

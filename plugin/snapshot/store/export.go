@@ -6,10 +6,11 @@ import (
 	metadata "github.com/checkpoint-restore/checkpointctl/lib"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // MemberName is the name of a snapshot's file in its export.
-func MemberName(f File) string {
+func MemberName(f snapshot.File) string {
 	if f.Name == Dir("").Spec() {
 		return metadata.SpecDumpFile
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
 const (
@@ -43,10 +43,10 @@ func parts(more ...string) fingerprint.Fingerprint {
 }
 
 // manifest describes a snapshot that is automatic unless it has a name. The tests tell snapshots apart by pod.
-func manifest(pod, name string, age time.Duration, more ...string) Manifest {
-	return Manifest{
+func manifest(pod, name string, age time.Duration, more ...string) snapshot.Manifest {
+	return snapshot.Manifest{
 		Pod: pod, Name: name, Automatic: name == "", Container: "main", Created: time.Now().Add(-age),
-		Fingerprint: parts(more...), Evidence: &match.Evidence{}, PageFiles: []string{filepath.Base(pagesFile)},
+		Fingerprint: parts(more...), Evidence: &snapshot.Evidence{}, PageFiles: []string{filepath.Base(pagesFile)},
 	}
 }
 
@@ -60,7 +60,7 @@ func draft(t *testing.T, s Store) Draft {
 	return d
 }
 
-func commit(t *testing.T, s Store, m Manifest) Snapshot {
+func commit(t *testing.T, s Store, m snapshot.Manifest) Snapshot {
 	t.Helper()
 	snapshot, err := draft(t, s).Commit(namespace, m)
 	check(t, err)

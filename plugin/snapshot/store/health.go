@@ -9,34 +9,16 @@ import (
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
-// Health is what a node has learned of a snapshot by using it.
-type Health struct {
-	LastUsed time.Time `json:"lastUsed,omitzero"`
-	// Strikes counts the pods whose clones have failed since one last lived.
-	Strikes int `json:"strikes,omitempty"`
-	// Failed lists the pods in which it has failed, the latest last.
-	Failed []FailedPod `json:"failed,omitempty"`
-	// Proven is set once a clone has lived long enough to vouch for the snapshot.
-	Proven bool `json:"proven,omitempty"`
-	// Outdated is set once a pod has found other files than the snapshot's process held.
-	Outdated bool `json:"outdated,omitempty"`
-	// Quarantine says why the snapshot is no longer restored.
-	Quarantine    *reason.Outcome `json:"quarantine,omitempty"`
-	QuarantinedAt time.Time       `json:"quarantinedAt,omitzero"`
-	// Push is how the last try to put it into the repository PushedTo ended.
-	Push     reason.Outcome `json:"push,omitzero"`
-	PushedTo string         `json:"pushedTo,omitempty"`
-}
-
 // readHealth takes a missing or torn record for a clean one. The snapshot then earns it again.
-func readHealth(dir Dir) Health {
-	health, _ := disk.Read[Health](dir.file(healthFile))
+func readHealth(dir Dir) snapshot.Health {
+	health, _ := disk.Read[snapshot.Health](dir.file(healthFile))
 	return health
 }
 
-func (s Snapshot) update(change func(*Health)) error {
+func (s Snapshot) update(change func(*snapshot.Health)) error {
 	lock, err := disk.Lock(string(s.Dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -53,17 +35,19 @@ func (s Snapshot) update(change func(*Health)) error {
 }
 
 // MarkUsed puts the snapshot last in line for eviction.
-func (s Snapshot) MarkUsed() error { return s.update(func(h *Health) { h.LastUsed = time.Now() }) }
+func (s Snapshot) MarkUsed() error {
+	return s.update(func(h *snapshot.Health) { h.LastUsed = time.Now() })
+}
 
 // RecordPush records how a push has ended.
 func (s Snapshot) RecordPush(repository string, outcome reason.Outcome) error {
-	return s.update(func(h *Health) { h.Push, h.PushedTo = outcome, repository })
+	return s.update(func(h *snapshot.Health) { h.Push, h.PushedTo = outcome, repository })
 }
 
 // Sharing says where the snapshot stands with a repository. It is zero if that is "", or for an import.
 func (s Snapshot) Sharing(repository string) reason.Outcome {
 	switch {
-	case s.Origin == Fetched:
+	case s.Origin == snapshot.Fetched:
 		return reason.Fetched.Because("snapshot %s came from the registry", s.ID)
 	case repository == "" || s.Origin != "" || s.Unreadable != nil:
 		return reason.Outcome{}
@@ -81,7 +65,9 @@ func (s Snapshot) Sharing(repository string) reason.Outcome {
 }
 
 // MarkOutdated lets the next cold start replace the snapshot.
-func (s Snapshot) MarkOutdated() error { return s.update(func(h *Health) { h.Outdated = true }) }
+func (s Snapshot) MarkOutdated() error {
+	return s.update(func(h *snapshot.Health) { h.Outdated = true })
+}
 
 // Damaged reports whether the node's copy is known to be spoilt, which another of the same snapshot need not be.
 func (s Snapshot) Damaged() bool {

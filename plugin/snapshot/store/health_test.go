@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // replay records a history of steps, each a letter and a pod: s is a strike, o a failure of the pod's own,
@@ -95,23 +96,23 @@ func TestNoStrikeIsLost(t *testing.T) {
 
 func TestSuccessor(t *testing.T) {
 	at := time.Unix(1_800_000_000, 0)
-	failed := Health{Quarantine: &reason.Outcome{Reason: reason.SnapshotQuarantined}, QuarantinedAt: at}
+	failed := snapshot.Health{Quarantine: &reason.Outcome{Reason: reason.SnapshotQuarantined}, QuarantinedAt: at}
 	for _, tc := range []struct {
 		name       string
-		health     Health
+		health     snapshot.Health
 		generation int
 		next       int
 		notBefore  time.Time
 	}{
-		{"healthy", Health{}, 3, 0, time.Time{}},
+		{"healthy", snapshot.Health{}, 3, 0, time.Time{}},
 		{"the first to fail", failed, 0, 1, time.Time{}},
 		{"the second", failed, 1, 2, at.Add(10 * time.Minute)},
 		{"the third", failed, 2, 3, at.Add(20 * time.Minute)},
 		{"the hundredth", failed, 99, 100, at.Add(24 * time.Hour)},
-		{"once proven", Health{Quarantine: failed.Quarantine, Proven: true}, 3, 1, time.Time{}},
-		{"damaged", Health{Quarantine: &reason.Outcome{Reason: reason.SnapshotDamaged}}, 3, 1, time.Time{}},
+		{"once proven", snapshot.Health{Quarantine: failed.Quarantine, Proven: true}, 3, 1, time.Time{}},
+		{"damaged", snapshot.Health{Quarantine: &reason.Outcome{Reason: reason.SnapshotDamaged}}, 3, 1, time.Time{}},
 	} {
-		next, notBefore := Snapshot{Manifest: Manifest{Generation: tc.generation}, Health: tc.health}.Successor()
+		next, notBefore := Snapshot{Manifest: snapshot.Manifest{Generation: tc.generation}, Health: tc.health}.Successor()
 		if next != tc.next || !notBefore.Equal(tc.notBefore) {
 			t.Errorf("%s: got %d at %v, want %d at %v", tc.name, next, notBefore, tc.next, tc.notBefore)
 		}

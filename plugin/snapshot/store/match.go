@@ -7,6 +7,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
@@ -19,8 +20,8 @@ type Query struct {
 	// Owner is the UID of the PodSnapshot that has Source's name, or "" for none. It is nil if that is not known.
 	Owner       *string
 	Fingerprint fingerprint.Fingerprint
-	Evidence    match.Evidence
-	Facts       match.Facts
+	Evidence    snapshot.Evidence
+	Facts       snapshot.Facts
 	Settings    settings.Container
 	Node        fingerprint.Node
 }
@@ -129,4 +130,19 @@ func Named(snapshots []Snapshot, name string, owner *string) []Snapshot {
 		seen[s.Container] = seen[s.Container] || !skip
 		return skip
 	})
+}
+
+// Source describes the snapshot to the rules.
+func (m Snapshot) Source() match.Source {
+	return match.Source{Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created, Imported: m.Origin == snapshot.Imported}
+}
+
+// Covers reports whether a container that starts as the other snapshot's source did would restore m unasked.
+// An equal key is not enough for that, because it leaves out what the source found.
+func Covers(m, other snapshot.Manifest) bool {
+	if !m.Picked() || !other.Picked() || m.Key() != other.Key() {
+		return false
+	}
+	c := match.Container{Use: match.Use{Automatic: true}, Settings: other.Settings, Fingerprint: other.Fingerprint}
+	return len(match.Compare(c, *other.Evidence, Snapshot{Manifest: m}.Source())) == 0
 }

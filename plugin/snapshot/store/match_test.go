@@ -9,6 +9,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
@@ -70,7 +71,7 @@ func TestNamedListsTheNewestOfEachContainer(t *testing.T) {
 	s := Store(t.TempDir())
 	sidecar := manifest("sidecar", "warm", 3*time.Hour)
 	sidecar.Container = "proxy"
-	for _, m := range []Manifest{manifest("other", "cold", 0), manifest("newer", "warm", time.Hour), manifest("older", "warm", 2*time.Hour), sidecar} {
+	for _, m := range []snapshot.Manifest{manifest("other", "cold", 0), manifest("newer", "warm", time.Hour), manifest("older", "warm", 2*time.Hour), sidecar} {
 		commit(t, s, m)
 	}
 	all, err := s.In(namespace)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 const (
@@ -17,45 +18,35 @@ const (
 	maxFailedPods = 128
 )
 
-// FailedPod is a pod in which a snapshot's clones have failed.
-type FailedPod struct {
-	UID      string `json:"uid"`
-	Failures int    `json:"failures"`
-	// Last is the message of the last failure.
-	Last string `json:"last"`
-	// Struck is set while the pod is one of the snapshot's strikes.
-	Struck bool `json:"struck,omitempty"`
-}
-
 // recordFailure returns the pod's entry, which is then the last.
-func (h *Health) recordFailure(podUID string, cause reason.Outcome) *FailedPod {
-	pod := h.failedPod(podUID)
+func recordFailure(h *snapshot.Health, podUID string, cause reason.Outcome) *snapshot.FailedPod {
+	pod := failedPod(h, podUID)
 	pod.Failures++
 	pod.Last = fmt.Sprintf("%.300s", cause.Message)
-	h.forgetPod(podUID)
+	forgetPod(h, podUID)
 	h.Failed = append(h.Failed, pod)
 	h.Failed = h.Failed[max(len(h.Failed)-maxFailedPods, 0):]
 	return &h.Failed[len(h.Failed)-1]
 }
 
-func (h *Health) failedPod(podUID string) FailedPod {
+func failedPod(h *snapshot.Health, podUID string) snapshot.FailedPod {
 	for _, pod := range h.Failed {
 		if pod.UID == podUID {
 			return pod
 		}
 	}
-	return FailedPod{UID: podUID}
+	return snapshot.FailedPod{UID: podUID}
 }
 
-func (h *Health) forgetPod(podUID string) {
-	h.Failed = slices.DeleteFunc(h.Failed, func(pod FailedPod) bool { return pod.UID == podUID })
+func forgetPod(h *snapshot.Health, podUID string) {
+	h.Failed = slices.DeleteFunc(h.Failed, func(pod snapshot.FailedPod) bool { return pod.UID == podUID })
 }
 
 // Vouch records a clone that has lived long enough, and is Ready.
 func (s Snapshot) Vouch(podUID string) error {
-	return s.update(func(h *Health) {
+	return s.update(func(h *snapshot.Health) {
 		h.Strikes, h.Proven = 0, true
-		h.forgetPod(podUID)
+		forgetPod(h, podUID)
 		for i := range h.Failed {
 			h.Failed[i].Struck = false
 		}
@@ -64,14 +55,14 @@ func (s Snapshot) Vouch(podUID string) error {
 
 // Excuse records a failure that is known to be the pod's own. It does not count against the snapshot.
 func (s Snapshot) Excuse(podUID string, cause reason.Outcome) error {
-	return s.update(func(h *Health) { h.recordFailure(podUID, cause) })
+	return s.update(func(h *snapshot.Health) { recordFailure(h, podUID, cause) })
 }
 
 // Strike records a failure that may be the snapshot's. A pod counts once, however often it fails.
 // Damage quarantines the snapshot at once.
 func (s Snapshot) Strike(podUID string, cause reason.Outcome) error {
-	return s.update(func(h *Health) {
-		pod := h.recordFailure(podUID, cause)
+	return s.update(func(h *snapshot.Health) {
+		pod := recordFailure(h, podUID, cause)
 		if !pod.Struck {
 			pod.Struck = true
 			h.Strikes++
@@ -94,7 +85,7 @@ func (s Snapshot) Strike(podUID string, cause reason.Outcome) error {
 
 // CheckPod returns an error for a pod that should no longer try the snapshot, though others may.
 func (s Snapshot) CheckPod(podUID string) error {
-	pod := s.Health.failedPod(podUID)
+	pod := failedPod(&s.Health, podUID)
 	if pod.Failures < maxTries {
 		return nil
 	}
@@ -114,7 +105,7 @@ func (s Snapshot) Unquarantine() error {
 			return err
 		}
 	}
-	return s.update(func(h *Health) {
+	return s.update(func(h *snapshot.Health) {
 		h.Strikes, h.Failed = 0, nil
 		h.Quarantine, h.QuarantinedAt = nil, time.Time{}
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // Quota bounds the store.
@@ -37,9 +38,9 @@ func (s Store) MakeRoom(quota Quota, size, written int64) error {
 	return err
 }
 
-// MakeRoomToArrive is MakeRoom for a snapshot that may yet fail its checks. It evicts only for
+// MakeRoomToReceive is MakeRoom for a snapshot that may yet fail its checks. It evicts only for
 // the disk's sake, and leaves the quota to a MakeRoom after them.
-func (s Store) MakeRoomToArrive(quota Quota, size int64) error {
+func (s Store) MakeRoomToReceive(quota Quota, size int64) error {
 	if err := s.CheckRoom(quota, size); err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func (s Store) evictions(quota Quota, size, written int64) ([]Snapshot, error) {
 	overDisk := int64(disk.Blocks)*disk.Frsize/100*quota.MinFreePercent + size - written - int64(disk.Bavail)*disk.Frsize
 
 	spare := slices.DeleteFunc(all, func(s Snapshot) bool {
-		return s.Name != "" && s.Origin != Fetched || s.Version > FormatVersion || s.mapped()
+		return s.Name != "" && s.Origin != snapshot.Fetched || s.Version > snapshot.FormatVersion || s.mapped()
 	})
 	slices.SortFunc(spare, func(a, b Snapshot) int { return a.lastUse().Compare(b.lastUse()) })
 	const mebibyte = 1 << 20
@@ -122,7 +123,7 @@ func (s Store) Supersede(newest Snapshot) error {
 	for _, old := range snapshots {
 		obsolete := old.Name == newest.Name && old.Container == newest.Container
 		if old.Name == "" {
-			obsolete = newest.Covers(old.Manifest)
+			obsolete = Covers(newest.Manifest, old.Manifest)
 		}
 		if !obsolete && old.Name == "" && old.Picked() && newest.Picked() && old.Key() == newest.Key() {
 			variants++

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 func TestMakeRoom(t *testing.T) {
@@ -53,7 +53,7 @@ func TestSupersede(t *testing.T) {
 	s := Store(t.TempDir())
 	sidecar := manifest("sidecar", "warm", time.Hour)
 	sidecar.Container = "proxy"
-	for _, m := range []Manifest{manifest("alike", "", time.Hour), manifest("unlike", "", time.Hour, "env A=1"), manifest("named", "warm", time.Hour), sidecar} {
+	for _, m := range []snapshot.Manifest{manifest("alike", "", time.Hour), manifest("unlike", "", time.Hour, "env A=1"), manifest("named", "warm", time.Hour), sidecar} {
 		commit(t, s, m)
 	}
 	_, err := draft(t, s).Commit("other", manifest("foreign", "", time.Hour))
@@ -70,7 +70,7 @@ func TestSnapshotsOfOtherFindingsStayUpToALimit(t *testing.T) {
 	s := Store(t.TempDir())
 	finding := func(pod, address string, age time.Duration) Snapshot {
 		m := manifest(pod, "", age)
-		m.Evidence = &match.Evidence{Recorded: true, ServiceLinks: map[string]string{"DB": address}}
+		m.Evidence = &snapshot.Evidence{Recorded: true, ServiceLinks: map[string]string{"DB": address}}
 		return commit(t, s, m)
 	}
 	for i, pod := range []string{"a", "b", "c", "d"} {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // Store is the store's directory. Several processes may use it at once.
@@ -29,8 +30,8 @@ type Store string
 type Snapshot struct {
 	ID, Namespace string
 	Dir           Dir
-	Manifest
-	Health Health
+	snapshot.Manifest
+	Health snapshot.Health
 	// Unreadable is set if this release cannot read the manifest, which is then incomplete.
 	Unreadable *reason.Outcome
 }
@@ -40,7 +41,7 @@ func (s Store) path(elements ...string) string {
 }
 
 func (s Store) namespaceDir(namespace string) (string, error) {
-	if !filepath.IsLocal(namespace) || namespace != filepath.Base(namespace) || namespace == "." {
+	if !snapshot.ValidNamespace(namespace) {
 		return "", fmt.Errorf("%q is not a namespace's name", namespace)
 	}
 	return s.path("snapshots", namespace), nil
@@ -78,7 +79,7 @@ func (s Store) All() ([]Snapshot, error) {
 func open(namespace string, dir Dir) (Snapshot, bool) {
 	s := Snapshot{ID: filepath.Base(string(dir)), Namespace: namespace, Dir: dir}
 	var err error
-	s.Manifest, err = disk.Read[Manifest](dir.file(manifestFile))
+	s.Manifest, err = disk.Read[snapshot.Manifest](dir.file(manifestFile))
 	if err != nil {
 		if _, err := os.Stat(string(dir)); errors.Is(err, fs.ErrNotExist) {
 			return s, false
@@ -88,8 +89,8 @@ func open(namespace string, dir Dir) (Snapshot, bool) {
 		s.Version = header.Version
 	}
 	switch {
-	case s.Version > FormatVersion:
-		s.Unreadable = new(tooNew(s.ID, s.Version))
+	case s.Version > snapshot.FormatVersion:
+		s.Unreadable = new(snapshot.TooNew(s.ID, s.Version))
 	case err != nil || s.Version < 1:
 		s.Unreadable = new(reason.SnapshotDamaged.Because("the manifest of snapshot %s cannot be read; the next capture replaces it", s.ID))
 	}
@@ -97,14 +98,10 @@ func open(namespace string, dir Dir) (Snapshot, bool) {
 	return s, true
 }
 
-func tooNew(id string, version int) reason.Outcome {
-	return reason.SnapshotTooNew.Because("snapshot %.16s has format %d, and this release reads up to %d; upgrade Rekindle on this node", id, version, FormatVersion)
-}
-
 // Lookup finds a snapshot by its namespace and its whole ID.
 func (s Store) Lookup(namespace, id string) (Snapshot, bool) {
 	dir, err := s.namespaceDir(namespace)
-	if err != nil || !validID(id) {
+	if err != nil || !snapshot.ValidID(id) {
 		return Snapshot{}, false
 	}
 	return open(namespace, Dir(filepath.Join(dir, id)))

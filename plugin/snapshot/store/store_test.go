@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
@@ -95,18 +96,18 @@ func TestGet(t *testing.T) {
 func TestNewerFormatIsLeftAlone(t *testing.T) {
 	for _, newer := range []string{`{"version":2,"pod":"new","automatic":true}`, `{"version":2,"pod":"new","size":"a lot","created":7}`} {
 		s := Store(t.TempDir())
-		snapshot := commit(t, s, manifest("new", "", time.Hour))
-		write(t, snapshot.Dir.file(manifestFile), newer)
+		snap := commit(t, s, manifest("new", "", time.Hour))
+		write(t, snap.Dir.file(manifestFile), newer)
 
 		_, miss := s.Match(Query{Namespace: namespace})
-		fill := s.Checkout("c").Fill(reopen(t, s, snapshot), false)
+		fill := s.Checkout("c").Fill(reopen(t, s, snap), false)
 		if reasonOf(miss) != reason.SnapshotTooNew || reasonOf(fill) != reason.SnapshotTooNew {
 			t.Errorf("%s: Match says %v, and Fill %v", newer, miss, fill)
 		}
 		if err := s.MakeRoom(Quota{Bytes: 100}, 100, 0); reasonOf(err) != reason.StoreFull {
 			t.Errorf("%s: MakeRoom() = %v", newer, err)
 		}
-		check(t, s.Supersede(commit(t, s, Manifest{Pod: "a", Automatic: true})))
+		check(t, s.Supersede(commit(t, s, snapshot.Manifest{Pod: "a", Automatic: true})))
 		wantPods(t, s, "a", "new")
 	}
 }

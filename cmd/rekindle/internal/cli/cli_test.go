@@ -18,7 +18,7 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -48,7 +48,7 @@ func (n *node) write(path, content string) {
 	n.check(errors.Join(os.RemoveAll(path), os.WriteFile(path, []byte(content), 0o600)))
 }
 
-func (n *node) add(m store.Manifest) store.Snapshot {
+func (n *node) add(m snapshot.Manifest) store.Snapshot {
 	n.t.Helper()
 	d, err := n.store.NewDraft()
 	n.check(err)
@@ -83,16 +83,16 @@ func TestSnapshots(t *testing.T) {
 	}
 	daysAgo := func(days time.Duration) time.Time { return time.Now().Add(-days * 24 * time.Hour) }
 	brief := settings.Container{MaxAge: settings.Duration(time.Hour)}
-	named := n.add(store.Manifest{Name: "warm", Pod: "a", Container: "main", Created: daysAgo(10), Settings: brief, MappedBytes: 3 << 20})
-	evidence := &match.Evidence{Recorded: true}
-	expired := n.add(store.Manifest{
+	named := n.add(snapshot.Manifest{Name: "warm", Pod: "a", Container: "main", Created: daysAgo(10), Settings: brief, MappedBytes: 3 << 20})
+	evidence := &snapshot.Evidence{Recorded: true}
+	expired := n.add(snapshot.Manifest{
 		Automatic: true, Evidence: evidence, Pod: "b", Container: "main", Created: daysAgo(11), Settings: brief,
 	})
-	sick := n.add(store.Manifest{Automatic: true, Evidence: evidence, Pod: "c", Container: "main", Created: daysAgo(12)})
+	sick := n.add(snapshot.Manifest{Automatic: true, Evidence: evidence, Pod: "c", Container: "main", Created: daysAgo(12)})
 	for _, pod := range []string{"x", "y", "z"} {
 		n.check(sick.Strike(pod, reason.RestoreFailed.Because("boom")))
 	}
-	torn := n.add(store.Manifest{})
+	torn := n.add(snapshot.Manifest{})
 	n.write(filepath.Join(string(torn.Dir), "manifest.json"), "{")
 
 	var rows []string
@@ -122,7 +122,7 @@ func TestSnapshots(t *testing.T) {
 func TestSnapshotsWithoutEvidence(t *testing.T) {
 	for name, want := range map[string]string{"": "{true Retired}", "warm": "{false Ready}"} {
 		n := newNode(t)
-		id := n.add(store.Manifest{Automatic: true, Name: name, Pod: "a", Container: "main", Created: time.Now()}).ID
+		id := n.add(snapshot.Manifest{Automatic: true, Name: name, Pod: "a", Container: "main", Created: time.Now()}).ID
 		var listed []struct {
 			Automatic bool
 			State     string
@@ -139,7 +139,7 @@ func TestSnapshotsWithoutEvidence(t *testing.T) {
 
 func TestUnquarantine(t *testing.T) {
 	n := newNode(t)
-	mended, damaged := n.add(store.Manifest{Name: "mended"}), n.add(store.Manifest{Name: "damaged"})
+	mended, damaged := n.add(snapshot.Manifest{Name: "mended"}), n.add(snapshot.Manifest{Name: "damaged"})
 	n.write(damaged.Dir.Layer(), "CONTENT")
 	for _, s := range []store.Snapshot{mended, damaged} {
 		n.check(s.Strike("pod", reason.SnapshotDamaged.Because("a read failed")))
@@ -155,7 +155,7 @@ func TestUnquarantine(t *testing.T) {
 
 func TestBadInput(t *testing.T) {
 	n := newNode(t)
-	id, dir := n.add(store.Manifest{}).ID, t.TempDir()
+	id, dir := n.add(snapshot.Manifest{}).ID, t.TempDir()
 	for _, tc := range []struct {
 		args []string
 		want string
@@ -184,7 +184,7 @@ func TestBadInput(t *testing.T) {
 
 func TestExport(t *testing.T) {
 	n := newNode(t)
-	id, path := n.add(store.Manifest{}).ID, filepath.Join(t.TempDir(), "a.tar")
+	id, path := n.add(snapshot.Manifest{}).ID, filepath.Join(t.TempDir(), "a.tar")
 	n.write(path, "earlier")
 	n.output("export", id[:4], path)
 	archive, err := os.ReadFile(path)
@@ -215,7 +215,7 @@ func TestFailedExportChangesNothing(t *testing.T) {
 		// This one fails halfway through the archive.
 		"volume-0.tar": func(n *node, s store.Snapshot) {
 			n.check(n.store.Remove(s))
-			n.add(store.Manifest{Volumes: make([]store.Volume, 1)})
+			n.add(snapshot.Manifest{Volumes: make([]snapshot.Volume, 1)})
 		},
 		"canceled": func(n *node, _ store.Snapshot) {
 			ctx, cancel := context.WithCancel(n.ctx)
@@ -224,7 +224,7 @@ func TestFailedExportChangesNothing(t *testing.T) {
 		},
 	} {
 		n, dir := newNode(t), t.TempDir()
-		spoil(n, n.add(store.Manifest{}))
+		spoil(n, n.add(snapshot.Manifest{}))
 		all, err := n.store.All()
 		n.check(err)
 		earlier := filepath.Join(dir, "earlier.tar")
@@ -243,7 +243,7 @@ func TestFailedExportChangesNothing(t *testing.T) {
 
 func TestRemove(t *testing.T) {
 	n := newNode(t)
-	a, b, kept := n.add(store.Manifest{}).ID, n.add(store.Manifest{}).ID, n.add(store.Manifest{}).ID
+	a, b, kept := n.add(snapshot.Manifest{}).ID, n.add(snapshot.Manifest{}).ID, n.add(snapshot.Manifest{}).ID
 	if _, err := n.run("rm", kept, "nope"); err == nil {
 		t.Error("a wrong ID is no error")
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
@@ -13,9 +14,9 @@ import (
 func (e *Explanation) judge(request settings.Pod, c podspec.Container, chosen settings.Container) {
 	template := match.Container{Facts: c.Facts(chosen), Settings: chosen}
 	template.Use = match.Use{Capture: true, Automatic: request.Mode == settings.ModeAuto}
-	capture := match.Judge(template, match.Evidence{})
+	capture := match.Judge(template, snapshot.Evidence{})
 	template.Use = match.Use{Automatic: request.Mode == settings.ModeAuto && request.RestoreFrom == nil}
-	restore := match.Judge(template, match.Evidence{})
+	restore := match.Judge(template, snapshot.Evidence{})
 
 	if len(capture.List) > 0 {
 		e.CanCapture = false
@@ -36,7 +37,7 @@ func (e *Explanation) judge(request settings.Pod, c podspec.Container, chosen se
 
 // judgeSupport is judge for a container whose settings are not known. It keeps what no setting could lift.
 func (e *Explanation) judgeSupport(c podspec.Container) {
-	for _, outcome := range match.Judge(match.Container{Facts: c.Facts(settings.Container{})}, match.Evidence{}).Each() {
+	for _, outcome := range match.Judge(match.Container{Facts: c.Facts(settings.Container{})}, snapshot.Evidence{}).Each() {
 		if outcome.Reason == reason.Unsupported {
 			e.ruleOut(outcome.About(c.Name))
 		}

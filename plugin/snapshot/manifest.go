@@ -1,4 +1,6 @@
-package store
+// Package snapshot says what a snapshot is: its manifest, its kind, its health, and its description in transit.
+// It has types alone. Its subpackages keep snapshots on the node's disk, in a registry and in a file.
+package snapshot
 
 import (
 	"net/netip"
@@ -6,7 +8,6 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
 // FormatVersion is the version of the snapshots that this release writes, and the newest that it reads.
@@ -51,7 +52,7 @@ type Manifest struct {
 	Fingerprint fingerprint.Fingerprint `json:"fingerprint"`
 	Node        fingerprint.Node        `json:"node"`
 	// Evidence is nil in a snapshot of a release that kept none. Only its name leads to such a snapshot.
-	Evidence *match.Evidence `json:"evidence,omitempty"`
+	Evidence *Evidence `json:"evidence,omitempty"`
 
 	Size int64 `json:"size"`
 	// PageFiles are the images that the mapped form maps, MappedBytes of them in all.
@@ -95,21 +96,6 @@ func (m Manifest) Picked() bool { return m.Automatic && m.Evidence != nil }
 
 // Retired reports whether nothing leads to the snapshot any more: it has neither evidence nor a name.
 func (m Manifest) Retired() bool { return m.Automatic && m.Evidence == nil && m.Name == "" }
-
-// Source describes the snapshot to the rules.
-func (m Manifest) Source() match.Source {
-	return match.Source{Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created, Imported: m.Origin == Imported}
-}
-
-// Covers reports whether a container that starts as the other snapshot's source did would restore this one unasked.
-// An equal key is not enough for that, because it leaves out what the source found.
-func (m Manifest) Covers(other Manifest) bool {
-	if !m.Picked() || !other.Picked() || m.Key() != other.Key() {
-		return false
-	}
-	c := match.Container{Use: match.Use{Automatic: true}, Settings: other.Settings, Fingerprint: other.Fingerprint}
-	return len(match.Compare(c, *other.Evidence, m.Source())) == 0
-}
 
 // Expired reports whether the snapshot is too old to be restored automatically.
 func (m Manifest) Expired(now time.Time) bool {

@@ -1,8 +1,7 @@
-package match
+package snapshot
 
 import (
 	"slices"
-	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
@@ -64,18 +63,9 @@ func (ts Trees) At(destination string) Tree {
 	return Tree{}
 }
 
-func (e Evidence) clone() Evidence {
+// Clone returns a copy whose trees can be changed.
+func (e Evidence) Clone() Evidence {
 	e.External = slices.Clone(e.External)
 	e.Scratch = slices.Clone(e.Scratch)
 	return e
-}
-
-// Source is a snapshot, as far as the rules need it.
-type Source struct {
-	// Evidence is nil for a snapshot of a release that kept none.
-	Evidence    *Evidence
-	Fingerprint fingerprint.Fingerprint
-	Created     time.Time
-	// Imported is set for a snapshot that an operator has put into this namespace.
-	Imported bool
 }

@@ -1,0 +1,85 @@
+package snapshot
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path"
+	"time"
+)
+
+// Facts are fixed when a container is created. The daemon has them from the pod, and the runtime adds those of the OCI spec.
+type Facts struct {
+	// Declared is set if the pod's spec was at hand. Unseen is set if there is an API server, and it was not.
+	Declared bool `json:"declared,omitempty"`
+	Unseen   bool `json:"unseen,omitempty"`
+	// FromKubelet is set for a container that has a pod's spec, whether or not that was at hand.
+	FromKubelet bool `json:"fromKubelet,omitempty"`
+	// NamespaceUID is empty where the node may not watch namespaces. Static pods need no namespace.
+	NamespaceUID     string    `json:"namespaceUID,omitempty"`
+	NamespaceCreated time.Time `json:"namespaceCreated,omitzero"`
+	Static           bool      `json:"static,omitempty"`
+
+	// Probed is set if there is a readiness or a startup probe.
+	Probed    bool `json:"probed,omitempty"`
+	PostStart bool `json:"postStart,omitempty"`
+	Job       bool `json:"job,omitempty"`
+	// Bake is set in a pod that runs only to be captured. It is never told to begin its work.
+	Bake bool `json:"bake,omitempty"`
+	// ProbedElsewhere is set if each of those probes asks another host than the pod.
+	ProbedElsewhere bool `json:"probedElsewhere,omitempty"`
+	// Hostname is the one that the container finds. Only the runtime knows it.
+	Hostname string `json:"hostname,omitempty"`
+	// Stdin is set if a client can attach, and type.
+	Stdin bool `json:"stdin,omitempty"`
+	// OwnCommands are those of its probes and its postStart hook.
+	OwnCommands []Command `json:"ownCommands,omitempty"`
+	// Restarted is set if the pod has had a container of this name before.
+	Restarted bool `json:"restarted,omitempty"`
+	// Neighbours is set if the pod has other containers that run beside this one.
+	Neighbours bool        `json:"neighbours,omitempty"`
+	Volumes    []PodVolume `json:"volumes,omitempty"`
+	// PerPod names the parts of the fingerprint that no other pod can match.
+	PerPod []string `json:"perPod,omitempty"`
+
+	UserNamespace bool `json:"userNamespace,omitempty"`
+	HostPID       bool `json:"hostPID,omitempty"`
+	HostNetwork   bool `json:"hostNetwork,omitempty"`
+	// GPUs are the names of such resources.
+	GPUs []string `json:"gpus,omitempty"`
+	// CreateHooks is set for OCI hooks that run inside the container.
+	CreateHooks bool `json:"createHooks,omitempty"`
+	// RuncFlags are those of the create that a restore has no counterpart for.
+	RuncFlags []string `json:"runcFlags,omitempty"`
+}
+
+// PodVolume is one of the pod's volumes, as the container's spec uses it.
+type PodVolume struct {
+	Name string `json:"name"`
+	// Path is where it is mounted, or where its device appears.
+	Path string `json:"path"`
+	// Block is set for a raw device.
+	Block bool `json:"block,omitempty"`
+	// PerPod is set for a volume that a driver makes anew for each pod.
+	PerPod bool `json:"perPod,omitempty"`
+	// Writers are the other containers that can write to it while this one runs.
+	Writers []string `json:"writers,omitempty"`
+}
+
+// VolumeAt describes a mount. Where the pod's spec does not, its path stands for its name.
+func (f Facts) VolumeAt(destination string) PodVolume {
+	destination = path.Clean(destination)
+	for _, v := range f.Volumes {
+		if v.Path == destination {
+			return v
+		}
+	}
+	return PodVolume{Name: destination, Path: destination}
+}
+
+// Command stands for a command line, which may hold secrets.
+type Command string
+
+// CommandOf returns the digest of argv.
+func CommandOf(argv []string) Command {
+	return Command(fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", argv))))
+}
