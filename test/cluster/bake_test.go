@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -32,27 +33,27 @@ func TestBake(t *testing.T) {
 	leftOver := func() string { return s.Kubectl("get", "jobs,pods,podsnapshots", "-o", "name") }
 
 	begin(t, s, "bake", "deploy/web", "--timeout", "3s").fails("--timeout (3s) ran out")
-	equal(t, "what a timeout leaves", leftOver(), "")
+	assert.Equal(t, "what a timeout leaves", leftOver(), "")
 
 	r := begin(t, s, "bake", "web")
 	pod := s.NewPods(1)[0].Ready()
-	equal(t, "pods that are selected", s.Kubectl("get", "pods", "-l", "tier", "-o", "name")+s.Kubectl("get", "pods", "-l", "app", "-o", "name"), "")
-	equal(t, "pods that keep their other labels", s.Kubectl("get", "pods", "-l", "team=shop", "-o", "name"), "pod/"+pod.Name+"\n")
+	assert.Equal(t, "pods that are selected", s.Kubectl("get", "pods", "-l", "tier", "-o", "name")+s.Kubectl("get", "pods", "-l", "app", "-o", "name"), "")
+	assert.Equal(t, "pods that keep their other labels", s.Kubectl("get", "pods", "-l", "team=shop", "-o", "name"), "pod/"+pod.Name+"\n")
 	token := strings.TrimSpace(s.Kubectl("logs", pod.Name))
-	must(t, os.WriteFile(holds+"/warm", nil, 0o600))
+	assert.Must(t, os.WriteFile(holds+"/warm", nil, 0o600))
 	contains(t, "the output", r.succeeds(), awaitStored(t, s, 1)[0].ID)
-	equal(t, "what a bake leaves", leftOver(), "")
-	equal(t, "what a second bake finds", asJSON[[]stored](t, s, "bake", "deploy/web", "--node", testenv.NodeName)[0].ID, awaitStored(t, s, 1)[0].ID)
+	assert.Equal(t, "what a bake leaves", leftOver(), "")
+	assert.Equal(t, "what a second bake finds", asJSON[[]stored](t, s, "bake", "deploy/web", "--node", testenv.NodeName)[0].ID, awaitStored(t, s, 1)[0].ID)
 
 	s.Kubectl("scale", "deploy/web", "--replicas=1")
-	equal(t, "token", s.NewPods(1)[0].Restored().Token(), token)
+	assert.Equal(t, "token", s.NewPods(1)[0].Restored().Token(), token)
 }
 
 func TestBakeByNameAndInVain(t *testing.T) {
 	t.Parallel()
 	s := kube.NewSpace(t)
 	named := manifest(t, deployment("web", 1, cloneOf(kube.Template(), "release-2")))
-	equal(t, "name", asJSON[[]stored](t, s, "bake", "-f", inFile(t, named))[0].Name, "release-2")
+	assert.Equal(t, "name", asJSON[[]stored](t, s, "bake", "-f", inFile(t, named))[0].Name, "release-2")
 	s.ExpectSnapshot("release-2", ready, "Captured")
 	s.Apply(named)
 	s.NewPods(1)[0].Restored()
@@ -73,7 +74,7 @@ func TestBakeByNameAndInVain(t *testing.T) {
 	elsewhere := deployment("web", 1, kube.Template())
 	elsewhere.Namespace = "default"
 	begin(t, s, "bake", "-f", inFile(t, manifest(t, elsewhere))).fails("is in namespace default")
-	equal(t, "jobs", s.Kubectl("get", "jobs", "-o", "name"), "")
+	assert.Equal(t, "jobs", s.Kubectl("get", "jobs", "-o", "name"), "")
 }
 
 func TestBakeOfAStatefulSet(t *testing.T) {
@@ -86,7 +87,7 @@ func TestBakeOfAStatefulSet(t *testing.T) {
 		return manifest(t, appsv1.StatefulSet{TypeMeta: d.TypeMeta, ObjectMeta: d.ObjectMeta, Spec: spec})
 	}
 	begin(t, s, "bake", "-f", inFile(t, set())).fails("each of its ordinals has its own snapshot", "allow: [SharedHostname]")
-	equal(t, "jobs", s.Kubectl("get", "jobs", "-o", "name"), "")
+	assert.Equal(t, "jobs", s.Kubectl("get", "jobs", "-o", "name"), "")
 
 	shared := set("allow: [SharedHostname]")
 	begin(t, s, "bake", "-f", inFile(t, shared)).succeeds()
@@ -111,7 +112,7 @@ func TestBakeOfAWorkerThatClaimsAtItsStart(t *testing.T) {
 		r.fails("can take work from a queue", "OpenedConnections", address, "may have taken real work")
 	}
 	awaitStored(t, s, 0)
-	equal(t, "the queue", kube.Eval[string](queue, "' '.join(sorted(events))"), "claimed claimed finished finished")
+	assert.Equal(t, "the queue", kube.Eval[string](queue, "' '.join(sorted(events))"), "claimed claimed finished finished")
 }
 
 func TestBakeOfAJobThatWaitsTakesNoWork(t *testing.T) {

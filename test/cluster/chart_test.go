@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -39,7 +40,7 @@ func decodeAll(t *testing.T, text string) (objects []rendered) {
 		if errors.Is(err, io.EOF) {
 			return objects
 		}
-		must(t, err)
+		assert.Must(t, err)
 		objects = append(objects, object)
 	}
 }
@@ -48,7 +49,7 @@ func TestChartTemplates(t *testing.T) {
 	t.Parallel()
 	render := func(flags ...string) []rendered {
 		output, err := exec.CommandContext(t.Context(), "helm", append([]string{"template", "rekindle", "../../install/chart"}, flags...)...).Output()
-		must(t, err)
+		assert.Must(t, err)
 		return decodeAll(t, string(output))
 	}
 	rulesOf := func(objects []rendered) map[string][]rbacv1.PolicyRule {
@@ -61,7 +62,7 @@ func TestChartTemplates(t *testing.T) {
 		return rules
 	}
 	plain, err := os.ReadFile("../../install/cluster/rbac.yaml")
-	must(t, err)
+	assert.Must(t, err)
 	got, want := rulesOf(render()), rulesOf(decodeAll(t, string(plain)))
 	delete(got, "rekindle-remove-from-nodes") // the hook of helm uninstall
 	if !reflect.DeepEqual(got, want) {
@@ -80,7 +81,7 @@ func TestChartTemplates(t *testing.T) {
 			}
 		}
 	}
-	equal(t, "containers", containers, 3)
+	assert.Equal(t, "containers", containers, 3)
 
 	for value, want := range map[string]*int{"0": new(0), "2": new(2), "null": nil} {
 		objects := render("--set=controller.replicas=" + value)
@@ -101,13 +102,13 @@ func doctorSays(t *testing.T, check, status string) {
 // The VM lane has the chart on a bare node, under systemd.
 func TestChartAdoptsWhatIsThere(t *testing.T) {
 	ctx := context.Background()
-	t.Cleanup(func() { must(t, testenv.ApplyManifests(ctx)) })
-	must(t, testenv.Controller.Stop(ctx))
+	t.Cleanup(func() { assert.Must(t, testenv.ApplyManifests(ctx)) })
+	assert.Must(t, testenv.Controller.Stop(ctx))
 	s, system := kube.NewSpace(t), kube.NewSpace(t)
 	source := s.Run(kube.Template()).Captured()
 	containerd, _ := testenv.Containerd.PID(ctx)
 	chart, err := testenv.Chart(ctx, testenv.Version)
-	must(t, err)
+	assert.Must(t, err)
 
 	notes := system.InstallChart(chart, "node.removeOnUninstall=false", "controller.replicas=0")
 	contains(t, "the notes", notes, "The RuntimeClass rekindle was there already")
@@ -118,8 +119,8 @@ func TestChartAdoptsWhatIsThere(t *testing.T) {
 	system.Kubectl("get", "service", "rekindle-controller")
 	doctorSays(t, "controller", "Suspended")
 	now, _ := testenv.Containerd.PID(ctx)
-	equal(t, "containerd", now, containerd)
-	equal(t, "token", s.Run(kube.Template()).Restored().Token(), source.Token())
+	assert.Equal(t, "containerd", now, containerd)
+	assert.Equal(t, "token", s.Run(kube.Template()).Restored().Token(), source.Token())
 
 	// The controller comes before one of its CRDs.
 	s.Kubectl("delete", "crd", "clusterlifecycles.rekindle.dev")
@@ -131,8 +132,8 @@ func TestChartAdoptsWhatIsThere(t *testing.T) {
 		return nil
 	})
 	var deployment appsv1.Deployment
-	must(t, yaml.Unmarshal([]byte(system.Kubectl("get", "deployment/rekindle-controller", "-o=json")), &deployment))
-	equal(t, "ready replicas", deployment.Status.ReadyReplicas, 0)
+	assert.Must(t, yaml.Unmarshal([]byte(system.Kubectl("get", "deployment/rekindle-controller", "-o=json")), &deployment))
+	assert.Equal(t, "ready replicas", deployment.Status.ReadyReplicas, 0)
 	s.Kubectl("apply", "-f", "../../install/crds")
 	system.ChartPods("controller", 1)
 	begin(t, s, "checkpoint", source.Name, "--name=warm").succeeds()
@@ -147,7 +148,7 @@ func TestClusterSwitch(t *testing.T) {
 	tmpl := kube.Template(kube.WarmProbe, kube.HTTPLifecycle)
 	source := s.Run(tmpl).Captured()
 	turn := func(annotation string, off bool) {
-		must(t, exec.Command("kubectl", "annotate", "--overwrite", "runtimeclass", "rekindle", annotation).Run())
+		assert.Must(t, exec.Command("kubectl", "annotate", "--overwrite", "runtimeclass", "rekindle", annotation).Run())
 		s.Eventually("the node to hear of it", func() error {
 			if _, err := os.Stat("/var/lib/rekindle/disabled"); (err == nil) != off {
 				return errors.New("it has not")
@@ -164,5 +165,5 @@ func TestClusterSwitch(t *testing.T) {
 	doctorSays(t, "runtime-class", "Suspended")
 
 	turn("rekindle.dev/disabled=false", false)
-	equal(t, "token", s.Run(tmpl).Restored().Token(), source.Token())
+	assert.Equal(t, "token", s.Run(tmpl).Restored().Token(), source.Token())
 }

@@ -16,6 +16,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -159,12 +160,12 @@ func TestRequestsOnceReadyAreDoneOnce(t *testing.T) {
 func (tr *trial) stall() (goOn func()) {
 	dir := tr.t.TempDir()
 	lock, err := os.Create(filepath.Join(dir, "lock"))
-	must(tr.t, err)
+	assert.Must(tr.t, err)
 	tr.t.Cleanup(func() { lock.Close() })
-	must(tr.t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+	assert.Must(tr.t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
 	tr.mount("stall", hostPath(dir))
 	kube.SetUp(tr.template, "import fcntl\nwith open('/stall/lock') as lock: fcntl.flock(lock, fcntl.LOCK_SH)")
-	return func() { must(tr.t, syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)) }
+	return func() { assert.Must(tr.t, syscall.Flock(int(lock.Fd()), syscall.LOCK_UN)) }
 }
 
 func TestServerUnderSteadyLoadIsCapturedBeforeItsFirstClient(t *testing.T) {
@@ -196,7 +197,7 @@ Handler.do_PUT = do_PUT`
 		const order = "from urllib.request import *; urlopen(Request('http://%s', method='PUT')).status"
 		kube.Eval[int](client, fmt.Sprintf(order, p.Server(8080)))
 		clientIP, _, err := net.SplitHostPort(string(client.Server(8080)))
-		must(t, err)
+		assert.Must(t, err)
 		tr.reports(p, kube.Checkpointed, "InService", clientIP+" on port 8080")
 	})
 	t.Run("from an ingress on the node", func(t *testing.T) {
@@ -206,9 +207,9 @@ Handler.do_PUT = do_PUT`
 		kube.SetUp(tr.template, warmedByAnOrder)
 		p := tr.run().Ready()
 		notRoot := net.Dialer{Control: func(_, _ string, socket syscall.RawConn) error {
-			return socket.Control(func(fd uintptr) { must(t, syscall.Fchown(int(fd), 101, 101)) })
+			return socket.Control(func(fd uintptr) { assert.Must(t, syscall.Fchown(int(fd), 101, 101)) })
 		}}
-		must(t, put(t.Context(), &notRoot, p.Server(8080), "/"))
+		assert.Must(t, put(t.Context(), &notRoot, p.Server(8080), "/"))
 		tr.reports(p, kube.Checkpointed, "InService", "on port 8080")
 	})
 }
@@ -223,7 +224,7 @@ func TestNoCaptureInTheMiddleOfPostStart(t *testing.T) {
 	tr.main.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: hook}}
 	tr.captured(tr.run())
 	clone := tr.restored(tr.run())
-	equal(t, "the hook's lines", kube.Eval[string](clone, "open('/tmp/hook').read()"), "begun\nended\nbegun\nended\n")
+	assert.Equal(t, "the hook's lines", kube.Eval[string](clone, "open('/tmp/hook').read()"), "begun\nended\nbegun\nended\n")
 }
 
 // givesUpWithoutItsPort is a server that logs its failure to bind, and stays.
@@ -243,7 +244,7 @@ func TestAnotherPodCannotPassTheProbe(t *testing.T) {
 		tr.set("allow: [Connections]")
 		token := func(p *kube.Pod) string {
 			token, err := observe.Eval[string](tr.t.Context(), p.Server(int(port)), "token")
-			must(tr.t, err)
+			assert.Must(tr.t, err)
 			return token
 		}
 		plain := tr.template.DeepCopy()

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -33,7 +34,7 @@ func bothWays[T comparable](t *testing.T, want T, scenario func(*trial) T) {
 	for name, rekindle := range map[string]bool{"cold": false, "with Rekindle": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			equal(t, "what the client sees", scenario(newTrial(t, rekindle)), want)
+			assert.Equal(t, "what the client sees", scenario(newTrial(t, rekindle)), want)
 		})
 	}
 }

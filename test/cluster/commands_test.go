@@ -16,6 +16,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -37,13 +38,13 @@ func deployment(name string, replicas int32, tmpl *corev1.PodTemplateSpec) *apps
 
 func manifest[T any](t *testing.T, object T) string {
 	encoded, err := json.Marshal(object)
-	must(t, err)
+	assert.Must(t, err)
 	return string(encoded)
 }
 
 func inFile(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "file.yaml")
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	assert.Must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -53,10 +54,10 @@ func TestCheckpointCommand(t *testing.T) {
 	r := begin(t, s, "checkpoint", source.Name, "--name", "warm")
 	contains(t, "the output", r.succeeds(), "warm", testenv.NodeName, awaitStored(t, s, 1)[0].ID)
 	contains(t, "the progress", r.progress.String(), "podsnapshot/warm: ")
-	equal(t, "token", s.Run(cloneOf(tmpl, "warm")).Restored().Token(), source.Token())
+	assert.Equal(t, "token", s.Run(cloneOf(tmpl, "warm")).Restored().Token(), source.Token())
 
 	made := asJSON[v1alpha1.PodSnapshot](t, s, "checkpoint", "pod/"+source.Name)
-	equal(t, "kind and pod", made.Kind+" "+made.Spec.Source.PodRef.Name, "PodSnapshot "+source.Name)
+	assert.Equal(t, "kind and pod", made.Kind+" "+made.Spec.Source.PodRef.Name, "PodSnapshot "+source.Name)
 	s.ExpectSnapshot(made.Name, ready, "Captured")
 
 	begin(t, s, "checkpoint", source.Name, "--name", "warm").fails("exists already")
@@ -69,7 +70,7 @@ func TestCheckpointCommand(t *testing.T) {
 	awaitGone(t, s, "never", &v1alpha1.PodSnapshot{})
 
 	offered, err := exec.CommandContext(t.Context(), "kubectl", "__complete", "rekindle", "checkpoint", "-n", s.Name, "").Output()
-	must(t, err)
+	assert.Must(t, err)
 	contains(t, "the completions", string(offered), source.Name)
 }
 
@@ -109,12 +110,12 @@ func TestExplainAndStatus(t *testing.T) {
 			verdicts = append(verdicts, fmt.Sprint(e.Name, " ", e.CanCapture, e.CanRestore, e.Obstacles))
 		}
 	}
-	equal(t, "verdicts", strings.Join(verdicts, "; "), "db false false [{Unsupported}]; plain false false [{NotOptedIn}]; web true true []")
+	assert.Equal(t, "verdicts", strings.Join(verdicts, "; "), "db false false [{Unsupported}]; plain false false [{NotOptedIn}]; web true true []")
 
 	s.Kubectl("rollout", "status", "deploy/web")
 	listed := slices.DeleteFunc(asJSON[[]summary](t, s, "status", "-A"), func(w summary) bool { return w.Namespace != s.Name })
 	web := listed[len(listed)-1]
-	equal(t, "status", fmt.Sprint(len(listed), " ", web.State, " ", web.Restored, web.Cold, web.Snapshots), fmt.Sprint("2 Running 2 1 ", []stored{{awaitStored(t, s, 1)[0].ID, "", testenv.NodeName}}))
-	equal(t, "time was saved", web.SecondsSaved > 0, true)
+	assert.Equal(t, "status", fmt.Sprint(len(listed), " ", web.State, " ", web.Restored, web.Cold, web.Snapshots), fmt.Sprint("2 Running 2 1 ", []stored{{awaitStored(t, s, 1)[0].ID, "", testenv.NodeName}}))
+	assert.Equal(t, "time was saved", web.SecondsSaved > 0, true)
 	contains(t, "the table", begin(t, s, "status").succeeds(), "TIME SAVED", "deployment/web", "3/3")
 }

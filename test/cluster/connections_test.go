@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -109,7 +110,7 @@ func TestPostRestoreBringsTheCaptureBack(t *testing.T) {
 		tr.restored(clone)
 	}
 	kube.Eval[*struct{}](backend, "published.set()")
-	equal(t, "what the client sees", evalInEach(pods, usesConnections), oneOwner)
+	assert.Equal(t, "what the client sees", evalInEach(pods, usesConnections), oneOwner)
 }
 
 func TestAllowingConnectionsBringsTheCaptureBack(t *testing.T) {
@@ -119,5 +120,5 @@ func TestAllowingConnectionsBringsTheCaptureBack(t *testing.T) {
 	backend := tr.backend()
 	kube.SetUp(tr.template, "config = ask('token')")
 	tr.captured(tr.run())
-	equal(t, "what the clone has fetched", kube.Eval[string](tr.restored(tr.run()), "config"), backend.Token())
+	assert.Equal(t, "what the clone has fetched", kube.Eval[string](tr.restored(tr.run()), "config"), backend.Token())
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -22,16 +23,16 @@ func TestCheckpointOnRequest(t *testing.T) {
 	}
 	s.Kubectl("annotate", "--overwrite", "pod", source.Name, "rekindle.dev/checkpoint=Not/A/Name")
 	source.Expect(kube.Checkpointed, "False", "InvalidSettings", "rekindle.dev/checkpoint")
-	equal(t, "events", kube.Eval[string](source, "' '.join(events[-4:])"), "checkpointing captured checkpointing captured")
+	assert.Equal(t, "events", kube.Eval[string](source, "' '.join(events[-4:])"), "checkpointing captured checkpointing captured")
 
 	tmpl.Annotations = map[string]string{"rekindle.dev/restore-from": "first"}
 	clone := s.Run(tmpl).Restored()
-	equal(t, "state", kube.Eval[string](clone, "state + ' ' + events[-1]"), "first restored")
+	assert.Equal(t, "state", kube.Eval[string](clone, "state + ' ' + events[-1]"), "first restored")
 
 	s.Kubectl("annotate", "pod", clone.Name, "rekindle.dev/checkpoint=third")
 	clone.Expect(kube.Checkpointed, "True", "Captured", "third")
 	tmpl.Annotations = map[string]string{"rekindle.dev/restore-from": "third"}
-	equal(t, "token", s.Run(tmpl).Restored().Token(), source.Token())
+	assert.Equal(t, "token", s.Run(tmpl).Restored().Token(), source.Token())
 }
 
 func TestSeveralContainers(t *testing.T) {
@@ -50,14 +51,14 @@ func TestSeveralContainers(t *testing.T) {
 	clone := s.Run(tmpl).Expect(kube.Restored, "True", "Restored", `"main"`, `"sidecar"`).Ready()
 	for port, wantSame := range map[int]bool{8080: true, 8081: true, 8082: false} {
 		was, err := observe.Eval[string](t.Context(), source.Server(port), "token")
-		must(t, err)
+		assert.Must(t, err)
 		is, err := observe.Eval[string](t.Context(), clone.Server(port), "token")
-		must(t, err)
+		assert.Must(t, err)
 		if (was == is) != wantSame {
 			t.Errorf("port %d: restored = %v, want %v", port, was == is, wantSame)
 		}
 	}
-	equal(t, "what the init container wrote", kube.Eval[string](clone, "open('/data/state').read().strip()"), "ready")
+	assert.Equal(t, "what the init container wrote", kube.Eval[string](clone, "open('/data/state').read().strip()"), "ready")
 
 	tmpl.Spec.InitContainers[1].Env = []corev1.EnvVar{{Name: "LOG_LEVEL", Value: "debug"}}
 	s.Run(tmpl).Expect(kube.Restored, "False", "SnapshotMismatch", `"sidecar"`, "env LOG_LEVEL differs")
@@ -155,7 +156,7 @@ func TestKubeletsOwnVolumes(t *testing.T) {
 	}}}
 	kube.SetUp(tmpl, "held = [open(path) for path in ('/var/run/secrets/kubernetes.io/serviceaccount/token', '/settings/level', '/level')]")
 	s.Run(tmpl).Captured()
-	equal(t, "held files are the clone's own", kube.Eval[bool](s.Run(tmpl).Restored(), "all(f.read() == open(f.name).read() for f in held)"), true)
+	assert.Equal(t, "held files are the clone's own", kube.Eval[bool](s.Run(tmpl).Restored(), "all(f.read() == open(f.name).read() for f in held)"), true)
 
 	other := tmpl.DeepCopy()
 	other.Spec.ServiceAccountName = "other"

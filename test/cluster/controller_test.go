@@ -9,6 +9,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/stage"
@@ -41,10 +42,10 @@ func TestControllerIsKilledInTheMiddleOfEachRequest(t *testing.T) {
 
 	kill(t, testenv.Controller)()
 	work, err := observe.AwaitIdleController(t.Context(), 1)
-	must(t, err)
-	equal(t, "writes of a controller that finds all in order", work.Writes, 0)
-	equal(t, "captures", kube.Eval[int](source, "events.count('checkpointing')"), 1)
-	equal(t, "snapshot", awaitStored(t, s, 1)[0].ID, id)
+	assert.Must(t, err)
+	assert.Equal(t, "writes of a controller that finds all in order", work.Writes, 0)
+	assert.Equal(t, "captures", kube.Eval[int](source, "events.count('checkpointing')"), 1)
+	assert.Equal(t, "snapshot", awaitStored(t, s, 1)[0].ID, id)
 
 	startDaemon := kill(t, testenv.Rekindled)
 	s.Kubectl("delete", "podsnapshot", "warm", "--wait=false")
@@ -65,7 +66,7 @@ func TestPodSnapshotOutlivesAKilledDaemon(t *testing.T) {
 	node.Release(t)
 	start()
 	s.ExpectSnapshot("warm", ready, "Captured")
-	equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events[-4:])"), "checkpointing failed checkpointing captured")
+	assert.Equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events[-4:])"), "checkpointing failed checkpointing captured")
 }
 
 func TestControllerMayDoLittle(t *testing.T) {

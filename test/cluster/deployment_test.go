@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -26,18 +27,18 @@ func TestDeploymentStartsColdOnce(t *testing.T) {
 	s.Kubectl("scale", "deployment/web", "--replicas=3")
 	clones := s.NewPods(2, source)
 	for _, clone := range clones {
-		equal(t, "token", clone.Restored().Ready().Token(), token)
-		equal(t, "hostname", kube.Eval[string](clone, "socket.gethostname()"), clone.Name)
+		assert.Equal(t, "token", clone.Restored().Ready().Token(), token)
+		assert.Equal(t, "hostname", kube.Eval[string](clone, "socket.gethostname()"), clone.Name)
 		clone.Expect(kube.Settled, "True", "NoFreezeAhead").AwaitEvents("Restored")
 	}
 	source.AwaitEvents("NoSnapshot", "WaitingForCheckpointReadiness", "Captured")
 
 	s.Kubectl("delete", "pod", source.Name)
 	replacement := s.NewPods(1, clones...)[0].Restored()
-	equal(t, "token", replacement.Token(), token)
+	assert.Equal(t, "token", replacement.Token(), token)
 	s.Kubectl("delete", "pod", clones[0].Name)
 	late := s.NewPods(1, replacement, clones[1])[0].Restored()
-	equal(t, "token after the source is gone", late.Token(), token)
+	assert.Equal(t, "token after the source is gone", late.Token(), token)
 
 	kube.Eval[*struct{}](late, "print('from the clone')")
 	s.Eventually("the log", func() error {
@@ -48,8 +49,8 @@ func TestDeploymentStartsColdOnce(t *testing.T) {
 	})
 	s.Kubectl("exec", late.Name, "--", "sh", "-c", "grep -q puppet /proc/1/cmdline && echo $WEB_SERVICE_PORT | grep -qx 80")
 	kube.Eval[*struct{}](late, "import threading; threading.Timer(0.1, os.kill, [1, signal.SIGTERM]).start()")
-	equal(t, "exit code", late.AwaitRestart(1).LastTerminationState.Terminated.ExitCode, 42)
-	equal(t, "token after a restart", late.Token(), token)
+	assert.Equal(t, "exit code", late.AwaitRestart(1).LastTerminationState.Terminated.ExitCode, 42)
+	assert.Equal(t, "token after a restart", late.Token(), token)
 
 	s.Kubectl("scale", "deployment/web", "--replicas=0")
 	s.NewPods(0)
@@ -67,8 +68,8 @@ func TestNoCaptureBeforeTheProbeEvenIfReady(t *testing.T) {
 		Expect(kube.Checkpointed, "False", "WaitingForCheckpointReadiness", "503").Expect(kube.Settled, "False", "FreezeAhead")
 	s.Run(kube.Template()).Captured()
 	snapshots, err := observe.Snapshots(t.Context(), s.Name)
-	must(t, err)
-	equal(t, "snapshots", len(snapshots), 1)
+	assert.Must(t, err)
+	assert.Equal(t, "snapshots", len(snapshots), 1)
 
 	kube.Eval[*struct{}](p, "warm = True")
 	p.Captured().Ready()
@@ -87,7 +88,7 @@ func TestNotRunningBeforePostRestore(t *testing.T) {
 		}
 		return nil
 	})
-	equal(t, "tries of postRestore once Running", kube.Eval[int](clone, "events.count('restored')"), 4)
+	assert.Equal(t, "tries of postRestore once Running", kube.Eval[int](clone, "events.count('restored')"), 4)
 }
 
 func TestFailuresEndInAColdPodThatIsNeverRestarted(t *testing.T) {
@@ -105,14 +106,14 @@ func TestFailuresEndInAColdPodThatIsNeverRestarted(t *testing.T) {
 	expectCold("PostRestoreFailed", "500")
 
 	repair, err := observe.BreakCRIU(t.TempDir(), "exit 1")
-	must(t, err)
+	assert.Must(t, err)
 	t.Cleanup(repair)
 	expectCold("RestoreFailed")
 	repair()
 
 	snapshots, err := observe.Snapshots(t.Context(), s.Name)
-	must(t, err)
-	must(t, os.Truncate(filepath.Join(snapshots[0].Path, "checkpoint", "pages-1.img"), 1))
+	assert.Must(t, err)
+	assert.Must(t, os.Truncate(filepath.Join(snapshots[0].Path, "checkpoint", "pages-1.img"), 1))
 	expectCold("SnapshotDamaged", "pages-1.img")
 
 	tmpl.Annotations[kube.ContainersKey] = "- name: main\n  memory: [unclosed"
@@ -121,11 +122,11 @@ func TestFailuresEndInAColdPodThatIsNeverRestarted(t *testing.T) {
 
 func TestPodsStartWithTheDaemonStopped(t *testing.T) {
 	s := kube.NewSpace(t)
-	t.Cleanup(func() { must(t, testenv.Rekindled.Start(context.Background())) })
+	t.Cleanup(func() { assert.Must(t, testenv.Rekindled.Start(context.Background())) })
 	earlier := s.Run(kube.Template()).Captured()
-	must(t, testenv.Rekindled.Stop(t.Context()))
+	assert.Must(t, testenv.Rekindled.Stop(t.Context()))
 	p := s.Run(kube.Template()).Ready()
-	must(t, testenv.Rekindled.Start(t.Context()))
+	assert.Must(t, testenv.Rekindled.Start(t.Context()))
 	p.Expect(kube.Restored, "False", "NotPrepared").Expect(kube.Settled, "True", "NoFreezeAhead").AwaitEvents("NotPrepared")
 
 	// The new daemon repeats no event.

@@ -11,6 +11,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/cri"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
@@ -46,8 +47,8 @@ func loseAPIServer(t *testing.T, node *stage.Stage, step stage.Step) {
 	}
 	var victim *kube.Pod
 	node.Hold(t, step, func() { victim = s.Run(tmpl) })
-	t.Cleanup(func() { must(t, testenv.APIServer.Start(context.Background())) })
-	must(t, testenv.APIServer.Kill(t.Context()))
+	t.Cleanup(func() { assert.Must(t, testenv.APIServer.Start(context.Background())) })
+	assert.Must(t, testenv.APIServer.Kill(t.Context()))
 	node.Release(t)
 
 	server := serverByCRI(t, victim)
@@ -60,7 +61,7 @@ func loseAPIServer(t *testing.T, node *stage.Stage, step stage.Step) {
 		return nil
 	})
 
-	must(t, testenv.APIServer.Start(t.Context()))
+	assert.Must(t, testenv.APIServer.Start(t.Context()))
 	if step.Restore {
 		victim.Restored().AwaitEvents("Restored")
 	} else {
@@ -72,12 +73,12 @@ func loseAPIServer(t *testing.T, node *stage.Stage, step stage.Step) {
 // serverByCRI finds a pod's puppet without the API server.
 func serverByCRI(t *testing.T, p *kube.Pod) observe.Server {
 	client, err := cri.Connect()
-	must(t, err)
+	assert.Must(t, err)
 	defer client.Close()
 	filter := &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.name": p.Name}}
 	listed, err := client.Runtime.ListPodSandbox(t.Context(), &runtimeapi.ListPodSandboxRequest{Filter: filter})
-	must(t, err)
+	assert.Must(t, err)
 	sandbox, err := client.Runtime.PodSandboxStatus(t.Context(), &runtimeapi.PodSandboxStatusRequest{PodSandboxId: listed.GetItems()[0].GetId()})
-	must(t, err)
+	assert.Must(t, err)
 	return observe.ServerOn(sandbox.GetStatus().GetNetwork().GetIp(), 8080)
 }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -68,17 +69,17 @@ func awaitGone(t *testing.T, s *kube.Space, name string, kind client.Object) {
 
 // kill ends a service until start is called, or else the test ends.
 func kill(t *testing.T, service testenv.Service) (start func()) {
-	start = func() { must(t, service.Start(context.Background())) }
+	start = func() { assert.Must(t, service.Start(context.Background())) }
 	t.Cleanup(start)
-	must(t, service.Kill(t.Context()))
+	assert.Must(t, service.Kill(t.Context()))
 	return start
 }
 
 // fakeNode has no kubelet. info is what its daemon would have published.
 func fakeNode(t *testing.T, s *kube.Space, info string) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "old-" + s.Name, Annotations: map[string]string{"node.rekindle.dev/info": info}}}
-	must(t, s.Objects.Create(t.Context(), node))
-	t.Cleanup(func() { must(t, client.IgnoreNotFound(s.Objects.Delete(context.Background(), node))) })
+	assert.Must(t, s.Objects.Create(t.Context(), node))
+	t.Cleanup(func() { assert.Must(t, client.IgnoreNotFound(s.Objects.Delete(context.Background(), node))) })
 	return node
 }
 
@@ -92,7 +93,7 @@ type run struct {
 func begin(t *testing.T, s *kube.Space, args ...string) *run {
 	r := &run{t: t, Cmd: exec.CommandContext(t.Context(), "kubectl", append([]string{"rekindle", args[0], "-n", s.Name}, args[1:]...)...)}
 	r.Stdout, r.Stderr = &r.out, &r.progress
-	must(t, r.Start())
+	assert.Must(t, r.Start())
 	return r
 }
 
@@ -115,6 +116,6 @@ func (r *run) fails(fragments ...string) string {
 
 func asJSON[T any](t *testing.T, s *kube.Space, args ...string) (value T) {
 	t.Helper()
-	must(t, json.Unmarshal([]byte(begin(t, s, append(args, "-o", "json")...).succeeds()), &value))
+	assert.Must(t, json.Unmarshal([]byte(begin(t, s, append(args, "-o", "json")...).succeeds()), &value))
 	return value
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -44,13 +45,13 @@ func TestResizeBelowWhatIsNeededWaits(t *testing.T) {
 
 	// A write would be fatal under a lower limit of the container, or of its pod.
 	for _, pod := range []*kube.Pod{cold, clone} {
-		equal(t, "the sum", kube.Eval[int](pod, "weights += 1; int(weights.sum())"), 400<<17)
+		assert.Equal(t, "the sum", kube.Eval[int](pod, "weights += 1; int(weights.sum())"), 400<<17)
 		awaitMemoryLimit(pod, "600Mi")
 	}
 	untouched := s.Run(tmpl).Restored().Ready()
 	resizeMemory(untouched, "300Mi")
 	awaitMemoryLimit(untouched, "300Mi")
-	equal(t, "the sum", kube.Eval[int](untouched, "weights += 1; int(weights.sum())"), 400<<17)
+	assert.Equal(t, "the sum", kube.Eval[int](untouched, "weights += 1; int(weights.sum())"), 400<<17)
 }
 
 func TestClonesThatFailTheirProbeAndExitWithZero(t *testing.T) {

@@ -14,13 +14,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
 // statefulSet creates db, with one replica.
 func (tr *trial) statefulSet() {
-	must(tr.t, tr.Objects.Create(tr.t.Context(), &appsv1.StatefulSet{
+	assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), &appsv1.StatefulSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: "db"},
 		Spec:       appsv1.StatefulSetSpec{Selector: &metav1.LabelSelector{MatchLabels: tr.template.Labels}, Template: *tr.template},
 	}))
@@ -51,7 +52,7 @@ func TestOrdinalsShareASnapshotOnlyIfAllowed(t *testing.T) {
 		tr.statefulSet()
 		tr.captured(tr.pod("db-0"))
 		tr.Kubectl("scale", "statefulset/db", "--replicas=2")
-		equal(t, "hostname", kube.Eval[string](tr.reports(tr.pod("db-1"), kube.Restored, second), "socket.gethostname()"), "db-1")
+		assert.Equal(t, "hostname", kube.Eval[string](tr.reports(tr.pod("db-1"), kube.Restored, second), "socket.gethostname()"), "db-1")
 	}
 }
 
@@ -90,18 +91,18 @@ func TestPodThatTheDaemonHasNotSeenStartsCold(t *testing.T) {
 	kube.SetUp(tr.template, readData)
 	servers, tokens := map[string]observe.Server{}, map[string]string{}
 	for _, tenant := range []string{"alice", "bobby"} {
-		must(t, os.Mkdir(filepath.Join(dir, tenant), 0o755))
-		must(t, os.WriteFile(filepath.Join(dir, tenant, "value"), []byte(tenant), 0o644))
+		assert.Must(t, os.Mkdir(filepath.Join(dir, tenant), 0o755))
+		assert.Must(t, os.WriteFile(filepath.Join(dir, tenant, "value"), []byte(tenant), 0o644))
 		tr.main.VolumeMounts[0].SubPath = tenant
 		p := tr.captured(tr.run())
 		servers[tenant], tokens[tenant] = p.Server(8080), p.Token()
 	}
 
 	startAPIServer := kill(t, testenv.APIServer)
-	must(t, testenv.Rekindled.Restart(t.Context()))
+	assert.Must(t, testenv.Rekindled.Restart(t.Context()))
 	for tenant, server := range servers {
 		_, err := observe.Eval[bool](t.Context(), server, "import threading; threading.Timer(0.1, os._exit, [1]).start(); True")
-		must(t, err)
+		assert.Must(t, err)
 		tr.Eventually("a cold start", func() error {
 			if token, err := observe.Eval[string](t.Context(), server, "token"); err != nil || token == tokens[tenant] {
 				return errors.Join(err, errors.New("it is the first process, or its clone"))
@@ -109,7 +110,7 @@ func TestPodThatTheDaemonHasNotSeenStartsCold(t *testing.T) {
 			return nil
 		})
 		value, err := observe.Eval[string](context.Background(), server, "value")
-		equal(t, fmt.Sprint("the tenant, ", err), value, tenant)
+		assert.Equal(t, fmt.Sprint("the tenant, ", err), value, tenant)
 	}
 	startAPIServer()
 	for _, p := range tr.NewPods(2) {

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/csi"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
@@ -69,9 +70,9 @@ func TestVolumesThatStayWarm(t *testing.T) {
 		tr.Kubectl("create", "configmap", "settings", "--from-literal=level=info")
 		tr.Kubectl("create", "secret", "generic", "login", "--from-literal=password=password")
 		models := tr.t.TempDir()
-		must(tr.t, os.WriteFile(filepath.Join(models, "model"), []byte("weights"), 0o644))
+		assert.Must(tr.t, os.WriteFile(filepath.Join(models, "model"), []byte("weights"), 0o644))
 		tr.localVolume(models)
-		must(tr.t, tr.Objects.Create(tr.t.Context(), &corev1.PersistentVolumeClaim{
+		assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), &corev1.PersistentVolumeClaim{
 			ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: "models"}, Spec: tr.claim(),
 		}))
 		tr.mount("models", corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "models", ReadOnly: true}})
@@ -95,7 +96,7 @@ func TestGenericEphemeralVolumeGoesByItsContent(t *testing.T) {
 		kube.SetUp(tr.template, readData)
 		runWith := func(value string) *kube.Pod {
 			dir := tr.t.TempDir()
-			must(tr.t, os.WriteFile(filepath.Join(dir, "value"), []byte(value), 0o644))
+			assert.Must(tr.t, os.WriteFile(filepath.Join(dir, "value"), []byte(value), 0o644))
 			tr.localVolume(dir)
 			return tr.run()
 		}
@@ -132,7 +133,7 @@ func TestTokenThatWasReadIsThePodsOwn(t *testing.T) {
 		kube.SetUp(tr.template, "with open('/var/run/secrets/kubernetes.io/serviceaccount/token') as f: header = 'Bearer ' + f.read()")
 		review := func(p *kube.Pod) string {
 			review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: kube.Eval[string](p, "header.split()[1]")}}
-			must(tr.t, tr.Objects.Create(tr.t.Context(), review))
+			assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), review))
 			if bound := review.Status.User.Extra["authentication.kubernetes.io/pod-name"]; !slices.Equal(bound, []string{p.Name}) {
 				return fmt.Sprintf("bound to %q %s", bound, review.Status.Error)
 			}
@@ -142,7 +143,7 @@ func TestTokenThatWasReadIsThePodsOwn(t *testing.T) {
 		clone := tr.restored(tr.run())
 		longer := &corev1.Pod{ObjectMeta: *tr.template.ObjectMeta.DeepCopy(), Spec: tr.template.Spec}
 		longer.Namespace, longer.Name = tr.Name, clone.Name+"-with-a-longer-name"
-		must(tr.t, tr.Objects.Create(tr.t.Context(), longer))
+		assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), longer))
 		return review(clone) + " " + review(tr.reports(tr.pod(longer.Name), kube.Restored, "SnapshotMismatch", "length of the token"))
 	})
 }
@@ -193,8 +194,8 @@ func (tr *trial) localVolume(dir string) {
 			}},
 		},
 	}
-	must(tr.t, tr.Objects.Create(tr.t.Context(), v))
-	tr.t.Cleanup(func() { must(tr.t, tr.Objects.Delete(context.Background(), v)) })
+	assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), v))
+	tr.t.Cleanup(func() { assert.Must(tr.t, tr.Objects.Delete(context.Background(), v)) })
 }
 
 func TestPostStartHookRunsOnce(t *testing.T) {
@@ -213,5 +214,5 @@ func TestPostStartHookThatIsAllowed(t *testing.T) {
 	tr.main.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"true"}}}}
 	tr.set("allow: [PostStart]")
 	token := tr.captured(tr.run()).Token()
-	equal(t, "token", tr.restored(tr.run()).Token(), token)
+	assert.Equal(t, "token", tr.restored(tr.run()).Token(), token)
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -37,7 +38,7 @@ func (tr *trial) job(completions int32, source string) batchv1.JobSpec {
 
 // createJob creates the Job work.
 func (tr *trial) createJob(spec batchv1.JobSpec) {
-	must(tr.t, tr.Objects.Create(tr.t.Context(), &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: "work"}, Spec: spec}))
+	assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: "work"}, Spec: spec}))
 }
 
 // output waits for a Job, and returns its pods' logs in order.
@@ -64,7 +65,7 @@ func TestJobDoesEachItemOnce(t *testing.T) {
 func TestEachRunOfACronJobIsWhole(t *testing.T) {
 	bothWays(t, true, func(tr *trial) bool {
 		spec := tr.job(1, "began = time.time_ns()\nfor step in range(8): print(f'{began}:{step}'); time.sleep(0.3)")
-		must(tr.t, tr.Objects.Create(tr.t.Context(), &batchv1.CronJob{
+		assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), &batchv1.CronJob{
 			ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: "report"},
 			Spec:       batchv1.CronJobSpec{Schedule: "@daily", Suspend: new(true), JobTemplate: batchv1.JobTemplateSpec{Spec: spec}},
 		}))
@@ -92,7 +93,7 @@ func TestJobThatWaitsForItsHooksStartsWarm(t *testing.T) {
 		output := tr.output("work")
 		if tr.rekindle {
 			restored := tr.Kubectl("get", "pods", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="rekindle.dev/Restored")].status}`)
-			equal(tr.t, "pods that were restored", strings.Count(restored, "True"), 2)
+			assert.Equal(tr.t, "pods that were restored", strings.Count(restored, "True"), 2)
 		}
 		return output
 	})

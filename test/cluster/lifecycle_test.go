@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -16,16 +17,16 @@ func TestClusterLifecycle(t *testing.T) {
 	tmpl.Annotations[lifecycleKey], tmpl.Spec.Containers[0].ReadinessProbe = s.Name, nil
 	source := s.Run(tmpl).Captured()
 	clone := s.Run(tmpl).Restored()
-	equal(t, "the lifecycle's hooks ran, and the pod's own won", kube.Eval[bool](clone, "events == ['checkpointing'] and os.path.exists('/tmp/restored')"), true)
+	assert.Equal(t, "the lifecycle's hooks ran, and the pod's own won", kube.Eval[bool](clone, "events == ['checkpointing'] and os.path.exists('/tmp/restored')"), true)
 
 	// The pods override the one field that changes.
 	s.SetLifecycle(s.Name, kube.WarmProbe, strings.Replace(kube.HTTPLifecycle, "postRestore: {httpPost: {path: /hook", "postRestore: {httpPost: {path: /other", 1))
 	awaitStored(t, s, 0)
 	fresh := s.Run(tmpl).Expect(kube.Restored, "False", "NoSnapshot").Captured()
-	equal(t, "the next clone's source", s.Run(tmpl).Restored().Token(), fresh.Token())
+	assert.Equal(t, "the next clone's source", s.Run(tmpl).Restored().Token(), fresh.Token())
 	source.AwaitRestart(0)
-	equal(t, "what the running pod was told", kube.Eval[string](source, "' '.join(events)"), "checkpointing captured")
-	equal(t, "the running clone", clone.Token(), source.Token())
+	assert.Equal(t, "what the running pod was told", kube.Eval[string](source, "' '.join(events)"), "checkpointing captured")
+	assert.Equal(t, "the running clone", clone.Token(), source.Token())
 
 	tmpl.Annotations[lifecycleKey] = "missing"
 	s.Run(tmpl).Expect(kube.Restored, "False", "InvalidSettings", `no ClusterLifecycle "missing"`).Ready().AwaitEvents("InvalidSettings")
@@ -38,7 +39,7 @@ func TestDefaultLifecycle(t *testing.T) {
 	s.SetLifecycle("default", kube.HTTPLifecycle)
 	awaitStored(t, s, 0)
 	s.Run(kube.Template()).Captured()
-	equal(t, "last event", kube.Eval[string](s.Run(kube.Template()).Restored(), "events[-1]"), "restored")
+	assert.Equal(t, "last event", kube.Eval[string](s.Run(kube.Template()).Restored(), "events[-1]"), "restored")
 }
 
 func TestWrongLifecyclesAreRefusedOrNotReady(t *testing.T) {
@@ -83,5 +84,5 @@ control = os.environ['DYN_SNAPSHOT_CONTROL_DIR']
 open(control + '/ready-for-snapshot', 'w').close()
 while not os.path.exists(control + '/restore-complete'): time.sleep(0.01)`)
 	source := s.Run(tmpl).Captured().Ready()
-	equal(t, "token", s.Run(tmpl).Restored().Ready().Token(), source.Token())
+	assert.Equal(t, "token", s.Run(tmpl).Restored().Ready().Token(), source.Token())
 }

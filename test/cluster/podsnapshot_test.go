@@ -9,6 +9,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -33,11 +34,11 @@ func TestPodSnapshot(t *testing.T) {
 	s.Apply(kube.PodSnapshotYAML("warm", "name: "+source.Name, "containers: [{name: main, memory: Copy, "+kube.HTTPLifecycle+"}]"))
 	status := s.ExpectSnapshot("warm", ready, "Captured").Status
 	stored, main := awaitStored(t, s, 1)[0], status.Containers[0]
-	equal(t, "node, container and ID", status.Node+" "+main.Name+" "+main.SnapshotID, testenv.NodeName+" main "+stored.ID)
-	equal(t, "sizes and digest", main.SizeBytes > 1<<20 && status.SizeBytes == main.SizeBytes && strings.HasPrefix(main.ImageDigest, "sha256:"), true)
+	assert.Equal(t, "node, container and ID", status.Node+" "+main.Name+" "+main.SnapshotID, testenv.NodeName+" main "+stored.ID)
+	assert.Equal(t, "sizes and digest", main.SizeBytes > 1<<20 && status.SizeBytes == main.SizeBytes && strings.HasPrefix(main.ImageDigest, "sha256:"), true)
 	contains(t, "the saved settings", string(main.Settings.JSON()), `"memory":"Copy"`, `"httpGet":{"path":"/warm","port":8080}`, `"postRestore":{"httpPost"`)
 	contains(t, "the table", s.Kubectl("get", "podsnapshots"), "READY", source.Name, testenv.NodeName, "Captured")
-	equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events)"), "checkpointing captured")
+	assert.Equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events)"), "checkpointing captured")
 	awaitNoRequest(source)
 
 	out, _ := s.TryApply(kube.PodSnapshotYAML("warm", "name: other", ""))
@@ -47,13 +48,13 @@ func TestPodSnapshot(t *testing.T) {
 
 	s.Kubectl("delete", "pod", source.Name)
 	clone := s.Run(cloneOf(tmpl, "warm")).Restored()
-	equal(t, "the clone's state", kube.Eval[string](clone, "state + ' ' + events[-1]"), "now restored")
+	assert.Equal(t, "the clone's state", kube.Eval[string](clone, "state + ' ' + events[-1]"), "now restored")
 	s.ExpectSnapshot("warm", ready, "Captured")
 
 	s.Kubectl("delete", "podsnapshot", "warm")
 	awaitStored(t, s, 0)
 	s.Run(cloneOf(tmpl, "warm")).Expect(kube.Restored, "False", "NoSnapshot")
-	equal(t, "the clone runs on", kube.Eval[string](clone, "state"), "now")
+	assert.Equal(t, "the clone runs on", kube.Eval[string](clone, "state"), "now")
 }
 
 func TestPodSnapshotFailures(t *testing.T) {
@@ -94,7 +95,7 @@ func TestPodSnapshotFailures(t *testing.T) {
 		s.ExpectSnapshot(fmt.Sprint("case-", i), failed, c.reason, c.fragment)
 	}
 	awaitNoRequest(pair)
-	equal(t, "name of the one snapshot, with no half of a pod beside it", awaitStored(t, s, 1)[0].Name, "")
+	assert.Equal(t, "name of the one snapshot, with no half of a pod beside it", awaitStored(t, s, 1)[0].Name, "")
 
 	s.Apply(kube.PodSnapshotYAML("probed", "name: "+silent.Name, "containers: [{name: main, "+kube.WarmProbe+"}]"))
 	s.ExpectSnapshot("probed", ready, "Captured")
@@ -134,11 +135,11 @@ func TestPodSnapshotGetsAnApplicationWhileItWaits(t *testing.T) {
 	s.ExpectSnapshot("warm", waiting, "WaitingForCheckpointReadiness")
 	kube.Eval[*struct{}](source, "warm = True")
 	s.ExpectSnapshot("warm", ready, "Captured")
-	equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events)"), "checkpointing captured")
+	assert.Equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events)"), "checkpointing captured")
 
 	s.Apply(kube.PodSnapshotYAML("wrong", "name: "+source.Name, "containers: [{name: main, checkpointTimeoutSeconds: 2, lifecycle: {postCheckpoint: {httpPost: {port: 1}}}}]"))
 	s.ExpectSnapshot("wrong", failed, "PostCheckpointFailed")
-	equal(t, "how it was released all the same", kube.Eval[string](source, "' '.join(events[2:])"), "checkpointing captured")
+	assert.Equal(t, "how it was released all the same", kube.Eval[string](source, "' '.join(events[2:])"), "checkpointing captured")
 	awaitStored(t, s, 1)
 }
 
@@ -167,7 +168,7 @@ func TestPodSnapshotChoosesContainersAndLiftsPerPodValues(t *testing.T) {
 	s.Apply(kube.PodSnapshotYAML("plain", "containers: [helper], name: "+source.Name, ""))
 	s.ExpectSnapshot("plain", failed, "PerPodValue", "env POD")
 	s.Apply(kube.PodSnapshotYAML("both", "name: "+source.Name, "containers: [{name: helper, perPodEnv: [POD]}]"))
-	equal(t, "containers", len(s.ExpectSnapshot("both", ready, "Captured").Status.Containers), 2)
+	assert.Equal(t, "containers", len(s.ExpectSnapshot("both", ready, "Captured").Status.Containers), 2)
 	s.Run(cloneOf(tmpl, "both")).Expect(kube.Restored, "True", "Restored", `"main"`, `"helper"`)
 }
 
@@ -184,7 +185,7 @@ func TestDeletionDoesNotWaitForANodeThatIsAway(t *testing.T) {
 	node, tmpl := fakeNode(t, s, `{"features":["requests"]}`), manual()
 	tmpl.Spec.NodeName = node.Name
 	s.Apply(kube.PodSnapshotYAML("lost", "name: "+s.Run(tmpl).Name, ""))
-	equal(t, "finalizers", len(s.ExpectSnapshot("lost", waiting, "Pending").Finalizers), 1)
+	assert.Equal(t, "finalizers", len(s.ExpectSnapshot("lost", waiting, "Pending").Finalizers), 1)
 	s.Kubectl("delete", "node", node.Name)
 	s.Kubectl("delete", "podsnapshot", "lost", "--timeout=2m")
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -51,7 +52,7 @@ func TestServersStartWarmWithOneAnnotationAndAProbe(t *testing.T) {
 		{"nginx", testenv.ServersImage, []string{"sh", "-ec", nginxServer}},
 	} {
 		t.Run(server.name, func(t *testing.T) {
-			must(t, testenv.NeedImage(t.Context(), server.image))
+			assert.Must(t, testenv.NeedImage(t.Context(), server.image))
 			tr := newTrial(t, true)
 			tr.main.Image, tr.main.Command = string(server.image), server.command
 			tr.main.ReadinessProbe.TimeoutSeconds = 5
@@ -59,7 +60,7 @@ func TestServersStartWarmWithOneAnnotationAndAProbe(t *testing.T) {
 			source := tr.captured(tr.NewPods(1)[0])
 			tr.Kubectl("scale", "deployment/web", "--replicas=2")
 			clone := tr.restored(tr.NewPods(1, source)[0])
-			equal(t, "what was drawn at the start", homePage(t, clone), homePage(t, source))
+			assert.Equal(t, "what was drawn at the start", homePage(t, clone), homePage(t, source))
 		})
 	}
 }
@@ -67,7 +68,7 @@ func TestServersStartWarmWithOneAnnotationAndAProbe(t *testing.T) {
 func homePage(t *testing.T, p *kube.Pod) string {
 	t.Helper()
 	response, err := http.Get("http://" + string(p.Server(8080)))
-	must(t, err)
+	assert.Must(t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != http.StatusOK || len(page) == 0 {

@@ -13,21 +13,16 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/wait"
 )
 
 func TestSmoke(t *testing.T) {
 	ctx := t.Context()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	config, err := testenv.AdminConfig()
-	must(err)
+	assert.Must(t, err)
 	client, err := kubernetes.NewForConfig(config)
-	must(err)
+	assert.Must(t, err)
 	pods := client.CoreV1().Pods(metav1.NamespaceDefault)
 	pod, err := pods.Create(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "smoke-"},
@@ -42,12 +37,12 @@ func TestSmoke(t *testing.T) {
 			}},
 		},
 	}, metav1.CreateOptions{})
-	must(err)
-	defer func() { must(pods.Delete(ctx, pod.Name, metav1.DeleteOptions{})) }()
+	assert.Must(t, err)
+	defer func() { assert.Must(t, pods.Delete(ctx, pod.Name, metav1.DeleteOptions{})) }()
 
 	expect := func(want string, args ...string) {
 		t.Helper()
-		must(wait.For(ctx, time.Minute, "kubectl "+args[0], func(ctx context.Context) error {
+		assert.Must(t, wait.For(ctx, time.Minute, "kubectl "+args[0], func(ctx context.Context) error {
 			if output, _ := exec.CommandContext(ctx, "kubectl", args...).CombinedOutput(); !strings.Contains(string(output), want) {
 				return fmt.Errorf("got %q, want %q", output, want)
 			}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -58,8 +59,8 @@ func TestSuspendAndResumeInOrder(t *testing.T) {
 	meta := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: s.Name, Name: name} }
 	s.Kubectl("create", "service", "clusterip", "web", "--tcp=8080") // first, so that every pod has its variables
 	s.Apply(manifest(t, web) + manifest(t, deployment("other", 1, plainTemplate())))
-	must(t, s.Objects.Create(t.Context(), &appsv1.StatefulSet{ObjectMeta: meta("db"), Spec: appsv1.StatefulSetSpec{Selector: db.Spec.Selector, Template: db.Spec.Template}}))
-	must(t, s.Objects.Create(t.Context(), &appsv1.DaemonSet{ObjectMeta: meta("agent"), Spec: appsv1.DaemonSetSpec{Selector: agent.Spec.Selector, Template: agent.Spec.Template}}))
+	assert.Must(t, s.Objects.Create(t.Context(), &appsv1.StatefulSet{ObjectMeta: meta("db"), Spec: appsv1.StatefulSetSpec{Selector: db.Spec.Selector, Template: db.Spec.Template}}))
+	assert.Must(t, s.Objects.Create(t.Context(), &appsv1.DaemonSet{ObjectMeta: meta("agent"), Spec: appsv1.DaemonSetSpec{Selector: agent.Spec.Selector, Template: agent.Spec.Template}}))
 	for _, pod := range s.NewPods(6) {
 		pod.Ready()
 	}
@@ -67,36 +68,36 @@ func TestSuspendAndResumeInOrder(t *testing.T) {
 	awaitStored(t, s, 3)
 	stages := []string{"deploy/web,ds/agent", "sts/db"}
 
-	must(t, os.WriteFile(holds+"/web", nil, 0o600))
+	assert.Must(t, os.WriteFile(holds+"/web", nil, 0o600))
 	r := begin(t, s, append([]string{"suspend"}, stages...)...)
 	awaitSizes(s, "0 1", "deploy/web", "sts/db")
 	s.Kubectl("wait", "--for=delete", "pods", "-l", "app=agent")
-	must(t, r.Process.Signal(os.Interrupt))
+	assert.Must(t, r.Process.Signal(os.Interrupt))
 	contains(t, "what is left", strings.Join(strings.Fields(r.fails("stage 1: deployment/web", "repeat the command")), " "),
 		"deployment/web Suspending 0/0 3", "daemonset/agent Suspended", "statefulset/db Running 1/1")
 
-	must(t, os.Remove(holds+"/web"))
+	assert.Must(t, os.Remove(holds+"/web"))
 	file := inFile(t, "stages:\n  - [deployment/web, daemonset/agent]\n  - statefulset/db\n")
 	for range 2 {
 		begin(t, s, "suspend", "-f", file).succeeds()
 	}
-	equal(t, "what is left", s.Kubectl("get", "pods,services", "-o", "name"), "pod/"+other.Name+"\nservice/web\n")
+	assert.Equal(t, "what is left", s.Kubectl("get", "pods,services", "-o", "name"), "pod/"+other.Name+"\nservice/web\n")
 	for _, w := range asJSON[[]summary](t, s, "status") {
-		equal(t, w.Name, fmt.Sprint(w.State, " ", len(w.Snapshots)), "Suspended 1")
+		assert.Equal(t, w.Name, fmt.Sprint(w.State, " ", len(w.Snapshots)), "Suspended 1")
 	}
 
-	must(t, os.WriteFile(holds+"/db", nil, 0o600))
+	assert.Must(t, os.WriteFile(holds+"/db", nil, 0o600))
 	out := begin(t, s, "resume", "-f", file, "--timeout", "2s").fails("stage 2: statefulset/db", "0 of 1 pods ready")
 	contains(t, "what is left", strings.Join(strings.Fields(out), " "), "deployment/web Suspended", "statefulset/db Starting")
-	must(t, os.Remove(holds+"/db"))
+	assert.Must(t, os.Remove(holds+"/db"))
 	for range 2 {
 		begin(t, s, append([]string{"resume"}, stages...)...).succeeds()
 	}
-	equal(t, "sizes", sizes(s, "deploy/web", "sts/db", "deploy/other"), "3 1 1")
+	assert.Equal(t, "sizes", sizes(s, "deploy/web", "sts/db", "deploy/other"), "3 1 1")
 	for _, pod := range s.NewPods(5, other) {
 		pod.Restored()
 	}
-	equal(t, "the database's token", podOf(s, "db").Token(), dbToken)
+	assert.Equal(t, "the database's token", podOf(s, "db").Token(), dbToken)
 	if text := s.Kubectl("get", "deploy,sts,ds", "-o", "yaml"); strings.Contains(text, "rekindle.dev/suspended") {
 		t.Errorf("a trace of the suspend is left:\n%s", text)
 	}
@@ -110,9 +111,9 @@ func TestThreeZeroOne(t *testing.T) {
 	s.Kubectl("scale", "deploy/web", "--replicas=1")
 	s.NewPods(1)[0].Restored()
 	begin(t, s, "resume", "deploy/web,deploy/idle").succeeds()
-	equal(t, "sizes", sizes(s, "deploy/web", "deploy/idle"), "1 0")
+	assert.Equal(t, "sizes", sizes(s, "deploy/web", "deploy/idle"), "1 0")
 	listed := asJSON[[]summary](t, s, "status")
-	equal(t, "status", fmt.Sprint(listed[0].State, " ", listed[1].State, " ", listed[1].Restored, listed[1].Cold), "Suspended Running 1 0")
+	assert.Equal(t, "status", fmt.Sprint(listed[0].State, " ", listed[1].State, " ", listed[1].Restored, listed[1].Cold), "Suspended Running 1 0")
 }
 
 func TestSuspendCapturesNoPodThatHasWorked(t *testing.T) {
@@ -131,39 +132,39 @@ func TestSuspendCapturesNoPodThatHasWorked(t *testing.T) {
 	for _, app := range []string{"web", "plain"} {
 		kube.Eval[*struct{}](podOf(s, app), "orders.append('first'); open('/uploads/secret', 'w').close()")
 	}
-	must(t, observe.RemoveSnapshots(t.Context(), s.Name)) // suspend must not go by what the pod once said
+	assert.Must(t, observe.RemoveSnapshots(t.Context(), s.Name)) // suspend must not go by what the pod once said
 
 	r := begin(t, s, "suspend", "deploy/web,deploy/plain", "-o", "json")
 	var standings []struct {
 		State    string
 		Discards struct{ Pods, Volumes []string }
 	}
-	must(t, json.Unmarshal([]byte(r.succeeds()), &standings))
-	equal(t, "the standing", fmt.Sprint(standings[0]), "{Suspended {["+worked.Name+"] [uploads]}}")
+	assert.Must(t, json.Unmarshal([]byte(r.succeeds()), &standings))
+	assert.Equal(t, "the standing", fmt.Sprint(standings[0]), "{Suspended {["+worked.Name+"] [uploads]}}")
 	said, _, _ := strings.Cut(r.progress.String(), "deployment/web: Suspended")
 	contains(t, "what is said first", said, "its next start to be cold", "deployment/web: this discards", "in memory", "(uploads)")
 	awaitStored(t, s, 0)
 
 	begin(t, s, "resume", "deploy/web,deploy/plain").succeeds()
 	const state = "str(orders + os.listdir('/uploads'))"
-	equal(t, "the state", kube.Eval[string](podOf(s, "web").Captured(), state), kube.Eval[string](podOf(s, "plain"), state))
+	assert.Equal(t, "the state", kube.Eval[string](podOf(s, "web").Captured(), state), kube.Eval[string](podOf(s, "plain"), state))
 }
 
 // redis sends one command, and returns the first line of the answer.
 func redis(tr *trial, pod *kube.Pod, command string) string {
 	conn, err := net.DialTimeout("tcp", string(pod.Ready().Server(8080)), observe.Patience)
-	must(tr.t, err)
+	assert.Must(tr.t, err)
 	defer conn.Close()
-	must(tr.t, conn.SetDeadline(time.Now().Add(observe.Patience)))
+	assert.Must(tr.t, conn.SetDeadline(time.Now().Add(observe.Patience)))
 	_, err = fmt.Fprint(conn, command, "\r\n")
-	must(tr.t, err)
+	assert.Must(tr.t, err)
 	answer, err := bufio.NewReader(conn).ReadString('\n')
-	must(tr.t, err)
+	assert.Must(tr.t, err)
 	return strings.TrimSpace(answer)
 }
 
 func TestRedisKeepsItsKeysThroughASuspend(t *testing.T) {
-	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
+	assert.Must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
 	bothWays(t, ":1000", func(tr *trial) string {
 		tr.mount("data", hostPath(tr.t.TempDir()))
 		tr.main.Image = testenv.ServersImage
@@ -198,7 +199,7 @@ func TestSuspendRefusesBeforeAnythingChanges(t *testing.T) {
 	refused := func(second string, fragments ...string) {
 		t.Helper()
 		begin(t, s, "suspend", "deploy/first", second).fails(append(fragments, "no workload was changed")...)
-		equal(t, "sizes", sizes(s, "deploy/first", "deploy/web"), "1 1")
+		assert.Equal(t, "sizes", sizes(s, "deploy/first", "deploy/web"), "1 1")
 	}
 	refused("deploy/missing", `"missing" not found`)
 	refused("deploy/web", "NoReadinessProbe", "--allow-cold")
@@ -217,7 +218,7 @@ spec: {selector: {matchLabels: {app: db}}, persistentVolumeClaimRetentionPolicy:
 
 	s.Apply("---\n" + scaledObjects)
 	t.Cleanup(func() {
-		must(t, exec.CommandContext(context.Background(), "kubectl", "delete", "crd/scaledobjects.keda.sh").Run())
+		assert.Must(t, exec.CommandContext(context.Background(), "kubectl", "delete", "crd/scaledobjects.keda.sh").Run())
 	})
 	s.Kubectl("wait", "--for=condition=Established", "crd/scaledobjects.keda.sh")
 	s.Apply("apiVersion: keda.sh/v1alpha1\nkind: ScaledObject\nmetadata: {name: queue}\nspec: {scaleTargetRef: {name: web}}")
@@ -229,7 +230,7 @@ spec: {selector: {matchLabels: {app: db}}, persistentVolumeClaimRetentionPolicy:
 	s.Apply(manifest(t, deployment("stuck", 1, unscheduled)))
 	s.NewPods(5) // with the StatefulSet's
 	begin(t, s, "suspend", "deploy/web,deploy/manual,deploy/stuck", "--allow-cold").succeeds()
-	equal(t, "sizes", sizes(s, "deploy/first", "deploy/web", "deploy/manual", "deploy/stuck"), "1 0 0 0")
+	assert.Equal(t, "sizes", sizes(s, "deploy/first", "deploy/web", "deploy/manual", "deploy/stuck"), "1 0 0 0")
 	s.ExpectSnapshot("manual-deployment-suspended", ready, "Captured")
 }
 
@@ -246,8 +247,8 @@ func TestCheckpointWithDependenciesQuiesced(t *testing.T) {
 	}
 	resumed := func() {
 		t.Helper()
-		equal(t, "sizes", sizes(s, "deploy/client", "deploy/parked"), "1 0")
-		equal(t, "ready clients", s.Kubectl("get", "deploy/client", "-o", "jsonpath={.status.readyReplicas}"), "1")
+		assert.Equal(t, "sizes", sizes(s, "deploy/client", "deploy/parked"), "1 0")
+		assert.Equal(t, "ready clients", s.Kubectl("get", "deploy/client", "-o", "jsonpath={.status.readyReplicas}"), "1")
 	}
 
 	quiesced("wrong", "-c", "mian").fails("ContainerNotFound", "deployment/client: Suspended")
@@ -255,21 +256,21 @@ func TestCheckpointWithDependenciesQuiesced(t *testing.T) {
 
 	r := quiesced("interrupted")
 	s.ExpectSnapshot("interrupted", waiting, "WaitingForCheckpointReadiness")
-	must(t, r.Process.Signal(os.Interrupt))
+	assert.Must(t, r.Process.Signal(os.Interrupt))
 	r.fails("interrupt")
 	resumed()
 	awaitGone(t, s, "interrupted", &v1alpha1.PodSnapshot{})
 
 	r = quiesced("killed")
 	s.ExpectSnapshot("killed", waiting, "WaitingForCheckpointReadiness")
-	must(t, r.Process.Kill())
+	assert.Must(t, r.Process.Kill())
 	r.fails()
 	quiesced("killed").fails("exists already")
 	resumed()
 
 	r = quiesced("warm")
 	s.ExpectSnapshot("warm", waiting, "WaitingForCheckpointReadiness")
-	equal(t, "clients during the capture", podOf(s, "client").Name, "")
+	assert.Equal(t, "clients during the capture", podOf(s, "client").Name, "")
 	kube.Eval[*struct{}](source, "warm = True")
 	r.succeeds()
 	resumed()

@@ -10,6 +10,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -51,12 +52,12 @@ func TestNotRunningBeforePostRestore(t *testing.T) {
 	go func() { started <- clone.Start(t.Context()) }()
 	clone.awaitTrue("events.count('restored') >= 2")
 	status, err := clone.Status(t.Context())
-	must(t, err)
-	equal(t, "state", status.GetState(), runtimeapi.ContainerState_CONTAINER_CREATED)
+	assert.Must(t, err)
+	assert.Equal(t, "state", status.GetState(), runtimeapi.ContainerState_CONTAINER_CREATED)
 
 	// The clone may be held still before its answer is out.
 	_, _ = observe.Eval[*struct{}](t.Context(), clone.server, "accept = True")
-	must(t, <-started)
+	assert.Must(t, <-started)
 	clone.expect(observe.Start, "Restored")
 }
 
@@ -87,12 +88,12 @@ func TestIdentity(t *testing.T) {
 		clone := w.clone()
 		ipv6 := eval[string](clone, "next(socket.inet_ntop(socket.AF_INET6, bytes.fromhex(l[:32])) for l in open('/proc/net/if_inet6') if l.startswith('fd'))")
 		got := eval[identity](clone, "json.load(open('/snapshot-control/identity.json'))")
-		equal(t, "identity", strings.Join([]string{got.PodName, got.Namespace, got.PodUID, got.NodeName, got.Snapshot, got.Env["POD_NAME"], strings.Join(got.PodIPs, ",")}, " "),
+		assert.Equal(t, "identity", strings.Join([]string{got.PodName, got.Namespace, got.PodUID, got.NodeName, got.Snapshot, got.Env["POD_NAME"], strings.Join(got.PodIPs, ",")}, " "),
 			strings.Join([]string{clone.Pod.Name, w.pod.Namespace, clone.Pod.UID, testenv.NodeName, w.snapshots()[0].ID, clone.Pod.Name, clone.Pod.IP + "," + ipv6}, " "))
-		equal(t, "length of the seed", len(got.Seed), 64)
+		assert.Equal(t, "length of the seed", len(got.Seed), 64)
 		seeds[got.Seed] = true
 	}
-	equal(t, "distinct seeds", len(seeds), 2)
+	assert.Equal(t, "distinct seeds", len(seeds), 2)
 }
 
 func TestDynamoApplication(t *testing.T) {
@@ -113,8 +114,8 @@ while not os.path.exists(control + '/restore-complete'):
 			}
 			token := w.source().token()
 			clone := w.clone()
-			equal(t, "token", clone.token(), token)
-			equal(t, "token after a restart", clone.restart().token(), token)
+			assert.Equal(t, "token", clone.token(), token)
+			assert.Equal(t, "token after a restart", clone.restart().token(), token)
 
 			breakCRIU(t, "exit 1")
 			cold := w.start()
@@ -127,7 +128,7 @@ while not os.path.exists(control + '/restore-complete'):
 
 func TestHooksStayInsideTheContainer(t *testing.T) {
 	onNode := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(onNode, "warm"), nil, 0o644))
+	assert.Must(t, os.WriteFile(filepath.Join(onNode, "warm"), nil, 0o644))
 	link := fmt.Sprintf("os.symlink(%q, '/tmp/out')", onNode)
 	file := "checkpointReadinessProbe: {file: {path: /tmp/out/warm}}"
 	http := "checkpointReadinessProbe: {httpGet: {path: /x, port: 8080}}"

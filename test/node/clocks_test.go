@@ -15,6 +15,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -45,28 +46,28 @@ func (w *workload) replaceStoredFile(dir, name string, replacement []byte) {
 		CRC32C uint32 `json:"crc32c"`
 	}
 	data, err := os.ReadFile(filepath.Join(dir, "contents.json"))
-	must(w.t, err)
+	assert.Must(w.t, err)
 	var contents []content
-	must(w.t, json.Unmarshal(data, &contents))
+	assert.Must(w.t, json.Unmarshal(data, &contents))
 	contents = slices.DeleteFunc(contents, func(c content) bool { return c.Name == name })
-	must(w.t, os.Remove(filepath.Join(dir, name)))
+	assert.Must(w.t, os.Remove(filepath.Join(dir, name)))
 	if replacement != nil {
-		must(w.t, os.WriteFile(filepath.Join(dir, name), replacement, 0o400))
+		assert.Must(w.t, os.WriteFile(filepath.Join(dir, name), replacement, 0o400))
 		contents = append(contents, content{name, len(replacement), crc32.Checksum(replacement, crc32.MakeTable(crc32.Castagnoli))})
 	}
 	data, err = json.Marshal(contents)
-	must(w.t, err)
-	must(w.t, os.WriteFile(filepath.Join(dir, "contents.json"), data, 0o600))
+	assert.Must(w.t, err)
+	assert.Must(w.t, os.WriteFile(filepath.Join(dir, "contents.json"), data, 0o600))
 }
 
 // redate changes when a snapshot was dumped.
 func (w *workload) redate(snapshot string, change func(*edit.Moment)) {
 	w.t.Helper()
 	notes, err := edit.ReadNotes(filepath.Join(w.snapshotDir(snapshot), "checkpoint"))
-	must(w.t, err)
+	assert.Must(w.t, err)
 	change(&notes.Dumped)
 	data, err := json.Marshal(notes)
-	must(w.t, err)
+	assert.Must(w.t, err)
 	w.replaceStoredFile(w.snapshotDir(snapshot), "checkpoint/edits.json", data)
 }
 
@@ -179,7 +180,7 @@ func expectAnHourHasPassed(clone *replica) {
 		}
 		return nil
 	})
-	equal(t, "ticks", eval[int](clone, "int.from_bytes(os.read(ticker, 8), sys.byteorder)"), 3)
+	assert.Equal(t, "ticks", eval[int](clone, "int.from_bytes(os.read(ticker, 8), sys.byteorder)"), 3)
 }
 
 // In a clone the arbiter always wins the race against its workers' next heartbeat. It counts its rounds.
@@ -198,13 +199,13 @@ def app(environ, respond):
 
 func TestGunicornKeepsItsWorkers(t *testing.T) {
 	t.Parallel()
-	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
+	assert.Must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
 	w := newWorkload(t, warmProbe)
 	w.container.Image = &runtimeapi.ImageSpec{Image: string(testenv.ServersImage)}
 	const script = `cd /tmp; echo "$0" > config.py; echo "$1" > wsgi.py; exec gunicorn -c config.py --bind :8080 wsgi:app`
 	w.container.Command = []string{"sh", "-ec", script, gunicornConfig, listsWorkers}
 	workers, err := httpGet("/")(t.Context(), w.source().server)
-	must(t, err)
+	assert.Must(t, err)
 	w.redate("", anHourAgoElsewhere)
 
 	clone := w.clone()
@@ -212,6 +213,6 @@ func TestGunicornKeepsItsWorkers(t *testing.T) {
 		t.Errorf("the arbiter took a worker for hung: %s", log)
 	}
 	got, err := httpGet("/")(t.Context(), clone.server)
-	must(t, err)
-	equal(t, "workers", got, workers)
+	assert.Must(t, err)
+	assert.Equal(t, "workers", got, workers)
 }

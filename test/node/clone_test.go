@@ -10,6 +10,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -25,20 +26,20 @@ func TestCloneIsAnOrdinaryContainer(t *testing.T) {
 
 	w.container.Linux.Resources.OomScoreAdj = 950
 	clone := w.clone()
-	equal(t, "token", clone.token(), token)
+	assert.Equal(t, "token", clone.token(), token)
 	clone.awaitEvents("checkpointing", "restored")
-	equal(t, "hostname", eval[string](clone, "socket.gethostname()"), clone.Pod.Name)
-	equal(t, "PID", eval[int](clone, "os.getpid()"), 1)
-	equal(t, "OOM score", eval[int](clone, "int(open('/proc/1/oom_score_adj').read())"), 950)
-	equal(t, "memory limit", eval[int](clone, `
+	assert.Equal(t, "hostname", eval[string](clone, "socket.gethostname()"), clone.Pod.Name)
+	assert.Equal(t, "PID", eval[int](clone, "os.getpid()"), 1)
+	assert.Equal(t, "OOM score", eval[int](clone, "int(open('/proc/1/oom_score_adj').read())"), 950)
+	assert.Equal(t, "memory limit", eval[int](clone, `
 limits = ['/sys/fs/cgroup/memory.max', '/sys/fs/cgroup/memory/memory.limit_in_bytes']
 int(open(next(filter(os.path.exists, limits))).read())`), 256<<20)
 	clone.check(`'Seccomp:\t2' in open('/proc/1/status').read()`)
 
 	pid, err := clone.PID(t.Context())
-	must(t, err)
+	assert.Must(t, err)
 	cgroups, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-	must(t, err)
+	assert.Must(t, err)
 	contains(t, string(cgroups), clone.ID)
 	if strings.Contains(string(cgroups), source.ID) {
 		t.Errorf("the clone is in a cgroup of its source:\n%s", cgroups)
@@ -46,13 +47,13 @@ int(open(next(filter(os.path.exists, limits))).read())`), 256<<20)
 
 	clone.run("print('to stdout'); print('to stderr', file=open('/dev/stderr', 'w'), flush=True)")
 	clone.awaitLog("to stdout")
-	equal(t, "size of the log", len(clone.awaitLog("to stderr")), len("to stdout\nto stderr\n"))
+	assert.Equal(t, "size of the log", len(clone.awaitLog("to stderr")), len("to stdout\nto stderr\n"))
 	command, err := clone.Output(t.Context(), "cat", "/proc/1/cmdline")
-	must(t, err)
+	assert.Must(t, err)
 	contains(t, command, "puppet.py")
 
-	must(t, clone.Stop(t.Context(), time.Minute))
-	equal(t, "exit code", clone.awaitExit().GetExitCode(), 42)
+	assert.Must(t, clone.Stop(t.Context(), time.Minute))
+	assert.Equal(t, "exit code", clone.awaitExit().GetExitCode(), 42)
 }
 
 func TestCrashedContainerIsRestored(t *testing.T) {
@@ -60,7 +61,7 @@ func TestCrashedContainerIsRestored(t *testing.T) {
 	token := source.token()
 	restarted := source.restart()
 	restarted.expect(observe.Start, "Restored")
-	equal(t, "token", restarted.token(), token)
+	assert.Equal(t, "token", restarted.token(), token)
 }
 
 func TestCloneThatEndsAtOnceKeepsItsExitCode(t *testing.T) {
@@ -68,7 +69,7 @@ func TestCloneThatEndsAtOnceKeepsItsExitCode(t *testing.T) {
 	w.container.Command = []string{"sh", "-c", "touch /tmp/warm; until [ -e /tmp/go ]; do sleep 0.05; done; sleep 0.02; echo done; exit 7"}
 	w.source()
 	clone := w.clone()
-	equal(t, "exit code", clone.awaitExit().GetExitCode(), 7)
+	assert.Equal(t, "exit code", clone.awaitExit().GetExitCode(), 7)
 	clone.awaitLog("done")
 }
 
@@ -77,7 +78,7 @@ func TestCloneWithATerminal(t *testing.T) {
 	w.container.Tty, w.container.Stdin = true, true
 	token := w.source().token()
 	clone := w.clone()
-	equal(t, "token", clone.token(), token)
+	assert.Equal(t, "token", clone.token(), token)
 	clone.check("print('on the terminal'); os.isatty(1)")
 	clone.awaitLog("on the terminal")
 }
@@ -94,8 +95,8 @@ func TestCloneOnTheHostNetwork(t *testing.T) {
 	rival.awaitExit()
 	source.remove()
 	clone := w.clone()
-	equal(t, "token", clone.token(), token)
-	equal(t, "hostname", eval[string](clone, "socket.gethostname()"), testenv.NodeName)
+	assert.Equal(t, "token", clone.token(), token)
+	assert.Equal(t, "hostname", eval[string](clone, "socket.gethostname()"), testenv.NodeName)
 }
 
 func TestCloneInASharedPIDNamespace(t *testing.T) {
@@ -103,7 +104,7 @@ func TestCloneInASharedPIDNamespace(t *testing.T) {
 	w.pod.SharePID = true
 	token := w.source().token()
 	clone := w.clone()
-	equal(t, "token", clone.token(), token)
+	assert.Equal(t, "token", clone.token(), token)
 	clone.check("'pause' in open('/proc/1/cmdline').read()")
 }
 
@@ -112,7 +113,7 @@ func TestPrivilegedClone(t *testing.T) {
 	w.pod.Privileged, w.security().Privileged = true, true
 	const privileges = "[line for line in open('/proc/1/status') if line.startswith('Cap')][2] + str(sorted(os.listdir('/dev')))"
 	want := eval[string](w.source(), "token + "+privileges)
-	equal(t, "token and privileges", eval[string](w.clone(), "token + "+privileges), want)
+	assert.Equal(t, "token and privileges", eval[string](w.clone(), "token + "+privileges), want)
 }
 
 func TestRestoreNeedsNoDaemon(t *testing.T) {
@@ -120,14 +121,14 @@ func TestRestoreNeedsNoDaemon(t *testing.T) {
 	token := w.source().token()
 	planned := w.create()
 	stopService(t, testenv.Rekindled)
-	must(t, planned.Start(t.Context()))
-	equal(t, "token", planned.token(), token)
+	assert.Must(t, planned.Start(t.Context()))
+	assert.Equal(t, "token", planned.token(), token)
 
 	unplanned := w.start()
 	if unplanned.token() == token {
 		t.Error("a container that had no plan was restored")
 	}
-	must(t, testenv.Rekindled.Start(t.Context()))
+	assert.Must(t, testenv.Rekindled.Start(t.Context()))
 	planned.expect(observe.Start, "Restored")
 	unplanned.expect(observe.Start, "NotPrepared")
 	unplanned.awaitEvents("failed")
@@ -163,7 +164,7 @@ func TestCloneIsToldOfNoStop(t *testing.T) {
 			source := w.source()
 			clone := w.clone()
 			clone.check("not heard and not signal.sigpending()")
-			equal(t, "whether they draw alike", eval[float64](clone, "random.random()") == eval[float64](source, "random.random()"), false)
+			assert.Equal(t, "whether they draw alike", eval[float64](clone, "random.random()") == eval[float64](source, "random.random()"), false)
 		})
 	}
 }

@@ -3,6 +3,7 @@ package node_test
 import (
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -13,10 +14,10 @@ func bothWays[T comparable](t *testing.T, want T, scenario func(w *workload) T, 
 		w := newWorkload(t)
 		w.pod.RuntimeHandler = ""
 		clear(w.pod.Annotations)
-		equal(t, "what the client sees", scenario(w), want)
+		assert.Equal(t, "what the client sees", scenario(w), want)
 	})
 	t.Run("with Rekindle", func(t *testing.T) {
-		equal(t, "what the client sees", scenario(newWorkload(t, settings...)), want)
+		assert.Equal(t, "what the client sees", scenario(newWorkload(t, settings...)), want)
 	})
 }
 
@@ -25,7 +26,7 @@ func (r *replica) settled() *replica {
 	r.t.Helper()
 	if r.Pod.RuntimeHandler != "" {
 		_, err := observe.Await(r.t.Context(), r.ID, observe.Capture)
-		must(r.t, err)
+		assert.Must(r.t, err)
 	}
 	return r
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -33,8 +34,8 @@ func TestCheckpointctlReadsAnExport(t *testing.T) {
 	archive := filepath.Join(dir, "checkpoint-test.tar")
 	rekindle(t, "export", snapshot.ID[:8], archive)
 	info, err := os.Stat(archive)
-	must(t, err)
-	equal(t, "mode", info.Mode(), 0o600)
+	assert.Must(t, err)
+	assert.Equal(t, "mode", info.Mode(), 0o600)
 
 	contains(t, output(t, "checkpointctl", "list", dir), w.pod.Namespace, source.Pod.Name, "main", "checkpoint-test.tar")
 	contains(t, output(t, "checkpointctl", "show", archive), "main", "rekindle.test/workloads", "containerd")
@@ -44,7 +45,7 @@ func TestCheckpointctlReadsAnExport(t *testing.T) {
 	contains(t, output(t, "tar", "-xOf", archive, "rootfs-diff.tar"), "made-by-the-app")
 
 	rekindle(t, "rm", snapshot.ID)
-	equal(t, "snapshots", len(w.snapshots()), 0)
+	assert.Equal(t, "snapshots", len(w.snapshots()), 0)
 	w.start().expect(observe.Start, "NoSnapshot")
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/rekindle-dev/rekindle/install"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 )
 
 const sampleNodes = "../../install/testdata/nodes"
@@ -36,7 +37,7 @@ func dumpIn(t *testing.T, root, config string) (dump table) {
 	if exit, ok := err.(*exec.ExitError); ok { //nolint:errorlint // it is not wrapped
 		t.Fatalf("%v: %s", err, exit.Stderr)
 	}
-	must(t, toml.Unmarshal(output, &dump))
+	assert.Must(t, toml.Unmarshal(output, &dump))
 	return dump
 }
 
@@ -46,8 +47,8 @@ func render(t *testing.T, config string) {
 	for _, path := range templates {
 		base, _, _ := strings.Cut(readFile(t, config), "[debug]")
 		var rendered strings.Builder
-		must(t, template.Must(template.New("").Parse(readFile(t, path)+`{{define "base"}}{{.}}{{end}}`)).Execute(&rendered, base))
-		must(t, os.WriteFile(config, []byte(rendered.String()), 0o644))
+		assert.Must(t, template.Must(template.New("").Parse(readFile(t, path)+`{{define "base"}}{{.}}{{end}}`)).Execute(&rendered, base))
+		assert.Must(t, os.WriteFile(config, []byte(rendered.String()), 0o644))
 	}
 }
 
@@ -64,15 +65,15 @@ func withoutZeros(t table) table {
 func TestContainerdReadsWhatTheInstallerWrote(t *testing.T) {
 	t.Parallel()
 	var newest struct{ Version int }
-	must(t, toml.Unmarshal([]byte(succeed(t, words("containerd config default"))), &newest))
+	assert.Must(t, toml.Unmarshal([]byte(succeed(t, words("containerd config default"))), &newest))
 	programs := t.TempDir()
 	succeed(t, []string{"sh", "-c", `cd "$0" && touch rekindle rekindled rekindle-runtime`, programs})
 	nodes, err := os.ReadDir(sampleNodes)
-	must(t, err)
+	assert.Must(t, err)
 	for i, node := range nodes {
 		t.Run(node.Name(), func(t *testing.T) {
 			root, config := t.TempDir(), containerdConfig
-			must(t, os.CopyFS(root, os.DirFS(filepath.Join(sampleNodes, node.Name()))))
+			assert.Must(t, os.CopyFS(root, os.DirFS(filepath.Join(sampleNodes, node.Name()))))
 			if name, _, _ := strings.Cut(node.Name(), "-"); name == "k3s" || name == "rke2" {
 				config = "/var/lib/rancher/" + name + "/agent/etc/containerd/config.toml"
 			}
@@ -84,9 +85,9 @@ func TestContainerdReadsWhatTheInstallerWrote(t *testing.T) {
 			succeed(t, []string{"sh", "-c", `cd "$0" && mkdir -p etc/containerd var/lib usr/sbin && touch usr/sbin/criu`, root})
 			before, asDefault := dumpIn(t, root, config), i%2 == 0 && node.Name() != "k3s-v2-own-template"
 			if err != nil {
-				must(t, os.Remove(root+config))
+				assert.Must(t, os.Remove(root+config))
 			}
-			must(t, install.Install(t.Context(), install.Options{Root: root, From: programs, DefaultRuntime: &asDefault, Out: io.Discard}))
+			assert.Must(t, install.Install(t.Context(), install.Options{Root: root, From: programs, DefaultRuntime: &asDefault, Out: io.Discard}))
 			render(t, root+config)
 			expectOnlyRekindleAdded(t, before, dumpIn(t, root, config), asDefault)
 		})
@@ -105,8 +106,8 @@ func expectOnlyRekindleAdded(t *testing.T, before, after table, asDefault bool) 
 	if nri["disable"] != false || nri["disable_connections"] != false || strings.Contains(fmt.Sprint(after["disabled_plugins"]), "nri") {
 		t.Errorf("NRI is %v, and %v are disabled", nri, after["disabled_plugins"])
 	}
-	equal(t, "the runtime", fmt.Sprint(in(handler, "options")["BinaryName"]), "/opt/rekindle/current/bin/rekindle-runtime")
-	equal(t, "being the default", cri(after)["default_runtime_name"] == "rekindle", asDefault)
+	assert.Equal(t, "the runtime", fmt.Sprint(in(handler, "options")["BinaryName"]), "/opt/rekindle/current/bin/rekindle-runtime")
+	assert.Equal(t, "being the default", cri(after)["default_runtime_name"] == "rekindle", asDefault)
 
 	delete(in(cri(after), "runtimes"), "rekindle")
 	for _, dump := range []table{before, after} {

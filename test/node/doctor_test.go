@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -19,9 +20,9 @@ func expectDiagnosis(t *testing.T, failing, says string, flags ...string) {
 		OK     bool
 		Checks []struct{ Name, Status, Message, Fix string }
 	}
-	must(t, json.Unmarshal(output, &report))
-	equal(t, "ok", report.OK, failing == "")
-	equal(t, "success", err == nil, failing == "")
+	assert.Must(t, json.Unmarshal(output, &report))
+	assert.Equal(t, "ok", report.OK, failing == "")
+	assert.Equal(t, "success", err == nil, failing == "")
 	contains(t, string(output), says)
 	for _, c := range report.Checks {
 		if failed := c.Status == "Fail"; failed != (c.Name == failing) || failed && c.Fix == "" {
@@ -41,13 +42,13 @@ func TestDoctor(t *testing.T) {
 		{"self-test", "capture a container", "echo Version: 4.2"},
 	} {
 		repair, err := observe.BreakCRIU(t.TempDir(), c.script)
-		must(t, err)
+		assert.Must(t, err)
 		expectDiagnosis(t, c.check, c.says, "--self-test")
 		repair()
 	}
-	must(t, os.Chmod("/var/lib/rekindle", 0o777))
+	assert.Must(t, os.Chmod("/var/lib/rekindle", 0o777))
 	expectDiagnosis(t, "store", "chmod 700")
-	must(t, os.Chmod("/var/lib/rekindle", 0o700))
+	assert.Must(t, os.Chmod("/var/lib/rekindle", 0o700))
 
 	stopService(t, testenv.Rekindled)
 	expectDiagnosis(t, "nri", "rekindled does not run")

@@ -8,6 +8,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -42,7 +43,7 @@ func TestCloneHasItsOwnEnvironment(t *testing.T) {
 	contains(t, cold, "HOSTNAME=the-source", "POD=is-the-source", "HOSTNAME=chosen")
 	for _, name := range []string{"equal-size", "short", "a-name-that-is-a-good-deal-longer-than-that-of-the-source"} {
 		clone := w.named(name).clone()
-		equal(t, "environments", eval[string](clone, "seen()"), strings.ReplaceAll(cold, "the-source", name))
+		assert.Equal(t, "environments", eval[string](clone, "seen()"), strings.ReplaceAll(cold, "the-source", name))
 	}
 }
 
@@ -56,7 +57,7 @@ func TestCloneOfACloneHasItsOwnEnvironment(t *testing.T) {
 	w.pod.Annotations[restoreFromKey] = "second"
 	delete(w.pod.Annotations, checkpointKey)
 	const name = "the-longest-of-the-three-names"
-	equal(t, "environments", eval[string](w.named(name).clone(), "seen()"), strings.ReplaceAll(cold, "the-source", name))
+	assert.Equal(t, "environments", eval[string](w.named(name).clone(), "seen()"), strings.ReplaceAll(cold, "the-source", name))
 }
 
 // Ruby's ENV is a copy of the strings, which it makes at its start.
@@ -70,14 +71,14 @@ end`)
 	w.named("the-source").source()
 	const name = "a-name-that-is-a-good-deal-longer"
 	got, err := httpGet("/")(t.Context(), w.named(name).clone().server)
-	must(t, err)
-	equal(t, "HOSTNAME", got, name)
+	assert.Must(t, err)
+	assert.Equal(t, "HOSTNAME", got, name)
 }
 
 // These write their titles over the block.
 func TestTitlesSurviveANewHostname(t *testing.T) {
 	t.Parallel()
-	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
+	assert.Must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
 	for name, server := range map[string]struct {
 		command []string
 		ask     asker
@@ -91,14 +92,14 @@ func TestTitlesSurviveANewHostname(t *testing.T) {
 			w.container.Image, w.container.Command = &runtimeapi.ImageSpec{Image: string(testenv.ServersImage)}, server.command
 			seen := func(r *replica) string {
 				answer, err := server.ask(t.Context(), r.server)
-				must(t, err)
+				assert.Must(t, err)
 				title, err := r.Output(t.Context(), "cat", "/proc/1/cmdline")
-				must(t, err)
+				assert.Must(t, err)
 				return fmt.Sprintf("%s %s", answer, title)
 			}
 			cold := seen(w.named("the-source").source())
 			for _, name := range []string{"short", "a-name-that-is-a-good-deal-longer"} {
-				equal(t, "answer and title", seen(w.named(name).clone()), cold)
+				assert.Equal(t, "answer and title", seen(w.named(name).clone()), cold)
 			}
 		})
 	}

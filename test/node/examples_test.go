@@ -9,15 +9,16 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
 type exampleAnswer struct{ Pod, Model, Random, Upstream string }
 
 func example(t *testing.T, image testenv.Image, settingsFile string, command ...string) *workload {
-	must(t, testenv.NeedImage(t.Context(), image))
+	assert.Must(t, testenv.NeedImage(t.Context(), image))
 	settings, err := os.ReadFile("../workloads/" + settingsFile)
-	must(t, err)
+	assert.Must(t, err)
 	w := newWorkload(t).env("POD_NAME", "$(name)").env("UPSTREAM", echoServer(t).String())
 	w.pod.Annotations[containersKey] = string(settings)
 	w.container.Image, w.container.Command = &runtimeapi.ImageSpec{Image: string(image)}, command
@@ -29,9 +30,9 @@ func example(t *testing.T, image testenv.Image, settingsFile string, command ...
 func (r *replica) askExample() exampleAnswer {
 	r.t.Helper()
 	answer, err := observe.Ask[exampleAnswer](r.t.Context(), r.server, http.MethodGet, "/", "")
-	must(r.t, err)
-	equal(r.t, "name", answer.Pod, r.Pod.Name)
-	equal(r.t, "upstream's answer", answer.Upstream, r.Pod.Name)
+	assert.Must(r.t, err)
+	assert.Equal(r.t, "name", answer.Pod, r.Pod.Name)
+	assert.Equal(r.t, "upstream's answer", answer.Upstream, r.Pod.Name)
 	return answer
 }
 
@@ -51,8 +52,8 @@ func TestExamplesRenewThemselves(t *testing.T) {
 			w := example(t, e.image, e.settings, e.command...)
 			source := w.source().askExample()
 			first, second := w.clone().askExample(), w.clone().askExample()
-			equal(t, "model", first.Model, source.Model)
-			equal(t, "model", second.Model, source.Model)
+			assert.Equal(t, "model", first.Model, source.Model)
+			assert.Equal(t, "model", second.Model, source.Model)
 			if first.Random == second.Random || first.Random == source.Random {
 				t.Errorf("random numbers repeat: %s, %s, %s", source.Random, first.Random, second.Random)
 			}
@@ -69,7 +70,7 @@ func TestHooksNeedNoShellNoWritableRootAndNoRoot(t *testing.T) {
 		"signal": {warmProbe + ", lifecycle: {postCheckpoint: {signal: {name: USR1}}}", "signal"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			must(t, testenv.NeedImage(t.Context(), testenv.ScratchImage))
+			assert.Must(t, testenv.NeedImage(t.Context(), testenv.ScratchImage))
 			w := newWorkload(t, c.settings)
 			w.pod.Annotations["rekindle.dev/snapshot"] = "manual"
 			w.container.Image, w.container.Command = &runtimeapi.ImageSpec{Image: testenv.ScratchImage}, []string{"/usr/local/bin/listener"}
@@ -83,7 +84,7 @@ func TestHooksNeedNoShellNoWritableRootAndNoRoot(t *testing.T) {
 
 func TestIOUringAndMPTCPAreOff(t *testing.T) {
 	r := newWorkload(t, warmProbe).env("GODEBUG", "http2client=0").start()
-	equal(t, "GODEBUG", eval[string](r, "os.environ['GODEBUG']"), "multipathtcp=0,http2client=0")
+	assert.Equal(t, "GODEBUG", eval[string](r, "os.environ['GODEBUG']"), "multipathtcp=0,http2client=0")
 	r.check(`
 import ctypes, errno
 io_uring_setup = 425

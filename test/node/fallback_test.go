@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/stage"
 )
@@ -27,7 +28,7 @@ func (r *replica) expectCold(sourceToken, reason string, fragments ...string) ob
 	if r.token() == sourceToken {
 		r.t.Error("the process descends from the source")
 	}
-	equal(r.t, "log", r.awaitLog("cold start"), "cold start\n")
+	assert.Equal(r.t, "log", r.awaitLog("cold start"), "cold start\n")
 	r.check("not os.path.exists('/snapshot-control/identity.json') and os.listdir('/.rekindle') == []")
 	return entry
 }
@@ -60,7 +61,7 @@ func TestDamagedSnapshotIsReplaced(t *testing.T) {
 		{"manifest.json", func(path string) error { return os.Truncate(path, 50) }},
 	} {
 		damaged := w.snapshots()[0]
-		must(t, damage.apply(filepath.Join(damaged.Path, damage.file)))
+		assert.Must(t, damage.apply(filepath.Join(damaged.Path, damage.file)))
 		next := w.start()
 		next.expect(observe.Capture, "Captured") // before its first client
 		next.expectCold(source.token(), "SnapshotDamaged", damaged.ID)
@@ -70,13 +71,13 @@ func TestDamagedSnapshotIsReplaced(t *testing.T) {
 		source.remove()
 		source = next
 	}
-	equal(t, "token", w.clone().token(), source.token())
+	assert.Equal(t, "token", w.clone().token(), source.token())
 }
 
 // breakCRIU puts a script in CRIU's place, until the test ends or repair is called.
 func breakCRIU(t *testing.T, script string) (repair func()) {
 	repair, err := observe.BreakCRIU(t.TempDir(), script)
-	must(t, err)
+	assert.Must(t, err)
 	t.Cleanup(repair)
 	return repair
 }
@@ -95,7 +96,7 @@ func TestFailingCRIU(t *testing.T) {
 	repair = breakCRIU(t, "exec sleep 600")
 	w.start().expectCold(token, "RestoreFailed", "restoreTimeoutSeconds")
 	repair()
-	equal(t, "token", w.clone().token(), token)
+	assert.Equal(t, "token", w.clone().token(), token)
 }
 
 func TestPostRestoreThatNeverSucceeds(t *testing.T) {
@@ -108,7 +109,7 @@ func TestPostRestoreThatNeverSucceeds(t *testing.T) {
 	entry := cold.expectCold(token, "PostRestoreFailed", "500")
 	cold.awaitEvents("skipped")
 	log, err := os.ReadFile(regexp.MustCompile(`log is (\S+)`).FindStringSubmatch(entry.Message)[1])
-	must(t, err)
+	assert.Must(t, err)
 	contains(t, string(log), "from the clone")
 
 	w.start().expectCold(token, "PostRestoreFailed")
@@ -168,14 +169,14 @@ func TestKilledRuntimeMakesTheNextStartCold(t *testing.T) {
 	stuck := w.create()
 	started := make(chan error, 1)
 	go func() { started <- stuck.Start(t.Context()) }()
-	equal(t, "token", stuck.token(), token)
-	must(t, syscall.Kill(findProcess(t, "rekindle-runtime", stuck.ID), syscall.SIGKILL))
+	assert.Equal(t, "token", stuck.token(), token)
+	assert.Must(t, syscall.Kill(findProcess(t, "rekindle-runtime", stuck.ID), syscall.SIGKILL))
 	if err := <-started; err == nil {
 		t.Fatal("the container started although its runtime was killed")
 	}
 	stuck.expect(observe.Start, "RestoreInterrupted")
 	stuck.restart().expectCold(token, "RestoreInterrupted")
-	equal(t, "strikes", w.health().Strikes, 0)
+	assert.Equal(t, "strikes", w.health().Strikes, 0)
 }
 
 // findProcess waits for a process of the test's own node whose command line has every fragment.

@@ -15,6 +15,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/stage"
 )
@@ -32,8 +33,8 @@ type fault struct {
 
 var faults = []fault{
 	{"kill the daemon", func(s *scene) func() {
-		must(s.t, testenv.Rekindled.Kill(s.t.Context()))
-		start := func() { must(s.t, testenv.Rekindled.Start(context.Background())) }
+		assert.Must(s.t, testenv.Rekindled.Kill(s.t.Context()))
+		start := func() { assert.Must(s.t, testenv.Rekindled.Start(context.Background())) }
 		s.t.Cleanup(start)
 		if s.random.IntN(2) == 0 {
 			start() // while the step is still held
@@ -49,8 +50,8 @@ var faults = []fault{
 		return func() {}
 	}},
 	{"restart containerd", func(s *scene) func() {
-		must(s.t, testenv.Containerd.Kill(s.t.Context()))
-		must(s.t, testenv.Containerd.Start(s.t.Context()))
+		assert.Must(s.t, testenv.Containerd.Kill(s.t.Context()))
+		assert.Must(s.t, testenv.Containerd.Start(s.t.Context()))
 		return func() {}
 	}},
 	{"delete the pod", func(s *scene) func() {
@@ -76,9 +77,9 @@ var faults = []fault{
 	{"hit the memory limit", func(s *scene) func() {
 		group := memoryCgroupOf(s.t, s.victim.Pod.UID)
 		usage, err := os.ReadFile(group.usage)
-		must(s.t, err)
+		assert.Must(s.t, err)
 		_ = os.WriteFile(group.limit, usage, 0) // refused if more is in use by now
-		return func() { must(s.t, os.WriteFile(group.limit, []byte("1G"), 0)) }
+		return func() { assert.Must(s.t, os.WriteFile(group.limit, []byte("1G"), 0)) }
 	}},
 }
 
@@ -159,11 +160,11 @@ func (s *scene) awaitQuiet() {
 func (s *scene) damage() {
 	for _, snapshot := range s.w.snapshots() {
 		files, err := filepath.Glob(filepath.Join(snapshot.Path, "*", "*.img"))
-		must(s.t, err)
+		assert.Must(s.t, err)
 		if file := files[s.random.IntN(len(files))]; s.random.IntN(2) == 0 {
-			must(s.t, os.Remove(file))
+			assert.Must(s.t, os.Remove(file))
 		} else {
-			must(s.t, os.Truncate(file, 1))
+			assert.Must(s.t, os.Truncate(file, 1))
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -51,7 +52,7 @@ held = open('/data/held', 'a'); held.write('x'); held.flush()`)
 func TestFilesOnAHostVolume(t *testing.T) {
 	dir := t.TempDir()
 	model := filepath.Join(dir, "model")
-	must(t, os.WriteFile(model, []byte("first"), 0o644))
+	assert.Must(t, os.WriteFile(model, []byte("first"), 0o644))
 	w := newWorkload(t, warmProbe, httpLifecycle)
 	w.container.Mounts = []*runtimeapi.Mount{{HostPath: dir, ContainerPath: "/host"}}
 
@@ -66,7 +67,7 @@ func TestFilesOnAHostVolume(t *testing.T) {
 
 	w.setup("model = open('/host/model')").source()
 	w.clone().check("model.read() == 'first'")
-	must(t, os.WriteFile(model, []byte("other"), 0o644))
+	assert.Must(t, os.WriteFile(model, []byte("other"), 0o644))
 	w.source().expect(observe.Start, "SnapshotMismatch", "content of /host differs")
 	w.clone().check("model.read() == 'other'")
 }

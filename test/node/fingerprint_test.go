@@ -8,6 +8,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -26,7 +27,7 @@ func fingerprinted(t *testing.T) *workload {
 func TestEachDifferenceStartsCold(t *testing.T) {
 	t.Parallel()
 	w := fingerprinted(t)
-	must(t, testenv.NeedImage(t.Context(), testenv.NodeImage))
+	assert.Must(t, testenv.NeedImage(t.Context(), testenv.NodeImage))
 	type resources = runtimeapi.LinuxContainerResources
 	for part, change := range map[string]func(v *workload){
 		"image":             func(v *workload) { v.container.Image = &runtimeapi.ImageSpec{Image: testenv.NodeImage} },
@@ -88,7 +89,7 @@ func TestWhatIsLeftOutStillRestores(t *testing.T) {
 	w.pod.Hostname, w.pod.Annotations["example.com/other"] = "another-host", "x"
 	w.limit(&runtimeapi.LinuxContainerResources{CpuShares: 512, OomScoreAdj: 500})
 	w.pod.Annotations[containersKey] = `[{"name": "main", "memory": "auto", "perPodEnv": ["POD_NAME"],` + "\r\n" + `"checkpointReadinessProbe": {"httpGet": {"path": "/warm", "port": "8080"}}}]`
-	equal(t, "hostname", eval[string](w.clone(), "socket.gethostname()"), "another-host")
+	assert.Equal(t, "hostname", eval[string](w.clone(), "socket.gethostname()"), "another-host")
 }
 
 // link adds the variables that kubelet makes for a Service.

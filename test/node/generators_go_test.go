@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -57,7 +58,7 @@ func TestUnknownGoIsRefusedByName(t *testing.T) {
 		chmod +x /tmp/future && exec /tmp/future`
 	w := runtimeWorkload(t, testenv.WorkloadsImage, "sh", "-c", relabel)
 	w.start().expect(observe.Capture, "UnknownGenerator", "Go's runtime (go1.99", "in future", "SharedRandom")
-	equal(t, "snapshots", len(w.snapshots()), 0)
+	assert.Equal(t, "snapshots", len(w.snapshots()), 0)
 }
 
 func TestGoLibrariesThatCannotBeRenewedAreRefusedByName(t *testing.T) {
@@ -65,5 +66,5 @@ func TestGoLibrariesThatCannotBeRenewedAreRefusedByName(t *testing.T) {
 	w := runtimeWorkload(t, testenv.GoBuildsImage, "/usr/local/bin/libraries-stripped")
 	w.start().expect(observe.Capture, "UnknownGenerator",
 		"mongo-driver", "rs/xid", "google/uuid", "without -s", "ulid.Make", "SharedRandom")
-	equal(t, "snapshots", len(w.snapshots()), 0)
+	assert.Equal(t, "snapshots", len(w.snapshots()), 0)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -52,7 +53,7 @@ func TestJVMIsRefusedByName(t *testing.T) {
 			t.Parallel()
 			w := javaGenerators(t, testenv.JavaImage, c.mode, c.option)
 			w.start().expect(observe.Capture, "UnknownGenerator", "the JVM of Java", c.cause, "SharedRandom")
-			equal(t, "snapshots", len(w.snapshots()), 0)
+			assert.Equal(t, "snapshots", len(w.snapshots()), 0)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -42,7 +43,7 @@ func TestNodeThatSetsItsSeedTooLateIsRefusedByName(t *testing.T) {
 		v8.setFlagsFromString('--random-seed=42');
 		http.createServer((request, response) => response.end()).listen(8080);`)
 	w.start().expect(observe.Capture, "UnknownGenerator", "Node.js", "cannot be traced to its --random-seed", "SharedRandom")
-	equal(t, "snapshots", len(w.snapshots()), 0)
+	assert.Equal(t, "snapshots", len(w.snapshots()), 0)
 }
 
 func TestNodeWithAMinifiedPoolIsRefusedByName(t *testing.T) {
@@ -54,7 +55,7 @@ func TestNodeWithAMinifiedPoolIsRefusedByName(t *testing.T) {
 		http.createServer((request, response) => response.end(request.url === '/id' ? c() : '')).listen(8080);
 	})()`)
 	w.start().expect(observe.Capture, "UnknownGenerator", "has drawn 2688 random bytes ahead", "SharedRandom")
-	equal(t, "snapshots", len(w.snapshots()), 0)
+	assert.Equal(t, "snapshots", len(w.snapshots()), 0)
 }
 
 // Node's library is edited to have another name for a symbol or a variable.
@@ -70,7 +71,7 @@ func TestUnknownNodeIsRefusedByName(t *testing.T) {
 				cd /opt/conda/lib && LC_ALL=C sed -i '`+rename+`' libnode.so.* &&
 				exec node -e "crypto.randomUUID(); http.createServer((request, response) => response.end()).listen(8080)"`)
 			w.start().expect(observe.Capture, "UnknownGenerator", name, "SharedRandom")
-			equal(t, "snapshots", len(w.snapshots()), 0)
+			assert.Equal(t, "snapshots", len(w.snapshots()), 0)
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 )
 
 // Each of these answers GET / with words that no two cold starts share.
@@ -51,7 +52,7 @@ func TestServersBehindEntrypointsDrawTheirOwnNumbers(t *testing.T) {
 			var all []draws
 			for _, r := range []*replica{w.source(), w.clone(), w.clone()} {
 				answer, err := httpGet("/")(t.Context(), r.server)
-				must(t, err)
+				assert.Must(t, err)
 				got := draws{Unseeded: map[string]string{}}
 				for i, word := range strings.Fields(answer) {
 					got.Unseeded["word "+strconv.Itoa(i)] = word

@@ -9,6 +9,7 @@ import (
 	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -32,13 +33,13 @@ func (w *workload) captureAsLastRelease() (source *replica, by *workload) {
 
 	dir := w.snapshots()[0].Path
 	data, err := os.ReadFile(filepath.Join(dir, "manifest.json"))
-	must(w.t, err)
+	assert.Must(w.t, err)
 	var manifest snapshot.Manifest
-	must(w.t, json.Unmarshal(data, &manifest))
+	assert.Must(w.t, json.Unmarshal(data, &manifest))
 	manifest.Evidence = nil
 	manifest.Settings.Allow = nil
 	data, err = json.Marshal(manifest)
-	must(w.t, err)
+	assert.Must(w.t, err)
 	w.replaceStoredFile(dir, "manifest.json", data)
 
 	by = w.variant(w.t)
@@ -63,11 +64,11 @@ func TestSnapshotWithoutFindingsIsSearchedOnceAndReseeded(t *testing.T) {
 	first := by.start()
 	first.expect(observe.Start, "Restored", "MiB mapped")
 	before, err := os.Stat(kept)
-	must(t, err)
+	assert.Must(t, err)
 	second := by.clone()
 	after, err := os.Stat(kept)
-	must(t, err)
-	equal(t, "whether the second clone took the first one's findings", os.SameFile(before, after), true)
+	assert.Must(t, err)
+	assert.Equal(t, "whether the second clone took the first one's findings", os.SameFile(before, after), true)
 	expectOwnDraws(t, source, first, second)
 }
 
@@ -77,7 +78,7 @@ func TestSnapshotWithoutFindingsIsRefusedForAnUnknownGenerator(t *testing.T) {
 	w := newWorkload(t, warmProbe, sharedRandom).setup(drawingPuppet, "random.seed(os.urandom(32))")
 	source, by := w.captureAsLastRelease()
 	by.start().expect(observe.Start, "UnknownGenerator", "32 bytes", "SharedRandom")
-	equal(t, "token", by.set(sharedRandom).clone().token(), source.token())
+	assert.Equal(t, "token", by.set(sharedRandom).clone().token(), source.token())
 }
 
 // A snapshot that lost them on its way would be searched again, and would still restore. So the files are checked too.
@@ -92,9 +93,9 @@ func TestFindingsAndNotesTravelWithASnapshot(t *testing.T) {
 		clone := w.clone()
 		dir := store.Dir(w.snapshots()[0].Path)
 		_, err := os.Stat(dir.Generators())
-		must(t, err)
+		assert.Must(t, err)
 		_, err = edit.ReadNotes(dir.Images())
-		must(t, err)
+		assert.Must(t, err)
 		return clone
 	}
 	w.forget()

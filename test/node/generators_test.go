@@ -11,6 +11,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 )
 
 // draws are the next values of a server's generators, by name. The server answers GET /draws with them as JSON.
@@ -29,7 +30,7 @@ func runtimeWorkload(t *testing.T, image testenv.Image, command ...string) *work
 	if errors.Is(err, testenv.ErrNoConda) && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	}
-	must(t, err)
+	assert.Must(t, err)
 	w := newWorkload(t, warmProbe)
 	w.container.Image = &runtimeapi.ImageSpec{Image: string(image)}
 	w.container.Command = command
@@ -44,7 +45,7 @@ func (r *replica) draw() draws {
 		r.t.Fatalf("GET /draws: %v\n%s\nthe container's log: %s", err, body, log)
 	}
 	var got draws
-	must(r.t, json.Unmarshal([]byte(body), &got))
+	assert.Must(r.t, json.Unmarshal([]byte(body), &got))
 	return got
 }
 

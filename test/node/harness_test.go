@@ -17,6 +17,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/cri"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/wait"
@@ -32,20 +33,6 @@ const (
 	restoreFromKey = "rekindle.dev/restore-from"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %#v, want %#v", what, got, want)
-	}
-}
-
 func contains(t *testing.T, text string, fragments ...string) {
 	t.Helper()
 	for _, fragment := range fragments {
@@ -57,7 +44,7 @@ func contains(t *testing.T, text string, fragments ...string) {
 
 func eventually(t *testing.T, what string, check func() error) {
 	t.Helper()
-	must(t, wait.For(t.Context(), observe.Patience, what, func(context.Context) error { return check() }))
+	assert.Must(t, wait.For(t.Context(), observe.Patience, what, func(context.Context) error { return check() }))
 }
 
 // A workload is a pod template in a namespace of its own.
@@ -81,15 +68,15 @@ var serial atomic.Int64
 // newWorkload runs the puppet with the given settings for its container.
 func newWorkload(t *testing.T, settings ...string) *workload {
 	client, err := cri.Connect()
-	must(t, err)
+	assert.Must(t, err)
 	w := &workload{
 		t: t, client: client, port: 8080,
 		pod:       cri.PodConfig{Namespace: fmt.Sprintf("ns-%d", serial.Add(1)), RuntimeHandler: testenv.RuntimeHandler, Annotations: map[string]string{}},
 		container: &runtimeapi.ContainerConfig{Command: observe.Puppet()},
 	}
 	t.Cleanup(func() {
-		must(t, observe.RemoveSnapshots(context.Background(), w.pod.Namespace))
-		must(t, client.Close())
+		assert.Must(t, observe.RemoveSnapshots(context.Background(), w.pod.Namespace))
+		assert.Must(t, client.Close())
 	})
 	return w.set(settings...)
 }
@@ -148,11 +135,11 @@ func (w *workload) create() *replica {
 	config := w.pod
 	config.Name = cmp.Or(config.Name, fmt.Sprintf("replica-%04d", serial.Add(1)))
 	pod, err := w.client.RunPod(w.t.Context(), config)
-	must(w.t, err)
+	assert.Must(w.t, err)
 	podDir := filepath.Join("/var/lib/kubelet/pods", pod.UID)
 	w.t.Cleanup(func() {
-		must(w.t, pod.Remove(context.Background()))
-		must(w.t, os.RemoveAll(podDir))
+		assert.Must(w.t, pod.Remove(context.Background()))
+		assert.Must(w.t, os.RemoveAll(podDir))
 	})
 	r := &replica{t: w.t, config: proto.CloneOf(w.container), server: observe.ServerOn(pod.IP, w.port)}
 	for _, env := range r.config.Envs {
@@ -162,7 +149,7 @@ func (w *workload) create() *replica {
 		r.config.Mounts = append(r.config.Mounts, v.layOut(w.t, filepath.Join(podDir, "volumes", "kubernetes.io~"+v.plugin, fmt.Sprint("volume-", i))))
 	}
 	r.Container, err = pod.Create(w.t.Context(), r.config)
-	must(w.t, err)
+	assert.Must(w.t, err)
 	return r
 }
 
@@ -171,15 +158,15 @@ func (v podVolume) layOut(t *testing.T, dir string) *runtimeapi.Mount {
 	if projected {
 		data = filepath.Join(dir, fmt.Sprint("..2026_", serial.Add(1)))
 	}
-	must(t, os.MkdirAll(data, 0o755))
-	must(t, os.Chmod(dir, 0o777))
+	assert.Must(t, os.MkdirAll(data, 0o755))
+	assert.Must(t, os.Chmod(dir, 0o777))
 	if projected {
-		must(t, os.Symlink(filepath.Base(data), filepath.Join(dir, "..data")))
+		assert.Must(t, os.Symlink(filepath.Base(data), filepath.Join(dir, "..data")))
 	}
 	for name, content := range v.files {
-		must(t, os.WriteFile(filepath.Join(data, name), []byte(content), 0o644))
+		assert.Must(t, os.WriteFile(filepath.Join(data, name), []byte(content), 0o644))
 		if projected {
-			must(t, os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)))
+			assert.Must(t, os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)))
 		}
 	}
 	return &runtimeapi.Mount{HostPath: dir, ContainerPath: v.path, Readonly: projected}
@@ -188,7 +175,7 @@ func (v podVolume) layOut(t *testing.T, dir string) *runtimeapi.Mount {
 func (w *workload) start() *replica {
 	w.t.Helper()
 	r := w.create()
-	must(w.t, r.Start(w.t.Context()))
+	assert.Must(w.t, r.Start(w.t.Context()))
 	return r
 }
 
@@ -211,7 +198,7 @@ func (w *workload) clone() *replica {
 func (w *workload) snapshots() []observe.Snapshot {
 	w.t.Helper()
 	snapshots, err := observe.Snapshots(w.t.Context(), w.pod.Namespace)
-	must(w.t, err)
+	assert.Must(w.t, err)
 	return snapshots
 }
 
@@ -230,25 +217,25 @@ func (r *replica) expect(step observe.Step, reason string, fragments ...string) 
 // restart replaces the container in its pod, as kubelet does once it has exited.
 func (r *replica) restart() *replica {
 	r.t.Helper()
-	must(r.t, r.Stop(r.t.Context(), 0))
+	assert.Must(r.t, r.Stop(r.t.Context(), 0))
 	next := *r
 	next.config = proto.CloneOf(r.config)
 	next.config.Metadata = &runtimeapi.ContainerMetadata{Name: r.config.GetMetadata().GetName(), Attempt: r.config.GetMetadata().GetAttempt() + 1}
 	var err error
 	next.Container, err = r.Pod.Run(r.t.Context(), next.config)
-	must(r.t, err)
+	assert.Must(r.t, err)
 	return &next
 }
 
 func (r *replica) remove() {
 	r.t.Helper()
-	must(r.t, r.Pod.Remove(r.t.Context()))
+	assert.Must(r.t, r.Pod.Remove(r.t.Context()))
 }
 
 func eval[T any](r *replica, source string) T {
 	r.t.Helper()
 	value, err := observe.Eval[T](r.t.Context(), r.server, source)
-	must(r.t, err)
+	assert.Must(r.t, err)
 	return value
 }
 
@@ -280,7 +267,7 @@ func (r *replica) awaitTrue(source string) {
 func (r *replica) layIn(mountPath, name string) {
 	r.t.Helper()
 	at := slices.IndexFunc(r.config.Mounts, func(m *runtimeapi.Mount) bool { return m.ContainerPath == mountPath })
-	must(r.t, os.WriteFile(filepath.Join(r.config.Mounts[at].HostPath, name), nil, 0o644))
+	assert.Must(r.t, os.WriteFile(filepath.Join(r.config.Mounts[at].HostPath, name), nil, 0o644))
 }
 
 func (r *replica) token() string { return eval[string](r, "token") }
@@ -325,6 +312,6 @@ func (r *replica) awaitLog(fragment string) (log string) {
 // stopService stops a service until the test ends, or starts it again itself.
 func stopService(t *testing.T, service testenv.Service) {
 	t.Helper()
-	t.Cleanup(func() { must(t, service.Start(context.Background())) })
-	must(t, service.Stop(t.Context()))
+	t.Cleanup(func() { assert.Must(t, service.Start(context.Background())) })
+	assert.Must(t, service.Stop(t.Context()))
 }

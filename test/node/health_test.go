@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -19,9 +20,9 @@ import (
 func (w *workload) health() snapshot.Health {
 	w.t.Helper()
 	cfg, err := config.Load(config.Path)
-	must(w.t, err)
+	assert.Must(w.t, err)
 	snapshots, err := store.Store(cfg.StoreDir).In(w.pod.Namespace)
-	must(w.t, err)
+	assert.Must(w.t, err)
 	return snapshots[0].Health
 }
 
@@ -59,7 +60,7 @@ func TestClonesThatDieYoungQuarantineTheirSnapshot(t *testing.T) {
 	w.clone().remove()
 	w.clone().exitWith(3)
 	w.awaitFailures(3)
-	equal(t, "state", w.snapshots()[0].State, "Quarantined")
+	assert.Equal(t, "state", w.snapshots()[0].State, "Quarantined")
 	w.start().expect(observe.Start, "SnapshotQuarantined", "code 3", "rekindle unquarantine "+id)
 }
 
@@ -73,16 +74,16 @@ func TestRestartedClonesCountWhateverTheirExitCode(t *testing.T) {
 	for failures := range 3 {
 		// As kubelet does after a liveness probe has failed.
 		clone := w.clone()
-		must(t, clone.Stop(t.Context(), time.Minute))
-		equal(t, "exit code", clone.awaitExit().GetExitCode(), 0)
+		assert.Must(t, clone.Stop(t.Context(), time.Minute))
+		assert.Equal(t, "exit code", clone.awaitExit().GetExitCode(), 0)
 		clone.restart()
 		w.awaitFailures(failures + 1)
 	}
 	w.start().expect(observe.Start, "SnapshotQuarantined", "code 0")
 
 	output(t, "rekindle", "unquarantine", w.snapshots()[0].ID)
-	equal(t, "state", w.snapshots()[0].State, "Ready")
-	equal(t, "token", w.clone().token(), token)
+	assert.Equal(t, "state", w.snapshots()[0].State, "Ready")
+	assert.Equal(t, "token", w.clone().token(), token)
 }
 
 func TestOnePodsCrashLoopIsItsOwn(t *testing.T) {
@@ -97,8 +98,8 @@ func TestOnePodsCrashLoopIsItsOwn(t *testing.T) {
 		looping = looping.restart()
 	}
 	looping.expect(observe.Start, "RestoreFailed", "this pod no longer tries", "code 3")
-	equal(t, "the pod descends from the source", looping.token() == token, false)
-	equal(t, "another pod's token", w.clone().token(), token)
+	assert.Equal(t, "the pod descends from the source", looping.token() == token, false)
+	assert.Equal(t, "another pod's token", w.clone().token(), token)
 }
 
 func TestShortRestoreTimeoutIsThePodsOwn(t *testing.T) {
@@ -112,10 +113,10 @@ func TestShortRestoreTimeoutIsThePodsOwn(t *testing.T) {
 	hasty := patient.variant(t).set(warmProbe, slowLifecycle, "restoreTimeoutSeconds: 1")
 	for range 3 {
 		entry, err := observe.Await(t.Context(), hasty.start().ID, observe.Start)
-		must(t, err)
+		assert.Must(t, err)
 		contains(t, entry.Message, "restoreTimeoutSeconds")
 	}
-	equal(t, "token", patient.clone().token(), token)
+	assert.Equal(t, "token", patient.clone().token(), token)
 }
 
 func TestTakenPortIsThePodsOwn(t *testing.T) {
@@ -128,13 +129,13 @@ func TestTakenPortIsThePodsOwn(t *testing.T) {
 		squatter, err := r.Pod.Run(t.Context(), &runtimeapi.ContainerConfig{
 			Metadata: &runtimeapi.ContainerMetadata{Name: "squatter"}, Command: observe.Puppet("port = 9000"),
 		})
-		must(t, err)
+		assert.Must(t, err)
 		_, err = observe.Eval[string](t.Context(), observe.ServerOn(squatter.Pod.IP, 9000), "token")
-		must(t, err)
-		must(t, r.Start(t.Context()))
+		assert.Must(t, err)
+		assert.Must(t, r.Start(t.Context()))
 		r.expect(observe.Start, "RestoreFailed", "is taken")
 	}
-	equal(t, "token", w.clone().token(), token)
+	assert.Equal(t, "token", w.clone().token(), token)
 }
 
 // It does not run in parallel, because a kill for lack of memory excuses each restore that fails meanwhile.
@@ -145,10 +146,10 @@ func TestRunningOutOfMemoryIsThePodsOwn(t *testing.T) {
 	for range 3 {
 		clone := w.clone()
 		clone.run("import threading; threading.Timer(0.05, lambda: b'x' * (256 << 20)).start()")
-		equal(t, "the reason of the exit", clone.awaitExit().GetReason(), "OOMKilled")
+		assert.Equal(t, "the reason of the exit", clone.awaitExit().GetReason(), "OOMKilled")
 	}
 	w.awaitFailures(3)
-	equal(t, "token", w.clone().token(), token)
+	assert.Equal(t, "token", w.clone().token(), token)
 }
 
 func TestUnchargedMemory(t *testing.T) {
@@ -173,8 +174,8 @@ func TestUnchargedMemory(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "mapped from its snapshot") {
 		t.Errorf("a resize to 64 MiB = %v, want a refusal", err)
 	}
-	must(t, resize(&runtimeapi.LinuxContainerResources{MemoryLimitInBytes: 160 * mebibyte}))
-	must(t, resize(&runtimeapi.LinuxContainerResources{MemoryLimitInBytes: 160 * mebibyte, CpuShares: 512}))
+	assert.Must(t, resize(&runtimeapi.LinuxContainerResources{MemoryLimitInBytes: 160 * mebibyte}))
+	assert.Must(t, resize(&runtimeapi.LinuxContainerResources{MemoryLimitInBytes: 160 * mebibyte, CpuShares: 512}))
 
 	clone.run("for page in range(0, len(big), 4096): big[page] = 0")
 	if written := before - metric(t, series); written < 95*mebibyte {
@@ -191,13 +192,13 @@ func TestSnapshotsThatGoUnusedStopTheCaptures(t *testing.T) {
 		finding(content).source().remove()
 	}
 	stopService(t, testenv.Rekindled)
-	must(t, testenv.Rekindled.Start(t.Context()))
+	assert.Must(t, testenv.Rekindled.Start(t.Context()))
 	refused := finding("e").start()
 	refused.expect(observe.Capture, "Unused", "last 4 snapshots", "content of /data differs")
 	refused.awaitEvents("failed") // it is released, and was never paused
 
 	// The latest version gets its snapshot once a second pod would have used it, and that ends the pause.
 	token := finding("e").source().token()
-	equal(t, "token", finding("e").clone().token(), token)
+	assert.Equal(t, "token", finding("e").clone().token(), token)
 	finding("f").source()
 }

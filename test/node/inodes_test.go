@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -41,7 +42,7 @@ func TestSQLiteIsWritable(t *testing.T) {
 	w := newWorkload(t, warmProbe).setup(databases).mount("empty-dir", "/scratch", nil)
 	cold := eval[string](w.source(), "seen()")
 	contains(t, cold, "'SQLITE_BUSY'), 1, ([], [], [(7,)])")
-	equal(t, "the databases", eval[string](w.clone(), "seen()"), cold)
+	assert.Equal(t, "the databases", eval[string](w.clone(), "seen()"), cold)
 }
 
 func TestSQLiteIsWritableInACloneOfAClone(t *testing.T) {
@@ -54,7 +55,7 @@ func TestSQLiteIsWritableInACloneOfAClone(t *testing.T) {
 	w.pod.Annotations[restoreFromKey] = "second"
 	delete(w.pod.Annotations, checkpointKey)
 	clone := w.clone()
-	equal(t, "the databases", eval[string](clone, "seen()"), cold)
+	assert.Equal(t, "the databases", eval[string](clone, "seen()"), cold)
 	clone.check("loaded_once()")
 }
 
@@ -104,8 +105,8 @@ func TestOpenFilesAreNotTakenForReplaced(t *testing.T) {
 	t.Parallel()
 	w := newWorkload(t, warmProbe).setup(followers).mount("empty-dir", "/scratch", nil)
 	cold := eval[string](w.source(), "seen()")
-	equal(t, "a cold start", cold, `[['second\n', 'second\n', 'third\n', 'third\n'], 'first\nsecond\nthird\n', 1, True, True]`)
-	equal(t, "a clone", eval[string](w.clone(), "seen()"), cold)
+	assert.Equal(t, "a cold start", cold, `[['second\n', 'second\n', 'third\n', 'third\n'], 'first\nsecond\nthird\n', 1, True, True]`)
+	assert.Equal(t, "a clone", eval[string](w.clone(), "seen()"), cold)
 }
 
 // lockedMappings locks and maps a file, a deleted file and a memfd. A child tries each lock.
@@ -134,8 +135,8 @@ func TestLocksOnMappedFilesAreKept(t *testing.T) {
 	t.Parallel()
 	w := newWorkload(t, warmProbe).setup(lockedMappings)
 	cold := eval[string](w.source(), "seen()")
-	equal(t, "a cold start", cold, "[(True, b'x', b'x'), (True, b'x', b'x'), (True, b'x', b'x')]")
-	equal(t, "a clone", eval[string](w.clone(), "seen()"), cold)
+	assert.Equal(t, "a cold start", cold, "[(True, b'x', b'x'), (True, b'x', b'x'), (True, b'x', b'x')]")
+	assert.Equal(t, "a clone", eval[string](w.clone(), "seen()"), cold)
 
 	w.setup(lockedMappings, "private = mmap.mmap(files[0].fileno(), 0, access=mmap.ACCESS_COPY)")
 	w.start().expect(observe.Capture, "Unsupported", `"/tmp/named" is locked, and mapped`)
@@ -165,11 +166,11 @@ func TestJVMWithFileLocks(t *testing.T) {
 	const script = `echo "$0" > /tmp/Locks.java; exec java -Xmx128m -XX:TieredStopAtLevel=1 /tmp/Locks.java "$@"`
 	w := runtimeWorkload(t, testenv.JavaImage, "sh", "-ec", script, javaLocks)
 	cold, err := httpGet("/logs")(t.Context(), w.source().server)
-	must(t, err)
+	assert.Must(t, err)
 	contains(t, cold, "/tmp/log.1.lck")
 	got, err := httpGet("/logs")(t.Context(), w.clone().server)
-	must(t, err)
-	equal(t, "the logs", got, cold)
+	assert.Must(t, err)
+	assert.Equal(t, "the logs", got, cold)
 
 	w.container.Command = append(w.container.Command, "/tmp/write.lock")
 	w.start().expect(observe.Capture, "Unsupported", `a JVM holds a lock on "/tmp/write.lock"`)
@@ -198,7 +199,7 @@ func TestSnapshotWithoutNotesIsFitted(t *testing.T) {
 
 	clone := w.named("a-longer-name-than-before").clone()
 	clone.check("time.monotonic() > " + now)
-	equal(t, "the databases", eval[string](clone, "seen()"), cold)
-	equal(t, "the variables", eval[string](clone, "subprocess.getoutput('echo $HOSTNAME $POD')"), clone.Pod.Name+" "+clone.Pod.Name)
+	assert.Equal(t, "the databases", eval[string](clone, "seen()"), cold)
+	assert.Equal(t, "the variables", eval[string](clone, "subprocess.getoutput('echo $HOSTNAME $POD')"), clone.Pod.Name+" "+clone.Pod.Name)
 	clone.check("loaded_once()")
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/stage"
 )
@@ -39,19 +40,19 @@ func words(command string) []string { return strings.Fields(command) }
 func pidOf(t *testing.T, service testenv.Service) int {
 	t.Helper()
 	pid, err := service.PID(t.Context())
-	must(t, err)
+	assert.Must(t, err)
 	return pid
 }
 
 func readFile(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	must(t, err)
+	assert.Must(t, err)
 	return string(content)
 }
 
 func reinstallAfterwards(t *testing.T) {
-	t.Cleanup(func() { must(t, testenv.Reinstall(context.Background())) })
+	t.Cleanup(func() { assert.Must(t, testenv.Reinstall(context.Background())) })
 }
 
 // plainPod starts one that has nothing to do with Rekindle.
@@ -68,18 +69,18 @@ func TestUpgradeAndRollbackDisturbNothing(t *testing.T) {
 	clone, containerd, daemon := w.clone(), pidOf(t, testenv.Containerd), pidOf(t, testenv.Rekindled)
 	succeed(t, words("rekindle install"), "Nothing was changed")
 	succeed(t, words("/usr/local/bin/rekindle install"), "Nothing was changed")
-	equal(t, "the daemon after a second install", pidOf(t, testenv.Rekindled), daemon)
+	assert.Equal(t, "the daemon after a second install", pidOf(t, testenv.Rekindled), daemon)
 
 	next := filepath.Join(t.TempDir(), "next")
 	succeed(t, []string{"sh", "-ec", `cp -a "$0" "$1"; for program in "$1"/bin/rekindle*; do echo >>"$program"; done`, testenv.Bundle(), next})
 	for _, bundle := range []string{next, testenv.Bundle()} {
 		succeed(t, []string{bundle + "/bin/rekindle", "install"}, "Restarting rekindled")
-		equal(t, "the runtime", readFile(t, "/opt/rekindle/current/bin/rekindle-runtime") == readFile(t, bundle+"/bin/rekindle-runtime"), true)
-		equal(t, "containerd", pidOf(t, testenv.Containerd), containerd)
+		assert.Equal(t, "the runtime", readFile(t, "/opt/rekindle/current/bin/rekindle-runtime") == readFile(t, bundle+"/bin/rekindle-runtime"), true)
+		assert.Equal(t, "containerd", pidOf(t, testenv.Containerd), containerd)
 		clone.check("int(weights[12345]) == 12345")
 		_, err := clone.Output(t.Context(), "true")
-		must(t, err)
-		equal(t, "a new clone's token", w.clone().token(), token)
+		assert.Must(t, err)
+		assert.Equal(t, "a new clone's token", w.clone().token(), token)
 	}
 }
 
@@ -105,30 +106,30 @@ func TestUninstallLeavesWhatPodsNeed(t *testing.T) {
 			t.Errorf("%s is left", path)
 		}
 	}
-	equal(t, "the daemon", pidOf(t, testenv.Rekindled), 0)
-	equal(t, "Rekindle in containerd's config", strings.Contains(readFile(t, containerdConfig), "rekindle install"), false)
+	assert.Equal(t, "the daemon", pidOf(t, testenv.Rekindled), 0)
+	assert.Equal(t, "Rekindle in containerd's config", strings.Contains(readFile(t, containerdConfig), "rekindle install"), false)
 	succeed(t, words("rekindle uninstall"), "not installed")
 	fail(t, words("rekindle doctor"), "containerd runs without Rekindle's handler", "Fix: run `rekindle install`")
 
 	t.Run("rollback", func(t *testing.T) { expectRollback(t) })
-	must(t, testenv.Reinstall(t.Context()))
-	equal(t, "a clone's token after a new install", w.clone().token(), token)
-	equal(t, "the bystander's token", bystander.token(), bystanderToken)
+	assert.Must(t, testenv.Reinstall(t.Context()))
+	assert.Equal(t, "a clone's token after a new install", w.clone().token(), token)
+	assert.Equal(t, "the bystander's token", bystander.token(), bystanderToken)
 }
 
 // expectRollback installs on a node whose containerd accepts the new config, and then does not start with it.
 func expectRollback(t *testing.T) {
 	program, err := exec.LookPath("containerd")
-	must(t, err)
+	assert.Must(t, err)
 	target, err := os.Readlink(program)
-	must(t, errors.Join(err, os.Remove(program)))
-	t.Cleanup(func() { must(t, errors.Join(os.Remove(program), os.Symlink(target, program))) })
-	must(t, os.WriteFile(program, []byte("#!/bin/sh\ngrep -rq rekindle-runtime /etc/containerd && exit 1\nexec "+target+"\n"), 0o755))
+	assert.Must(t, errors.Join(err, os.Remove(program)))
+	t.Cleanup(func() { assert.Must(t, errors.Join(os.Remove(program), os.Symlink(target, program))) })
+	assert.Must(t, os.WriteFile(program, []byte("#!/bin/sh\ngrep -rq rekindle-runtime /etc/containerd && exit 1\nexec "+target+"\n"), 0o755))
 
 	before := readFile(t, containerdConfig)
 	succeed(t, words("rekindle install --dry-run"), "+BinaryName", "containerd would be restarted")
 	fail(t, words("rekindle install --timeout 3s"), "containerd did not come back", "runs on its old config again")
-	equal(t, "containerd's config", readFile(t, containerdConfig), before)
+	assert.Equal(t, "containerd's config", readFile(t, containerdConfig), before)
 	for _, path := range []string{"/opt/rekindle", "/etc/rekindle"} {
 		if _, err := os.Lstat(path); err == nil {
 			t.Errorf("%s is left", path)
@@ -138,12 +139,12 @@ func expectRollback(t *testing.T) {
 }
 
 func TestDefaultRuntimeNeedsNoRuntimeClass(t *testing.T) {
-	t.Cleanup(func() { must(t, exec.Command("rekindle", "install", "--default-runtime=false").Run()) })
+	t.Cleanup(func() { assert.Must(t, exec.Command("rekindle", "install", "--default-runtime=false").Run()) })
 	succeed(t, words("rekindle install --default-runtime"), "Restarting containerd")
 	succeed(t, words("rekindle install"), "Nothing was changed")
 	w := newWorkload(t, warmProbe)
 	w.pod.RuntimeHandler = ""
-	equal(t, "token", w.source().token(), w.clone().token())
+	assert.Equal(t, "token", w.source().token(), w.clone().token())
 	other := plainPod(t)
 	succeed(t, words("rekindle uninstall --dry-run"), other.Pod.Name, "containerd would be restarted")
 }
@@ -159,5 +160,5 @@ func TestNodeSwitch(t *testing.T) {
 		cold.awaitEvents("skipped")
 		succeed(t, words("rekindle doctor"), "Suspended")
 	})
-	equal(t, "token", w.clone().token(), token)
+	assert.Equal(t, "token", w.clone().token(), token)
 }

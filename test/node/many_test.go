@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/stage"
 )
@@ -19,10 +20,10 @@ var restoreCount = flag.Int("restores", 20, "number of restores, 20 at a time")
 func metric(t *testing.T, series string) (value float64) {
 	t.Helper()
 	response, err := http.Get("http://127.0.0.1:9464/metrics")
-	must(t, err)
+	assert.Must(t, err)
 	defer response.Body.Close()
 	metrics, err := io.ReadAll(response.Body)
-	must(t, err)
+	assert.Must(t, err)
 	_, rest, _ := strings.Cut(string(metrics), "\n"+series+" ")
 	if _, err := fmt.Sscan(rest, &value); err != nil {
 		t.Fatalf("the daemon has no series %s", series)
@@ -47,12 +48,12 @@ func TestManyRestores(t *testing.T) {
 			}
 			var starts sync.WaitGroup
 			for _, clone := range clones {
-				starts.Go(func() { equal(t, "error of the start", clone.Start(t.Context()), nil) })
+				starts.Go(func() { assert.Equal(t, "error of the start", clone.Start(t.Context()), nil) })
 			}
 			starts.Wait()
 			for _, clone := range clones {
 				clone.expect(observe.Start, "Restored")
-				equal(t, "answer", eval[string](clone, question), want)
+				assert.Equal(t, "answer", eval[string](clone, question), want)
 			}
 		})
 		stage.ExpectNoLeaks(t)

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -88,7 +89,7 @@ def mapped():
 			}
 			// The pages outlive their snapshot, and the container cannot change them.
 			rekindle(t, "rm", w.snapshots()[0].ID)
-			equal(t, "digest", eval[string](clone, "digest()"), digest)
+			assert.Equal(t, "digest", eval[string](clone, "digest()"), digest)
 			clone.check("os.statvfs('/.rekindle').f_flag & os.ST_RDONLY != 0 and os.stat('/.rekindle').st_mode & 0o77 == 0")
 		})
 	}
@@ -107,7 +108,7 @@ def digests():
     ours.send(b'?')
     return hashlib.sha256(data).hexdigest() + ours.recv(64).decode()`)
 	want := eval[string](w.source(), "digests()")
-	equal(t, "digests of parent and child", eval[string](w.clone(), "digests()"), want)
+	assert.Equal(t, "digests of parent and child", eval[string](w.clone(), "digests()"), want)
 }
 
 func TestDaemonPreloadsPagesThatAreNotCached(t *testing.T) {
@@ -115,8 +116,8 @@ func TestDaemonPreloadsPagesThatAreNotCached(t *testing.T) {
 	w.source().remove()
 	snapshot := w.snapshots()[0]
 	pages, err := os.Open(filepath.Join(snapshot.Path, "checkpoint/pages-1.img"))
-	must(t, err)
-	must(t, errors.Join(unix.Fadvise(int(pages.Fd()), 0, 0, unix.FADV_DONTNEED), pages.Close()))
+	assert.Must(t, err)
+	assert.Must(t, errors.Join(unix.Fadvise(int(pages.Fd()), 0, 0, unix.FADV_DONTNEED), pages.Close()))
 	w.clone()
 	eventually(t, "the preload", func() error {
 		if log, _ := testenv.Rekindled.Log(); !strings.Contains(log, `"msg":"preloaded","snapshot":"`+snapshot.ID) {

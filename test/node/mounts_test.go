@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 )
 
 // mountsAndDevices describes every mount, and what is in each tmpfs that runc makes.
@@ -36,7 +38,7 @@ func TestCloneHasItsSourcesMounts(t *testing.T) {
 			w := newWorkload(t, warmProbe).setup(setup)
 			want := eval[string](w.source(), mountsAndDevices)
 			clone := w.clone()
-			equal(t, "mounts and devices", eval[string](clone, mountsAndDevices), want)
+			assert.Equal(t, "mounts and devices", eval[string](clone, mountsAndDevices), want)
 			clone.check("open('/dev/zero', 'rb').read(1) == bytes(1)")
 
 			clone.run("open('/dev/own', 'w')")
@@ -49,6 +51,6 @@ func TestMaskedFileIsNotTheNodesNullDevice(t *testing.T) {
 	w := newWorkload(t, warmProbe)
 	w.source()
 	var null unix.Stat_t
-	must(t, unix.Stat(os.DevNull, &null))
+	assert.Must(t, unix.Stat(os.DevNull, &null))
 	w.clone().check(fmt.Sprintf("os.stat('/proc/keys').st_rdev == %d and os.stat('/proc/keys').st_dev != %d", null.Rdev, null.Dev))
 }

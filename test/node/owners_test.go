@@ -7,12 +7,13 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
 func TestHotSpotHeapIsMappedExactly(t *testing.T) {
 	t.Parallel()
-	must(t, testenv.NeedImage(t.Context(), testenv.JavaImage))
+	assert.Must(t, testenv.NeedImage(t.Context(), testenv.JavaImage))
 	for _, collector := range []string{"Serial", "Parallel", "G1"} {
 		t.Run(collector, func(t *testing.T) {
 			w := newWorkload(t, "checkpointReadinessProbe: {httpGet: {path: /, port: 8080}}")
@@ -23,7 +24,7 @@ func TestHotSpotHeapIsMappedExactly(t *testing.T) {
 			}
 			ask := func(r *replica, path string) string {
 				answer, err := observe.Ask[string](t.Context(), r.server, http.MethodGet, path, "")
-				must(t, err)
+				assert.Must(t, err)
 				return answer
 			}
 			source := w.source()
@@ -34,8 +35,8 @@ func TestHotSpotHeapIsMappedExactly(t *testing.T) {
 			}
 			for range 2 { // so the first one's writes did not reach the snapshot
 				clone := w.clone()
-				equal(t, "the sum", ask(clone, "/scan"), sum)
-				equal(t, "the heap after it shrank and grew", ask(clone, "/churn"), "dirty=0 intact=true shrank=true")
+				assert.Equal(t, "the sum", ask(clone, "/scan"), sum)
+				assert.Equal(t, "the heap after it shrank and grew", ask(clone, "/churn"), "dirty=0 intact=true shrank=true")
 			}
 		})
 	}
@@ -70,7 +71,7 @@ ctypes.memmove(base + -base % 16384, id(dropped[50_000]) // 16384 * 16384, 1 << 
 		clone.check("not mapped(was)")
 		clone.run("fresh = [bytes(size) for size in (200, 300, 17) for _ in range(60_000)]")
 		clone.check("any(mapped(id(zeros)) for zeros in fresh[60_000:60_100]) and not any(any(zeros) for zeros in fresh)")
-		equal(t, "digest", eval[string](clone, "digest()"), want)
+		assert.Equal(t, "digest", eval[string](clone, "digest()"), want)
 		clone.run("child = os.fork()\nif not child: os._exit(digest() != '" + want + "')")
 		clone.check("os.waitpid(child, 0)[1] == 0")
 	}
@@ -91,6 +92,6 @@ def discarded_pages_are_zeros():
     buffers = [libc.valloc(1 << 16) for _ in range(40)]
     return all(libc.madvise(ctypes.c_void_p(b), 1 << 16, mmap.MADV_DONTNEED) == 0 and not any(ctypes.string_at(b, 1 << 16)) for b in buffers)`)
 		w.source()
-		equal(t, "zeros under "+mode, eval[bool](w.clone(), "discarded_pages_are_zeros()"), exact)
+		assert.Equal(t, "zeros under "+mode, eval[bool](w.clone(), "discarded_pages_are_zeros()"), exact)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -56,8 +57,8 @@ def do_GET(self):
 Handler.do_GET = do_GET`)
 	r := w.source()
 	status, err := r.Status(t.Context())
-	must(t, err)
-	equal(t, "tries", eval[int](r, "len(asked)"), 4)
+	assert.Must(t, err)
+	assert.Equal(t, "tries", eval[int](r, "len(asked)"), 4)
 	r.check(fmt.Sprintf("asked[0] >= %f", float64(status.GetStartedAt()+int64(2*time.Second))/1e9))
 }
 
@@ -67,7 +68,7 @@ func TestRestartResetsTheProbe(t *testing.T) {
 		mount("empty-dir", "/data", map[string]string{"warm": "", "resume": "", "other": ""})
 	first := w.start()
 	first.check("os.listdir('/data') == ['other']")
-	must(t, first.Stop(t.Context(), 0))
+	assert.Must(t, first.Stop(t.Context(), 0))
 	first.layIn("/data", "warm")
 
 	second := first.restart()

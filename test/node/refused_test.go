@@ -7,6 +7,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -14,7 +15,7 @@ func TestWhatCannotComeBackIsRefusedByName(t *testing.T) {
 	t.Parallel()
 	hostDir := t.TempDir()
 	statsd, err := net.ListenPacket("unixgram", filepath.Join(hostDir, "statsd"))
-	must(t, err)
+	assert.Must(t, err)
 	defer statsd.Close()
 	admin := func(w *workload) {
 		w.security().Capabilities = &runtimeapi.Capability{AddCapabilities: []string{"SYS_ADMIN", "NET_ADMIN"}}
@@ -47,7 +48,7 @@ func TestWhatCannotComeBackIsRefusedByName(t *testing.T) {
 			r := w.start()
 			r.expect(observe.Capture, "Unsupported", c.says)
 			r.awaitEvents("checkpointing", "failed")
-			equal(t, "snapshots", len(w.snapshots()), 0)
+			assert.Equal(t, "snapshots", len(w.snapshots()), 0)
 		})
 	}
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/proxy"
 )
 
@@ -40,7 +41,7 @@ func newDepot(t *testing.T) depot { return depot{proxy.New(t), t, store.Store(t.
 
 func (d depot) open() *registry.Session {
 	session, err := (&registry.Client{Config: d.Config, Sent: func(int64) {}, Received: func(int64) {}}).Open()
-	must(d.t, err)
+	assert.Must(d.t, err)
 	return session
 }
 
@@ -48,12 +49,12 @@ func machineWith(features ...string) fingerprint.Node { return fingerprint.Node{
 
 func (d depot) snapshot(node fingerprint.Node, size int) store.Snapshot {
 	draft, err := d.store.NewDraft()
-	must(d.t, err)
+	assert.Must(d.t, err)
 	pages := make([]byte, size)
 	_, _ = rand.Read(pages)
-	must(d.t, errors.Join(os.WriteFile(draft.Images()+"/pages-1.img", append(pages, secretText...), 0o600), os.WriteFile(draft.Layer(), nil, 0o600)))
+	assert.Must(d.t, errors.Join(os.WriteFile(draft.Images()+"/pages-1.img", append(pages, secretText...), 0o600), os.WriteFile(draft.Layer(), nil, 0o600)))
 	s, err := draft.Commit("secret-namespace", snapshot.Manifest{Automatic: true, Created: time.Now(), Container: "main", Node: node, Settings: settings.Container{Name: "main"}})
-	must(d.t, err)
+	assert.Must(d.t, err)
 	return s
 }
 
@@ -68,25 +69,25 @@ func (d depot) push(s store.Snapshot) *registry.Entry {
 func (d depot) find(s store.Snapshot, from fingerprint.Node) []*registry.Entry {
 	d.t.Helper()
 	entries, err := d.open().Find(d.t.Context(), registry.ByKey(s.Namespace, s.Key()), []string{"main"}, from)
-	must(d.t, err)
+	assert.Must(d.t, err)
 	return entries
 }
 
 func (d depot) expectPull(e *registry.Entry) {
 	d.t.Helper()
 	arrival, err := store.Store(d.t.TempDir()).Receive(e.Descriptor)
-	must(d.t, err)
-	must(d.t, d.open().Pull(d.t.Context(), e, arrival))
+	assert.Must(d.t, err)
+	assert.Must(d.t, d.open().Pull(d.t.Context(), e, arrival))
 	original, _ := d.store.Lookup(e.Namespace, e.ID)
-	equal(d.t, "the pages", readFile(d.t, arrival.Images()+"/pages-1.img") == readFile(d.t, original.Dir.Images()+"/pages-1.img"), true)
+	assert.Equal(d.t, "the pages", readFile(d.t, arrival.Images()+"/pages-1.img") == readFile(d.t, original.Dir.Images()+"/pages-1.img"), true)
 }
 
 func TestRegistryHoldsNothingInTheClear(t *testing.T) {
 	d := newDepot(t)
 	e := d.push(d.snapshot(machineWith(), 33<<20))
-	equal(t, "chunks", len(e.Chunks), 2)
+	assert.Equal(t, "chunks", len(e.Chunks), 2)
 	d.expectPull(e)
-	must(t, filepath.WalkDir("/var/lib/registry", func(path string, _ fs.DirEntry, err error) error {
+	assert.Must(t, filepath.WalkDir("/var/lib/registry", func(path string, _ fs.DirEntry, err error) error {
 		content, _ := os.ReadFile(path)
 		if bytes.Contains(content, []byte(secretText)) || bytes.Contains(append(content, path...), []byte("secret-namespace")) {
 			t.Errorf("%s can be read", path)
@@ -113,9 +114,9 @@ func TestTwoPushesAtOnceLeaveOneGoodResult(t *testing.T) {
 	pushes.Wait()
 	d.Set(proxy.Refusing(http.MethodPost, http.StatusForbidden, "a third has nothing to upload"))
 	entries := d.find(first, machineWith())
-	equal(t, "results", len(entries), 1)
+	assert.Equal(t, "results", len(entries), 1)
 	d.expectPull(entries[0])
-	equal(t, "the one that serves a third", d.push(d.snapshot(machineWith(), 1)).ID, entries[0].ID)
+	assert.Equal(t, "the one that serves a third", d.push(d.snapshot(machineWith(), 1)).ID, entries[0].ID)
 }
 
 func TestVariantsAreFoundThroughPagedTags(t *testing.T) {
@@ -141,17 +142,17 @@ func TestVariantsAreFoundThroughPagedTags(t *testing.T) {
 		}
 		_ = json.NewEncoder(w).Encode(list)
 	})
-	equal(t, "variants for the same kind of node", len(d.find(s, machineWith("avx2"))), 1)
-	equal(t, "pages that it reads", pages.Load(), 0)
-	equal(t, "variants for another", len(d.find(s, machineWith("amx", "avx2"))), 3)
-	equal(t, "several pages", pages.Load() >= 3, true)
+	assert.Equal(t, "variants for the same kind of node", len(d.find(s, machineWith("avx2"))), 1)
+	assert.Equal(t, "pages that it reads", pages.Load(), 0)
+	assert.Equal(t, "variants for another", len(d.find(s, machineWith("amx", "avx2"))), 3)
+	assert.Equal(t, "several pages", pages.Load() >= 3, true)
 }
 
 func TestExpiringTokensAndRateLimits(t *testing.T) {
 	d := newDepot(t)
 	helper := filepath.Join(d.Config.RegistryDir, "docker-credential-test")
-	must(t, os.WriteFile(helper, []byte("#!/bin/sh\necho '{\"Username\": \"helped\", \"Secret\": \"by a helper\"}'\n"), 0o755))
-	must(t, os.WriteFile(filepath.Join(d.Config.RegistryDir, "config.json"), []byte(`{"credsStore": "test"}`), 0o600))
+	assert.Must(t, os.WriteFile(helper, []byte("#!/bin/sh\necho '{\"Username\": \"helped\", \"Secret\": \"by a helper\"}'\n"), 0o755))
+	assert.Must(t, os.WriteFile(filepath.Join(d.Config.RegistryDir, "config.json"), []byte(`{"credsStore": "test"}`), 0o600))
 	t.Setenv("PATH", d.Config.RegistryDir+":"+os.Getenv("PATH"))
 
 	var mu sync.Mutex
@@ -181,7 +182,7 @@ func TestExpiringTokensAndRateLimits(t *testing.T) {
 	s := d.snapshot(machineWith(), 1<<20)
 	d.push(s)
 	d.expectPull(d.find(s, machineWith())[0])
-	equal(t, "tokens ran out, and requests were refused", len(uses) > 5 && refusals > 2, true)
+	assert.Equal(t, "tokens ran out, and requests were refused", len(uses) > 5 && refusals > 2, true)
 }
 
 func TestMirrorServesChunks(t *testing.T) {
@@ -208,21 +209,21 @@ func TestSweepExpiresAndRotates(t *testing.T) {
 	obsolete := []string{old.ID}
 	sweep := func() (registry.Swept, error) {
 		last, err := d.open().LastSweep(t.Context())
-		must(t, err)
+		assert.Must(t, err)
 		return d.open().Sweep(t.Context(), last, func(e *registry.Entry) bool { return slices.Contains(obsolete, e.ID) })
 	}
 	due := func() bool {
 		last, err := d.open().LastSweep(t.Context())
-		must(t, err)
+		assert.Must(t, err)
 		return d.open().Due(last, time.Hour)
 	}
 	d.Set(proxy.Refusing(http.MethodDelete, http.StatusMethodNotAllowed, `{"errors": [{"code": "UNSUPPORTED"}]}`))
 	done, err := sweep()
-	must(t, err)
-	equal(t, "a registry that does not delete", reason.Of(done.Refusal, "").Reason, reason.DeletionRefused)
+	assert.Must(t, err)
+	assert.Equal(t, "a registry that does not delete", reason.Of(done.Refusal, "").Reason, reason.DeletionRefused)
 	done, err = sweep()
-	must(t, err)
-	equal(t, "the sweep after a refusal", done, registry.Swept{})
+	assert.Must(t, err)
+	assert.Equal(t, "the sweep after a refusal", done, registry.Swept{})
 	d.Set(nil)
 	newer := d.snapshot(machineWith("d"), 1)
 	d.push(newer)
@@ -232,12 +233,12 @@ func TestSweepExpiresAndRotates(t *testing.T) {
 		rekindle(t, append([]string{"keys", "--file", d.Config.RegistryKeys()}, args...)...)
 	}
 	keys("rotate")
-	equal(t, "a sweep is due for a key that is yet to be used", due(), false)
+	assert.Equal(t, "a sweep is due for a key that is yet to be used", due(), false)
 	keys("rotate", "--after=0s")
-	equal(t, "a sweep is due for one in use", due(), true)
+	assert.Equal(t, "a sweep is due for one in use", due(), true)
 	sealedWith := func() string {
 		last, err := d.open().LastSweep(t.Context())
-		must(t, err)
+		assert.Must(t, err)
 		return last.SealedKeyID
 	}
 	d.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -248,15 +249,15 @@ func TestSweepExpiresAndRotates(t *testing.T) {
 		}
 	})
 	_, err = sweep()
-	equal(t, "a sweep that fails vouches for no key", err != nil && sealedWith() != d.open().KeyID(), true)
+	assert.Equal(t, "a sweep that fails vouches for no key", err != nil && sealedWith() != d.open().KeyID(), true)
 	d.Set(nil)
 	first, firstErr := sweep()
 	second, err := sweep()
-	must(t, errors.Join(firstErr, err))
-	equal(t, "deleted and resealed", [2]int{first.Deleted + second.Deleted, first.Resealed + second.Resealed}, [2]int{2, 1})
-	equal(t, "the key", sealedWith(), d.open().KeyID())
+	assert.Must(t, errors.Join(firstErr, err))
+	assert.Equal(t, "deleted and resealed", [2]int{first.Deleted + second.Deleted, first.Resealed + second.Resealed}, [2]int{2, 1})
+	assert.Equal(t, "the key", sealedWith(), d.open().KeyID())
 	keys("retire")
 	entries := d.find(kept, machineWith("c"))
-	equal(t, "snapshots that are left", len(entries), 1)
+	assert.Equal(t, "snapshots that are left", len(entries), 1)
 	d.expectPull(entries[0])
 }

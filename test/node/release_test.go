@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -22,12 +23,12 @@ func TestOneOfManyColdReplicasIsCaptured(t *testing.T) {
 		r.awaitTrue("len(events) > 0 and events[-1] != 'checkpointing'")
 		told = append(told, eval[string](r, "' '.join(events)"))
 		_, err := observe.Await(t.Context(), r.ID, observe.Capture)
-		must(t, err)
+		assert.Must(t, err)
 	}
 	if slices.Sort(told); !slices.Equal(told, []string{"checkpointing captured", "skipped", "skipped", "skipped"}) {
 		t.Errorf("the replicas were told %q", told)
 	}
-	equal(t, "snapshots", len(w.snapshots()), 1)
+	assert.Equal(t, "snapshots", len(w.snapshots()), 1)
 }
 
 func TestPreCheckpointThatNeverSucceeds(t *testing.T) {
@@ -62,24 +63,24 @@ func TestNobodyWaitsAcrossADaemonRestart(t *testing.T) {
 				w := newWorkload(t, warmProbe, httpLifecycle).setup(point.setup + refusing)
 				r := w.start()
 				point.reached(r)
-				t.Cleanup(func() { must(t, testenv.Rekindled.Start(context.Background())) })
-				must(t, stop(testenv.Rekindled, t.Context()))
+				t.Cleanup(func() { assert.Must(t, testenv.Rekindled.Start(context.Background())) })
+				assert.Must(t, stop(testenv.Rekindled, t.Context()))
 				if point.told != "" {
 					r.run("warm, refused = True, None\nif events[-1:] == ['captured']: events.clear()")
 				}
-				must(t, testenv.Rekindled.Start(t.Context()))
+				assert.Must(t, testenv.Rekindled.Start(t.Context()))
 
 				r.awaitTrue("len(events) > 0 and events[-1] != 'checkpointing'")
 				if point.told != "" {
-					equal(t, "last event", eval[string](r, "events[-1]"), point.told)
+					assert.Equal(t, "last event", eval[string](r, "events[-1]"), point.told)
 				}
 				outcome, err := observe.Await(t.Context(), r.ID, observe.Capture)
-				must(t, err)
+				assert.Must(t, err)
 				if outcome.Reason == "Captured" {
-					equal(t, "token", w.clone().token(), r.token())
+					assert.Equal(t, "token", w.clone().token(), r.token())
 				} else {
-					equal(t, "outcome", outcome.Reason, "CaptureInterrupted")
-					equal(t, "snapshots", len(w.snapshots()), 0)
+					assert.Equal(t, "outcome", outcome.Reason, "CaptureInterrupted")
+					assert.Equal(t, "snapshots", len(w.snapshots()), 0)
 				}
 			})
 		}
@@ -92,7 +93,7 @@ func TestRecordsGoWithTheirContainer(t *testing.T) {
 	seen.remove()
 	stopService(t, testenv.Rekindled)
 	missed.remove()
-	must(t, testenv.Rekindled.Start(t.Context()))
+	assert.Must(t, testenv.Rekindled.Start(t.Context()))
 	eventually(t, "the clean-up", func() error {
 		left := output(t, "sh", "-c", "cat /proc/mounts; ls -R /run/rekindle /var/lib/rekindle/containers 2>&1; true")
 		for _, id := range []string{seen.ID, missed.ID, missed.Pod.UID} {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 )
 
 var released = flag.String("released", "", "a `folder` with dist/ from `make dist`, and gobin/ from `go install`")
@@ -30,7 +31,7 @@ func TestReleasedFiles(t *testing.T) {
 			version := strings.Fields(succeed(t, []string{command[0], "--version"}))[2]
 			succeed(t, words("/usr/local/bin/rekindle doctor --self-test"), "rekindled "+version+" is connected", "restored in")
 			w := newWorkload(t, warmProbe)
-			equal(t, "token", w.source().token(), w.clone().token())
+			assert.Equal(t, "token", w.source().token(), w.clone().token())
 		})
 	}
 	succeed(t, words("rekindle uninstall"), "is uninstalled")

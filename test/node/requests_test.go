@@ -6,6 +6,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -24,26 +25,26 @@ func TestNamedSnapshot(t *testing.T) {
 	w.pod.Annotations[checkpointKey] = "golden"
 	source := w.source()
 	token := source.token()
-	equal(t, "name", w.snapshots()[0].Name, "golden")
+	assert.Equal(t, "name", w.snapshots()[0].Name, "golden")
 
 	// A restart does not replace it with a capture of the fresh process.
 	source.restart().expect(observe.Capture, "Captured", w.snapshots()[0].ID)
 
 	delete(w.pod.Annotations, checkpointKey)
 	automatic := w.variant(t).create()
-	must(t, automatic.Start(t.Context()))
+	assert.Must(t, automatic.Start(t.Context()))
 	automatic.expect(observe.Start, "NoSnapshot")
 
 	// A pod with no settings takes the snapshot's.
 	w.pod.Annotations = map[string]string{restoreFromKey: "golden", "rekindle.dev/revision": "does not count"}
 	clone := w.clone()
-	equal(t, "token", clone.token(), token)
+	assert.Equal(t, "token", clone.token(), token)
 	clone.awaitEvents("checkpointing", "restored")
 
 	renamed := w.variant(t)
 	renamed.container.Metadata = &runtimeapi.ContainerMetadata{Name: "other"}
 	renamed.pod.Annotations[restoreFromKey] = "golden/main"
-	equal(t, "token", renamed.clone().token(), token)
+	assert.Equal(t, "token", renamed.clone().token(), token)
 
 	w.variant(t).env("LEVEL", "debug").start().expect(observe.Start, "SnapshotMismatch", "env LEVEL differs")
 	elsewhere := newWorkload(t)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/internal/checkout"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -15,9 +16,9 @@ const tcpProbe = "checkpointReadinessProbe: {tcpSocket: {port: 8080}}"
 func generatorScript(t *testing.T, name string) string {
 	t.Helper()
 	root, err := checkout.Root()
-	must(t, err)
+	assert.Must(t, err)
 	script, err := os.ReadFile(filepath.Join(root, "test/workloads/generators", name))
-	must(t, err)
+	assert.Must(t, err)
 	return string(script)
 }
 
@@ -113,7 +114,7 @@ func TestRedisIsReseeded(t *testing.T) {
 			{"SRANDMEMBER", redis("SADD s 0 1 2 3 4 5 6 7", someMembers)},
 		} {
 			answer, err := question.ask(t.Context(), r.server)
-			must(t, err)
+			assert.Must(t, err)
 			got.Unseeded[question.name] = answer
 		}
 		all = append(all, got)
@@ -135,7 +136,7 @@ func TestGeneratorsThatAreNotReseededAreRefused(t *testing.T) {
 			t.Parallel()
 			w := librariesWorkload(t, setup)
 			w.start().expect(observe.Capture, "UnknownGenerator", name, "SharedRandom")
-			equal(t, "the number of snapshots", len(w.snapshots()), 0)
+			assert.Equal(t, "the number of snapshots", len(w.snapshots()), 0)
 		})
 	}
 }
@@ -166,7 +167,7 @@ func TestDenoAndErlangAreRefused(t *testing.T) {
 			t.Parallel()
 			w := runtimeWorkload(t, testenv.RefusedImage, command...).set(tcpProbe).env("DENO_NO_UPDATE_CHECK", "1")
 			w.start().expect(observe.Capture, "UnknownGenerator", name, "SharedRandom")
-			equal(t, "the number of snapshots", len(w.snapshots()), 0)
+			assert.Equal(t, "the number of snapshots", len(w.snapshots()), 0)
 		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -31,7 +32,7 @@ func TestNamedSnapshotKeepsItsNamespaceAndPrivileges(t *testing.T) {
 func TestPodCannotSetCRIUOptions(t *testing.T) {
 	dir := t.TempDir()
 	options, marker := filepath.Join(dir, "criu.conf"), filepath.Join(dir, "marker")
-	must(t, os.WriteFile(options, []byte("log-file "+marker+"\nno-such-option\n"), 0o644))
+	assert.Must(t, os.WriteFile(options, []byte("log-file "+marker+"\nno-such-option\n"), 0o644))
 	// The test node's containerd passes this annotation on, as one with pod_annotations = ["*"] does.
 	w := newWorkload(t, warmProbe).setup(preamble, `watches = [watch(write('/tmp/x\nno-such-option', '')), watch(write('/tmp/"', ''))]`)
 	w.pod.Annotations["org.criu.config"] = options
@@ -52,9 +53,9 @@ os.makedirs(%[1]q); open('/to-the-node/file', 'w').close()`, onNode))
 	// As an init container could leave the volumes.
 	startWithLinks := func() *replica {
 		r := w.create()
-		must(t, os.Symlink(onNode, filepath.Join(r.config.Mounts[0].HostPath, "directory")))
-		must(t, os.Symlink(filepath.Join(onNode, "identity"), filepath.Join(r.config.Mounts[1].HostPath, "identity.json")))
-		must(t, r.Start(t.Context()))
+		assert.Must(t, os.Symlink(onNode, filepath.Join(r.config.Mounts[0].HostPath, "directory")))
+		assert.Must(t, os.Symlink(filepath.Join(onNode, "identity"), filepath.Join(r.config.Mounts[1].HostPath, "identity.json")))
+		assert.Must(t, r.Start(t.Context()))
 		return r
 	}
 	startWithLinks().expect(observe.Capture, "Captured")
@@ -72,7 +73,7 @@ func TestOnlyRootReadsTheStoreAndThePlans(t *testing.T) {
 	w.source()
 	clone := w.clone()
 	open := output(t, "find", "/var/lib/rekindle", "/run/rekindle", "-name", "control", "-prune", "-o", "-perm", "/077", "-print")
-	equal(t, "files that others may use", open, "")
-	equal(t, "what a container sees of the store", strings.Join(eval[[]string](clone, "os.listdir('/.rekindle')"), " "), "pages-1.img")
+	assert.Equal(t, "files that others may use", open, "")
+	assert.Equal(t, "what a container sees of the store", strings.Join(eval[[]string](clone, "os.listdir('/.rekindle')"), " "), "pages-1.img")
 	clone.check("not os.access('/.rekindle/pages-1.img', os.W_OK)")
 }

@@ -17,6 +17,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -132,7 +133,7 @@ func TestRealServers(t *testing.T) {
 		{"scikit-learn behind a shell", testenv.WorkloadsImage, "python3 /app/model.py 16 2 | cat", httpGet("/"), httpGet("/fit"), "true"},
 	} {
 		t.Run(s.name, func(t *testing.T) {
-			must(t, testenv.NeedImage(t.Context(), s.image))
+			assert.Must(t, testenv.NeedImage(t.Context(), s.image))
 			w := newWorkload(t, "checkpointReadinessProbe: {file: {path: /tmp/loaded}}")
 			w.container.Image, w.container.Command = &runtimeapi.ImageSpec{Image: string(s.image)}, []string{"sh", "-ec", s.script}
 			source := w.start()
@@ -147,8 +148,8 @@ func TestRealServers(t *testing.T) {
 			stop := underLoad(t, source.server, s.state, state)
 			defer stop()
 			pid, err := source.PID(t.Context())
-			must(t, err)
-			must(t, os.WriteFile(fmt.Sprintf("/proc/%d/root/tmp/loaded", pid), nil, 0o644))
+			assert.Must(t, err)
+			assert.Must(t, os.WriteFile(fmt.Sprintf("/proc/%d/root/tmp/loaded", pid), nil, 0o644))
 			source.expect(observe.Capture, "Captured")
 			stop()
 			source.remove()

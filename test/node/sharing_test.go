@@ -14,6 +14,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/proxy"
 	"github.com/rekindle-dev/rekindle/test/testenv/stage"
@@ -40,7 +41,9 @@ func (w *workload) pushed() string {
 	return token
 }
 
-func (w *workload) forget() { must(w.t, observe.RemoveSnapshots(w.t.Context(), w.pod.Namespace)) }
+func (w *workload) forget() {
+	assert.Must(w.t, observe.RemoveSnapshots(w.t.Context(), w.pod.Namespace))
+}
 
 func (r *replica) awaitPush(reason string) (message string) {
 	r.t.Helper()
@@ -104,11 +107,11 @@ func TestFetchStartsWithTheSandboxAndServesEveryPod(t *testing.T) {
 	starts.Wait()
 	for _, r := range replicas {
 		r.expect(observe.Start, "Restored", "MiB mapped")
-		equal(t, "token", r.token(), token)
+		assert.Equal(t, "token", r.token(), token)
 	}
-	equal(t, "fetches", metric(t, `rekindle_fetches_total{reason="Fetched"}`), 1)
-	equal(t, "pushes", metric(t, `rekindle_pushes_total{reason="Pushed"}`), 1)
-	equal(t, "bytes that were fetched", metric(t, "rekindle_fetched_bytes_total"), metric(t, "rekindle_pushed_bytes_total"))
+	assert.Equal(t, "fetches", metric(t, `rekindle_fetches_total{reason="Fetched"}`), 1)
+	assert.Equal(t, "pushes", metric(t, `rekindle_pushes_total{reason="Pushed"}`), 1)
+	assert.Equal(t, "bytes that were fetched", metric(t, "rekindle_fetched_bytes_total"), metric(t, "rekindle_pushed_bytes_total"))
 
 	// The hint only starts a download.
 	w.forget()
@@ -119,7 +122,7 @@ func TestFetchStartsWithTheSandboxAndServesEveryPod(t *testing.T) {
 		}
 		return nil
 	})
-	must(t, different.Start(t.Context()))
+	assert.Must(t, different.Start(t.Context()))
 	different.expect(observe.Start, "SnapshotMismatch", "env LOG_LEVEL differs")
 }
 
@@ -137,13 +140,13 @@ func TestBadRegistryMeansAColdStart(t *testing.T) {
 	p.Set(func(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() })
 	w.coldStart("RegistryUnavailable", "did not answer within 2s")
 	p.Set(nil)
-	must(t, testenv.Rekindled.Restart(t.Context())) // which ends that look-up
+	assert.Must(t, testenv.Rekindled.Restart(t.Context())) // which ends that look-up
 
 	good := readFile(t, keys)
-	must(t, os.Remove(keys))
+	assert.Must(t, os.Remove(keys))
 	succeed(t, []string{"rekindle", "keys", "create", "--file", keys})
 	w.coldStart("SnapshotUntrusted", "which this node does not have")
-	must(t, os.WriteFile(keys, []byte(good), 0o600))
+	assert.Must(t, os.WriteFile(keys, []byte(good), 0o600))
 
 	// Every tag leads to the first namespace's snapshot.
 	var genuine atomic.Value
@@ -167,7 +170,7 @@ func TestBadRegistryMeansAColdStart(t *testing.T) {
 	}))
 	w.coldStart("FetchTooSlow", "the cold start that it recorded")
 	close(release)
-	equal(t, "the next pod's token", w.clone().token(), token)
+	assert.Equal(t, "the next pod's token", w.clone().token(), token)
 	w.forget()
 
 	p.Set(proxy.OnChunks(func(w http.ResponseWriter, _ *http.Request, body []byte) {
@@ -178,7 +181,7 @@ func TestBadRegistryMeansAColdStart(t *testing.T) {
 	w.expectEmptyStore()
 	p.Set(nil)
 	replacement := w.pushed()
-	equal(t, "the token after the next capture", w.clone().token(), replacement)
+	assert.Equal(t, "the token after the next capture", w.clone().token(), replacement)
 }
 
 func TestPushIsTriedAgain(t *testing.T) {
@@ -187,7 +190,7 @@ func TestPushIsTriedAgain(t *testing.T) {
 	w := newWorkload(t, warmProbe)
 	source := w.source()
 	contains(t, source.awaitPush("PushFailed"), "no space left")
-	equal(t, "a local clone's token", w.clone().token(), source.token())
+	assert.Equal(t, "a local clone's token", w.clone().token(), source.token())
 	succeed(t, words("rekindle doctor"), "is not in the registry yet")
 	p.Set(nil)
 	source.awaitPush("Pushed")
@@ -209,7 +212,7 @@ func TestNameThatAnotherNodeUsesAgain(t *testing.T) {
 	by := w.variant(t)
 	by.pod.Annotations = map[string]string{restoreFromKey: "warm"}
 	clone := by.clone()
-	equal(t, "token", clone.token(), token)
+	assert.Equal(t, "token", clone.token(), token)
 	clone.check("events[-1] == 'restored'")
 
 	t.Run("the registry cannot confirm it", func(t *testing.T) {
@@ -226,7 +229,7 @@ func TestRegistryGivesUpASnapshotThatNoLongerFits(t *testing.T) {
 	w.variant(t).link("DB", "10.0.0.1").pushed()
 	moved := w.variant(t).link("DB", "10.0.0.2")
 	token := moved.pushed()
-	equal(t, "token", moved.clone().token(), token)
+	assert.Equal(t, "token", moved.clone().token(), token)
 }
 
 func TestHostVolumeKeepsASnapshotOnItsNode(t *testing.T) {
@@ -250,5 +253,5 @@ func TestImport(t *testing.T) {
 	succeed(t, []string{"rekindle", "import", "--allow-unsigned", archive}, id)
 	clone := w.start()
 	clone.expect(observe.Start, "Restored", "MiB mapped")
-	equal(t, "token", clone.token(), token)
+	assert.Equal(t, "token", clone.token(), token)
 }

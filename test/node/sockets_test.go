@@ -10,13 +10,14 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
 // echoServer answers each line with itself, on the node's address.
 func echoServer(t *testing.T) *net.TCPAddr {
 	listener, err := net.Listen("tcp", net.JoinHostPort(testenv.NodeIP, "0"))
-	must(t, err)
+	assert.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for {
@@ -52,15 +53,15 @@ udp = socket.socket(type=socket.SOCK_DGRAM); udp.bind((own_ip, 5353))`)
 	source := w.start()
 	source.token()
 	inbound, err := net.Dial("tcp", string(source.server))
-	must(t, err)
+	assert.Must(t, err)
 	defer inbound.Close()
 	ask := func() {
 		t.Helper()
 		fmt.Fprint(inbound, "GET / HTTP/1.1\r\nHost: test\r\n\r\n")
 		response, err := http.ReadResponse(bufio.NewReader(inbound), nil)
-		must(t, err)
-		equal(t, "status", response.StatusCode, http.StatusOK)
-		must(t, response.Body.Close())
+		assert.Must(t, err)
+		assert.Equal(t, "status", response.StatusCode, http.StatusOK)
+		assert.Must(t, response.Body.Close())
 	}
 	ask()
 	source.run("warm = True")
@@ -76,10 +77,10 @@ udp = socket.socket(type=socket.SOCK_DGRAM); udp.bind((own_ip, 5353))`)
 		clone.check("_, near, far = " + pair + "; far.send(b'back'); far.recv(99) == b'queued' and near.recv(99) == b'back'")
 	}
 	clone.check("unix[0].send(b'x'); unix[1].recv(9) == b'x'")
-	equal(t, "UDP address", eval[string](clone, "udp.getsockname()[0]"), clone.Pod.IP)
+	assert.Equal(t, "UDP address", eval[string](clone, "udp.getsockname()[0]"), clone.Pod.IP)
 	conn, err := net.Dial("tcp", string(observe.ServerOn(clone.Pod.IP, eval[int](clone, "by_pod_ip[0].getsockname()[1]"))))
-	must(t, err)
-	must(t, conn.Close())
+	assert.Must(t, err)
+	assert.Must(t, conn.Close())
 }
 
 func TestCaptureUnderLoad(t *testing.T) {
@@ -104,5 +105,5 @@ func TestCaptureUnderLoad(t *testing.T) {
 	source.run("warm = True")
 	source.expect(observe.Capture, "Captured")
 	stop.Store(true)
-	equal(t, "token", w.clone().token(), token)
+	assert.Equal(t, "token", w.clone().token(), token)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/stage"
 )
@@ -32,13 +33,13 @@ func TestQuotaEvictsTheLeastRecentlyUsed(t *testing.T) {
 
 	sized().source()
 	for w, want := range map[*workload]int{named: 1, mapped: 1, used: 1, idle: 0} {
-		equal(t, "snapshots in "+w.pod.Namespace, len(w.snapshots()), want)
+		assert.Equal(t, "snapshots in "+w.pod.Namespace, len(w.snapshots()), want)
 	}
 
 	huge := sized().setup("big = os.urandom(150 << 20)").start()
 	huge.expect(observe.Capture, "StoreFull", "store_quota_mib")
 	huge.awaitEvents("failed")
-	equal(t, "snapshots after a refusal", len(used.snapshots()), 1)
+	assert.Equal(t, "snapshots after a refusal", len(used.snapshots()), 1)
 }
 
 func TestFreeSpaceFloor(t *testing.T) {
@@ -51,12 +52,12 @@ func TestNewerSnapshotIsLeftAlone(t *testing.T) {
 	w.source()
 	path := filepath.Join(w.snapshots()[0].Path, "manifest.json")
 	manifest, err := os.ReadFile(path)
-	must(t, err)
-	must(t, os.WriteFile(path, regexp.MustCompile(`"version":\d+`).ReplaceAll(manifest, []byte(`"version":999`)), 0))
+	assert.Must(t, err)
+	assert.Must(t, os.WriteFile(path, regexp.MustCompile(`"version":\d+`).ReplaceAll(manifest, []byte(`"version":999`)), 0))
 
 	w.source().expect(observe.Start, "SnapshotTooNew", "999")
 	w.clone()
-	equal(t, "state of the newer one", w.snapshots()[1].State, "TooNew")
+	assert.Equal(t, "state of the newer one", w.snapshots()[1].State, "TooNew")
 }
 
 func TestSnapshotOutlivesAllThatARebootEnds(t *testing.T) {
@@ -67,21 +68,21 @@ func TestSnapshotOutlivesAllThatARebootEnds(t *testing.T) {
 	stage.ExpectNoLeaks(t)
 	stopService(t, testenv.Rekindled)
 	stopService(t, testenv.Containerd)
-	must(t, os.RemoveAll("/run/rekindle"))
-	must(t, testenv.Containerd.Start(t.Context()))
-	must(t, testenv.Rekindled.Start(t.Context()))
-	equal(t, "token", w.clone().token(), token)
+	assert.Must(t, os.RemoveAll("/run/rekindle"))
+	assert.Must(t, testenv.Containerd.Start(t.Context()))
+	assert.Must(t, testenv.Rekindled.Start(t.Context()))
+	assert.Equal(t, "token", w.clone().token(), token)
 }
 
 func TestWhatAKilledCRIULeftMountedIsNotRemoved(t *testing.T) {
 	r := newWorkload(t, warmProbe).source()
 	cfg, err := config.Load(config.Path)
-	must(t, err)
+	assert.Must(t, err)
 	// As CRIU's yard does, a tmpfs holds a mount of what is the node's.
 	yard, nodes := filepath.Join(cfg.StoreDir, "containers", r.ID, "restore", ".criu.cgyard.left"), t.TempDir()
 	output(t, "sh", "-ec", `mkdir -p "$0" "$1/empty"; mount -t tmpfs none "$0"; mkdir "$0/cpu"; mount --bind "$1" "$0/cpu"`, yard, nodes)
 	r.remove()
 	stage.ExpectNoLeaks(t)
 	_, err = os.Stat(filepath.Join(nodes, "empty"))
-	must(t, err)
+	assert.Must(t, err)
 }

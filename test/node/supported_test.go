@@ -10,6 +10,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -90,7 +91,7 @@ linked = socket.create_server(link_local(7005), family=socket.AF_INET6)`, "accep
 
 func TestHeldFilesComeBack(t *testing.T) {
 	t.Parallel()
-	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
+	assert.Must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
 	for _, dir := range []string{"/tmp", "/dev/shm", "/data", "/volume"} {
 		t.Run(dir[1:], func(t *testing.T) {
 			w := newWorkload(t, warmProbe).mount("empty-dir", "/data", nil).env("DIR", dir)
@@ -115,7 +116,7 @@ func TestHeldFilesComeBack(t *testing.T) {
 }
 
 func TestTheImagesOwnVolumeComesBack(t *testing.T) {
-	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
+	assert.Must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
 	w := newWorkload(t, warmProbe, httpLifecycle)
 	w.container.Image = &runtimeapi.ImageSpec{Image: testenv.ServersImage}
 	comeBack(t, w, []feature{{"changes to the image's volume",
@@ -186,7 +187,7 @@ func TestFailedRestoreLeavesNothingInThePod(t *testing.T) {
 func TestConnectionsToASidecarAndTheNodeAreClosed(t *testing.T) {
 	dir := t.TempDir()
 	listener, err := net.Listen("unix", filepath.Join(dir, "agent"))
-	must(t, err)
+	assert.Must(t, err)
 	defer listener.Close()
 	w := newWorkload(t, warmProbe).mount("empty-dir", "/data", nil).setup("warm = False", `
 agent = socket.socket(socket.AF_UNIX); agent.connect('/host/agent')
@@ -196,7 +197,7 @@ unix, tcp = socket.create_server('/data/socket', family=socket.AF_UNIX), socket.
 	source := w.start()
 	source.token()
 	accepted, err := listener.Accept()
-	must(t, err)
+	assert.Must(t, err)
 	defer accepted.Close()
 	_, err = source.Pod.Run(t.Context(), &runtimeapi.ContainerConfig{
 		Metadata: &runtimeapi.ContainerMetadata{Name: "sidecar"}, Mounts: source.config.Mounts,
@@ -205,9 +206,9 @@ unix = socket.socket(socket.AF_UNIX); unix.connect('/data/socket'); unix.send(b'
 tcp = socket.create_connection(('127.0.0.1', 7000)); tcp.send(b'request')
 sink = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); sink.bind('/data/sink')`),
 	})
-	must(t, err)
+	assert.Must(t, err)
 	_, err = observe.Eval[string](t.Context(), observe.ServerOn(source.Pod.IP, 8081), "token")
-	must(t, err)
+	assert.Must(t, err)
 	source.run("peers = [unix.accept()[0], tcp.accept()[0]]; tap = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); tap.connect('/data/sink'); warm = True")
 	source.expect(observe.Capture, "Captured")
 

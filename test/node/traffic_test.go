@@ -14,6 +14,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -70,8 +71,8 @@ func TestConnectionsToASidecar(t *testing.T) {
 			sidecar.Container, err = main.Pod.Run(t.Context(), &runtimeapi.ContainerConfig{
 				Metadata: &runtimeapi.ContainerMetadata{Name: "sidecar"}, Command: observe.Puppet("port = 8081"), Mounts: main.config.Mounts,
 			})
-			must(t, err)
-			must(t, main.Start(t.Context()))
+			assert.Must(t, err)
+			assert.Must(t, main.Start(t.Context()))
 			main.token()
 			sidecar.run(c.sidecar)
 			main.run(c.main + "; warm = True")
@@ -84,12 +85,12 @@ func TestConnectionsToASidecar(t *testing.T) {
 func (r *replica) awaitNoTables() {
 	r.t.Helper()
 	pid, err := r.PID(r.t.Context())
-	must(r.t, err)
+	assert.Must(r.t, err)
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
-	must(r.t, err)
+	assert.Must(r.t, err)
 	defer namespace.Close()
 	conn, err := nftables.New(nftables.WithNetNSFd(int(namespace.Fd())))
-	must(r.t, err)
+	assert.Must(r.t, err)
 	eventually(r.t, "the pod's tables to go", func() error {
 		tables, err := conn.ListTables()
 		for _, table := range tables {
@@ -105,7 +106,7 @@ func (r *replica) awaitNoTables() {
 func (r *replica) awaitHeldClient() {
 	r.t.Helper()
 	pid, err := r.PID(r.t.Context())
-	must(r.t, err)
+	assert.Must(r.t, err)
 	eventually(r.t, "a client to be held", func() error {
 		queues, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/netfilter/nfnetlink_queue", pid))
 		var number, reader, queued int
@@ -129,12 +130,12 @@ func TestHeldClientsOutliveTheDaemon(t *testing.T) {
 				answered <- err
 			}()
 			r.awaitHeldClient()
-			t.Cleanup(func() { must(t, testenv.Rekindled.Start(context.Background())) })
-			must(t, stop(testenv.Rekindled, t.Context()))
-			must(t, <-answered)
+			t.Cleanup(func() { assert.Must(t, testenv.Rekindled.Start(context.Background())) })
+			assert.Must(t, stop(testenv.Rekindled, t.Context()))
+			assert.Must(t, <-answered)
 			r.token()
 
-			must(t, testenv.Rekindled.Start(t.Context()))
+			assert.Must(t, testenv.Rekindled.Start(t.Context()))
 			r.awaitEvents("checkpointing", "failed")
 			r.awaitNoTables()
 		})

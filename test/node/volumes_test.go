@@ -11,14 +11,15 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
 // persist gives every pod of the workload the same directory, and returns it.
 func (w *workload) persist(path string, readOnly bool) string {
 	dir, err := os.MkdirTemp("", "volume") // TempDir's is too long for a socket
-	must(w.t, err)
-	w.t.Cleanup(func() { must(w.t, os.RemoveAll(dir)) })
+	assert.Must(w.t, err)
+	w.t.Cleanup(func() { assert.Must(w.t, os.RemoveAll(dir)) })
 	w.container.Mounts = append(w.container.Mounts, &runtimeapi.Mount{HostPath: dir, ContainerPath: path, Readonly: readOnly})
 	return dir
 }
@@ -33,7 +34,7 @@ func (r *replica) redis(commands ...string) (answer string) {
 }
 
 func TestRedisKeepsItsKeys(t *testing.T) {
-	must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
+	assert.Must(t, testenv.NeedImage(t.Context(), testenv.ServersImage))
 	bothWays(t, ":1000 :1000 :1000", func(w *workload) string {
 		w.container.Image = &runtimeapi.ImageSpec{Image: testenv.ServersImage}
 		w.container.Command = []string{"redis-server", "--port", "8080", "--protected-mode", "no", "--dir", "/data"}
@@ -46,7 +47,7 @@ func TestRedisKeepsItsKeys(t *testing.T) {
 		keys := crashed.redis("DBSIZE")
 		previous := crashed
 		for range 2 {
-			must(w.t, previous.Stop(w.t.Context(), time.Minute)) // it saves as it stops
+			assert.Must(w.t, previous.Stop(w.t.Context(), time.Minute)) // it saves as it stops
 			previous = w.start().settled()
 			keys += " " + previous.redis("DBSIZE")
 		}
@@ -58,8 +59,8 @@ func TestReplacedModelIsLoaded(t *testing.T) {
 	bothWays(t, "old new new", func(w *workload) string {
 		model := filepath.Join(w.persist("/models", true), "weights")
 		publish := func(weights string) {
-			must(w.t, os.WriteFile(model, []byte(weights), 0o644))
-			must(w.t, os.Chtimes(model, time.Time{}, time.Unix(1e9, 0)))
+			assert.Must(w.t, os.WriteFile(model, []byte(weights), 0o644))
+			assert.Must(w.t, os.Chtimes(model, time.Time{}, time.Unix(1e9, 0)))
 		}
 		publish("old")
 		w.setup("with open('/models/weights') as f: weights = f.read()").start().reports(observe.Capture, "Captured")
@@ -75,7 +76,7 @@ func TestReplacedModelIsLoaded(t *testing.T) {
 func TestWhatASocketOnAVolumeGaveIsNotShared(t *testing.T) {
 	bothWays(t, "1 2", func(w *workload) string {
 		agent, err := net.Listen("unix", filepath.Join(w.persist("/agent", false), "socket"))
-		must(w.t, err)
+		assert.Must(w.t, err)
 		defer agent.Close()
 		go func() {
 			for identity := 1; ; identity++ {
@@ -126,7 +127,7 @@ func TestNamedSnapshotNeedsItsVolumeAsAtTheFreeze(t *testing.T) {
 	delete(w.pod.Annotations, checkpointKey)
 	w.pod.Annotations[restoreFromKey] = "warm"
 	clone := w.clone()
-	equal(t, "token", clone.token(), token)
+	assert.Equal(t, "token", clone.token(), token)
 	clone.run(countStarts)
 	w.start().expect(observe.Start, "SnapshotMismatch", "content of /data differs")
 }
@@ -163,7 +164,7 @@ func TestUploadStaysInItsPod(t *testing.T) {
 	bothWays(t, "[]", func(w *workload) string {
 		first := w.mount("empty-dir", "/data", nil).start().settled()
 		first.run("with open('/data/upload', 'w') as f: f.write('private')")
-		must(w.t, observe.RemoveSnapshots(w.t.Context(), w.pod.Namespace))
+		assert.Must(w.t, observe.RemoveSnapshots(w.t.Context(), w.pod.Namespace))
 		first.restart().reports(observe.Capture, "InService", `restarted with files in the volume at "/data"`)
 		return eval[string](w.start().settled(), "str(os.listdir('/data'))")
 	}, warmProbe)
@@ -210,7 +211,7 @@ func TestWorkloadsThatDifferOnlyInWhatTheyFindBothStayWarm(t *testing.T) {
 		variants[value].source()
 	}
 	for value, variant := range variants {
-		equal(t, "value", eval[string](variant.clone(), "value"), value)
+		assert.Equal(t, "value", eval[string](variant.clone(), "value"), value)
 	}
 }
 
@@ -218,6 +219,6 @@ func TestCommandThatOnlyLooksLeavesTheCapture(t *testing.T) {
 	t.Parallel()
 	r := newWorkload(t, "checkpointReadinessProbe: {file: {path: /tmp/warm}}").start()
 	_, err := r.Output(t.Context(), "sh", "-ec", "ls /; touch /tmp/warm")
-	must(t, err)
+	assert.Must(t, err)
 	r.expect(observe.Capture, "Captured")
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/proxy"
@@ -23,13 +24,6 @@ import (
 
 // The second node captures, because the first has the control plane and cannot go.
 const source, other = testenv.SecondNode, testenv.NodeName
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %#v, want %#v", what, got, want)
-	}
-}
 
 func says(t *testing.T, text, fragment string) {
 	t.Helper()
@@ -132,7 +126,7 @@ func TestDeletedNameNeverGivesTheOldSnapshot(t *testing.T) {
 	if err := observe.RemoveSnapshots(t.Context(), s.Name); err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "token", s.Run(byName).Restored().Token(), second.Token())
+	assert.Equal(t, "token", s.Run(byName).Restored().Token(), second.Token())
 }
 
 // It ends the second node, and so comes last.
@@ -154,13 +148,13 @@ func TestSnapshotsOutliveTheirNode(t *testing.T) {
 	automatic.Kubectl("patch", "deployment/web", "-p", `{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "`+other+`"}}}}}`)
 	for pod, want := range map[*kube.Pod]string{clone: namedToken, automatic.NewPods(1, first)[0]: token} {
 		pod.Expect(kube.Restored, "True", "Restored", "MiB mapped")
-		equal(t, "token", pod.Token(), want)
-		equal(t, "weights and hook", kube.Eval[string](pod, "f'{weights[1234567]} {events[-1]}'"), "1234567 restored")
+		assert.Equal(t, "token", pod.Token(), want)
+		assert.Equal(t, "weights and hook", kube.Eval[string](pod, "f'{weights[1234567]} {events[-1]}'"), "1234567 restored")
 	}
 
 	awaitInRegistry(t, s, uid, 1)
 	s.Kubectl("delete", "podsnapshot", "warm", "--wait=false")
 	awaitInRegistry(t, s, uid, 0)
 	awaitCopies(t, s, 0, -1)
-	equal(t, "the clone runs on", kube.Eval[int](clone, "int(weights[7])"), 7)
+	assert.Equal(t, "the clone runs on", kube.Eval[int](clone, "int(weights[7])"), 7)
 }

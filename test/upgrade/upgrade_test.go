@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
@@ -38,9 +39,9 @@ func TestUpgradeInPlace(t *testing.T) {
 		t.Skip("run make test-upgrade")
 	}
 	released := t.TempDir()
-	must(t, testenv.BundleWith(t.Context(), released, *release))
-	must(t, testenv.Registry.Start(t.Context()))
-	must(t, testenv.Install(t.Context(), released, "--set=registry="+testenv.RegistryRepository, "--registry-files="+testenv.RegistryDir))
+	assert.Must(t, testenv.BundleWith(t.Context(), released, *release))
+	assert.Must(t, testenv.Registry.Start(t.Context()))
+	assert.Must(t, testenv.Install(t.Context(), released, "--set=registry="+testenv.RegistryRepository, "--registry-files="+testenv.RegistryDir))
 
 	// The commands are the installed release's, before and after.
 	t.Setenv("PATH", "/opt/rekindle/current/bin:"+os.Getenv("PATH"))
@@ -53,7 +54,7 @@ func TestUpgradeInPlace(t *testing.T) {
 			afterwards()
 		})
 	}
-	must(t, testenv.Install(t.Context(), testenv.Bundle()))
+	assert.Must(t, testenv.Install(t.Context(), testenv.Bundle()))
 	for _, check := range checks {
 		check()
 	}
@@ -64,11 +65,11 @@ func automaticSnapshot(t *testing.T, s *kube.Space) func() {
 	token := s.Run(template).Captured().Token()
 	old := only(t, s)
 	return func() {
-		equal(t, "the snapshot that is listed", only(t, s).ID, old.ID)
+		assert.Equal(t, "the snapshot that is listed", only(t, s).ID, old.ID)
 		rekindle(t, "export", old.ID, filepath.Join(t.TempDir(), "export.tar"))
 		cold := s.Run(template).Captured()
-		equal(t, "whether the snapshot without evidence was picked", cold.Token() == token, false)
-		equal(t, "the next clone's token", s.Run(template).Restored().Token(), cold.Token())
+		assert.Equal(t, "whether the snapshot without evidence was picked", cold.Token() == token, false)
+		assert.Equal(t, "the next clone's token", s.Run(template).Restored().Token(), cold.Token())
 	}
 }
 
@@ -77,20 +78,20 @@ func namedSnapshot(t *testing.T, s *kube.Space) func() {
 	token := checkpoint(t, s, template)
 	return func() {
 		first, second := restore(t, s, template, token), restore(t, s, template, token)
-		equal(t, "whether two clones draw alike", kube.Eval[float64](first, "random.random()") == kube.Eval[float64](second, "random.random()"), false)
-		equal(t, "the hook", kube.Eval[string](first, "events[-1]"), "restored")
+		assert.Equal(t, "whether two clones draw alike", kube.Eval[float64](first, "random.random()") == kube.Eval[float64](second, "random.random()"), false)
+		assert.Equal(t, "the hook", kube.Eval[string](first, "events[-1]"), "restored")
 		const write = "db.execute('insert into t values (1)'); db.commit(); db.execute('select count(*) from t').fetchone()[0]"
-		equal(t, "rows", kube.Eval[int](first, write), 1)
+		assert.Equal(t, "rows", kube.Eval[int](first, write), 1)
 	}
 }
 
 func changedVolume(t *testing.T, s *kube.Space) func() {
 	template, model := withVolume(t, withState(manual()))
 	checkpoint(t, s, template)
-	must(t, os.WriteFile(model, []byte("changed"), 0o644))
+	assert.Must(t, os.WriteFile(model, []byte("changed"), 0o644))
 	return func() {
 		cold := s.Run(cloneOf(template)).Expect(kube.Restored, "False", "SnapshotMismatch", "content of /models")
-		equal(t, "the model", kube.Eval[string](cold.Ready(), "model"), "changed")
+		assert.Equal(t, "the model", kube.Eval[string](cold.Ready(), "model"), "changed")
 	}
 }
 
@@ -104,7 +105,7 @@ func exportedSnapshot(t *testing.T, s *kube.Space) func() {
 	rekindle(t, "export", id, archive)
 	rekindle(t, "rm", "--from-registry", id)
 	return func() {
-		equal(t, "the import's ID", strings.TrimSpace(rekindle(t, "import", archive)), id)
+		assert.Equal(t, "the import's ID", strings.TrimSpace(rekindle(t, "import", archive)), id)
 		restore(t, s, template, token)
 	}
 }
@@ -112,7 +113,7 @@ func exportedSnapshot(t *testing.T, s *kube.Space) func() {
 func pushedSnapshot(t *testing.T, s *kube.Space) func() {
 	template := withState(manual("onRestoreFailure: Fail"))
 	token := checkpoint(t, s, template)
-	must(t, observe.RemoveSnapshots(t.Context(), s.Name))
+	assert.Must(t, observe.RemoveSnapshots(t.Context(), s.Name))
 	return func() {
 		rekindle(t, "prefetch", "warm", "-n", s.Name, "--all-nodes")
 		restore(t, s, template, token)
@@ -127,8 +128,8 @@ func runningPods(t *testing.T, s *kube.Space) func() {
 	clone, token := s.Run(template).Restored(), source.Token()
 	return func() {
 		for name, pod := range map[string]*kube.Pod{"source": source, "clone": clone} {
-			equal(t, name+"'s state", kube.Eval[string](pod, state), token+" 12345")
-			equal(t, name+"'s restarts", restarts(s, pod), "0")
+			assert.Equal(t, name+"'s state", kube.Eval[string](pod, state), token+" 12345")
+			assert.Equal(t, name+"'s restarts", restarts(s, pod), "0")
 			rekindle(t, "checkpoint", pod.Name, "-n", s.Name, "--name", name)
 		}
 	}
@@ -142,7 +143,7 @@ func pausedPod(t *testing.T, s *kube.Space) func() {
 	return func() {
 		awaitLastEvent(pod, "failed")
 		pod.Expect(kube.Settled, "True", "NoFreezeAhead")
-		equal(t, "restarts", restarts(s, pod), "0")
+		assert.Equal(t, "restarts", restarts(s, pod), "0")
 	}
 }
 
@@ -153,7 +154,7 @@ func listing(t *testing.T, s *kube.Space) func() {
 	commands := [][]string{{"snapshots"}, {"status", "-n", s.Name}, {"explain", "-n", s.Name}}
 	fields := func(command []string) []string {
 		var items []map[string]json.RawMessage
-		must(t, json.Unmarshal([]byte(rekindle(t, append(command, "-o", "json")...)), &items))
+		assert.Must(t, json.Unmarshal([]byte(rekindle(t, append(command, "-o", "json")...)), &items))
 		var names []string
 		for _, item := range items {
 			names = slices.AppendSeq(names, maps.Keys(item))
@@ -189,7 +190,7 @@ func withState(template *corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
 func withVolume(t *testing.T, template *corev1.PodTemplateSpec) (_ *corev1.PodTemplateSpec, model string) {
 	dir := t.TempDir()
 	model = filepath.Join(dir, "model")
-	must(t, os.WriteFile(model, []byte("weights"), 0o644))
+	assert.Must(t, os.WriteFile(model, []byte("weights"), 0o644))
 	template.Spec.Volumes = []corev1.Volume{{Name: "models", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}}}
 	template.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "models", MountPath: "/models", ReadOnly: true}}
 	return template, model
@@ -217,7 +218,7 @@ func checkpoint(t *testing.T, s *kube.Space, template *corev1.PodTemplateSpec) (
 func restore(t *testing.T, s *kube.Space, source *corev1.PodTemplateSpec, token string) *kube.Pod {
 	t.Helper()
 	clone := s.Run(cloneOf(source)).Expect(kube.Restored, "True", "Restored", "MiB mapped")
-	equal(t, "the clone's state", kube.Eval[string](clone, state), token+" 12345")
+	assert.Equal(t, "the clone's state", kube.Eval[string](clone, state), token+" 12345")
 	return clone
 }
 
@@ -253,18 +254,4 @@ func rekindle(t *testing.T, args ...string) string {
 		t.Fatalf("rekindle %q: %v\n%s", args, err, &progress)
 	}
 	return string(out)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %#v, want %#v", what, got, want)
-	}
 }

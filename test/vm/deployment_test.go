@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -44,12 +45,12 @@ for f in held: print(token, file=f, end='', flush=True)`)
 	}
 	expectClone := func(clone *kube.Pod) {
 		t.Helper()
-		equal(t, "token", clone.Restored().Ready().Token(), token)
-		equal(t, "confinement", kube.Eval[string](clone, "confinement()"), confined)
-		equal(t, "hostname", kube.Eval[string](clone, "socket.gethostname()"), clone.Name)
-		equal(t, "HOSTNAME", kube.Eval[string](clone, "ctypes.string_at(getenv(b'HOSTNAME')).decode()"), clone.Name)
-		equal(t, "podName in identity.json", kube.Eval[string](clone, "json.load(open('/snapshot-control/identity.json'))['podName']"), clone.Name)
-		equal(t, "held files", kube.Eval[string](clone, "''.join(open(f.name, 'r+').read() for f in held)"), token+token)
+		assert.Equal(t, "token", clone.Restored().Ready().Token(), token)
+		assert.Equal(t, "confinement", kube.Eval[string](clone, "confinement()"), confined)
+		assert.Equal(t, "hostname", kube.Eval[string](clone, "socket.gethostname()"), clone.Name)
+		assert.Equal(t, "HOSTNAME", kube.Eval[string](clone, "ctypes.string_at(getenv(b'HOSTNAME')).decode()"), clone.Name)
+		assert.Equal(t, "podName in identity.json", kube.Eval[string](clone, "json.load(open('/snapshot-control/identity.json'))['podName']"), clone.Name)
+		assert.Equal(t, "held files", kube.Eval[string](clone, "''.join(open(f.name, 'r+').read() for f in held)"), token+token)
 		expectOwnCgroup(t, clone)
 	}
 
@@ -62,15 +63,15 @@ for f in held: print(token, file=f, end='', flush=True)`)
 
 	kube.Eval[int](clone, "print('by descriptor'); os.write(os.open('/dev/stdout', os.O_WRONLY), b'by path\\n')")
 	awaitLog(clone, "by descriptor\nby path\n")
-	equal(t, "exec", s.Kubectl("exec", clone.Name, "--", "sh", "-c", "grep -q puppet /proc/1/cmdline && id -u && cat /proc/self/cgroup"), "1000\n0::/\n")
+	assert.Equal(t, "exec", s.Kubectl("exec", clone.Name, "--", "sh", "-c", "grep -q puppet /proc/1/cmdline && id -u && cat /proc/self/cgroup"), "1000\n0::/\n")
 
 	kube.Eval[*struct{}](clone, "import threading; threading.Timer(1, os.kill, [1, signal.SIGTERM]).start()")
-	equal(t, "exit code", clone.AwaitRestart(1).LastTerminationState.Terminated.ExitCode, 42)
+	assert.Equal(t, "exit code", clone.AwaitRestart(1).LastTerminationState.Terminated.ExitCode, 42)
 	expectClone(clone)
 
 	kube.Eval[*struct{}](late, "import threading; threading.Timer(1, lambda: b'x' * (512 << 20)).start()")
-	equal(t, "end past the memory limit", late.AwaitRestart(1).LastTerminationState.Terminated.Reason, "OOMKilled")
-	equal(t, "token after that", late.Token(), token)
+	assert.Equal(t, "end past the memory limit", late.AwaitRestart(1).LastTerminationState.Terminated.Reason, "OOMKilled")
+	assert.Equal(t, "token after that", late.Token(), token)
 }
 
 // expectOwnCgroup checks that systemd's scope for the container holds the puppet alone, and is the one that it sees.
@@ -82,6 +83,6 @@ func expectOwnCgroup(t *testing.T, p *kube.Pod) {
 	if !strings.Contains(dir, strings.ReplaceAll(string(current.UID), "-", "_")) {
 		t.Fatalf("the cgroup %s is not in that of pod %s", dir, current.UID)
 	}
-	equal(t, "processes in the scope", inGuest(t, "for pid in $(cat %s/cgroup.procs); do cat /proc/$pid/comm; done", dir), "python3")
-	equal(t, "inode of the cgroup that it sees", kube.Eval[string](p, "str(os.stat('/sys/fs/cgroup').st_ino)"), inGuest(t, "stat -c %%i %s", dir))
+	assert.Equal(t, "processes in the scope", inGuest(t, "for pid in $(cat %s/cgroup.procs); do cat /proc/$pid/comm; done", dir), "python3")
+	assert.Equal(t, "inode of the cgroup that it sees", kube.Eval[string](p, "str(os.stat('/sys/fs/cgroup').st_ino)"), inGuest(t, "stat -c %%i %s", dir))
 }

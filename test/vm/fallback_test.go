@@ -3,6 +3,7 @@ package vm_test
 import (
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -20,7 +21,7 @@ func TestFailedRestoreStartsCold(t *testing.T) {
 		}
 		expectOwnCgroup(t, p)
 		p.AwaitRestart(0)
-		equal(t, "log", s.Kubectl("logs", p.Name), "")
+		assert.Equal(t, "log", s.Kubectl("logs", p.Name), "")
 	}
 	expectCold("exited")
 

@@ -14,13 +14,6 @@ import (
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %#v, want %#v", what, got, want)
-	}
-}
-
 func inGuest(t *testing.T, script string, args ...any) string {
 	t.Helper()
 	output, err := testenv.InGuest(t.Context(), fmt.Sprintf(script, args...))

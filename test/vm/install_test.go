@@ -11,15 +11,9 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/internal/command"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func TestDoctorPasses(t *testing.T) {
 	if report := inGuest(t, "rekindle doctor --self-test"); !strings.Contains(report, "and restored in") || strings.Contains(report, "Warning") {
@@ -32,7 +26,7 @@ func TestUnitThawsWhatAKilledDaemonFroze(t *testing.T) {
 	inGuest(t, `mkdir -p %[1]s; printf '[Service]\nRestart=no\n' >%[1]s/once.conf; systemctl daemon-reload`, override)
 	t.Cleanup(func() {
 		_, err := testenv.InGuest(context.Background(), "rm -r "+override+"; systemctl daemon-reload; systemctl restart rekindled")
-		must(t, err)
+		assert.Must(t, err)
 	})
 	source := newSpace(t).Run(template())
 	inGuest(t, `daemon=$(systemctl show --value --property=MainPID rekindled)
@@ -52,21 +46,21 @@ func bareCluster(t *testing.T) {
 	inGuest(t, "rm -rf /root/kept; mkdir -p /root; cp -aL /opt/rekindle/current /root/kept")
 	t.Cleanup(func() {
 		_, err := testenv.InGuest(context.Background(), "/root/kept/bin/rekindle install --set min_free_percent=1")
-		must(t, errors.Join(err, testenv.ApplyManifests(context.Background())))
+		assert.Must(t, errors.Join(err, testenv.ApplyManifests(context.Background())))
 	})
-	must(t, testenv.Controller.Stop(t.Context()))
-	must(t, command.Run(command.New(t.Context(), "kubectl", "delete", "runtimeclass/rekindle", "crd/podsnapshots.rekindle.dev", "crd/clusterlifecycles.rekindle.dev")))
+	assert.Must(t, testenv.Controller.Stop(t.Context()))
+	assert.Must(t, command.Run(command.New(t.Context(), "kubectl", "delete", "runtimeclass/rekindle", "crd/podsnapshots.rekindle.dev", "crd/clusterlifecycles.rekindle.dev")))
 }
 
 func installChart(t *testing.T, system *kube.Space, version string, values ...string) {
 	t.Helper()
 	chart, err := testenv.Chart(t.Context(), version)
-	must(t, err)
+	assert.Must(t, err)
 	const hostname = `.nodeSelector.kubernetes\.io/hostname=`
 	system.InstallChart(chart, append(values, "node"+hostname+testenv.GuestName(), "controller"+hostname+testenv.NodeName, "node.settings.min_free_percent=1")...)
 	system.ChartPods("node", 1)
 	system.ChartPods("controller", 1)
-	equal(t, "the guest's release", inGuest(t, "rekindle --version"), "rekindle version "+version)
+	assert.Equal(t, "the guest's release", inGuest(t, "rekindle --version"), "rekindle version "+version)
 }
 
 func uninstallChart(t *testing.T, system *kube.Space) {
@@ -78,8 +72,8 @@ func uninstallChart(t *testing.T, system *kube.Space) {
 		return nil
 	})
 	system.Helm("uninstall", "rekindle", "--wait")
-	equal(t, "what is left", inGuest(t, `ls -d /opt/rekindle /etc/rekindle /etc/containerd/*.d /etc/systemd/system/rekindled* 2>/dev/null || true; pgrep rekindled || true`), "")
-	equal(t, "the guest's label", system.Kubectl("get", "node", testenv.GuestName(), `-o=jsonpath={.metadata.labels.rekindle\.dev/ready}`), "")
+	assert.Equal(t, "what is left", inGuest(t, `ls -d /opt/rekindle /etc/rekindle /etc/containerd/*.d /etc/systemd/system/rekindled* 2>/dev/null || true; pgrep rekindled || true`), "")
+	assert.Equal(t, "the guest's label", system.Kubectl("get", "node", testenv.GuestName(), `-o=jsonpath={.metadata.labels.rekindle\.dev/ready}`), "")
 	system.Kubectl("get", "crd", "podsnapshots.rekindle.dev", "clusterlifecycles.rekindle.dev")
 }
 
@@ -96,7 +90,7 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	// The guest was installed as an image.
 	before := containerd()
 	installChart(t, system, testenv.Version)
-	equal(t, "containerd after the adoption", containerd(), before)
+	assert.Equal(t, "containerd after the adoption", containerd(), before)
 	uninstallChart(t, system)
 
 	installChart(t, system, testenv.Version)
@@ -107,23 +101,23 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	token := source.Token()
 	s.Kubectl("delete", "pod", source.Name)
 	clone := s.Run(scheduled).Restored().Ready()
-	equal(t, "token", clone.Token(), token)
+	assert.Equal(t, "token", clone.Token(), token)
 
 	before = containerd()
 	installChart(t, system, testenv.NextVersion)
-	equal(t, "containerd after the upgrade", containerd(), before)
-	equal(t, "the clone's token after the upgrade", clone.Token(), token)
+	assert.Equal(t, "containerd after the upgrade", containerd(), before)
+	assert.Equal(t, "the clone's token after the upgrade", clone.Token(), token)
 	clone.AwaitRestart(0)
 	bystander.AwaitRestart(0)
-	equal(t, "the bystander's token before the reboot", bystander.Token(), bystanderToken)
+	assert.Equal(t, "the bystander's token before the reboot", bystander.Token(), bystanderToken)
 
-	must(t, testenv.RebootGuest(t.Context()))
+	assert.Must(t, testenv.RebootGuest(t.Context()))
 	bystander.AwaitRestart(1)
 	bystanderToken = bystander.Ready().Token()
 	clone.AwaitRestart(1)
-	equal(t, "the clone's token after the reboot", clone.Ready().Token(), token)
+	assert.Equal(t, "the clone's token after the reboot", clone.Ready().Token(), token)
 	late := s.Run(scheduled).Restored().Ready()
-	equal(t, "a new clone's token", late.Token(), token)
+	assert.Equal(t, "a new clone's token", late.Token(), token)
 	system.ChartPods("controller", 1)
 	system.Eventually("the installer to be back", func() error {
 		const want = "1 true" // the reboot alone
@@ -136,6 +130,6 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	s.Kubectl("delete", "pod", clone.Name, late.Name)
 	uninstallChart(t, system)
 	bystander.AwaitRestart(1)
-	equal(t, "the bystander's token after the uninstall", bystander.Token(), bystanderToken)
-	equal(t, "the snapshots", inGuest(t, "ls /var/lib/rekindle/snapshots/%s | wc -l", s.Name), "1")
+	assert.Equal(t, "the bystander's token after the uninstall", bystander.Token(), bystanderToken)
+	assert.Equal(t, "the snapshots", inGuest(t, "ls /var/lib/rekindle/snapshots/%s | wc -l", s.Name), "1")
 }

@@ -3,6 +3,7 @@ package vm_test
 import (
 	"testing"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
@@ -31,11 +32,11 @@ func TestMappedMemoryAndTheCaptureOfAClone(t *testing.T) {
 		if mapped := kube.Eval[int](p, "mapped_mib()"); mapped < 63 {
 			t.Errorf("%d MiB are mapped, want the array's 64", mapped)
 		}
-		equal(t, "digest", kube.Eval[int64](p, "digest()"), digest)
+		assert.Equal(t, "digest", kube.Eval[int64](p, "digest()"), digest)
 	}
 	clone := s.Run(tmpl).Restored()
 	expectMapped(clone, kube.Eval[int64](source, "digest()"))
-	equal(t, "the page file can be read", kube.Eval[bool](clone, "any(readable(m[5]) or readable('/proc/self/map_files/' + m[0]) for m in mapped())"), false)
+	assert.Equal(t, "the page file can be read", kube.Eval[bool](clone, "any(readable(m[5]) or readable('/proc/self/map_files/' + m[0]) for m in mapped())"), false)
 
 	changed := kube.Eval[int64](clone, "array[::1 << 20] = 7; digest()")
 	s.Kubectl("annotate", "pod", clone.Name, "rekindle.dev/checkpoint=again")

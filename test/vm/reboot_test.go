@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 )
 
 func TestSnapshotOutlivesAReboot(t *testing.T) {
@@ -14,5 +15,5 @@ func TestSnapshotOutlivesAReboot(t *testing.T) {
 	if err := testenv.RebootGuest(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "token", s.Run(template()).Restored().Ready().Token(), token)
+	assert.Equal(t, "token", s.Run(template()).Restored().Ready().Token(), token)
 }

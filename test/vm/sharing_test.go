@@ -8,16 +8,17 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/internal/command"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
 
 func TestChartTurnsSharingOn(t *testing.T) {
 	bareCluster(t)
-	must(t, testenv.Registry.Start(t.Context()))
+	assert.Must(t, testenv.Registry.Start(t.Context()))
 	password, err := os.ReadFile(filepath.Join(testenv.RegistryDir, testenv.RegistryUser))
-	must(t, err)
+	assert.Must(t, err)
 	ca, err := os.ReadFile(filepath.Join(testenv.RegistryDir, "ca.crt"))
-	must(t, err)
+	assert.Must(t, err)
 	s, system := newSpace(t), kube.NewSpace(t)
 	system.Kubectl("create", "secret", "docker-registry", "account",
 		"--docker-server="+testenv.RegistryAddress, "--docker-username="+testenv.RegistryUser, "--docker-password="+string(password))
@@ -31,10 +32,10 @@ func TestChartTurnsSharingOn(t *testing.T) {
 	s.Kubectl("delete", "pod", source.Name)
 	inGuest(t, "rekindle rm $(ls /var/lib/rekindle/snapshots/%s)", s.Name)
 	clone := s.Run(slow).Restored().Ready()
-	equal(t, "the fetched clone's token", clone.Token(), token)
+	assert.Equal(t, "the fetched clone's token", clone.Token(), token)
 	s.Kubectl("delete", "pod", clone.Name)
 
-	must(t, command.Run(command.New(t.Context(), "rekindle", "keys", "rotate", "-n", system.Name)))
+	assert.Must(t, command.Run(command.New(t.Context(), "rekindle", "keys", "rotate", "-n", system.Name)))
 	// Kubelet renews a pod's Secrets when the pod changes, and otherwise a minute or two later.
 	system.Kubectl("annotate", "pods", "-l", "app.kubernetes.io/component=node", "touched=true")
 	system.Eventually("the new key to reach the guest", func() error {

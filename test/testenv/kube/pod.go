@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
@@ -76,7 +77,7 @@ func (p *Pod) Server(port int) observe.Server {
 func Eval[T any](p *Pod, source string) T {
 	p.t.Helper()
 	value, err := observe.Eval[T](p.t.Context(), p.Server(8080), source)
-	must(p.t, err)
+	assert.Must(p.t, err)
 	return value
 }
 

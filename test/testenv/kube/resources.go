@@ -18,6 +18,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 )
 
 // Connect returns the administrator's client for Kubernetes' kinds and Rekindle's.
@@ -64,12 +65,12 @@ func (s *Space) SetLifecycle(name string, settings ...string) {
 	s.t.Cleanup(func() {
 		ctx, l := context.Background(), &v1alpha1.ClusterLifecycle{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		if name != "default" {
-			must(s.t, client.IgnoreNotFound(s.Objects.Delete(ctx, l)))
+			assert.Must(s.t, client.IgnoreNotFound(s.Objects.Delete(ctx, l)))
 			return
 		}
-		must(s.t, s.Objects.Get(ctx, client.ObjectKeyFromObject(l), l))
+		assert.Must(s.t, s.Objects.Get(ctx, client.ObjectKeyFromObject(l), l))
 		l.Spec = v1alpha1.Settings{}
-		must(s.t, s.Objects.Update(ctx, l))
+		assert.Must(s.t, s.Objects.Update(ctx, l))
 		s.ExpectLifecycle(name, "Published")
 	})
 }

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/wait"
 )
@@ -33,17 +34,17 @@ type Space struct {
 // NewSpace makes a namespace, which goes with its pods and snapshots when the test ends.
 func NewSpace(t *testing.T) *Space {
 	config, err := testenv.AdminConfig()
-	must(t, err)
+	assert.Must(t, err)
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	s := &Space{t: t, Client: kubernetes.NewForConfigOrDie(config)}
 	s.Objects, err = Connect()
-	must(t, err)
+	assert.Must(t, err)
 	namespace, err := s.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
-	must(t, err)
+	assert.Must(t, err)
 	s.Name = namespace.Name
 	t.Cleanup(func() {
 		ctx, now := context.Background(), metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}
-		must(t, errors.Join(
+		assert.Must(t, errors.Join(
 			s.Client.AppsV1().Deployments(s.Name).DeleteCollection(ctx, now, metav1.ListOptions{}),
 			s.Client.AppsV1().StatefulSets(s.Name).DeleteCollection(ctx, now, metav1.ListOptions{}),
 			s.Client.AppsV1().DaemonSets(s.Name).DeleteCollection(ctx, now, metav1.ListOptions{}),
@@ -61,7 +62,7 @@ func NewSpace(t *testing.T) *Space {
 // Eventually waits until check has no complaint, also in a test's clean-up.
 func (s *Space) Eventually(what string, check func() error) {
 	s.t.Helper()
-	must(s.t, wait.For(context.WithoutCancel(s.t.Context()), observe.Patience, what, func(context.Context) error { return check() }))
+	assert.Must(s.t, wait.For(context.WithoutCancel(s.t.Context()), observe.Patience, what, func(context.Context) error { return check() }))
 }
 
 // Kubectl runs kubectl in the namespace, and returns what it printed.
@@ -81,7 +82,7 @@ func (s *Space) Deploy(template *corev1.PodTemplateSpec) {
 		ObjectMeta: metav1.ObjectMeta{Name: "web"},
 		Spec:       appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: *template},
 	}, metav1.CreateOptions{})
-	must(s.t, err)
+	assert.Must(s.t, err)
 }
 
 // NewPods waits for a number of pods other than the known ones.
@@ -109,13 +110,6 @@ func (s *Space) Run(template *corev1.PodTemplateSpec) *Pod {
 	meta := *template.ObjectMeta.DeepCopy()
 	meta.GenerateName = "pod-"
 	created, err := s.Client.CoreV1().Pods(s.Name).Create(s.t.Context(), &corev1.Pod{ObjectMeta: meta, Spec: template.Spec}, metav1.CreateOptions{})
-	must(s.t, err)
+	assert.Must(s.t, err)
 	return &Pod{Space: s, Name: created.Name}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

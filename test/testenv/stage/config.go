@@ -9,16 +9,17 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 )
 
 // Reconfigure sets keys of the node's config until the test ends, and restarts the daemon.
 func Reconfigure(t *testing.T, lines ...string) {
 	t.Helper()
 	original, err := os.ReadFile(config.Path)
-	must(t, err)
+	assert.Must(t, err)
 	apply := func(content string) {
-		must(t, os.WriteFile(config.Path, []byte(content), 0o644))
-		must(t, testenv.Rekindled.Restart(context.Background()))
+		assert.Must(t, os.WriteFile(config.Path, []byte(content), 0o644))
+		assert.Must(t, testenv.Rekindled.Restart(context.Background()))
 	}
 	t.Cleanup(func() { apply(string(original)) })
 	for line := range strings.Lines(string(original)) {
@@ -28,11 +29,4 @@ func Reconfigure(t *testing.T, lines ...string) {
 		}
 	}
 	apply(strings.Join(lines, "\n"))
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/wait"
 )
@@ -33,8 +34,8 @@ func ProcessesWith(fragments ...string) (pids []int) {
 func ExpectNoLeaks(t *testing.T) {
 	t.Helper()
 	cfg, err := config.Load(config.Path)
-	must(t, err)
-	must(t, wait.For(t.Context(), observe.Patience, "a clean node", func(context.Context) error {
+	assert.Must(t, err)
+	assert.Must(t, wait.For(t.Context(), observe.Patience, "a clean node", func(context.Context) error {
 		var left []string
 		for _, program := range []string{"criu\x00swrk", "/runc\x00", "rekindle-runtime", "puppet.py", "containerd-shim"} {
 			if pids := ProcessesWith(program); len(pids) > 0 {
@@ -42,7 +43,7 @@ func ExpectNoLeaks(t *testing.T) {
 			}
 		}
 		mounts, err := os.ReadFile("/proc/self/mounts")
-		must(t, err)
+		assert.Must(t, err)
 		for mount := range strings.Lines(string(mounts)) {
 			if strings.Contains(mount, cfg.StateDir+"/") || strings.Contains(mount, " /run/containerd/") {
 				left = append(left, "the mount "+strings.Fields(mount)[1])

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/wait"
 )
@@ -62,11 +63,11 @@ const storeSize = 1 << 30
 // New makes this node a stage until the test ends.
 func New(t *testing.T) *Stage {
 	cfg, err := config.Load(config.Path)
-	must(t, err)
+	assert.Must(t, err)
 	s, bin := &Stage{Holds: t.TempDir(), store: t.TempDir()}, t.TempDir()
 	script := func(name, body string) string {
 		path := filepath.Join(bin, name)
-		must(t, os.WriteFile(path, []byte(fmt.Sprintf(holdingShell, s.Holds)+body+"\n"), 0o755))
+		assert.Must(t, os.WriteFile(path, []byte(fmt.Sprintf(holdingShell, s.Holds)+body+"\n"), 0o755))
 		return path
 	}
 	// Rekindle has written CRIU's configuration file by the time that runc is called.
@@ -75,8 +76,8 @@ func New(t *testing.T) *Stage {
 case $step in checkpoint|restore) echo "action-script %s" >> %s/containers/$id/criu.conf;; esac
 exec %s "$@"`, action, cfg.StateDir, cfg.Runtime))
 
-	must(t, syscall.Mount("tmpfs", s.store, "tmpfs", 0, fmt.Sprint("size=", storeSize)))
-	t.Cleanup(func() { must(t, syscall.Unmount(s.store, syscall.MNT_DETACH)) })
+	assert.Must(t, syscall.Mount("tmpfs", s.store, "tmpfs", 0, fmt.Sprint("size=", storeSize)))
+	t.Cleanup(func() { assert.Must(t, syscall.Unmount(s.store, syscall.MNT_DETACH)) })
 	Reconfigure(t, fmt.Sprintf("runtime = %q", runc), fmt.Sprintf("store_dir = %q", s.store))
 	return s
 }
@@ -84,17 +85,17 @@ exec %s "$@"`, action, cfg.StateDir, cfg.Runtime))
 // Hold runs begin, and returns once that has led to the step. The test's end releases it at the latest.
 func (s *Stage) Hold(t *testing.T, step Step, begin func()) {
 	t.Helper()
-	must(t, os.WriteFile(filepath.Join(s.Holds, step.Name), nil, 0o644))
+	assert.Must(t, os.WriteFile(filepath.Join(s.Holds, step.Name), nil, 0o644))
 	begin()
 	t.Cleanup(func() { s.Release(t) })
-	must(t, wait.For(t.Context(), observe.Patience, "the step "+step.Name, func(context.Context) error {
+	assert.Must(t, wait.For(t.Context(), observe.Patience, "the step "+step.Name, func(context.Context) error {
 		_, err := os.Stat(filepath.Join(s.Holds, "held"))
 		return err
 	}))
 }
 
 // Release lets the step that is held go on.
-func (s *Stage) Release(t *testing.T) { must(t, os.RemoveAll(filepath.Join(s.Holds, "held"))) }
+func (s *Stage) Release(t *testing.T) { assert.Must(t, os.RemoveAll(filepath.Join(s.Holds, "held"))) }
 
 // FillDisk leaves the store no room until free is called.
 func (s *Stage) FillDisk(t *testing.T) (free func()) {
@@ -102,10 +103,10 @@ func (s *Stage) FillDisk(t *testing.T) (free func()) {
 		return syscall.Mount("", s.store, "", syscall.MS_REMOUNT, fmt.Sprint("size=", bytes))
 	}
 	// The kernel refuses a size that a commit in progress has outgrown meanwhile.
-	must(t, wait.For(t.Context(), observe.Patience, "a full disk", func(context.Context) error {
+	assert.Must(t, wait.For(t.Context(), observe.Patience, "a full disk", func(context.Context) error {
 		var disk syscall.Statfs_t
-		must(t, syscall.Statfs(s.store, &disk))
+		assert.Must(t, syscall.Statfs(s.store, &disk))
 		return resize(int64(disk.Blocks-disk.Bfree)*disk.Bsize + 1)
 	}))
-	return func() { must(t, resize(storeSize)) }
+	return func() { assert.Must(t, resize(storeSize)) }
 }
