@@ -28,17 +28,15 @@ func (a *Action) Normalize() (*Action, error) {
 	if a == nil {
 		return nil, nil
 	}
-	var choice handlerChoice
+	var v validator
 	out := *a
-	out.File = offer(&choice, "file", a.File)
-	out.HTTPPost = offer(&choice, "httpPost", a.HTTPPost)
-	out.Signal = offer(&choice, "signal", a.Signal)
-	out.Exec = offer(&choice, "exec", a.Exec)
-	if err := cmp.Or(
-		choice.err(),
-		checkRange("periodSeconds", a.PeriodSeconds, maxPeriodSeconds),
-		checkRange("timeoutSeconds", a.TimeoutSeconds, maxTimeoutSeconds),
-	); err != nil {
+	out.File = normalized(&v, "file", a.File)
+	out.HTTPPost = normalized(&v, "httpPost", a.HTTPPost)
+	out.Signal = normalized(&v, "signal", a.Signal)
+	out.Exec = normalized(&v, "exec", a.Exec)
+	v.checkRange("periodSeconds", a.PeriodSeconds, maxPeriodSeconds)
+	v.checkRange("timeoutSeconds", a.TimeoutSeconds, maxTimeoutSeconds)
+	if err := v.err(); err != nil {
 		return nil, err
 	}
 	return &out, nil
@@ -70,13 +68,12 @@ func (a *Action) Run(ctx context.Context, t Target, e Event) error {
 	if resolved == nil {
 		return err
 	}
-	return resolved.pacing().against(ctx, t, func(ctx context.Context, c *container) error {
-		return resolved.handler().notify(ctx, c, e)
-	})
+	return Readiness{Checks: []Check{resolved.check(e)}}.Wait(ctx, t)
 }
 
-func (a *Action) pacing() pacing {
-	return pacing{period: seconds(a.PeriodSeconds), timeout: seconds(a.TimeoutSeconds), passes: 1}
+func (a *Action) check(e Event) Check {
+	try := func(ctx context.Context, pod Pod) error { return a.handler().notify(ctx, pod.c, e) }
+	return Check{Period: seconds(a.PeriodSeconds), Timeout: seconds(a.TimeoutSeconds), Passes: 1, Try: try}
 }
 
 func (a *Action) handler() notifier {

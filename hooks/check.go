@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Check is a probe in any form: one try of it, and when to make that.
+// Check is a hook in any form: one try of it, and when to make that try.
 type Check struct {
 	// Delay counts from the container's start.
 	Delay, Period, Timeout time.Duration
@@ -45,29 +45,24 @@ type Readiness struct {
 	Started time.Time
 	// OnFailure, if set, is told of each failed try.
 	OnFailure func(error)
-	// Callers, if set, bring on a try at once if that could be the last. They are let in unless it is.
+	// Callers, if set, trigger a try at once if one more pass would end the wait. Otherwise they are let in.
 	Callers Callers
 }
 
 // Wait returns nil once every check has passed. It ends early only with ctx, or with
 // [os.ErrProcessDone] when the container exits.
 func (r Readiness) Wait(ctx context.Context, t Target) error {
-	return during(ctx, t, func(ctx context.Context, c *container) error {
-		for _, check := range r.Checks {
-			try := func(ctx context.Context) error { return check.Try(ctx, Pod{c}) }
-			if err := r.pacing(check).repeat(ctx, try); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-func (r Readiness) pacing(check Check) pacing {
-	// A clock that was set back must not stretch the delay.
-	age := max(time.Since(r.Started), 0)
-	return pacing{
-		delay: check.Delay - age, period: check.Period, timeout: check.Timeout, passes: check.Passes,
-		onFailure: r.OnFailure, callers: r.Callers,
+	c, err := openContainer(t)
+	if err != nil {
+		return err
 	}
+	defer c.close()
+	ctx, cancel := c.watch(ctx)
+	defer cancel(nil)
+	for _, check := range r.Checks {
+		if err := r.repeat(ctx, check, Pod{c}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

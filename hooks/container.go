@@ -33,12 +33,14 @@ func openContainer(t Target) (*container, error) {
 	fd, err := unix.PidfdOpen(t.PID, 0)
 	if errors.Is(err, unix.ESRCH) {
 		return nil, errExited
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("open process %d: %w", t.PID, err)
 	}
 	// os.NewFile hands only non-blocking descriptors to the poller.
 	if err := unix.SetNonblock(fd, true); err != nil {
-		return nil, errors.Join(err, unix.Close(fd))
+		_ = unix.Close(fd)
+		return nil, err
 	}
 	c := &container{Target: t, pidfd: os.NewFile(uintptr(fd), "pidfd"), busy: make(chan struct{}, 1)}
 	c.init, err = openProcess(t.PID)
@@ -58,10 +60,16 @@ func (c *container) close() {
 	_ = c.pidfd.Close()
 }
 
-// awaitExit blocks until init exits (true) or the container is closed (false).
-func (c *container) awaitExit() bool {
-	conn, err := c.pidfd.SyscallConn()
-	return err == nil && conn.Read(hasExited) == nil
+// watch returns a context that also ends, with errExited, when init exits.
+func (c *container) watch(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		// Closing the container ends the read with an error.
+		if conn, err := c.pidfd.SyscallConn(); err == nil && conn.Read(hasExited) == nil {
+			cancel(errExited)
+		}
+	}()
+	return ctx, cancel
 }
 
 func hasExited(pidfd uintptr) bool {
@@ -81,11 +89,9 @@ func (c *container) isolated(ctx context.Context, fn func() error) error {
 	case <-ctx.Done():
 		return errStuck
 	}
-	result := make(chan error, 1)
-	thread.Go(func() {
-		err := fn()
-		<-c.busy
-		result <- err
+	result := thread.Go(func() error {
+		defer func() { <-c.busy }()
+		return fn()
 	})
 	select {
 	case err := <-result:

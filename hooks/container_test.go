@@ -19,7 +19,7 @@ func TestHooksEndWithTheContainer(t *testing.T) {
 	}
 	probe, action := fileProbe("/never"), fileAction("/tmp/flag")
 	probe.PeriodSeconds = maxPeriodSeconds
-	err := probe.Wait(t.Context(), g.Target, time.Now(), func(error) { must(t, g.cmd.Process.Kill()) })
+	err := g.await(t.Context(), probe, func(error) { must(t, g.cmd.Process.Kill()) })
 	wantDone(err)
 	wantError(t, err, "no such file")
 
@@ -49,4 +49,10 @@ func TestAStuckCallHoldsOneThread(t *testing.T) {
 		close(release)
 		must(t, c.isolated(t.Context(), func() error { return nil }))
 	})
+}
+
+func TestAPanicInACallIsAnErrorAndFreesTheThread(t *testing.T) {
+	c := &container{busy: make(chan struct{}, 1)}
+	wantError(t, c.isolated(t.Context(), func() error { panic("out of range") }), "out of range")
+	must(t, c.isolated(t.Context(), func() error { return nil }))
 }

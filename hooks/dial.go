@@ -58,7 +58,8 @@ func (c *container) addresses() ([]netip.Addr, error) {
 		addrs = append(addrs, netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback())
 	}
 	for _, ip := range c.PodIPs {
-		if ip = ip.Unmap().WithZone(""); ip.IsValid() && !ip.IsLoopback() && !ip.IsUnspecified() {
+		ip = ip.Unmap().WithZone("")
+		if ip.IsValid() && !ip.IsLoopback() && !ip.IsUnspecified() {
 			addrs = append(addrs, ip)
 		}
 	}
@@ -78,7 +79,7 @@ func (c *container) dialFirst(ctx context.Context, addrs []netip.Addr, port uint
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = netns.Close() }()
+	defer netns.Close()
 
 	dial := dialInPod
 	if onNode {
@@ -102,7 +103,7 @@ func dialInPod(ctx context.Context, netns *os.File, addr netip.AddrPort) (net.Co
 	return connect(ctx, netns, net.Dialer{Control: mark}, addr)
 }
 
-// dialOnNode looks at the listener before it connects, so that no stranger is disturbed, and again
+// dialOnNode looks at the listener before it connects, so that no other pod is disturbed. It looks again
 // before anything is sent, because the port may have changed hands.
 func (c *container) dialOnNode(ctx context.Context, netns *os.File, addr netip.AddrPort) (net.Conn, error) {
 	if err := c.checkListener(addr); err != nil {
@@ -134,7 +135,8 @@ func connect(ctx context.Context, netns *os.File, dialer net.Dialer, addr netip.
 		made, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
 		if errno, refused := errors.AsType[unix.Errno](err); refused {
 			return errno
-		} else if err != nil {
+		}
+		if err != nil {
 			return errNoAnswer
 		}
 		conn = made

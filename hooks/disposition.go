@@ -38,8 +38,11 @@ func (p process) disposition(sig unix.Signal) (disposition, error) {
 	best := unhandled
 	for _, thread := range threads {
 		task := "task/" + thread
-		switch blocked, err := p.readMask(task+"/status", "SigBlk"); {
-		case err != nil: // The thread has just ended.
+		blocked, err := p.readMask(task+"/status", "SigBlk")
+		if err != nil {
+			continue // The thread has just ended.
+		}
+		switch {
 		case p.awaitedSignals(task)&bit != 0:
 			best = handled
 		case blocked&bit == 0:
@@ -70,7 +73,7 @@ func (p process) awaitedSignals(task string) uint64 {
 	if err != nil {
 		return 0
 	}
-	defer func() { _ = memory.Close() }()
+	defer memory.Close()
 	var set [8]byte
 	if _, err := memory.ReadAt(set[:], setAddress); err != nil {
 		return 0

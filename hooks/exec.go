@@ -65,7 +65,8 @@ func (e *Exec) run(ctx context.Context, c *container) error {
 	if c.Exec == nil {
 		return errors.New("exec: this container has no way to run a command")
 	}
-	switch err := c.Exec(ctx, slices.Clone(e.Command)); {
+	err := c.Exec(ctx, slices.Clone(e.Command))
+	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:

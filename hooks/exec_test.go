@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
+	"testing/synctest"
 )
 
 func runHere(ctx context.Context, argv []string) error {
@@ -24,17 +24,22 @@ func TestExec(t *testing.T) {
 
 	noisy := errors.New(strings.Repeat("line\n", 1000))
 	g.Exec = func(context.Context, []string) error { return noisy }
-	if err := g.actOnce(t.Context(), action); !errors.Is(err, noisy) || len(err.Error()) > 512 || strings.Contains(err.Error(), "\n") {
+	err := g.actOnce(t.Context(), action)
+	if !errors.Is(err, noisy) || len(err.Error()) > 512 || strings.Contains(err.Error(), "\n") {
 		t.Fatalf("got %q, want it wrapped, short and on one line", err)
 	}
 }
 
 func TestExecThatNeverExits(t *testing.T) {
-	g := startGuest(t, guestSpec{})
-	g.Exec = runHere
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	probe := Probe{Exec: &Exec{Command: []string{"tail", "-f", "/dev/null"}}}
-	err := probe.Wait(ctx, g.Target, time.Now(), func(error) { cancel() })
-	wantError(t, err, "did not exit in time (timeoutSeconds is 1)")
+	synctest.Test(t, func(t *testing.T) {
+		hang := func(ctx context.Context, _ []string) error {
+			<-ctx.Done()
+			return errors.New("killed")
+		}
+		probe := Probe{Exec: &Exec{Command: []string{"tail", "-f", "/dev/null"}}}
+		check, err := probe.Check()
+		must(t, err)
+		err = check.tryOnce(t.Context(), Pod{&container{Target: Target{Exec: hang}}})
+		wantError(t, err, "did not exit in time (timeoutSeconds is 1)")
+	})
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	maxPathBytes = 4096
-	// fileCallTimeout bounds RemoveFile and FileExists on a mount that has stopped answering.
+	// fileCallTimeout bounds RemoveFile on a mount that has stopped answering.
 	fileCallTimeout = 5 * time.Second
 )
 
@@ -25,7 +25,8 @@ type File struct {
 
 func (f *File) normalize(field string) error {
 	field += ".path"
-	switch clean := path.Clean(f.Path); {
+	clean := path.Clean(f.Path)
+	switch {
 	case f.Path == "":
 		return invalid(field, "is missing; give an absolute path, such as /tmp/ready")
 	case len(f.Path) > maxPathBytes:
@@ -64,22 +65,6 @@ func (f *File) use(ctx context.Context, c *container, verb string, fn func(rootF
 // RemoveFile removes a file in the container, with the rights of its user. A missing file is no
 // error, and a final symlink is removed rather than followed.
 func RemoveFile(t Target, path string) error {
-	return useFileOnce(t, path, "remove", func(root rootFS) error { return root.remove(path) })
-}
-
-// FileExists reports whether the container's user finds anything at path, a dangling symlink included.
-func FileExists(t Target, path string) (bool, error) {
-	var found bool
-	if err := useFileOnce(t, path, "find", func(root rootFS) (err error) {
-		found, err = root.exists(path)
-		return err
-	}); err != nil {
-		return false, err
-	}
-	return found, nil
-}
-
-func useFileOnce(t Target, path, verb string, fn func(rootFS) error) error {
 	file := File{Path: path}
 	if err := file.normalize("file"); err != nil {
 		return err
@@ -91,5 +76,5 @@ func useFileOnce(t Target, path, verb string, fn func(rootFS) error) error {
 	defer c.close()
 	ctx, cancel := context.WithTimeout(context.Background(), fileCallTimeout)
 	defer cancel()
-	return file.use(ctx, c, verb, fn)
+	return file.use(ctx, c, "remove", func(root rootFS) error { return root.remove(path) })
 }

@@ -1,13 +1,13 @@
 package hooks
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,8 +17,13 @@ func fileAction(path string) Action { return Action{File: &File{Path: path}} }
 
 func wantExists(t *testing.T, g *guest, path string, want bool) {
 	t.Helper()
-	if got, err := FileExists(g.Target, path); got != want || err != nil {
-		t.Fatalf("FileExists(%q) = %v, %v; want %v", path, got, err, want)
+	err := g.open().inRootFS(t.Context(), func(root rootFS) error {
+		_, err := root.fileType(path, unix.O_NOFOLLOW)
+		return err
+	})
+	missing := errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR)
+	if want && err != nil || !want && !missing {
+		t.Fatalf("looking for %q: %v; want found = %v", path, err, want)
 	}
 }
 
@@ -27,7 +32,8 @@ func wantEmptyFileOf(t *testing.T, path string, uid, gid uint32) {
 	var stat unix.Stat_t
 	must(t, unix.Lstat(path, &stat))
 	if stat.Uid != uid || stat.Gid != gid || stat.Size != 0 || stat.Mode != unix.S_IFREG|0o644 {
-		t.Fatalf("got owner %d:%d, size %d, mode %o; want an empty 0644 file of %d:%d", stat.Uid, stat.Gid, stat.Size, stat.Mode, uid, gid)
+		t.Fatalf("got owner %d:%d, size %d, mode %o; want an empty 0644 file of %d:%d",
+			stat.Uid, stat.Gid, stat.Size, stat.Mode, uid, gid)
 	}
 }
 
@@ -40,7 +46,7 @@ func TestFileAsNonRootOnReadOnlyRoot(t *testing.T) {
 	wantExists(t, g, "/tmp/flag", false)
 	must(t, action.Run(t.Context(), g.Target, Restored))
 	wantEmptyFileOf(t, g.path("/tmp/flag"), 1000, 1000)
-	must(t, probe.Wait(t.Context(), g.Target, time.Now(), nil))
+	must(t, g.await(t.Context(), probe, nil))
 	wantExists(t, g, "/tmp/flag", true)
 	must(t, RemoveFile(g.Target, "/tmp/flag"))
 	wantExists(t, g, "/tmp/flag", false)

@@ -3,13 +3,9 @@ package hooks
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 // maxCommBytes is where the kernel cuts a process's name.
@@ -41,41 +37,24 @@ func (c *container) findProcess(name string) (process, error) {
 		return process{}, err
 	}
 	query := processQuery{name: name, mountNamespace: mountNamespace, cgroup: cgroup}
-	candidates, err := query.scan()
+	pids, err := c.init.neighbours("mnt")
 	if err != nil {
 		return process{}, err
 	}
+	var candidates []candidate
+	for _, pid := range pids {
+		if p, found, ok := query.open(pid); ok {
+			p.close()
+			candidates = append(candidates, found)
+		}
+	}
 	if best, ok := topmost(candidates); ok {
-		// Matched again, because the PID was not pinned since the scan.
+		// The PID may have been reused since, so the process is matched again.
 		if p, _, ok := query.open(best.pid); ok {
 			return p, nil
 		}
 	}
 	return process{}, fmt.Errorf("the container has no process named %.64q", name)
-}
-
-func (q processQuery) scan() ([]candidate, error) {
-	entries, err := os.ReadDir("/proc")
-	if err != nil {
-		return nil, err
-	}
-	var candidates []candidate
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		// One system call rules out nearly every process of the node.
-		var ns unix.Stat_t
-		if unix.Stat("/proc/"+entry.Name()+"/ns/mnt", &ns) != nil || ns.Ino != q.mountNamespace {
-			continue
-		}
-		if p, found, ok := q.open(pid); ok {
-			p.close()
-			candidates = append(candidates, found)
-		}
-	}
-	return candidates, nil
 }
 
 // open pins a process if it matches. One that cannot be read has ended, and does not.

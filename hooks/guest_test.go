@@ -154,7 +154,10 @@ func (s guestSpec) handleUSR1() {
 // removeUSR1Handler undoes the Go runtime's handler, which os/signal cannot.
 func removeUSR1Handler() {
 	var defaultAction [4]uint64
-	if _, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGUSR1), uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0); errno != 0 {
+	_, _, errno := unix.RawSyscall6(
+		unix.SYS_RT_SIGACTION, uintptr(unix.SIGUSR1), uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0,
+	)
+	if errno != 0 {
 		panic(errno)
 	}
 }

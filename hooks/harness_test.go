@@ -42,7 +42,8 @@ func startGuest(t *testing.T, spec guestSpec, adjust ...func(*syscall.SysProcAtt
 	if err := cmd.Start(); err != nil {
 		t.Skipf("this machine does not allow the namespaces: %v", err)
 	}
-	g := &guest{Target: Target{PID: cmd.Process.Pid, UID: spec.UID, GID: spec.UID}, t: t, cmd: cmd, orders: orders, output: bufio.NewScanner(output)}
+	target := Target{PID: cmd.Process.Pid, UID: spec.UID, GID: spec.UID}
+	g := &guest{Target: target, t: t, cmd: cmd, orders: orders, output: bufio.NewScanner(output)}
 	t.Cleanup(g.stop)
 	g.expect("ready")
 	return g
@@ -81,6 +82,13 @@ func (g *guest) open() *container {
 	must(g.t, err)
 	g.t.Cleanup(c.close)
 	return c
+}
+
+func (g *guest) await(ctx context.Context, p Probe, onFailure func(error)) error {
+	g.t.Helper()
+	check, err := p.Check()
+	must(g.t, err)
+	return Readiness{Checks: []Check{check}, OnFailure: onFailure}.Wait(ctx, g.Target)
 }
 
 // probeOnce and actOnce make a single try, with no pacing.

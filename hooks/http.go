@@ -39,7 +39,8 @@ func (h *HTTP) normalize(field string) error {
 	if err != nil {
 		return invalid(pathField, "%.128q does not parse; follow each %% with two hex digits, or write it as %%25", h.Path)
 	}
-	if h.Path = target.RequestURI(); len(h.Path) > maxHTTPPathBytes {
+	h.Path = target.RequestURI()
+	if len(h.Path) > maxHTTPPathBytes {
 		return invalid(pathField, "is %d bytes long; use at most %d", len(h.Path), maxHTTPPathBytes)
 	}
 	return h.Port.normalize(field + ".port")
@@ -64,23 +65,21 @@ func (h *HTTP) send(ctx context.Context, c *container, method string, header htt
 	if err != nil {
 		return err
 	}
-	defer func() { _ = conn.Close() }()
+	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
 	header.Set("User-Agent", "rekindle")
 	header.Set("Accept", "*/*")
-	status, err := exchange(conn, &http.Request{
-		Method: method, URL: target, Host: conn.RemoteAddr().String(), Header: header, Close: true,
-	})
+	request := &http.Request{Method: method, URL: target, Host: conn.RemoteAddr().String(), Header: header, Close: true}
+	status, err := exchange(conn, request)
 	switch {
 	case err != nil && ctx.Err() != nil:
-		err = errors.New("no answer in time")
-	case err != nil:
+		err = errNoAnswer
 	case status/100 == 2:
 		return nil
 	case status/100 == 3:
 		err = fmt.Errorf("status %d; redirects are not followed, so name the final path", status)
-	default:
+	case err == nil:
 		err = fmt.Errorf("status %d, not 2xx", status)
 	}
 	return fmt.Errorf("%s %.128q on port %s: %w", method, h.Path, h.Port, err)
@@ -94,7 +93,7 @@ func exchange(conn net.Conn, request *http.Request) (int, error) {
 	limited := &io.LimitedReader{R: conn, N: maxHTTPHeaderBytes}
 	answer := bufio.NewReader(limited)
 	for {
-		response, err := http.ReadResponse(answer, request) //nolint:bodyclose // That would read it to its end. Closing the connection frees it.
+		response, err := http.ReadResponse(answer, request) //nolint:bodyclose // Close would read the body to its end.
 		switch {
 		case err != nil && limited.N == 0:
 			return 0, fmt.Errorf("the answer's headers exceed %d bytes", maxHTTPHeaderBytes)

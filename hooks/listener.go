@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -50,7 +48,7 @@ func (c *container) listeners(wanted func(sockets.Inet) bool) ([]sockets.Inet, e
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = netns.Close() }()
+	defer netns.Close()
 	table, err := sockets.Open(netns)
 	if err != nil {
 		return nil, err
@@ -83,28 +81,18 @@ func (c *container) checkOwner(listeners []sockets.Inet) error {
 // takes only the container's, by their mount namespace.
 func (c *container) addPodSockets(held sockets.Held) error {
 	kind := "ipc"
-	if onNode, err := c.init.sharesOurNamespace(kind); err != nil {
+	onNode, err := c.init.sharesOurNamespace(kind)
+	if err != nil {
 		return err
-	} else if onNode {
+	}
+	if onNode {
 		kind = "mnt"
 	}
-	wanted, err := c.init.namespace(kind)
+	pids, err := c.init.neighbours(kind)
 	if err != nil {
 		return err
 	}
-	entries, err := os.ReadDir("/proc")
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		var ns unix.Stat_t
-		if unix.Stat("/proc/"+entry.Name()+"/ns/"+kind, &ns) != nil || ns.Ino != wanted {
-			continue
-		}
+	for _, pid := range pids {
 		if err := held.Add(pid); err != nil {
 			return err
 		}

@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -90,7 +89,10 @@ func TestWhichAddressIsDialled(t *testing.T) {
 		{"host network, another's listener", podIP, func(t *Target) { t.HostNetwork = true }, "outside the pod"},
 		{"host network, loopback", "127.0.0.1", func(t *Target) { t.HostNetwork = true }, "connection refused"},
 		{"host network, no IP", "127.0.0.1", func(t *Target) { t.HostNetwork, t.PodIPs = true, nil }, "no known IP"},
-		{"host network, loopback as IP", "127.0.0.1", func(t *Target) { t.HostNetwork, t.PodIPs = true, loopbackAsPodIP }, "no known IP"},
+		{
+			"host network, loopback as IP", "127.0.0.1",
+			func(t *Target) { t.HostNetwork, t.PodIPs = true, loopbackAsPodIP }, "no known IP",
+		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			g := startPod(t)
@@ -137,11 +139,12 @@ func TestHTTPRequests(t *testing.T) {
 	g := startPod(t)
 	requests := make(chan string, 1)
 	record := func(conn net.Conn, r *http.Request) {
-		requests <- fmt.Sprintf("%s %s event=%s length=%s close=%v", r.Method, r.RequestURI, r.Header.Get("Rekindle-Event"), r.Header.Get("Content-Length"), r.Close)
+		requests <- fmt.Sprintf("%s %s event=%s length=%s close=%v",
+			r.Method, r.RequestURI, r.Header.Get("Rekindle-Event"), r.Header.Get("Content-Length"), r.Close)
 		_, _ = io.WriteString(conn, "HTTP/1.1 204 No Content\r\n\r\n")
 	}
 	probe := Probe{HTTPGet: &HTTP{Path: "warm?deep=1", Port: g.serveOnce(record)}}
-	must(t, probe.Wait(t.Context(), g.Target, time.Now(), nil))
+	must(t, g.await(t.Context(), probe, nil))
 	if got, want := <-requests, "GET /warm?deep=1 event= length= close=true"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

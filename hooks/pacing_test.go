@@ -20,7 +20,7 @@ type script struct {
 	started []float64
 }
 
-func (s *script) step(ctx context.Context) error {
+func (s *script) step(ctx context.Context, _ Pod) error {
 	letter := s.steps[len(s.started)]
 	s.started = append(s.started, time.Since(s.origin).Seconds())
 	switch letter {
@@ -59,7 +59,8 @@ func TestProbePacing(t *testing.T) {
 				must(t, err)
 				s, failures := script{steps: tc.steps, origin: time.Now()}, 0
 				readiness := Readiness{Started: s.origin.Add(-tc.age), OnFailure: func(error) { failures++ }}
-				must(t, readiness.pacing(check).repeat(t.Context(), s.step))
+				check.Try = s.step
+				must(t, readiness.repeat(t.Context(), check, Pod{}))
 				if !slices.Equal(s.started, tc.want) || failures != tc.failures {
 					t.Fatalf("tries began at %v with %d failures, want %v with %d", s.started, failures, tc.want, tc.failures)
 				}
@@ -114,7 +115,8 @@ func TestCallersBringOnATry(t *testing.T) {
 					})
 				}
 				tc.check.Period, tc.check.Timeout = 10*time.Second, time.Second
-				must(t, Readiness{Started: s.origin, Callers: callers}.pacing(tc.check).repeat(t.Context(), s.step))
+				tc.check.Try = s.step
+				must(t, Readiness{Started: s.origin, Callers: callers}.repeat(t.Context(), tc.check, Pod{}))
 				if !slices.Equal(s.started, tc.tries) || !slices.Equal(callers.admitted, tc.admitted) {
 					t.Fatalf("tried at %v and let in at %v, want %v and %v", s.started, callers.admitted, tc.tries, tc.admitted)
 				}
@@ -139,7 +141,9 @@ func TestActionDeadline(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), tc.deadline)
 			defer cancel()
 			s, action := script{steps: tc.steps}, Action{PeriodSeconds: 2, TimeoutSeconds: 1}
-			err := action.pacing().repeat(ctx, s.step)
+			check := action.check(Restored)
+			check.Try = s.step
+			err := Readiness{}.repeat(ctx, check, Pod{})
 			if !errors.Is(err, context.DeadlineExceeded) || err.Error() != tc.want || len(s.started) != len(tc.steps) {
 				t.Errorf("%q: got %q after %d tries, want %q", tc.steps, err, len(s.started), tc.want)
 			}

@@ -51,7 +51,8 @@ func (p Port) isName() bool {
 
 func (p *Port) normalize(field string) error {
 	port := Port(strings.ToLower(strings.TrimSpace(string(*p))))
-	switch number, isNumber := port.number(); {
+	number, isNumber := port.number()
+	switch {
 	case isNumber:
 		*p = portOf(number)
 	case port.isName():

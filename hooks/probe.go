@@ -3,7 +3,6 @@ package hooks
 import (
 	"cmp"
 	"context"
-	"time"
 )
 
 // Probe asks a container whether it is ready. Exactly one handler is set, and a number that is
@@ -32,20 +31,18 @@ func (p *Probe) Normalize() (*Probe, error) {
 	if p == nil {
 		return nil, nil
 	}
-	var choice handlerChoice
+	var v validator
 	out := *p
-	out.File = offer(&choice, "file", p.File)
-	out.HTTPGet = offer(&choice, "httpGet", p.HTTPGet)
-	out.TCPSocket = offer(&choice, "tcpSocket", p.TCPSocket)
-	out.Exec = offer(&choice, "exec", p.Exec)
-	out.Signal = offer(&choice, "signal", p.Signal)
-	if err := cmp.Or(
-		choice.err(),
-		checkRange("initialDelaySeconds", p.InitialDelaySeconds, maxInitialDelaySeconds),
-		checkRange("periodSeconds", p.PeriodSeconds, maxPeriodSeconds),
-		checkRange("timeoutSeconds", p.TimeoutSeconds, maxTimeoutSeconds),
-		checkRange("successThreshold", p.SuccessThreshold, maxSuccessThreshold),
-	); err != nil {
+	out.File = normalized(&v, "file", p.File)
+	out.HTTPGet = normalized(&v, "httpGet", p.HTTPGet)
+	out.TCPSocket = normalized(&v, "tcpSocket", p.TCPSocket)
+	out.Exec = normalized(&v, "exec", p.Exec)
+	out.Signal = normalized(&v, "signal", p.Signal)
+	v.checkRange("initialDelaySeconds", p.InitialDelaySeconds, maxInitialDelaySeconds)
+	v.checkRange("periodSeconds", p.PeriodSeconds, maxPeriodSeconds)
+	v.checkRange("timeoutSeconds", p.TimeoutSeconds, maxTimeoutSeconds)
+	v.checkRange("successThreshold", p.SuccessThreshold, maxSuccessThreshold)
+	if err := v.err(); err != nil {
 		return nil, err
 	}
 	return &out, nil
@@ -86,18 +83,6 @@ func (p *Probe) Check() (Check, error) {
 		Passes:  resolved.SuccessThreshold,
 		Try:     func(ctx context.Context, pod Pod) error { return resolved.handler().probe(ctx, pod.c) },
 	}, nil
-}
-
-// Wait is [Readiness.Wait] for this probe alone. A nil probe passes.
-func (p *Probe) Wait(ctx context.Context, t Target, started time.Time, onFailure func(error)) error {
-	if p == nil {
-		return nil
-	}
-	check, err := p.Check()
-	if err != nil {
-		return err
-	}
-	return Readiness{Checks: []Check{check}, Started: started, OnFailure: onFailure}.Wait(ctx, t)
 }
 
 func (p *Probe) handler() prober {

@@ -38,10 +38,11 @@ func (p process) withFD(fn func(fd int) error) error {
 
 func (p process) open(name string, flags int) (*os.File, error) {
 	var fd int
-	if err := p.withFD(func(dir int) (err error) {
+	err := p.withFD(func(dir int) (err error) {
 		fd, err = unix.Openat(dir, name, flags|unix.O_CLOEXEC, 0)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, fmt.Errorf("open %s/%s: %w", p.dir.Name(), name, err)
 	}
 	return os.NewFile(uintptr(fd), p.dir.Name()+"/"+name), nil
@@ -52,7 +53,7 @@ func (p process) read(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, maxProcFileBytes))
 	return string(content), err
 }
@@ -62,7 +63,7 @@ func (p process) list(name string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = dir.Close() }()
+	defer dir.Close()
 	return dir.Readdirnames(0)
 }
 
@@ -92,13 +93,33 @@ func (p process) namespace(kind string) (uint64, error) {
 // sharesOurNamespace reports whether the process is in the caller's namespace of one kind.
 func (p process) sharesOurNamespace(kind string) (bool, error) {
 	var ours unix.Stat_t
-	if err := unix.Stat("/proc/self/ns/"+kind, &ours); errors.Is(err, unix.ENOENT) {
+	err := unix.Stat("/proc/self/ns/"+kind, &ours)
+	if errors.Is(err, unix.ENOENT) {
 		return true, nil // The kernel was built without this kind.
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, fmt.Errorf("stat /proc/self/ns/%s: %w", kind, err)
 	}
 	theirs, err := p.namespace(kind)
 	return theirs == ours.Ino, err
+}
+
+// neighbours lists the processes that share one kind of namespace with this one.
+func (p process) neighbours(kind string) ([]int, error) {
+	wanted, err := p.namespace(kind)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir("/proc")
+	var pids []int
+	for _, entry := range entries {
+		var ns unix.Stat_t
+		pid, err := strconv.Atoi(entry.Name())
+		if err == nil && unix.Stat("/proc/"+entry.Name()+"/ns/"+kind, &ns) == nil && ns.Ino == wanted {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, err
 }
 
 func (p process) signal(sig unix.Signal) error {

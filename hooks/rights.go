@@ -18,6 +18,14 @@ type rights struct {
 	capabilities uint32
 }
 
+func rightsOf(uid, gid uint32, groups []uint32) rights {
+	r := rights{uid: int(uid), gid: int(gid)}
+	for _, group := range groups {
+		r.groups = append(r.groups, int(group))
+	}
+	return r
+}
+
 func (c *container) rights() (rights, error) {
 	shared, err := c.init.sharesOurNamespace("user")
 	if err != nil {
@@ -27,10 +35,8 @@ func (c *container) rights() (rights, error) {
 		return c.mappedRights()
 	}
 	effective, err := c.init.readMask("status", "CapEff")
-	r := rights{uid: int(c.UID), gid: int(c.GID), capabilities: uint32(effective & fileCapabilities)}
-	for _, group := range c.Groups {
-		r.groups = append(r.groups, int(group))
-	}
+	r := rightsOf(c.UID, c.GID, c.Groups)
+	r.capabilities = uint32(effective & fileCapabilities)
 	return r, err
 }
 
@@ -53,12 +59,13 @@ func (p process) mapIDs(mapFile string, ids []uint32) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	mapped := make([]int, len(ids))
-	for i, id := range ids {
-		var ok bool
-		if mapped[i], ok = mapID(ranges, id); !ok {
+	var mapped []int
+	for _, id := range ids {
+		outside, ok := mapID(ranges, id)
+		if !ok {
 			return nil, fmt.Errorf("the container's %s lacks ID %d", mapFile, id)
 		}
+		mapped = append(mapped, outside)
 	}
 	return mapped, nil
 }

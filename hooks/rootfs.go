@@ -1,9 +1,11 @@
 package hooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"strings"
 
@@ -30,18 +32,22 @@ func (c *container) inRootFS(ctx context.Context, fn func(rootFS) error) error {
 		if err != nil {
 			return err
 		}
-		defer func() { _ = root.Close() }()
-
-		// Threads share one umask until they part with it.
-		if err := unix.Unshare(unix.CLONE_FS); err != nil {
-			return fmt.Errorf("unshare the umask: %w", err)
-		}
-		unix.Umask(0)
-		if err := user.assume(); err != nil {
-			return fmt.Errorf("act as user %d: %w", c.UID, err)
-		}
-		return fn(rootFS(root.Fd()))
+		defer root.Close()
+		return user.use(root, fn)
 	})
+}
+
+// use runs fn on the files under root, with these rights. It leaves the calling thread fit for nothing else.
+func (r rights) use(root *os.File, fn func(rootFS) error) error {
+	// Threads share one umask until they part with it.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return fmt.Errorf("unshare the umask: %w", err)
+	}
+	unix.Umask(0)
+	if err := r.assume(); err != nil {
+		return fmt.Errorf("act as user %d: %w", r.uid, err)
+	}
+	return fn(rootFS(root.Fd()))
 }
 
 func (r rootFS) open(name string, flags, mode uint64) (fd int, err error) {
@@ -56,7 +62,8 @@ func (r rootFS) open(name string, flags, mode uint64) (fd int, err error) {
 	}
 	// EAGAIN means that a rename, anywhere on the node, raced with a ".." in a symlink.
 	for range maxOpenRetries {
-		if fd, err = unix.Openat2(int(r), name, &how); !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
+		fd, err = unix.Openat2(int(r), name, &how)
+		if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
 			break
 		}
 	}
@@ -69,7 +76,7 @@ func (r rootFS) fileType(name string, flags uint64) (uint32, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer func() { _ = unix.Close(fd) }()
+	defer unix.Close(fd)
 	var stat unix.Stat_t
 	err = unix.Fstat(fd, &stat)
 	return stat.Mode & unix.S_IFMT, err
@@ -80,15 +87,8 @@ func (r rootFS) requireRegular(name string, flags uint64) error {
 	if err != nil || kind == unix.S_IFREG {
 		return err
 	}
-	return fmt.Errorf("is a %s, not a regular file", describeFileType(kind))
-}
-
-func (r rootFS) exists(name string) (bool, error) {
-	_, err := r.fileType(name, unix.O_NOFOLLOW)
-	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
-		return false, nil
-	}
-	return err == nil, err
+	names := map[uint32]string{unix.S_IFDIR: "directory", unix.S_IFLNK: "symlink", unix.S_IFIFO: "FIFO", unix.S_IFSOCK: "socket"}
+	return fmt.Errorf("is a %s, not a regular file", cmp.Or(names[kind], "device"))
 }
 
 func (r rootFS) create(name string) error {
@@ -110,31 +110,21 @@ func (r rootFS) create(name string) error {
 
 func (r rootFS) remove(name string) error {
 	// On a read-only mount, unlink fails even for a file that is not there.
-	if found, err := r.exists(name); !found {
-		return err
-	}
-	dir, err := r.open(path.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0)
+	_, err := r.fileType(name, unix.O_NOFOLLOW)
 	if err == nil {
-		err = unix.Unlinkat(dir, path.Base(name), 0)
-		_ = unix.Close(dir)
+		err = r.unlink(name)
 	}
-	if errors.Is(err, unix.ENOENT) {
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
 		return nil
 	}
 	return err
 }
 
-func describeFileType(kind uint32) string {
-	switch kind {
-	case unix.S_IFDIR:
-		return "directory"
-	case unix.S_IFLNK:
-		return "symlink"
-	case unix.S_IFIFO:
-		return "FIFO"
-	case unix.S_IFSOCK:
-		return "socket"
-	default:
-		return "device"
+func (r rootFS) unlink(name string) error {
+	dir, err := r.open(path.Dir(name), unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
 	}
+	defer unix.Close(dir)
+	return unix.Unlinkat(dir, path.Base(name), 0)
 }

@@ -42,40 +42,39 @@ type handlerSettings[T any] interface {
 	normalize(field string) error
 }
 
-// handlerChoice checks that a probe or an action has exactly one handler, and a valid one.
-type handlerChoice struct {
-	offered, chosen []string
-	firstErr        error
+// A validator checks that a probe or an action has exactly one handler, and keeps the first error in its fields.
+type validator struct {
+	handlers, chosen []string
+	firstErr         error
 }
 
-// offer returns a normalised copy of a handler, or nil if it is not set.
-func offer[T any, P handlerSettings[T]](c *handlerChoice, field string, handler P) P {
-	c.offered = append(c.offered, field)
+// normalized returns a copy of a handler in canonical spelling, or nil if the handler is not set.
+func normalized[T any, P handlerSettings[T]](v *validator, field string, handler P) P {
+	v.handlers = append(v.handlers, field)
 	if handler == nil {
 		return nil
 	}
-	c.chosen = append(c.chosen, field)
+	v.chosen = append(v.chosen, field)
 	clone := P(new(*handler))
-	if c.firstErr == nil {
-		c.firstErr = clone.normalize(field)
+	if v.firstErr == nil {
+		v.firstErr = clone.normalize(field)
 	}
 	return clone
 }
 
-func (c *handlerChoice) err() error {
-	switch len(c.chosen) {
-	case 0:
-		return invalid("", "has no handler; add one of: %s", strings.Join(c.offered, ", "))
-	case 1:
-		return c.firstErr
-	default:
-		return invalid("", "has more than one handler (%s); keep one", strings.Join(c.chosen, ", "))
+func (v *validator) checkRange(field string, value, limit int32) {
+	if v.firstErr == nil && (value < 0 || value > limit) {
+		v.firstErr = invalid(field, "is out of range; use 1 to %d, or 0 for the default", limit)
 	}
 }
 
-func checkRange(field string, value, limit int32) error {
-	if value < 0 || value > limit {
-		return invalid(field, "is out of range; use 1 to %d, or 0 for the default", limit)
+func (v *validator) err() error {
+	switch len(v.chosen) {
+	case 0:
+		return invalid("", "has no handler; add one of: %s", strings.Join(v.handlers, ", "))
+	case 1:
+		return v.firstErr
+	default:
+		return invalid("", "has more than one handler (%s); keep one", strings.Join(v.chosen, ", "))
 	}
-	return nil
 }

@@ -12,8 +12,10 @@ func TestProbesResolveToOneSpelling(t *testing.T) {
 		`"tcpSocket":{"port":8080}`:                   {`"tcpSocket":{"port":"http"}`, `"tcpSocket":{"port":" 08080"}`},
 		`"httpGet":{"path":"/","port":8080}`:          {`"httpGet":{"port":"8080"}`},
 		`"httpGet":{"path":"/%C3%A9?a=b:c","port":1}`: {`"httpGet":{"path":"é?a=b:c","port":1}`},
-		`"signal":{"name":"SIGUSR1"}`:                 {`"signal":{"name":"usr1"}`, `"signal":{"name":"SigUsr1 "}`, `"signal":{"name":"10"}`},
-		`"signal":{"name":"SIGRTMIN+29"}`:             {`"signal":{"name":"rtmax-1"}`, `"signal":{"name":"63"}`},
+		`"signal":{"name":"SIGUSR1"}`: {
+			`"signal":{"name":"usr1"}`, `"signal":{"name":"SigUsr1 "}`, `"signal":{"name":"10"}`,
+		},
+		`"signal":{"name":"SIGRTMIN+29"}`: {`"signal":{"name":"rtmax-1"}`, `"signal":{"name":"63"}`},
 	} {
 		want := `{` + handler + `,"periodSeconds":1,"timeoutSeconds":1,"successThreshold":1}`
 		for _, spelling := range append(spellings, handler) {

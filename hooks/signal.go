@@ -16,7 +16,7 @@ const (
 	sigRTMin = 34
 	sigRTMax = 64
 
-	maxProcessNameBytes = 255
+	maxNameBytes = 255
 )
 
 // Signal is a signal for one of the container's processes. A probe sends nothing, and passes once
@@ -29,23 +29,21 @@ type Signal struct {
 }
 
 func (s *Signal) normalize(field string) error {
-	switch sig := parseSignal(s.Name); {
+	sig := parseSignal(s.Name)
+	s.Process = strings.TrimSpace(s.Process)
+	switch {
 	case s.Name == "":
 		return invalid(field+".name", "is missing; name a signal, such as SIGUSR1")
 	case sig == 0:
 		return invalid(field+".name", "no signal named %.32q; use one such as SIGUSR1, SIGUSR2 or SIGHUP", s.Name)
 	case sig == unix.SIGKILL || sig == unix.SIGSTOP:
 		return invalid(field+".name", "no process can handle %s; use one such as SIGUSR1", signalName(sig))
-	default:
-		s.Name = signalName(sig)
-	}
-
-	switch s.Process = strings.TrimSpace(s.Process); {
-	case len(s.Process) > maxProcessNameBytes || !isPlainText(s.Process):
-		return invalid(field+".process", "is not a program's name; use at most %d bytes and no control character", maxProcessNameBytes)
+	case len(s.Process) > maxNameBytes || !isPlainText(s.Process):
+		return invalid(field+".process", "is not a program's name; use at most %d bytes and no control character", maxNameBytes)
 	case strings.Contains(s.Process, "/"):
 		return invalid(field+".process", "is a path; give the program's name alone, such as %.64q", path.Base(s.Process))
 	}
+	s.Name = signalName(sig)
 	return nil
 }
 
@@ -110,7 +108,7 @@ func (s *Signal) require(p process, least disposition) error {
 
 // withReceiver is isolated because reading a process's memory waits on the files mapped there.
 func (s *Signal) withReceiver(ctx context.Context, c *container, fn func(process) error) error {
-	if err := c.isolated(ctx, func() error {
+	err := c.isolated(ctx, func() error {
 		if s.Process == "" {
 			return fn(c.init)
 		}
@@ -120,7 +118,8 @@ func (s *Signal) withReceiver(ctx context.Context, c *container, fn func(process
 		}
 		defer receiver.close()
 		return fn(receiver)
-	}); err != nil {
+	})
+	if err != nil {
 		return fmt.Errorf("signal %s: %w", s.Name, err)
 	}
 	return nil

@@ -2,13 +2,12 @@ package hooks
 
 import (
 	"context"
-	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// Volume is a directory of the caller's that a container is about to mount, with the container's user.
+// Volume is a directory on the node that a container is about to mount, with the container's user.
 type Volume struct {
 	Dir      string
 	UID, GID uint32
@@ -20,10 +19,7 @@ type Volume struct {
 // RemoveFile is like the function of that name, for a container that does not run yet. The path is
 // resolved inside the volume.
 func (v Volume) RemoveFile(path string) error {
-	user := rights{uid: int(v.UID), gid: int(v.GID)}
-	for _, group := range v.Groups {
-		user.groups = append(user.groups, int(group))
-	}
+	user := rightsOf(v.UID, v.GID, v.Groups)
 	if v.OverridesModes {
 		user.capabilities = fileCapabilities
 	}
@@ -35,10 +31,7 @@ func (v Volume) RemoveFile(path string) error {
 		if err != nil {
 			return err
 		}
-		defer func() { _ = root.Close() }()
-		if err := user.assume(); err != nil {
-			return fmt.Errorf("act as user %d: %w", v.UID, err)
-		}
-		return rootFS(root.Fd()).remove(path)
+		defer root.Close()
+		return user.use(root, func(root rootFS) error { return root.remove(path) })
 	})
 }

@@ -22,7 +22,8 @@ func (h Held) Add(pid int) error {
 	descriptors, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	for _, descriptor := range descriptors {

@@ -76,7 +76,7 @@ func (t *Table) Connection(local, remote netip.AddrPort) (Inet, error) {
 	copy(request.ID.Remote[:], remote.Addr().AsSlice())
 	binary.BigEndian.PutUint16(request.ID.LocalPort[:], local.Port())
 	binary.BigEndian.PutUint16(request.ID.RemotePort[:], remote.Port())
-	found, err := t.askInet(request, 0)
+	found, err := ask(t, request, 0, decodeInet)
 	if err != nil {
 		return Inet{}, err
 	}
@@ -90,7 +90,7 @@ func (t *Table) Connection(local, remote netip.AddrPort) (Inet, error) {
 func (t *Table) inet(protocol uint8, states uint32) ([]Inet, error) {
 	var all []Inet
 	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
-		found, err := t.askInet(inetRequest{Family: family, Protocol: protocol, States: states}, netlink.Dump)
+		found, err := ask(t, inetRequest{Family: family, Protocol: protocol, States: states}, netlink.Dump, decodeInet)
 		if err != nil {
 			return nil, err
 		}
@@ -99,31 +99,17 @@ func (t *Table) inet(protocol uint8, states uint32) ([]Inet, error) {
 	return all, nil
 }
 
-func (t *Table) askInet(request inetRequest, flags netlink.HeaderFlags) ([]Inet, error) {
-	encoded, err := binary.Append(nil, binary.NativeEndian, request)
-	if err != nil {
-		return nil, err
-	}
-	messages, err := t.ask(encoded, flags)
-	if err != nil {
-		return nil, err
-	}
-	var found []Inet
-	for _, message := range messages {
-		var answer inetAnswer
-		if _, err := binary.Decode(message.Data, binary.NativeEndian, &answer); err != nil {
-			return nil, err
-		}
-		found = append(found, Inet{
-			Local:       endpoint(answer.Family, answer.ID.Local, answer.ID.LocalPort),
-			Remote:      endpoint(answer.Family, answer.ID.Remote, answer.ID.RemotePort),
-			Listening:   answer.State == unix.BPF_TCP_LISTEN,
-			Established: answer.State == unix.BPF_TCP_ESTABLISHED,
-			Inode:       Inode(answer.Inode),
-			UID:         answer.UID,
-		})
-	}
-	return found, nil
+func decodeInet(data []byte) (Inet, error) {
+	var answer inetAnswer
+	_, err := binary.Decode(data, binary.NativeEndian, &answer)
+	return Inet{
+		Local:       endpoint(answer.Family, answer.ID.Local, answer.ID.LocalPort),
+		Remote:      endpoint(answer.Family, answer.ID.Remote, answer.ID.RemotePort),
+		Listening:   answer.State == unix.BPF_TCP_LISTEN,
+		Established: answer.State == unix.BPF_TCP_ESTABLISHED,
+		Inode:       Inode(answer.Inode),
+		UID:         answer.UID,
+	}, err
 }
 
 func endpoint(family uint8, address [16]byte, port [2]byte) netip.AddrPort {

@@ -2,6 +2,7 @@
 package sockets
 
 import (
+	"encoding/binary"
 	"fmt"
 	"os"
 
@@ -30,11 +31,26 @@ func Open(namespace *os.File) (*Table, error) {
 // Close lets go of the namespace.
 func (t *Table) Close() { _ = t.conn.Close() }
 
-func (t *Table) ask(request []byte, flags netlink.HeaderFlags) ([]netlink.Message, error) {
+// ask sends one request, and decodes each message of the answer.
+func ask[R inetRequest | unixRequest, S Inet | Unix](
+	t *Table, request R, flags netlink.HeaderFlags, decode func([]byte) (S, error),
+) ([]S, error) {
+	data, err := binary.Append(nil, binary.NativeEndian, request)
+	if err != nil {
+		return nil, err
+	}
 	header := netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | flags}
-	messages, err := t.conn.Execute(netlink.Message{Header: header, Data: request})
+	messages, err := t.conn.Execute(netlink.Message{Header: header, Data: data})
 	if err != nil {
 		return nil, fmt.Errorf("list the pod's sockets: %w", err)
 	}
-	return messages, nil
+	var found []S
+	for _, message := range messages {
+		socket, err := decode(message.Data)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, socket)
+	}
+	return found, nil
 }

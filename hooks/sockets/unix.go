@@ -40,21 +40,7 @@ type unixAnswer struct {
 
 // Unix lists the Unix sockets. Both ends of a connection are in the namespace of the one that made it.
 func (t *Table) Unix() ([]Unix, error) {
-	request, err := binary.Append(nil, binary.NativeEndian, unixRequest{Family: unix.AF_UNIX, States: allStates, Show: showName | showPeer})
-	if err != nil {
-		return nil, err
-	}
-	messages, err := t.ask(request, netlink.Dump)
-	if err != nil {
-		return nil, err
-	}
-	found := make([]Unix, len(messages))
-	for i, message := range messages {
-		if found[i], err = decodeUnix(message.Data); err != nil {
-			return nil, err
-		}
-	}
-	return found, nil
+	return ask(t, unixRequest{Family: unix.AF_UNIX, States: allStates, Show: showName | showPeer}, netlink.Dump, decodeUnix)
 }
 
 func decodeUnix(data []byte) (Unix, error) {

@@ -9,8 +9,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Go starts fn on a thread that ends with it.
-func Go(fn func()) {
+// Go starts fn on a thread that ends with it. The channel gets fn's error, or its panic as one.
+func Go(fn func() error) <-chan error {
+	result := make(chan error, 1)
+	start(func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				result <- fmt.Errorf("panic: %v", cause)
+			}
+		}()
+		result <- fn()
+	})
+	return result
+}
+
+func start(fn func()) {
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() != unix.Getpid() {
@@ -20,7 +33,7 @@ func Go(fn func()) {
 		// The main thread never ends, and /proc/self shows it. Occupy it until fn has another.
 		defer runtime.UnlockOSThread()
 		placed := make(chan struct{})
-		Go(func() {
+		start(func() {
 			close(placed)
 			fn()
 		})
@@ -30,28 +43,22 @@ func Go(fn func()) {
 
 // InNetwork runs fn in a network namespace. A socket that fn's own goroutine makes stays in there.
 func InNetwork(namespace *os.File, fn func() error) error {
-	result := make(chan error, 1)
-	Go(func() {
+	return <-Go(func() error {
 		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
-			result <- fmt.Errorf("enter the pod's network: %w", err)
-			return
+			return fmt.Errorf("enter the pod's network: %w", err)
 		}
-		result <- fn()
+		return fn()
 	})
-	return <-result
 }
 
 // NewNetwork makes an empty network namespace, which lasts while the file is open.
 func NewNetwork() (namespace *os.File, err error) {
-	done := make(chan struct{})
-	Go(func() {
-		defer close(done)
-		if err = unix.Unshare(unix.CLONE_NEWNET); err != nil {
-			err = fmt.Errorf("make a network namespace: %w", err)
-			return
+	err = <-Go(func() (err error) {
+		if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			return fmt.Errorf("make a network namespace: %w", err)
 		}
 		namespace, err = os.Open("/proc/thread-self/ns/net")
+		return err
 	})
-	<-done
 	return namespace, err
 }

@@ -90,7 +90,10 @@ func TestLoopback(t *testing.T) {
 	p.exchange(podIP, p.listen(81))
 	hooked := p.listen(82)
 	probe := hooks.Probe{TCPSocket: &hooks.TCP{Port: "82"}}
-	must(t, probe.Wait(t.Context(), hooks.Target{PID: p.pid, PodIPs: []netip.Addr{netip.MustParseAddr(podIP)}}, time.Now(), nil))
+	check, err := probe.Check()
+	must(t, err)
+	target := hooks.Target{PID: p.pid, PodIPs: []netip.Addr{netip.MustParseAddr(podIP)}}
+	must(t, hooks.Readiness{Checks: []hooks.Check{check}}.Wait(t.Context(), target))
 	left, err := hooked.Accept()
 	must(t, err)
 	defer left.Close()
