@@ -75,10 +75,3 @@ func Plain(text string) bool {
 func RuncFlags(imageDir, workDir string) []string {
 	return []string{"--image-path", imageDir, "--work-path", workDir, "--tcp-established", "--file-locks"}
 }
-
-// The files that CRIU leaves in runc's work directory.
-const (
-	DumpLog    = "dump.log"
-	DumpStats  = "stats-dump"
-	RestoreLog = "restore.log"
-)

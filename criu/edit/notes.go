@@ -67,16 +67,29 @@ func ReadFrozen(dir string, locate image.Locator, unchanged func(path string) bo
 	return frozen, nil
 }
 
-// WriteNotes searches the dump in dir, and writes its notes. It returns a [Refusal] for what no edit can make right.
-func WriteNotes(ctx context.Context, dir string, locate image.Locator, frozen Frozen, variables map[string]string) error {
-	finder := newInodeFinder(locate)
+// A Source describes the container that a dump is of.
+type Source struct {
+	Locate image.Locator
+	Frozen Frozen
+	// Variables are those that differ by pod, with the source's values.
+	Variables map[string]string
+	// Tokens are secrets that each clone has its own of. They go by any name.
+	Tokens map[string]string
+}
+
+// WriteNotes searches the dump in dir, and writes its notes. It returns the sizes of the tokens that are in memory.
+func WriteNotes(ctx context.Context, dir string, source Source) (map[string]int, error) {
+	finder := newInodeFinder(source.Locate)
 	defer finder.close()
-	notes := Notes{Dumped: frozen.dumped, Variables: variables}
+	notes := Notes{Dumped: source.Frozen.dumped, Variables: source.Variables}
 	findLibraries := func(p *image.Process) []inodeUse { return findLoadedLibraries(p, finder) }
-	if err := notes.search(ctx, dir, locate, frozen, findLibraries); err != nil {
-		return err
+	if err := notes.search(ctx, dir, source.Locate, source.Frozen, findLibraries); err != nil {
+		return nil, err
 	}
-	return notes.write(dir)
+	if err := notes.write(dir); err != nil {
+		return nil, err
+	}
+	return NoteTokens(ctx, dir, source.Locate, source.Tokens)
 }
 
 // ReadNotes returns an error that is [os.ErrNotExist] for a dump that was made before there were notes.

@@ -27,9 +27,6 @@ func (j *job) commit() (store.Snapshot, error) {
 	if err := j.noteFromImages(); err != nil {
 		return store.Snapshot{}, err
 	}
-	if err := j.findTokens(); err != nil {
-		return store.Snapshot{}, err
-	}
 	if err := j.findGenerators(); err != nil {
 		return store.Snapshot{}, err
 	}

@@ -22,7 +22,9 @@ func (j *job) comesBackUnchanged(path string) bool {
 }
 
 // noteFromImages records beside the images what takes a search of them. The source runs again by now.
-func (j *job) noteFromImages() error {
+func (j *job) noteFromImages() (err error) {
 	variables := fingerprint.PerPodVariables(j.Spec.Process.Env, j.Plan.Settings.PerPodEnv)
-	return edit.WriteNotes(context.Background(), j.draft.Images(), image.InRoot(j.containerRoot()), j.frozen, variables)
+	source := edit.Source{Locate: image.InRoot(j.containerRoot()), Frozen: j.frozen, Variables: variables, Tokens: j.tokens}
+	j.evidence.HeldTokens, err = edit.WriteNotes(context.Background(), j.draft.Images(), source)
+	return err
 }

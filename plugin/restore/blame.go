@@ -51,8 +51,8 @@ func (r *restoration) isPodsOwn(err error, around circumstances) bool {
 	if around.timedOut {
 		return r.plan.Settings.RestoreTimeout() < r.snapshot.Settings.RestoreTimeout()
 	}
-	if diagnosis, ok := errors.AsType[criu.Diagnosis](err); ok {
-		return diagnosis.Cause == criu.Surroundings
+	if _, ok := errors.AsType[criu.EnvironmentError](err); ok {
+		return true
 	}
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.ENOMEM)
 }

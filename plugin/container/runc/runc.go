@@ -96,11 +96,7 @@ func failure(command string, err error, log []byte) error {
 
 // diagnose explains a failed checkpoint or restore, by CRIU's log if that says more than runc's.
 func diagnose(command string, err error, runcLog, criuLog string) error {
-	diagnosis := criu.Diagnose(criuLog)
-	if diagnosis.Cause == criu.HeldByProcess {
-		return criu.Refusal(diagnosis.Message)
-	}
-	if diagnosis.Message != "" {
+	if diagnosis := criu.Diagnose(criuLog); diagnosis != nil {
 		return diagnosis
 	}
 	log, _ := os.ReadFile(runcLog) // without one, err says enough
