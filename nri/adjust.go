@@ -4,7 +4,6 @@ import (
 	"errors"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/containerd/nri/pkg/api"
 
@@ -43,18 +42,11 @@ func (d *daemon) adjust(p record.Plan, container *api.Container) (*api.Container
 	bind(checkout.PagesDir(), store.PagesMountPoint, "ro")
 
 	env := fingerprint.Variables(container.GetEnv())
-	setEnv := func(name, value string) {
+	for name, value := range p.Settings.Env(env) {
 		if _, ok := env[name]; ok {
 			adjustment.RemoveEnv(name) // or NRI fails the container if another plugin set it
 		}
 		adjustment.AddEnv(name, value)
-	}
-	// Go listens with Multipath TCP, which CRIU cannot save. The pod's own setting comes last, and so wins.
-	setEnv("GODEBUG", strings.TrimSuffix("multipathtcp=0,"+env["GODEBUG"], ","))
-	if p.Settings.Dynamo() {
-		for _, name := range settings.DynamoVariables() {
-			setEnv(name, settings.ControlDir)
-		}
 	}
 	return adjustment, nil
 }

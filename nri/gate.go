@@ -14,7 +14,9 @@ import (
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
 )
 
@@ -172,6 +174,14 @@ func (g *gate) awaitStart() bool {
 func (g *gate) awaitSelection() bool {
 	for (len(g.plan.Selected) == 0 || g.plan.Bystander()) && !g.plan.Pod.Declared && g.d.cluster.Configured() {
 		if pod := g.d.cluster.Pod(g.pod); pod != nil {
+			saved := make([]settings.Container, len(g.plan.Selected))
+			for i, name := range g.plan.Selected {
+				saved[i].Name = name
+			}
+			g.plan.Selected = g.plan.Request.Select(podspec.Names(pod), saved)
+			if g.plan.Bystander() {
+				g.plan.Settings = settings.Defaults(g.name)
+			}
 			addDeclared(&g.plan, pod)
 		} else if !g.pause(g.listed, nil) {
 			return false

@@ -160,7 +160,7 @@ func (g *gate) whyNoSnapshot(miss error) reason.Outcome {
 }
 
 func (g *gate) lifecycleChanged() bool {
-	spec, _, _ := g.d.lifecycles().For(g.plan.Request)
+	spec := g.d.lifecycles()[g.plan.Request.LifecycleName()]
 	return !g.plan.Lifecycle.Equal(fingerprint.LifecycleSpec(spec))
 }
 

@@ -21,7 +21,11 @@ type Container struct {
 }
 
 // LongRunning lists a pod's containers and then its native sidecars, but not its ordinary init containers.
+// The pod may be nil.
 func LongRunning(pod *corev1.Pod) []Container {
+	if pod == nil {
+		return nil
+	}
 	var containers []Container
 	for i := range pod.Spec.Containers {
 		containers = append(containers, Container{&pod.Spec.Containers[i], pod})
@@ -44,11 +48,9 @@ func Names(pod *corev1.Pod) (names []string) {
 
 // Find looks among the containers of LongRunning. The pod may be nil.
 func Find(pod *corev1.Pod, name string) (Container, bool) {
-	if pod != nil {
-		for _, c := range LongRunning(pod) {
-			if c.Name == name {
-				return c, true
-			}
+	for _, c := range LongRunning(pod) {
+		if c.Name == name {
+			return c, true
 		}
 	}
 	return Container{}, false

@@ -36,21 +36,17 @@ func Hints(labels map[string]string, pod *corev1.Pod) (hints []string) {
 
 // Want describes the snapshots that a pod's annotations lead to. pod may be nil.
 func Want(namespace string, labels map[string]string, request settings.Pod, pod *corev1.Pod) exchange.Want {
-	want := exchange.Want{Namespace: namespace}
-	for _, settings := range request.Containers {
-		want.Containers = append(want.Containers, settings.Name)
+	want := exchange.Want{Namespace: namespace, Containers: request.Select(Names(pod), nil)}
+	source := request.RestoreFrom
+	if source == nil {
+		want.Hints = Hints(labels, pod)
+		return want
 	}
-	switch source := request.RestoreFrom; {
-	case source == nil:
-		if want.Hints = Hints(labels, pod); len(want.Containers) == 0 && pod != nil {
-			want.Containers = []string{request.Default(Names(pod))}
-		}
-	case source.Container != "":
-		want.Name, want.Containers = source.Name, []string{source.Container}
-	default:
-		if want.Name = source.Name; len(want.Containers) == 0 && pod != nil {
-			want.Containers = Names(pod)
-		}
+	want.Name = source.Name
+	if source.Container != "" {
+		want.Containers = []string{source.Container}
+	} else if len(request.Containers) == 0 {
+		want.Containers = Names(pod) // the snapshot will select among them
 	}
 	return want
 }

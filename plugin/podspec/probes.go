@@ -72,9 +72,6 @@ func (c Container) port(port intstr.IntOrString) uint16 {
 
 // VitalPorts lists the ports of the probes that can get one of the pod's containers killed. The pod may be nil.
 func VitalPorts(pod *corev1.Pod) []uint16 {
-	if pod == nil {
-		return nil
-	}
 	var ports []uint16
 	for _, c := range LongRunning(pod) {
 		ports = append(ports, c.ProbePort(c.LivenessProbe), c.ProbePort(c.StartupProbe))
@@ -84,9 +81,6 @@ func VitalPorts(pod *corev1.Pod) []uint16 {
 
 // KubeletPorts lists the pod's ports that kubelet connects to while the pod starts. The pod may be nil.
 func KubeletPorts(pod *corev1.Pod) []uint16 {
-	if pod == nil {
-		return nil
-	}
 	ports := VitalPorts(pod)
 	for _, c := range LongRunning(pod) {
 		ports = append(ports, c.ProbePort(c.ReadinessProbe))
@@ -100,9 +94,6 @@ func KubeletPorts(pod *corev1.Pod) []uint16 {
 // LongestSilence is how long the pod can take no connection before a probe kills one of its
 // containers. Zero is no limit. The pod may be nil.
 func LongestSilence(pod *corev1.Pod) time.Duration {
-	if pod == nil {
-		return 0
-	}
 	var shortest time.Duration
 	for _, c := range LongRunning(pod) {
 		if c.ProbePort(c.LivenessProbe) == 0 && c.ProbePort(c.StartupProbe) == 0 {

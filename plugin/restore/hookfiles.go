@@ -63,12 +63,13 @@ func (r *restoration) checkNotReleased(context.Context) error {
 
 // tellFailure follows ai-dynamo/snapshot's protocol. Nothing waits for the file, so it may fail.
 func (r *restoration) tellFailure() {
-	if !r.snapshot.Settings.Dynamo() {
+	file := r.snapshot.Settings.RestoreFailedFile()
+	if file == "" {
 		return
 	}
 	if control, err := r.openControlDir(); err == nil {
 		defer control.Close()
-		if f, err := control.OpenFile(inControlDir(settings.RestoreFailedFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+		if f, err := control.OpenFile(inControlDir(file), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644); err == nil {
 			f.Close()
 		}
 	}

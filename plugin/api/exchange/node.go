@@ -3,11 +3,8 @@ package exchange
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"runtime/debug"
 	"slices"
-
-	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // The annotations on a Node.
@@ -56,8 +53,7 @@ func (n NodeInfo) Lacks(needed []string) []string {
 	return slices.DeleteFunc(slices.Clone(needed), func(feature string) bool { return slices.Contains(n.Features, feature) })
 }
 
-// Lifecycles holds the spec of each ClusterLifecycle by its name. A spec is read only when a pod
-// needs it, so one that a node cannot understand spoils no other.
+// Lifecycles holds the spec of each ClusterLifecycle by its name.
 type Lifecycles map[string]json.RawMessage
 
 // PublishedLifecycles returns the lifecycles on a Node.
@@ -69,20 +65,4 @@ func PublishedLifecycles(annotations map[string]string) Lifecycles {
 // Removals returns the namespace of each request whose snapshots a Node is to remove.
 func Removals(annotations map[string]string) (namespaces map[string]string) {
 	return under(RemovalPrefix, annotations)
-}
-
-// For returns the spec that applies to a pod, and its settings. The error is a [*contract.Error].
-func (l Lifecycles) For(pod settings.Pod) (spec string, chosen settings.Container, err error) {
-	name := pod.LifecycleName()
-	raw, exists := l[name]
-	switch {
-	case !exists && name == settings.DefaultLifecycle:
-		return "", chosen, nil
-	case !exists:
-		return "", chosen, &settings.Error{Field: settings.AnnotationLifecycle, Problem: fmt.Sprintf("no ClusterLifecycle %q is known here; create it, and check that it is Ready", name)}
-	}
-	if chosen, err = settings.ParseLifecycle(string(raw)); err != nil {
-		return "", settings.Container{}, &settings.Error{Field: settings.AnnotationLifecycle, Problem: fmt.Sprintf("ClusterLifecycle %q cannot be used: %v. Its condition Ready says whether it is wrong, or needs a later release on the node", name, err)}
-	}
-	return string(raw), chosen, nil
 }

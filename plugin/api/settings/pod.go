@@ -63,8 +63,21 @@ func optInAnnotations() []string {
 	return []string{AnnotationSnapshot, AnnotationContainers, AnnotationCheckpoint, AnnotationRestoreFrom, AnnotationLifecycle}
 }
 
-// OptedIn reports whether a pod asks for Rekindle, however well or badly.
+// OptedIn reports whether a pod asks for Rekindle, however well or badly. An unknown key counts,
+// so that the pod's owner hears of the mistake.
 func OptedIn(annotations map[string]string) bool {
+	for key := range annotations {
+		if isOurs(key) && key != AnnotationRevision {
+			return true
+		}
+	}
+	return false
+}
+
+func isOurs(key string) bool { return strings.HasPrefix(strings.ToLower(key), annotationPrefix) }
+
+// Misplaced reports whether an object that is no pod has annotations that belong on one.
+func Misplaced(annotations map[string]string) bool {
 	return slices.ContainsFunc(optInAnnotations(), func(key string) bool {
 		_, ok := annotations[key]
 		return ok
@@ -79,7 +92,7 @@ func Parse(annotations map[string]string) (Pod, error) {
 	}
 	// Sorted, so that a pod with several mistakes is told of the same one each time.
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		if strings.HasPrefix(strings.ToLower(key), annotationPrefix) {
+		if isOurs(key) {
 			if err := pod.set(key, annotations[key]); err != nil {
 				return Pod{}, err
 			}
@@ -137,23 +150,7 @@ func parseSource(value string) (*Source, error) {
 // LifecycleName names the ClusterLifecycle that applies to the pod.
 func (p Pod) LifecycleName() string { return cmp.Or(p.Lifecycle, DefaultLifecycle) }
 
-// Default returns the container that is selected where none is listed, as `kubectl logs` picks one.
-func (p Pod) Default(present []string) string {
-	return present[max(slices.Index(present, p.DefaultContainer), 0)]
-}
-
 // Undecided reports whether the pod leaves it to each request to say which containers are captured.
 func (p Pod) Undecided() bool {
 	return p.Mode == ModeManual && len(p.Containers) == 0 && p.Checkpoint == "" && p.RestoreFrom == nil
-}
-
-// CheckContainers reports settings for a container that the pod does not have. It stands apart
-// from [Parse] because the annotations do not say which containers there are.
-func (p Pod) CheckContainers(names []string) error {
-	for _, s := range p.Containers {
-		if !slices.Contains(names, s.Name) {
-			return inContainer(s.Name, invalid("name", "the pod has no such container; %s", suggest(s.Name, names)))
-		}
-	}
-	return nil
 }

@@ -60,10 +60,10 @@ func TestCheckName(t *testing.T) {
 
 func TestCheckContainers(t *testing.T) {
 	pod := Pod{Containers: []Container{{Name: "servr"}}}
-	if err := pod.CheckContainers([]string{"proxy", "servr"}); err != nil {
+	if err := pod.checkContainers([]string{"proxy", "servr"}); err != nil {
 		t.Fatal(err)
 	}
-	_ = wantMistake(t, pod.CheckContainers([]string{"proxy", "server"}), `container "servr": name: the pod has no such container; did you mean "server"?`)
+	_ = wantMistake(t, pod.checkContainers([]string{"proxy", "server"}), `container "servr": name: the pod has no such container; did you mean "server"?`)
 }
 
 func TestPorts(t *testing.T) {
@@ -77,5 +77,16 @@ func TestPorts(t *testing.T) {
 	}
 	if got := Ports(nil); len(got) != 0 {
 		t.Errorf("got %v from no annotation", got)
+	}
+}
+
+func TestUnknownKeyAloneIsAMistake(t *testing.T) {
+	annotations := map[string]string{"rekindle.dev/snapshots": "auto"}
+	_, err := Parse(annotations)
+	if !OptedIn(annotations) || err == nil || !strings.Contains(err.Error(), `did you mean "rekindle.dev/snapshot"?`) {
+		t.Errorf("opted in %v, error %v; want the node to name the right key", OptedIn(annotations), err)
+	}
+	if Misplaced(map[string]string{"rekindle.dev/suspended": "{}"}) {
+		t.Error("a workload's own annotation is taken for a pod's")
 	}
 }

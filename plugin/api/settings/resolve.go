@@ -27,6 +27,13 @@ func (s Container) Resolve(ports map[string]uint16) (Container, error) {
 	return s, nil
 }
 
+// Defaults returns the final settings of a container that has none of its own.
+func Defaults(name string) Container {
+	s := Container{Name: name}
+	s.fillDefaults()
+	return s
+}
+
 // CheckPorts is the part of Resolve that needs the ports, for settings that are yet to be merged.
 func (s Container) CheckPorts(ports map[string]uint16) error {
 	return inContainer(s.Name, s.resolveHooks(ports))
@@ -37,11 +44,9 @@ func (s *Container) fillDefaults() {
 	s.Memory = cmp.Or(s.Memory, MemoryAuto)
 	s.CheckpointTimeoutSeconds = cmp.Or(s.CheckpointTimeoutSeconds, defaultCheckpointTimeoutSeconds)
 	s.RestoreTimeoutSeconds = cmp.Or(s.RestoreTimeoutSeconds, defaultRestoreTimeoutSeconds)
-	if s.Dynamo() {
-		s.Lifecycle.PostCheckpoint = cmp.Or(s.Lifecycle.PostCheckpoint, restoreComplete())
-	}
+	s.Lifecycle.PostCheckpoint = cmp.Or(s.Lifecycle.PostCheckpoint, s.preset().release)
 	// Naming the file changes nothing, so it must not change the fingerprint either.
-	if s.postRestoreIsImplied() {
+	if s.preset().implies(s.Lifecycle.PostRestore) {
 		s.Lifecycle.PostRestore = nil
 	}
 }
@@ -124,9 +129,9 @@ func (s *Container) checkTimes() error {
 	return nil
 }
 
-// checkPauseEnds passes ai-dynamo/snapshot's applications, which restore-complete releases on both paths.
+// checkPauseEnds needs no actions where a preset releases the application on both paths.
 func (s *Container) checkPauseEnds() error {
-	if s.Lifecycle.PreCheckpoint == nil || s.Dynamo() {
+	if s.Lifecycle.PreCheckpoint == nil || s.preset().release != nil {
 		return nil
 	}
 	var missing []string
@@ -153,8 +158,8 @@ func (s *Container) checkFiles() error {
 			return invalid(field, "%.128q is also the probe's file; choose another path", path)
 		case path == IdentityFile:
 			return invalid(field, "Rekindle writes %s itself; choose another path", IdentityFile)
-		case s.Dynamo() && (path == snapshotCompleteFile || path == RestoreFailedFile):
-			return invalid(field, "%s tells the application to exit; use %s", path, restoreCompleteFile)
+		case slices.Contains(s.preset().exitFiles, path):
+			return invalid(field, "%s tells the application to exit; use %s", path, actionFile(s.preset().release))
 		}
 	}
 	return nil

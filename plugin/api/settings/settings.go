@@ -10,24 +10,11 @@ import (
 // ControlDir is the directory that every opted-in container shares with Rekindle.
 const ControlDir = "/snapshot-control"
 
-// RestoreFailedFile tells an application written for ai-dynamo/snapshot that its restore failed.
-const RestoreFailedFile = ControlDir + "/restore-failed"
-
 // IdentityFile tells a restored process which pod it is in.
 const IdentityFile = ControlDir + "/identity.json"
 
-// DynamoVariables are set to ControlDir for an application written for ai-dynamo/snapshot.
-func DynamoVariables() []string { return []string{"SNAPSHOT_CONTROL_DIR", "DYN_SNAPSHOT_CONTROL_DIR"} }
-
-// The other files of ai-dynamo/snapshot's protocol.
-const (
-	readyFile            = ControlDir + "/ready-for-snapshot"
-	restoreCompleteFile  = ControlDir + "/restore-complete"
-	snapshotCompleteFile = ControlDir + "/snapshot-complete"
-)
-
 // Container says how one container is captured and restored. A field that is zero is unset.
-// Methods other than Resolve expect settings that [Settings.Resolve] returned.
+// Methods other than Resolve expect settings that [Container.Resolve] returned.
 type Container struct {
 	Name             string        `json:"name,omitempty"`
 	Probe            *hooks.Probe  `json:"checkpointReadinessProbe,omitempty"`
@@ -74,9 +61,6 @@ const (
 	MemoryMap Memory = "Map"
 )
 
-// Dynamo reports whether the application follows ai-dynamo/snapshot's protocol, which its probe shows.
-func (s Container) Dynamo() bool { return s.ProbeFile() == readyFile }
-
 // ProbeFile returns the path of a file probe, and "" for any other.
 func (s Container) ProbeFile() string {
 	if s.Probe == nil || s.Probe.File == nil {
@@ -88,26 +72,26 @@ func (s Container) ProbeFile() string {
 // RestoreActions returns what to run after a restore, in order.
 func (s Container) RestoreActions() []hooks.Action {
 	var actions []hooks.Action
-	if s.Dynamo() {
-		actions = append(actions, *restoreComplete())
+	preset := s.preset()
+	if preset.release != nil {
+		actions = append(actions, *preset.release)
 	}
-	if s.Lifecycle.PostRestore != nil && !s.postRestoreIsImplied() {
-		actions = append(actions, *s.Lifecycle.PostRestore)
+	if own := s.Lifecycle.PostRestore; own != nil && !preset.implies(own) {
+		actions = append(actions, *own)
 	}
 	return actions
 }
 
+// RestoreFailedFile returns the file that tells the application of a failed restore, or "" if it looks for none.
+func (s Container) RestoreFailedFile() string { return s.preset().failedFile }
+
 // ActionFiles returns every path that an action may create, sorted.
 func (s Container) ActionFiles() []string {
-	var paths []string
-	if s.Dynamo() {
-		paths = append(paths, restoreCompleteFile, RestoreFailedFile)
-	}
+	paths := []string{actionFile(s.preset().release), s.RestoreFailedFile()}
 	for _, slot := range s.Lifecycle.slots() {
-		if path := actionFile(*slot.action); path != "" {
-			paths = append(paths, path)
-		}
+		paths = append(paths, actionFile(*slot.action))
 	}
+	paths = slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 	slices.Sort(paths)
 	return slices.Compact(paths)
 }
@@ -120,14 +104,6 @@ func (s Container) CheckpointTimeout() time.Duration {
 // RestoreTimeout is how long the download, the restore and postRestore may take together.
 func (s Container) RestoreTimeout() time.Duration {
 	return time.Duration(s.RestoreTimeoutSeconds) * time.Second
-}
-
-func (s Container) postRestoreIsImplied() bool {
-	return s.Dynamo() && actionFile(s.Lifecycle.PostRestore) == restoreCompleteFile
-}
-
-func restoreComplete() *hooks.Action {
-	return &hooks.Action{File: &hooks.File{Path: restoreCompleteFile}}
 }
 
 func actionFile(a *hooks.Action) string {

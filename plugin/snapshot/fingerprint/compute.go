@@ -57,7 +57,7 @@ func Compute(in Input) (f Fingerprint, perPod []string, err error) {
 	}
 
 	b.addProcess(in.Spec.Process)
-	b.addEnv(in.Spec.Process.Env, in.Settings.Dynamo())
+	b.addEnv(in.Spec.Process.Env, in.Settings.ControlDirVariables())
 	b.addIsolation(in.Spec, in.PodSysctls)
 	b.addLimits(in.Spec.Linux.Resources, in.Node.CPUs)
 	b.addMounts(in.Mounts)

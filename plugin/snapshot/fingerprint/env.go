@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // Variables turns an OCI environment into a map. As in runc, the last of a name wins.
@@ -25,13 +23,11 @@ func PerPodVariables(env, perPodEnv []string) map[string]string {
 	return variables
 }
 
-func (b *builder) addEnv(env []string, dynamo bool) {
+func (b *builder) addEnv(env []string, setByRekindle []string) {
 	variables := Variables(env)
 	delete(variables, "HOSTNAME")
-	for _, name := range settings.DynamoVariables() {
-		if dynamo {
-			delete(variables, name)
-		}
+	for _, name := range setByRekindle {
+		delete(variables, name)
 	}
 	for name := range findServiceLinks(variables) {
 		delete(variables, name)

@@ -22,22 +22,14 @@ func checkOrdinals(ctx context.Context, c client.Reader, w workload.Workload, re
 		return nil
 	}
 	pod := &corev1.Pod{Spec: w.Template.Spec}
-	selected := request.Containers
-	if len(selected) == 0 {
-		selected = []settings.Container{{Name: request.Default(podspec.Names(pod))}}
-	}
-	inherited := inheritedSettings(ctx, c, request)
-	for _, own := range selected {
-		container, found := podspec.Find(pod, own.Name)
-		if !found {
-			continue // explain names that mistake, as it does one in the settings
-		}
-		chosen, err := own.Over(inherited).Resolve(container.NamedPorts())
-		if err == nil && !chosen.Allows(settings.SharedHostname) {
+	sources := settings.Sources{Annotations: w.Template.Annotations, Lifecycles: readLifecycles(ctx, c), Containers: podspec.Names(pod)}
+	for _, name := range request.Select(sources.Containers, nil) {
+		container, _ := podspec.Find(pod, name)
+		if !sources.Choose(name, container.NamedPorts()).Written.Allows(settings.SharedHostname) {
 			return reason.PerPodValue.Because("each of its ordinals has its own snapshot, so none would restore a bake's; "+
 				"they are captured when they first run. If container %q does not remember its pod's name, "+
 				"add to its settings in %s: allow: [%s]",
-				own.Name, settings.AnnotationContainers, settings.SharedHostname)
+				name, settings.AnnotationContainers, settings.SharedHostname)
 		}
 	}
 	return nil
@@ -58,16 +50,15 @@ func hasOrdinals(w workload.Workload) bool {
 	return false
 }
 
-// inheritedSettings are empty where the ClusterLifecycle cannot be read, so that it vouches for nothing.
-func inheritedSettings(ctx context.Context, c client.Reader, request settings.Pod) settings.Container {
+// readLifecycles returns none where they cannot be read, so that they vouch for nothing.
+func readLifecycles(ctx context.Context, c client.Reader) exchange.Lifecycles {
 	var lifecycles v1alpha1.ClusterLifecycleList
 	if c.List(ctx, &lifecycles) != nil {
-		return settings.Container{}
+		return nil
 	}
 	specs := exchange.Lifecycles{}
 	for _, lifecycle := range lifecycles.Items {
 		specs[lifecycle.Name] = lifecycle.Spec.JSON()
 	}
-	_, settings, _ := specs.For(request) // explain names a mistake
-	return settings
+	return specs
 }

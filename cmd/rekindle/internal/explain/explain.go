@@ -76,5 +76,9 @@ func (e *Explanation) learn(obstacle reason.Outcome, can *bool) {
 
 // ruleOut adds an obstacle to both capture and restore.
 func (e *Explanation) ruleOut(obstacle reason.Outcome) {
-	e.Obstacles, e.CanCapture, e.CanRestore = append(e.Obstacles, obstacle), false, false
+	e.CanCapture = false
+	e.CanRestore = false
+	if !slices.Contains(e.Obstacles, obstacle) {
+		e.Obstacles = append(e.Obstacles, obstacle)
+	}
 }

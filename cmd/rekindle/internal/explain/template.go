@@ -36,7 +36,7 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 	}
 	if !e.OptedIn {
 		outcome := settings.NotOptedIn()
-		if w.Kind != workload.Pod && settings.OptedIn(w.Object.GetAnnotations()) {
+		if w.Kind != workload.Pod && settings.Misplaced(w.Object.GetAnnotations()) {
 			outcome.Message = "Rekindle's annotations are on the workload itself; move them into its pod template"
 		}
 		e.ruleOut(outcome)
@@ -45,22 +45,30 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 	checkPod(e, pod)
 
 	request, err := settings.Parse(pod.Annotations)
-	if err = cmp.Or(err, request.CheckContainers(podspec.Names(pod))); err != nil {
+	if err != nil {
 		e.ruleOut(settings.Outcome(err))
 		return
 	}
-	inherited, known := f.inherited(e, request)
-	listed := request.Containers
+	sources := settings.Sources{Annotations: pod.Annotations, Lifecycles: exchange.Lifecycles{}, Containers: podspec.Names(pod)}
+	maps.Copy(sources.Lifecycles, f.lifecycles)
+	maps.Copy(sources.Lifecycles, f.declared)
 	// A pod with no settings takes its snapshot's.
-	saved := len(listed) == 0 && request.RestoreFrom != nil && request.Lifecycle == ""
-	if len(listed) == 0 {
-		listed = []settings.Container{{Name: request.Default(podspec.Names(pod))}}
+	known := len(request.Containers) > 0 || request.RestoreFrom == nil || request.Lifecycle != ""
+	if f.lifecycles == nil && request.Lifecycle != "" && f.declared[request.Lifecycle] == nil {
+		e.note("its settings were not checked, because ClusterLifecycle %q could not be read", request.Lifecycle)
+		sources.Lifecycles[request.Lifecycle] = []byte("{}")
+		known = false
 	}
-	for _, own := range listed {
-		container, _ := podspec.Find(pod, own.Name)
+	for _, name := range request.Select(sources.Containers, nil) {
+		container, _ := podspec.Find(pod, name)
 		checkContainer(e, pod, container)
-		if known && !saved {
-			f.checkSettings(e, request, container, own.Over(inherited))
+		choice := sources.Choose(name, container.NamedPorts())
+		if choice.Mistake != nil {
+			e.ruleOut(settings.Outcome(choice.Mistake))
+		}
+		if known && choice.Mistake == nil {
+			e.judge(request, container, choice.Settings)
+			f.checkReleases(e, choice.Written)
 		} else {
 			e.judgeSupport(container)
 		}
@@ -141,28 +149,8 @@ func checkContainer(e *Explanation, pod *corev1.Pod, c podspec.Container) {
 	}
 }
 
-// inherited reports false if the pod's settings cannot be known.
-func (f *Facts) inherited(e *Explanation, request settings.Pod) (settings.Container, bool) {
-	lifecycles := exchange.Lifecycles{}
-	maps.Copy(lifecycles, f.lifecycles)
-	maps.Copy(lifecycles, f.declared)
-	_, chosen, err := lifecycles.For(request)
-	switch _, exists := lifecycles[request.LifecycleName()]; {
-	case err != nil && !exists && f.lifecycles == nil:
-		e.note("its settings were not checked, because ClusterLifecycle %q could not be read", request.Lifecycle)
-	case err != nil:
-		e.ruleOut(settings.Outcome(err))
-	}
-	return chosen, err == nil
-}
-
-func (f *Facts) checkSettings(e *Explanation, request settings.Pod, c podspec.Container, written settings.Container) {
-	chosen, err := written.Resolve(c.NamedPorts())
-	if err != nil {
-		e.ruleOut(settings.Outcome(err))
-		return
-	}
-	e.judge(request, c, chosen)
+func (f *Facts) checkReleases(e *Explanation, written settings.Container) {
+	container := written.Name
 	written.Name = ""
 	var old []string
 	for _, name := range slices.Sorted(maps.Keys(f.nodes)) {
@@ -171,7 +159,7 @@ func (f *Facts) checkSettings(e *Explanation, request settings.Pod, c podspec.Co
 		}
 	}
 	if len(old) > 0 {
-		e.note("container %q: its settings need a later Rekindle than that of %.300s, where it starts cold", c.Name, strings.Join(old, ", "))
+		e.note("container %q: its settings need a later Rekindle than that of %.300s, where it starts cold", container, strings.Join(old, ", "))
 	}
 }
 
