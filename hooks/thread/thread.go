@@ -41,14 +41,19 @@ func start(fn func()) {
 	}()
 }
 
-// InNetwork runs fn in a network namespace. A socket that fn's own goroutine makes stays in there.
-func InNetwork(namespace *os.File, fn func() error) error {
+// In runs fn in a namespace. kind is the namespace's CLONE_NEW flag.
+func In(namespace *os.File, kind int, fn func() error) error {
 	return <-Go(func() error {
-		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
-			return fmt.Errorf("enter the pod's network: %w", err)
+		if err := unix.Setns(int(namespace.Fd()), kind); err != nil {
+			return fmt.Errorf("enter the pod's namespace: %w", err)
 		}
 		return fn()
 	})
+}
+
+// InNetwork runs fn in a network namespace. A socket that fn's own goroutine makes stays in there.
+func InNetwork(namespace *os.File, fn func() error) error {
+	return In(namespace, unix.CLONE_NEWNET, fn)
 }
 
 // NewNetwork makes an empty network namespace, which lasts while the file is open.

@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -29,7 +30,7 @@ func (e spoiltError) Unwrap() error { return e.error }
 type restoration struct {
 	*creation
 	snapshot store.Snapshot
-	cgroups  []hierarchy
+	cgroups  []kernel.Hierarchy
 	// premounted go with the checkout's work directory.
 	premounted []criu.ExternalMount
 	// deferred is nil if all patches are in the images.
@@ -45,7 +46,7 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 		c.failed = false // as after a quarantine
 		return err
 	}
-	cgroups, err := c.findCgroups()
+	cgroups, err := kernel.PredictCgroups(kernel.SandboxOf(c.Spec), c.plan.SandboxID, c.plan.ContainerID)
 	if err != nil {
 		return fmt.Errorf("find the container's cgroups: %w", err)
 	}
@@ -60,12 +61,12 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 	defer cancel()
 
 	r := &restoration{creation: c, snapshot: snapshot, cgroups: cgroups}
-	earlierKills := oomKills()
+	earlierKills := kernel.OOMKills()
 	err = survive(func() error { return r.restore(ctx) })
 	if err == nil {
 		return nil // the daemon tidies up, so that the start does not wait for that
 	}
-	around := circumstances{timedOut: ctx.Err() != nil, outOfMemory: oomKills() > earlierKills}
+	around := circumstances{timedOut: ctx.Err() != nil, outOfMemory: kernel.OOMKills() > earlierKills}
 	var undone error
 	for _, undo := range slices.Backward(r.undo) {
 		undone = errors.Join(undone, survive(undo))
@@ -148,21 +149,23 @@ func mapsMemory(source, own settings.Memory) bool {
 // release runs postRestore, and then holds the container still until start. Otherwise one that is
 // done at once would end before containerd has started it, and lose its exit code.
 func (r *restoration) release(ctx context.Context, pid int) error {
-	group, err := cgroupOf(pid)
+	group, err := kernel.ProcessOf(pid).Freezer()
 	if err != nil {
 		return exited(err)
 	}
 	r.result.Cgroup = string(group)
-	if err := group.adjustOOMScore(pid, r.Spec.Process.OOMScoreAdj); err != nil {
-		return exited(err)
+	if score := r.Spec.Process.OOMScoreAdj; score != nil {
+		if err := group.SetOOMScore(pid, *score); err != nil {
+			return exited(err)
+		}
 	}
 	if err := r.runPostRestore(ctx, pid); err != nil {
 		return err
 	}
-	if err := group.freeze(); err != nil {
+	if err := group.Freeze(); err != nil {
 		return err
 	}
-	if !group.holds(pid) {
+	if !slices.Contains(group.PIDs(), pid) {
 		return exited(os.ErrProcessDone)
 	}
 	return nil

@@ -2,7 +2,6 @@ package restore
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 	"syscall"
 
@@ -55,11 +54,4 @@ func (r *restoration) isPodsOwn(err error, around circumstances) bool {
 		return true
 	}
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.ENOMEM)
-}
-
-// oomKills counts for the whole node, because runc removes the cgroup of a restore that fails. Another
-// pod's kill at the same moment spares the snapshot one strike.
-func oomKills() int64 {
-	vmstat, _ := os.ReadFile("/proc/vmstat") // then no failure is put down to memory
-	return counter(vmstat, "oom_kill")
 }

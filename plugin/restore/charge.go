@@ -3,11 +3,10 @@ package restore
 import (
 	"errors"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 )
 
 // worthCharging is the size from which files in memory are worth the time that a move between cgroups takes.
@@ -24,29 +23,13 @@ func (r *restoration) chargedToPod(tarFile, dir string, lay func() error) error 
 	if filesystem.Type != unix.TMPFS_MAGIC || info.Size() < worthCharging {
 		return lay()
 	}
-	own, ownErr := memoryCgroup("/proc/self/cgroup")
-	sandbox, sandboxErr := memoryCgroup(r.sandboxProc("cgroup"))
+	own, ownErr := kernel.Self.MemoryCgroup()
+	sandbox, sandboxErr := kernel.SandboxOf(r.Spec).MemoryCgroup()
 	if err := errors.Join(ownErr, sandboxErr); err != nil {
 		return err
 	}
-	if err := sandbox.join(); err != nil {
+	if err := sandbox.Join(); err != nil {
 		return err
 	}
-	return errors.Join(lay(), own.join())
+	return errors.Join(lay(), own.Join())
 }
-
-func memoryCgroup(membershipFile string) (cgroup, error) {
-	memberships, err := os.ReadFile(membershipFile)
-	var unified string
-	for line := range strings.Lines(string(memberships)) {
-		switch controllers, path := parseMembership(line); {
-		case slices.Contains(strings.Split(controllers, ","), "memory"):
-			return cgroup(filepath.Join(cgroupRoot, controllers, path)), nil
-		case controllers == "":
-			unified = path
-		}
-	}
-	return cgroup(filepath.Join(cgroupRoot, unified)), err
-}
-
-func (g cgroup) join() error { return os.WriteFile(g.file("cgroup.procs"), []byte("0"), 0) }

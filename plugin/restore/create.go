@@ -11,6 +11,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
@@ -133,5 +134,5 @@ func Start(cfg config.Config, call runc.Call) (restored bool, err error) {
 	if err != nil || !result.Restored() {
 		return false, nil
 	}
-	return true, cgroup(result.Cgroup).thaw()
+	return true, kernel.Cgroup(result.Cgroup).Thaw()
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/rekindle-dev/rekindle/criu/image"
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
@@ -118,12 +119,13 @@ func (r *restoration) fitImages(ctx context.Context, notes edit.Notes, locate im
 		Variables:     fingerprint.Variables(r.Spec.Process.Env),
 		Locate:        locate,
 	}
-	var err error
-	if to.Hostname, to.Domainname, err = hostnames(r.Spec); err != nil {
+	names, err := kernel.HostNamesOf(r.Spec)
+	if err != nil {
 		return err
 	}
+	to.Hostname, to.Domainname = names.Host, names.Domain
 	if !to.SharedNetwork {
-		to.LinkLocal = r.linkLocalAddr()
+		to.LinkLocal = kernel.SandboxOf(r.Spec).LinkLocalAddr()
 	}
 	for _, path := range r.snapshot.Renewed {
 		if m, within, ok := r.Mounts.Locate(path); ok {

@@ -5,6 +5,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 )
 
 // hastenMigration takes a wait off runc's path. The kernel lets a process move to another cgroup
@@ -14,9 +16,9 @@ func hastenMigration() (stop func()) {
 	const pause, moves = 4 * time.Millisecond, 8
 	stopped := make(chan struct{})
 	go func() {
-		own, err := memoryCgroup("/proc/self/cgroup")
+		own, err := kernel.Self.MemoryCgroup()
 		for i := 0; i < moves && err == nil; i++ {
-			err = own.join()
+			err = own.Join()
 			select {
 			case <-time.After(pause):
 			case <-stopped:

@@ -3,23 +3,20 @@ package restore
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 const longestMeasurement = 10 * time.Second
@@ -73,16 +70,16 @@ func peekStdin() ([]byte, error) {
 }
 
 func checkMemoryLimit(clone record.Result, limit int64) error {
-	pids := cgroup(clone.Cgroup).allPIDs()
+	pids := kernel.Cgroup(clone.Cgroup).AllPIDs()
 	if len(pids) == 0 {
 		return nil // it has exited
 	}
-	memory, err := readMemory(cgroup(clone.Cgroup), pids[0])
+	memory, err := kernel.Cgroup(clone.Cgroup).Memory(pids[0])
 	if err != nil {
 		return fmt.Errorf("read the container's memory cgroup: %w", err)
 	}
 	// A resize of the CPU repeats the memory limit.
-	if limit >= memory.limit {
+	if limit >= memory.Limit {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), longestMeasurement)
@@ -91,7 +88,8 @@ func checkMemoryLimit(clone record.Result, limit int64) error {
 	if err != nil {
 		return err
 	}
-	needed := memory.unreclaimable + uncharged
+	// The page cache is left out, because the mapped pages may be counted there already.
+	needed := memory.Unreclaimable + uncharged
 	if uncharged == 0 || limit > needed {
 		return nil
 	}
@@ -99,50 +97,8 @@ func checkMemoryLimit(clone record.Result, limit int64) error {
 		"only once it writes them; choose a limit above %[1]d MiB", needed>>20+1, uncharged>>20)
 }
 
-// cgroupMemory is a memory cgroup's state, in bytes.
-type cgroupMemory struct {
-	limit int64
-	// unreclaimable leaves out the page cache, where the mapped pages may be counted already.
-	unreclaimable int64
-}
-
-// readMemory takes the container's freezer cgroup, and one of its processes.
-func readMemory(group cgroup, pid string) (cgroupMemory, error) {
-	limitFile, usageFile, statPrefix := "memory.max", "memory.current", ""
-	if group.v1() {
-		limitFile, usageFile, statPrefix = "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"
-		var err error
-		group, err = memoryCgroup(filepath.Join("/proc", pid, "cgroup"))
-		if err != nil {
-			return cgroupMemory{}, err
-		}
-	}
-	limit, limitErr := readBytes(group.file(limitFile))
-	usage, usageErr := readBytes(group.file(usageFile))
-	stat, statErr := os.ReadFile(group.file("memory.stat"))
-	cache := counter(stat, statPrefix+"active_file") + counter(stat, statPrefix+"inactive_file")
-	return cgroupMemory{limit: limit, unreclaimable: max(usage-cache, 0)}, errors.Join(limitErr, usageErr, statErr)
-}
-
-func readBytes(path string) (int64, error) {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return 0, err
-	}
-	text := strings.TrimSpace(string(content))
-	if text == "max" {
-		return math.MaxInt64, nil
-	}
-	return strconv.ParseInt(text, 10, 64)
-}
-
-// counter reads a value from the kernel's lines of a name and a number. One that is missing is zero.
-func counter(lines []byte, name string) int64 {
-	for line := range strings.Lines(string(lines)) {
-		if text, ok := strings.CutPrefix(line, name+" "); ok {
-			value, _ := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
-			return value
-		}
-	}
-	return 0
+// Uncharged measures the memory that a clone maps from its snapshot and has not written. A cold start
+// would be charged for it. A clone is not, until it writes, so kubelet does not see it.
+func Uncharged(ctx context.Context, clone record.Result) (bytes int64, err error) {
+	return kernel.Cgroup(clone.Cgroup).UnwrittenBytes(ctx, store.PagesMountPoint)
 }

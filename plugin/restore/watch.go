@@ -3,6 +3,7 @@ package restore
 import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/network"
 )
 
@@ -10,6 +11,7 @@ import (
 // Without the record of a watch, the daemon takes that traffic to be unknown.
 func (c *creation) watchNetwork() {
 	_ = survive(func() error {
-		return network.Begin(string(c.dir), joinedPath(c.Spec, specs.NetworkNamespace), c.call.ID)
+		namespace, _ := kernel.NamespaceOf(c.Spec, specs.NetworkNamespace)
+		return network.Begin(string(c.dir), string(namespace), c.call.ID)
 	})
 }

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/hooks/thread"
 )
 
 // Layer is the writable layer of a container's overlayfs root.
@@ -130,20 +131,16 @@ func (l Layer) mount() error {
 			options[i] = strings.ReplaceAll(option, l.snapshotsDir()+"/", "")
 		}
 	}
-	mounted := make(chan error)
-	go func() {
-		// The thread gets a working directory of its own, and ends with the goroutine.
-		runtime.LockOSThread()
-		err := unix.Unshare(unix.CLONE_FS)
-		if err == nil {
-			err = unix.Chdir(l.snapshotsDir())
+	return <-thread.Go(func() error {
+		// The thread gets a working directory of its own.
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			return err
 		}
-		if err == nil {
-			err = unix.Mount("overlay", l.rootfs, "overlay", l.flags, strings.Join(options, ","))
+		if err := unix.Chdir(l.snapshotsDir()); err != nil {
+			return err
 		}
-		mounted <- err
-	}()
-	return <-mounted
+		return unix.Mount("overlay", l.rootfs, "overlay", l.flags, strings.Join(options, ","))
+	})
 }
 
 func emptyDir(dir string) error {

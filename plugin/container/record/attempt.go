@@ -7,15 +7,16 @@ import (
 	"path/filepath"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 )
 
 // Attempt is a restore that has begun. Its record outlives the container, so that the pod's next
 // start learns of a runtime that was killed.
 type Attempt struct {
-	Snapshot string         `json:"snapshot"`
-	Runc     runc.Container `json:"runc"`
-	Cgroups  []string       `json:"cgroups"`
+	Snapshot string          `json:"snapshot"`
+	Runc     runc.Container  `json:"runc"`
+	Cgroups  []kernel.Cgroup `json:"cgroups"`
 }
 
 func (s Root) podDir(podUID string) string {

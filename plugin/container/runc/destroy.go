@@ -4,23 +4,22 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/moby/sys/mountinfo"
+
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 )
 
 // Destroy removes all that a restore has made, however far it came. cgroups are the container's
 // directories: a runc that was killed has kept no record of them.
-func (c Container) Destroy(cgroups []string) error {
+func (c Container) Destroy(cgroups []kernel.Cgroup) error {
 	// A CRIU whose runc was killed waits for ever, and keeps the process that it traces from ending.
-	for _, dir := range cgroups {
-		killAll(dir)
+	for _, cgroup := range cgroups {
+		cgroup.Kill()
 	}
 	if err := c.unmountScaffolding(); err != nil {
 		return err
@@ -29,8 +28,8 @@ func (c Container) Destroy(cgroups []string) error {
 		return err
 	}
 	var err error
-	for _, dir := range cgroups {
-		err = errors.Join(err, removeCgroup(dir))
+	for _, cgroup := range cgroups {
+		err = errors.Join(err, cgroup.Remove(cleanupGrace))
 	}
 	return err
 }
@@ -48,25 +47,4 @@ func (c Container) unmountScaffolding() error {
 		}
 	}
 	return err
-}
-
-func removeCgroup(dir string) error {
-	for deadline := time.Now().Add(cleanupGrace); ; time.Sleep(5 * time.Millisecond) {
-		err := syscall.Rmdir(dir)
-		if err == nil || errors.Is(err, fs.ErrNotExist) {
-			return nil
-		} else if time.Now().After(deadline) {
-			return fmt.Errorf("remove the cgroup %s: %w", dir, err)
-		}
-		killAll(dir)
-	}
-}
-
-func killAll(cgroup string) {
-	procs, _ := os.ReadFile(filepath.Join(cgroup, "cgroup.procs")) // one that is gone has none
-	for field := range strings.FieldsSeq(string(procs)) {
-		if pid, err := strconv.Atoi(field); err == nil && pid > 1 {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-		}
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 )
 
 // cleanupGrace is how long runc gets to clean up after what it started has been killed.
@@ -60,14 +61,8 @@ func (c Container) Restore(ctx context.Context, opts RestoreOptions) (int, error
 
 // killChildren ends what runc started, with its process group, and so lets runc clean up after it.
 func killChildren(runcPID int) {
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", runcPID))
-	for _, list := range lists {
-		children, _ := os.ReadFile(list) // a thread may just have ended
-		for child := range strings.FieldsSeq(string(children)) {
-			if pid, err := strconv.Atoi(child); err == nil && pid > 1 {
-				_ = syscall.Kill(-pid, syscall.SIGKILL)
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-			}
-		}
+	for _, pid := range kernel.ProcessOf(runcPID).Children() {
+		_ = syscall.Kill(-pid, syscall.SIGKILL)
+		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
 }

@@ -11,13 +11,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/hooks/thread"
 )
 
 // RolledBack is the exit code of a change that has cost two restarts of containerd, and is not to be repeated unasked.
@@ -108,16 +109,13 @@ func onNode(ctx context.Context, output io.Writer, program string, args ...strin
 	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", output, output
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	started := make(chan error)
-	go func() {
-		runtime.LockOSThread() // and never unlocked, so that the thread ends in the node's namespaces
-		err := joinNode()
-		if err == nil {
-			err = cmd.Start()
+	err := <-thread.Go(func() error {
+		if err := joinNode(); err != nil {
+			return err
 		}
-		started <- err
-	}()
-	if err := <-started; err != nil {
+		return cmd.Start()
+	})
+	if err != nil {
 		return err
 	}
 	return cmd.Wait()

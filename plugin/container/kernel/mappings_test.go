@@ -1,4 +1,4 @@
-package restore
+package kernel
 
 import (
 	"fmt"
@@ -26,7 +26,7 @@ func TestUnwrittenPagesAreCountedOnce(t *testing.T) {
 		"written by one":     {entry(pages, 1, 0, 100, 100) + entry(pages, 1, 0, 100, 0), 100},
 		"a removed snapshot": {entry(pages+" (deleted)", 1, 0, 10, 0), 10},
 	} {
-		mappings, err := parseMappings(t.Context(), strings.NewReader(tc.smaps))
+		mappings, err := parseMappings(t.Context(), strings.NewReader(tc.smaps), "/.rekindle")
 		if got := unwritten(mappings) >> 20; err != nil || got != tc.want {
 			t.Errorf("%s: got %d MiB (%v), want %d", name, got, err, tc.want)
 		}

@@ -1,4 +1,4 @@
-package restore
+package kernel
 
 import (
 	"bufio"
@@ -9,26 +9,21 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
-
-	"github.com/rekindle-dev/rekindle/plugin/container/record"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // maxMappings bounds the memory that a measurement takes. A process has at most about 65,000.
 const maxMappings = 1 << 21
 
-// Uncharged measures the memory that a clone maps from its snapshot and has not written. A cold start
-// would be charged for it. A clone is not, until it writes, so kubelet does not see it.
-func Uncharged(ctx context.Context, clone record.Result) (bytes int64, err error) {
+// UnwrittenBytes measures the memory that the cgroup's processes map from the files in dir, and have not written.
+func (g Cgroup) UnwrittenBytes(ctx context.Context, dir string) (int64, error) {
 	var mappings []pageMapping
-	for _, pid := range cgroup(clone.Cgroup).allPIDs() {
-		found, err := mappingsOf(ctx, pid)
+	for _, pid := range g.AllPIDs() {
+		found, err := ProcessOf(pid).mappings(ctx, dir)
 		if err != nil {
-			return 0, fmt.Errorf("read the mappings of process %s: %w", pid, err)
+			return 0, fmt.Errorf("read the mappings of process %d: %w", pid, err)
 		}
 		mappings = append(mappings, found...)
 		if len(mappings) > maxMappings {
@@ -36,17 +31,6 @@ func Uncharged(ctx context.Context, clone record.Result) (bytes int64, err error
 		}
 	}
 	return unwritten(mappings), nil
-}
-
-// allPIDs also lists the processes of the cgroups below.
-func (g cgroup) allPIDs() (pids []string) {
-	_ = filepath.WalkDir(string(g), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			pids = append(pids, cgroup(path).pids()...)
-		}
-		return nil // a cgroup that is gone has none
-	})
-	return pids
 }
 
 // pageMapping is a private mapping of a part of a page file.
@@ -57,12 +41,12 @@ type pageMapping struct {
 	written int64
 }
 
-// mappingsOf finds none for a process that has ended.
-func mappingsOf(ctx context.Context, pid string) (mappings []pageMapping, err error) {
-	smaps, err := os.Open(filepath.Join("/proc", pid, "smaps"))
+// mappings finds none for a process that has ended.
+func (p Process) mappings(ctx context.Context, dir string) (mappings []pageMapping, err error) {
+	smaps, err := os.Open(p.file("smaps"))
 	if err == nil {
 		defer smaps.Close()
-		mappings, err = parseMappings(ctx, smaps)
+		mappings, err = parseMappings(ctx, smaps, dir)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) {
 		return nil, nil
@@ -70,7 +54,7 @@ func mappingsOf(ctx context.Context, pid string) (mappings []pageMapping, err er
 	return mappings, err
 }
 
-func parseMappings(ctx context.Context, smaps io.Reader) (mappings []pageMapping, err error) {
+func parseMappings(ctx context.Context, smaps io.Reader, dir string) (mappings []pageMapping, err error) {
 	inPageFile := false
 	lines := bufio.NewScanner(smaps)
 	for lines.Scan() {
@@ -81,7 +65,7 @@ func parseMappings(ctx context.Context, smaps io.Reader) (mappings []pageMapping
 		switch {
 		case !strings.HasSuffix(key, ":"):
 			var mapping pageMapping
-			mapping, inPageFile = parseMapping(lines.Text())
+			mapping, inPageFile = parseMapping(lines.Text(), dir)
 			if inPageFile {
 				mappings = append(mappings, mapping)
 			}
@@ -97,8 +81,8 @@ func parseMappings(ctx context.Context, smaps io.Reader) (mappings []pageMapping
 }
 
 // parseMapping reads the line that begins an entry of smaps. It reports false for other memory than a page file's.
-func parseMapping(line string) (mapping pageMapping, ok bool) {
-	if !strings.Contains(line, " "+store.PagesMountPoint+"/") {
+func parseMapping(line, dir string) (mapping pageMapping, ok bool) {
+	if !strings.Contains(line, " "+dir+"/") {
 		return mapping, false
 	}
 	var start, end int64
