@@ -1,19 +1,8 @@
 package install
 
-import (
-	"embed"
-	"io/fs"
-)
+import "embed"
 
+// CRDs holds the manifests of this release's resources, in the folder crds.
+//
 //go:embed crds/*.yaml
-var crdFiles embed.FS
-
-// CRDs returns the manifests of this release's resources.
-func CRDs() (manifests [][]byte) {
-	names, _ := fs.Glob(crdFiles, "crds/*") // embedded files can always be read
-	for _, name := range names {
-		manifest, _ := crdFiles.ReadFile(name)
-		manifests = append(manifests, manifest)
-	}
-	return manifests
-}
+var CRDs embed.FS

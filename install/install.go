@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -18,63 +19,90 @@ import (
 
 // Install installs, upgrades or rolls back. After an error the node is as it was.
 func Install(ctx context.Context, o Options) error {
-	return run(o, func(j *job) error {
-		r, err := readRelease(o.From)
-		if err != nil {
-			return err
-		}
-		i := &installation{job: j, release: r}
-		if err := i.plan(ctx); err != nil {
-			return err
-		}
-		return i.carryOut(ctx)
-	})
+	j, err := newJob(o)
+	if err != nil {
+		return err
+	}
+	defer j.close()
+	i := &installation{job: j}
+	if i.release, err = readRelease(o.From); err != nil {
+		return err
+	}
+	if err := i.planConfigs(ctx); err != nil {
+		return err
+	}
+	if err := i.planFiles(); err != nil {
+		return err
+	}
+	return i.apply(ctx)
 }
 
 type installation struct {
 	*job
 	release  release
 	programs *change.Set
-	wish     containerd.Wish
+	wanted   containerd.Wanted
 	facts    containerd.Facts
 	cfg      config.Config
 	// upgrade and hadUnit say what a rollback returns to.
 	upgrade, hadUnit bool
 }
 
-// plan changes nothing.
-func (i *installation) plan(ctx context.Context) (err error) {
+// planConfigs stages containerd's config and the daemon's. It changes no file.
+func (i *installation) planConfigs(ctx context.Context) (err error) {
 	earlier, _ := i.settings.load() // a mistake in it is reported below
-	if err := cmp.Or(i.choosePrefix(), i.giveSettings()); err != nil {
+	if err := i.choosePrefix(); err != nil {
+		return err
+	}
+	if err := i.setGivenSettings(); err != nil {
 		return err
 	}
 	if err := i.openContainerd(ctx); err != nil {
 		return err
 	}
-	i.receipt.DefaultRuntime = *cmp.Or(i.DefaultRuntime, new(i.receipt.DefaultRuntime || i.config.IsDefault()))
-	i.wish = containerd.Wish{Binary: i.prefix().current("bin/rekindle-runtime"), Default: i.receipt.DefaultRuntime}
-	if i.facts, err = i.config.Add(i.wish); err != nil {
+	if i.DefaultRuntime != nil {
+		i.receipt.DefaultRuntime = *i.DefaultRuntime
+	} else if i.config.IsDefault() {
+		i.receipt.DefaultRuntime = true
+	}
+	i.wanted = containerd.Wanted{Binary: i.prefix().current("bin/rekindle-runtime"), Default: i.receipt.DefaultRuntime}
+	if i.facts, err = i.config.Add(i.wanted); err != nil {
 		return err
 	}
 	if err := i.keepRuntime(ctx, earlier.Runtime); err != nil {
 		return err
 	}
-	if err := i.suggestSettings(i.release, i.facts); err != nil {
+	if err := i.setDetectedSettings(); err != nil {
 		return err
 	}
 	if i.cfg, err = i.settings.load(); err != nil {
 		return err
 	}
-	if criu := i.cfg.CRIU; filepath.IsAbs(criu) && !i.usesBundledCRIU() && !i.files.Exists(criu) {
-		return fmt.Errorf("there is no CRIU at %s; give --criu its path as the node sees it, or remove criu from %s", criu, config.Path)
+	criu := i.cfg.CRIU
+	if filepath.IsAbs(criu) && !i.usesBundledCRIU() && !i.files.Exists(criu) {
+		return fmt.Errorf("there is no CRIU at %s; give --criu its path as the node sees it, or remove criu from %s",
+			criu, config.Path)
 	}
 	i.settings.KeepEquivalent()
+	return nil
+}
 
-	i.upgrade, i.hadUnit = i.files.Exists(i.prefix().current()), i.files.Exists(unitPath)
+// planFiles stages the release, the unit, the command's link, the registry's files and the receipt.
+func (i *installation) planFiles() error {
+	p := i.prefix()
+	i.upgrade = i.files.Exists(p.current())
+	i.hadUnit = i.files.Exists(unitPath)
 	i.programs = i.files.Clone()
-	i.release.stage(i.programs, i.prefix())
-	stageUnit(i.programs, i.prefix())
-	i.stageCommand()
+	for _, file := range i.release.files {
+		i.programs.Copy(filepath.Join(p.releases(), i.release.id, file.name), file.source, file.mode)
+	}
+	i.programs.Link(p.current(), filepath.Join("releases", i.release.id))
+	i.programs.Write(unitPath, []byte(strings.ReplaceAll(unitText, "PROGRAMS", p.current("bin"))))
+	i.programs.Link(unitLink, unitPath)
+	// The command goes on PATH only where its name is free, and the directory can be written to.
+	if !i.files.Exists(commandLink) && unix.Access(i.files.Resolve(filepath.Dir(commandLink)), unix.W_OK) == nil {
+		i.programs.Link(commandLink, p.current("bin/rekindle"))
+	}
 	if err := i.stageRegistryFiles(); err != nil {
 		return err
 	}
@@ -84,24 +112,11 @@ func (i *installation) plan(ctx context.Context) (err error) {
 
 func (i *installation) choosePrefix() error {
 	earlier := i.receipt.Prefix
-	if i.receipt.Prefix = string(i.prefix()); i.Prefix != "" {
-		i.receipt.Prefix = filepath.Clean(i.Prefix)
-	}
+	i.receipt.Prefix = filepath.Clean(cmp.Or(i.Prefix, earlier, defaultPrefix))
 	if earlier != "" && earlier != i.receipt.Prefix {
 		return fmt.Errorf("the programs are in %s, where running containers look for them; uninstall first to move them", earlier)
 	}
 	return checkPrefix(i.receipt.Prefix)
-}
-
-func (i *installation) giveSettings() error {
-	by, err := byFlag, i.settings.takeBack(byInstaller)
-	if i.ByChart {
-		by, err = byChart, errors.Join(err, i.settings.takeBack(byChart))
-	}
-	for _, setting := range i.Settings {
-		err = cmp.Or(err, i.settings.give(setting, by))
-	}
-	return err
 }
 
 // keepRuntime does not follow a change of the default handler's runtime, which would not know the running containers.
@@ -121,27 +136,18 @@ func (i *installation) usesBundledCRIU() bool {
 	return i.release.criu != "" && i.cfg.CRIU == i.prefix().current(bundledCRIU)
 }
 
-// stageCommand puts rekindle on PATH, where that is free and can be written to.
-func (i *installation) stageCommand() {
-	dir := i.files.Resolve(filepath.Dir(commandLink))
-	if !i.files.Exists(commandLink) && unix.Access(dir, unix.W_OK) == nil {
-		i.programs.Link(commandLink, i.prefix().current("bin/rekindle"))
-	}
-}
-
 func (i *installation) stageReceipt() {
-	i.receipt.Containerd, i.receipt.Settings = i.config.Journal, i.settings.Journal
-	i.receipt.write(i.files)
+	i.writeReceipt() // so that its own directory counts as new
 	dirs := slices.Concat(i.receipt.Dirs, i.files.NewDirs(), i.programs.NewDirs(), i.settings.NewDirs(), i.config.NewDirs())
 	dirs = slices.DeleteFunc(dirs, func(dir string) bool {
 		within, _ := filepath.Rel(i.prefix().releases(), dir)
 		return within != "." && filepath.IsLocal(within)
 	})
 	i.receipt.Dirs = slices.Compact(slices.Sorted(slices.Values(dirs)))
-	i.receipt.write(i.files)
+	i.writeReceipt()
 }
 
-func (i *installation) carryOut(ctx context.Context) (err error) {
+func (i *installation) apply(ctx context.Context) (err error) {
 	var restart *restart
 	if i.containerd != nil {
 		if restart, err = i.prepareNode(ctx); err != nil {
@@ -149,28 +155,28 @@ func (i *installation) carryOut(ctx context.Context) (err error) {
 		}
 	}
 	if i.DryRun {
-		i.showDiff(i.programs, i.settings.Set, i.config.Set)
-		restart.announce()
+		i.showDryRun(restart, i.programs, i.settings.Set, i.config.Set)
 		return nil
 	}
 	// The receipt comes first, so that an install which is cut off can be removed. The handler comes
 	// last, so that containerd never names a runtime that is not there.
-	own, err := applyAll(i.files, i.programs, i.settings.Set)
+	own, err := change.Apply(i.files, i.programs, i.settings.Set)
 	if err != nil {
 		return err
 	}
-	changed, err := i.changeContainerd(ctx, restart, i.checkContainerd)
+	edited, err := i.changeContainerd(ctx, restart)
 	if err != nil {
 		return i.rollBack(ctx, err, own, false)
 	}
+	changed := len(own.Paths)+len(edited.Paths) > 0 || restart != nil
 	if i.containerd != nil {
 		restarted, err := i.ensureDaemon(ctx, own)
 		if err != nil {
-			return i.rollBack(ctx, errors.Join(err, changed.undo(ctx)), own, true)
+			return i.rollBack(ctx, errors.Join(err, undoContainerd(ctx, edited, restart)), own, true)
 		}
-		changed.any = changed.any || restarted
+		changed = changed || restarted
 	}
-	i.report(own.changed() || changed.any)
+	i.report(changed)
 	return i.prefix().prune(i.files, i.release.id)
 }
 
@@ -181,36 +187,11 @@ func (i *installation) report(changed bool) {
 	}
 	i.say("Rekindle %s is installed in %s.", exchange.ThisRelease().Version, i.prefix())
 	if i.findProgram("nodeadm") != "" {
-		i.say("nodeadm writes containerd's config anew at each boot. Run `rekindle install` after it, or keep the chart's DaemonSet.")
+		i.say("nodeadm writes containerd's config anew at each boot. " +
+			"Run `rekindle install` after it, or keep the chart's DaemonSet.")
 	}
 	if !i.settings.has("kubeconfig") {
-		i.say("No kubelet's kubeconfig was found, so pods get no conditions and the node no label. Name it with --set kubeconfig=PATH.")
+		i.say("No kubelet's kubeconfig was found, so pods get no conditions and the node no label. " +
+			"Name it with --set kubeconfig=PATH.")
 	}
-}
-
-// applied are sets that were applied one after another.
-type applied []*change.Applied
-
-func applyAll(sets ...*change.Set) (done applied, err error) {
-	for _, set := range sets {
-		one, err := set.Apply()
-		if err != nil {
-			return nil, errors.Join(err, done.undo())
-		}
-		done = append(done, one)
-	}
-	return done, nil
-}
-
-func (a applied) changed(paths ...string) bool {
-	return slices.ContainsFunc(a, func(one *change.Applied) bool {
-		return slices.ContainsFunc(one.Paths, func(path string) bool { return len(paths) == 0 || slices.Contains(paths, path) })
-	})
-}
-
-func (a applied) undo() (err error) {
-	for _, one := range slices.Backward(a) {
-		err = errors.Join(err, one.Undo())
-	}
-	return err
 }

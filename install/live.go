@@ -1,15 +1,15 @@
 package install
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/install/internal/change"
 	"github.com/rekindle-dev/rekindle/install/internal/host"
-	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 )
 
@@ -36,20 +36,20 @@ func (i *installation) prepareNode(ctx context.Context) (*restart, error) {
 		return nil, err
 	}
 	// What containerd runs with decides, so an install that was cut off before the restart is made up for.
-	if i.checkContainerd(ctx) == nil && (handlers.Inherits(i.facts.Base) || i.config.Diff() == "") {
+	if i.checkHandlers(ctx, handlers) == nil && (handlers.Inherits(i.facts.Base) || i.config.Diff() == "") {
 		return nil, nil
 	}
-	return i.planRestart(ctx, i.wish.Binary)
+	return i.planRestart(ctx, i.wanted.Binary, i.checkHandlers)
 }
 
-func (i *installation) checkContainerd(ctx context.Context) error {
-	handlers, err := i.containerd.Handlers(ctx)
-	switch err = cmp.Or(err, handlers.Check(i.facts.Base)); {
-	case err != nil:
+func (i *installation) checkHandlers(ctx context.Context, handlers host.Handlers) error {
+	if err := handlers.Check(i.facts.Base); err != nil {
 		return err
-	case handlers.Binary() != i.wish.Binary:
+	}
+	switch {
+	case handlers.Binary() != i.wanted.Binary:
 		return fmt.Errorf("its handler runs %s", handlers.Binary())
-	case handlers.IsDefault() != i.wish.Default:
+	case handlers.IsDefault() != i.wanted.Default:
 		return fmt.Errorf("its default handler is %s", handlers.Default)
 	}
 	if _, err := host.Listener(ctx, i.cfg.NRISocket); err != nil {
@@ -59,15 +59,23 @@ func (i *installation) checkContainerd(ctx context.Context) error {
 }
 
 // ensureDaemon restarts the daemon unless it is this release's, with this config.
-func (i *installation) ensureDaemon(ctx context.Context, own applied) (restarted bool, err error) {
+func (i *installation) ensureDaemon(ctx context.Context, own *change.Applied) (restarted bool, err error) {
 	daemon, runs := record.Root(i.cfg.StateDir).Daemon()
-	program := i.files.Resolve(filepath.Join(i.release.dir(i.prefix()), "bin/rekindled"))
-	if restarted = !runs || daemon.Program != program || daemon.Config != i.cfg || own.changed(unitPath); restarted {
+	program := i.files.Resolve(filepath.Join(i.prefix().releases(), i.release.id, "bin/rekindled"))
+	restarted = !runs || daemon.Program != program || daemon.Config != i.cfg || slices.Contains(own.Paths, unitPath)
+	if restarted {
 		if err := i.restartDaemon(ctx); err != nil {
 			return true, err
 		}
 	}
-	return restarted, i.awaitDaemon(ctx, i.cfg)
+	ctx, cancel := context.WithTimeout(ctx, i.Timeout)
+	defer cancel()
+	return restarted, await(ctx, func(context.Context) error {
+		if daemon, runs := record.Root(i.cfg.StateDir).Daemon(); !runs || !daemon.Connected {
+			return errors.New("rekindled has not connected to containerd; `journalctl -u rekindled` says why")
+		}
+		return nil
+	})
 }
 
 // restartDaemon has no deadline, because the daemon finishes a dump first.
@@ -79,32 +87,22 @@ func (j *job) restartDaemon(ctx context.Context) error {
 	return daemonUnit.Restart(ctx)
 }
 
-func (j *job) awaitDaemon(ctx context.Context, cfg config.Config) error {
-	ctx, cancel := context.WithTimeout(ctx, j.Timeout)
-	defer cancel()
-	return await(ctx, func(context.Context) error {
-		if daemon, runs := record.Root(cfg.StateDir).Daemon(); !runs || !daemon.Connected {
-			return errors.New("rekindled has not connected to containerd; `journalctl -u rekindled` says why")
-		}
-		return nil
-	})
-}
-
 // rollBack takes back Rekindle's own files, once containerd's have been.
-func (i *installation) rollBack(ctx context.Context, cause error, own applied, daemonRestarted bool) error {
+func (i *installation) rollBack(ctx context.Context, cause error, own *change.Applied, daemonRestarted bool) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*i.Timeout)
 	defer cancel()
 	if i.containerd != nil && !i.upgrade {
-		if users, _ := i.containerd.Users(ctx); len(users) > 0 { // one that is down has started none
-			return errors.Join(cause, fmt.Errorf("the programs stay, because %s; run `rekindle uninstall` once they are gone", usedBy(users)))
+		users, _ := i.containerd.Users(ctx) // a containerd that is down has started no pods
+		if len(users) > 0 {
+			return fmt.Errorf("%w\nthe programs stay, because %s; run `rekindle uninstall` once they are gone", cause, usedBy(users))
 		}
 	}
-	var err error
 	if daemonRestarted {
-		err = daemonUnit.Stop(ctx)
+		cause = errors.Join(cause, daemonUnit.Stop(ctx))
 	}
-	if err = errors.Join(err, own.undo()); daemonRestarted && i.hadUnit {
-		err = errors.Join(err, i.restartDaemon(ctx))
+	cause = errors.Join(cause, own.Undo())
+	if daemonRestarted && i.hadUnit {
+		cause = errors.Join(cause, i.restartDaemon(ctx))
 	}
-	return errors.Join(cause, err)
+	return cause
 }

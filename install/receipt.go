@@ -1,7 +1,6 @@
 package install
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -29,7 +28,7 @@ type receipt struct {
 	Settings   change.Journal `json:"settings"`
 	// Secrets are the files that were copied into registry_dir.
 	Secrets []string `json:"secrets,omitempty"`
-	// Dirs did not exist.
+	// Dirs are the directories that an install has made.
 	Dirs []string `json:"dirs,omitempty"`
 }
 
@@ -42,7 +41,11 @@ func readReceipt(files *change.Set) (r receipt, err error) {
 	if err != nil {
 		return r, err
 	}
-	switch err := cmp.Or(json.Unmarshal(text, &r), checkPrefix(r.Prefix)); {
+	err = json.Unmarshal(text, &r)
+	if err == nil {
+		err = checkPrefix(r.Prefix)
+	}
+	switch {
 	case r.Format > receiptFormat:
 		return r, fmt.Errorf("%s is from a later release; uninstall with that one first", receiptPath)
 	case err != nil:
@@ -51,10 +54,11 @@ func readReceipt(files *change.Set) (r receipt, err error) {
 	return r, nil
 }
 
-func (r receipt) write(files *change.Set) {
-	r.Format = receiptFormat
-	text, _ := json.MarshalIndent(r, "", "  ") // plain data always encodes
-	files.Write(receiptPath, append(text, '\n'))
+func (j *job) writeReceipt() {
+	j.receipt.Format = receiptFormat
+	j.receipt.Containerd, j.receipt.Settings = j.config.Journal, j.settings.Journal
+	text, _ := json.MarshalIndent(j.receipt, "", "  ") // plain data always encodes
+	j.files.Write(receiptPath, append(text, '\n'))
 }
 
 var plainPath = regexp.MustCompile(`^(/[\w.+-]+)+$`)

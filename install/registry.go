@@ -28,7 +28,8 @@ func (i *installation) stageRegistryFiles() error {
 		_, err := os.Stat(source)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err == nil && path == i.cfg.RegistryKeys() {
+		}
+		if err == nil && path == i.cfg.RegistryKeys() {
 			_, err = keyring.Load(source) // a rollback would not bring the node's good keys back
 		}
 		if err != nil {

@@ -41,7 +41,7 @@ func (p prefix) current(within ...string) string {
 
 // A release is the files to install, by their paths within it.
 type release struct {
-	// id is made from their content.
+	// id is a digest of the files' names and content.
 	id    string
 	files []releaseFile
 	// criu is where the bundle's CRIU is now, if it has one.
@@ -101,20 +101,6 @@ func (r *release) addTree(bundle, top string) error {
 		r.files = append(r.files, file)
 		return err
 	})
-}
-
-func (r release) dir(p prefix) string { return filepath.Join(p.releases(), r.id) }
-
-func (r release) stage(files *change.Set, p prefix) {
-	for _, file := range r.files {
-		files.Copy(filepath.Join(r.dir(p), file.name), file.source, file.mode)
-	}
-	files.Link(p.current(), filepath.Join("releases", r.id))
-}
-
-func stageUnit(files *change.Set, p prefix) {
-	files.Write(unitPath, []byte(strings.ReplaceAll(unitText, "PROGRAMS", p.current("bin"))))
-	files.Link(unitLink, unitPath)
 }
 
 // prune removes every release but one, which may be "". Processes keep the files that they have open.

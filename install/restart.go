@@ -13,7 +13,7 @@ import (
 	"github.com/rekindle-dev/rekindle/install/internal/host"
 )
 
-// A restart of containerd that is needed. nil is none.
+// A restart is a planned restart of containerd. It is nil where none is needed.
 type restart struct {
 	*job
 	unit host.Unit
@@ -21,9 +21,13 @@ type restart struct {
 	dependents []host.Unit
 	// expected must show in containerd's own reading of the new config.
 	expected string
+	// check says why containerd does not run with the new config yet.
+	check handlerCheck
 }
 
-func (j *job) planRestart(ctx context.Context, expected string) (*restart, error) {
+type handlerCheck func(context.Context, host.Handlers) error
+
+func (j *job) planRestart(ctx context.Context, expected string, check handlerCheck) (*restart, error) {
 	unit, err := j.containerd.Unit(ctx, j.layout.Units)
 	if err != nil {
 		return nil, err
@@ -37,16 +41,7 @@ func (j *job) planRestart(ctx context.Context, expected string) (*restart, error
 		j.say("%s.", warning)
 	}
 	dependents, err := unit.Dependents(ctx)
-	return &restart{j, unit, dependents, expected}, err
-}
-
-func (r *restart) announce() {
-	if r != nil {
-		r.say("%s would be restarted. Running containers outlive that.", r.unit)
-		for _, dependent := range r.dependents {
-			r.say("%s would be restarted with it.", dependent)
-		}
-	}
+	return &restart{j, unit, dependents, expected, check}, err
 }
 
 // checkConfig lets containerd find a mistake while it still runs on the old config.
@@ -62,7 +57,7 @@ func (r *restart) checkConfig(ctx context.Context) error {
 }
 
 // run restarts containerd, and waits until check passes.
-func (r *restart) run(ctx context.Context, check func(context.Context) error) error {
+func (r *restart) run(ctx context.Context, check handlerCheck) error {
 	r.say("Restarting %s.", r.unit)
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
@@ -81,68 +76,60 @@ func (r *restart) run(ctx context.Context, check func(context.Context) error) er
 				return err
 			}
 		}
-		return check(ctx)
+		handlers, err := returned.Handlers(ctx)
+		if err != nil {
+			return err
+		}
+		return check(ctx, handlers)
 	})
 }
 
-// await returns the last complaint of a check that does not pass in time.
-func await(ctx context.Context, check func(context.Context) error) (complaint error) {
+// await polls a check until it passes. If ctx ends first, it returns the check's last error.
+func await(ctx context.Context, check func(context.Context) error) (last error) {
 	err := wait.PollUntilContextCancel(ctx, 25*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		err := check(ctx)
-		if complaint == nil || ctx.Err() == nil {
-			complaint = err
+		if last == nil || ctx.Err() == nil { // a check that was cut short says nothing of the cause
+			last = err
 		}
 		return err == nil, nil
 	})
 	if err == nil {
 		return nil
 	}
-	return errors.Join(complaint, context.Cause(ctx))
+	return errors.Join(last, context.Cause(ctx))
 }
 
-// containerdChange is a change to containerd that has worked.
-type containerdChange struct {
-	any     bool
-	files   *change.Applied
-	restart *restart
-}
-
-// changeContainerd applies the config, and restarts containerd if r says so. After an error
+// changeContainerd applies the config, and restarts containerd unless r is nil. After an error
 // containerd is back on its old config.
-func (j *job) changeContainerd(ctx context.Context, r *restart, check func(context.Context) error) (c containerdChange, err error) {
-	if c.files, err = j.config.Apply(); err != nil {
-		return c, err
+func (j *job) changeContainerd(ctx context.Context, r *restart) (*change.Applied, error) {
+	edited, err := change.Apply(j.config.Set)
+	if err != nil || r == nil {
+		return edited, err
 	}
-	if c.any = len(c.files.Paths) > 0 || r != nil; r == nil {
-		return c, nil
+	if err := r.checkConfig(ctx); err != nil {
+		return nil, errors.Join(err, undoContainerd(ctx, edited, nil))
 	}
-	if err = r.checkConfig(ctx); err == nil {
-		c.restart = r
-		if err = r.run(ctx, check); err != nil {
-			err = fmt.Errorf("containerd did not come back as it should: %w; `journalctl -u %s` may say why", err, r.unit)
-		}
+	if err := r.run(ctx, r.check); err != nil {
+		err = fmt.Errorf("containerd did not come back as it should: %w; `journalctl -u %s` may say why", err, r.unit)
+		return nil, errors.Join(err, undoContainerd(ctx, edited, r))
 	}
-	if err != nil {
-		return c, errors.Join(err, c.undo(ctx))
-	}
-	return c, nil
+	return edited, nil
 }
 
 // ErrRolledBack is part of an error that has cost two restarts of containerd.
 var ErrRolledBack = errors.New("containerd runs on its old config again")
 
-// undo is not cut short by whatever made it necessary. Its error is to be joined to that.
-func (c containerdChange) undo(ctx context.Context) error {
-	err := c.files.Undo()
-	if c.restart != nil {
-		err = errors.Join(err, c.restart.run(context.WithoutCancel(ctx), func(ctx context.Context) error {
-			_, err := c.restart.containerd.Handlers(ctx)
-			return err
-		}))
+// undoContainerd takes changeContainerd back, even if ctx has ended. The caller joins its error to the cause.
+func undoContainerd(ctx context.Context, edited *change.Applied, r *restart) error {
+	err := edited.Undo()
+	if r != nil {
+		anyHandlers := func(context.Context, host.Handlers) error { return nil }
+		err = errors.Join(err, r.run(context.WithoutCancel(ctx), anyHandlers))
 	}
 	if err != nil {
 		return fmt.Errorf("the rollback failed too, so the node needs attention: %w", err)
-	} else if c.restart != nil {
+	}
+	if r != nil {
 		return ErrRolledBack
 	}
 	return nil

@@ -12,13 +12,13 @@ import (
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/install/internal/change"
-	"github.com/rekindle-dev/rekindle/install/internal/containerd"
 	"github.com/rekindle-dev/rekindle/install/internal/host"
 	"github.com/rekindle-dev/rekindle/install/internal/tomledit"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 )
 
-const settingsHeading = "# Rekindle's settings for this node. Yours are kept by `rekindle install`. Restart rekindled after a change.\n"
+const settingsHeading = "# Rekindle's settings for this node. " +
+	"Yours are kept by `rekindle install`. Restart rekindled after a change.\n"
 
 // On whose behalf a key of the daemon's config was set. The installer's own are worked out anew each time.
 const (
@@ -30,17 +30,34 @@ const (
 // settings is the daemon's config in a set of changes.
 type settings struct{ change.Editor }
 
-func (s *settings) takeBack(by string) error {
-	return s.Revert(func(e change.Edit) bool { return e.By == by })
+// setGivenSettings drops the installer's earlier settings, and the chart's in a run of the chart. Then it sets the given ones.
+func (i *installation) setGivenSettings() error {
+	by := byFlag
+	if i.ByChart {
+		by = byChart
+	}
+	replaced := func(e change.Edit) bool { return e.By == byInstaller || e.By == byChart && i.ByChart }
+	if err := i.settings.Revert(replaced); err != nil {
+		return err
+	}
+	for _, setting := range i.Settings {
+		if err := i.settings.set(setting, by); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// give sets a key, whatever it was before.
-func (s *settings) give(setting, by string) error {
-	name, value, _ := strings.Cut(setting, "=")
+// set takes key=value, and sets the key whatever it was before.
+func (s *settings) set(setting, by string) error {
+	name, value, hasValue := strings.Cut(setting, "=")
 	key := tomledit.Key{strings.TrimSpace(name)}
 	raw, err := typed(key[0], strings.TrimSpace(value))
-	if err != nil || !strings.Contains(setting, "=") {
-		return fmt.Errorf("--set %q: %w", setting, cmp.Or(err, errors.New("write key=value")))
+	if err != nil {
+		return fmt.Errorf("--set %q: %w", setting, err)
+	}
+	if !hasValue {
+		return fmt.Errorf("--set %q: write key=value", setting)
 	}
 	if err := s.Revert(func(e change.Edit) bool { return slices.Equal(e.Key, key) && e.By == by }); err != nil {
 		return err
@@ -53,7 +70,8 @@ func (s *settings) give(setting, by string) error {
 func typed(key, value string) (string, error) {
 	var known []string
 	for field := range reflect.TypeFor[config.Config]().Fields() {
-		if known = append(known, field.Tag.Get("toml")); field.Tag.Get("toml") != key {
+		known = append(known, field.Tag.Get("toml"))
+		if field.Tag.Get("toml") != key {
 			continue
 		}
 		switch field.Type.Kind() {
@@ -79,18 +97,10 @@ func typed(key, value string) (string, error) {
 	return "", fmt.Errorf("there is no such key; use one of %s", strings.Join(known, ", "))
 }
 
-// has reports false too for a file that cannot be read, which load reports.
+// has reports whether a key is set. It is false too for a file that cannot be read, which load reports.
 func (s *settings) has(key string) bool {
 	doc, err := s.Open(config.Path)
 	return err == nil && doc.Values[key] != nil
-}
-
-// suggest sets a key that nobody else has. An empty value is none.
-func (s *settings) suggest(key, value string) error {
-	if value == "" || s.has(key) {
-		return nil
-	}
-	return s.give(key+"="+value, byInstaller)
 }
 
 func (s *settings) load() (config.Config, error) {
@@ -101,27 +111,29 @@ func (s *settings) load() (config.Config, error) {
 	return config.Parse(config.Path, doc.Bytes())
 }
 
-// suggestSettings fills in what the node itself tells.
-func (j *job) suggestSettings(r release, facts containerd.Facts) error {
-	socket := cmp.Or(facts.Socket, j.layout.Socket)
-	kubeconfig, nodeName := j.kubeletIdentity()
-	criu := j.prefix().current(bundledCRIU)
-	if j.containerd != nil {
-		socket = j.containerd.Socket
+// setDetectedSettings fills in what the node itself tells, for the keys that nobody else has set.
+func (i *installation) setDetectedSettings() error {
+	socket := cmp.Or(i.facts.Socket, i.layout.Socket)
+	if i.containerd != nil {
+		socket = i.containerd.Socket
 	}
-	if r.criu == "" && !j.settings.has("criu") {
-		if criu = j.findCRIU(); criu == "" {
-			return errors.New("no CRIU was found; install from the bundle, which has its own, or name CRIU 4.2 or later with --criu")
+	criu := i.findCRIU()
+	if criu == "" && !i.settings.has("criu") {
+		return errors.New("no CRIU was found; install from the bundle, which has its own, or name CRIU 4.2 or later with --criu")
+	}
+	kubeconfig, nodeName := i.kubeletIdentity()
+	for _, found := range []struct{ key, value string }{
+		{"runtime", cmp.Or(i.facts.Runtime, "runc")}, {"criu", criu}, {"containerd_socket", socket},
+		{"nri_socket", i.facts.NRISocket}, {"kubeconfig", kubeconfig}, {"node_name", nodeName},
+	} {
+		if found.value == "" || i.settings.has(found.key) {
+			continue
+		}
+		if err := i.settings.set(found.key+"="+found.value, byInstaller); err != nil {
+			return err
 		}
 	}
-	return errors.Join(
-		j.settings.suggest("runtime", cmp.Or(facts.Runtime, "runc")),
-		j.settings.suggest("criu", criu),
-		j.settings.suggest("containerd_socket", socket),
-		j.settings.suggest("nri_socket", facts.NRISocket),
-		j.settings.suggest("kubeconfig", kubeconfig),
-		j.settings.suggest("node_name", nodeName),
-	)
+	return nil
 }
 
 var programDirs = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/opt/bin"}
@@ -135,11 +147,14 @@ func (j *job) findProgram(name string) string {
 	return ""
 }
 
-func (j *job) findCRIU() string {
-	if path, err := exec.LookPath("criu"); err == nil && j.Root == "" {
+func (i *installation) findCRIU() string {
+	if i.release.criu != "" {
+		return i.prefix().current(bundledCRIU)
+	}
+	if path, err := exec.LookPath("criu"); err == nil && i.Root == "" {
 		return path
 	}
-	return j.findProgram("criu")
+	return i.findProgram("criu")
 }
 
 // kubeletIdentity asks a running kubelet, and else goes by the usual places. Both may be empty.

@@ -19,30 +19,34 @@ import (
 
 // Uninstall takes out what [Install] put in. While pods run on the handler, it only turns Rekindle off.
 func Uninstall(ctx context.Context, o Options) error {
-	return run(o, func(j *job) error {
-		if j.receipt.Format == 0 {
-			j.say("Rekindle is not installed: there is no %s. Nothing was changed.", receiptPath)
-			return nil
-		}
-		if err := j.openContainerd(ctx); err != nil {
-			return err
-		}
-		u := &removal{job: j}
-		u.cfg, _ = j.settings.load() // what can be read of it says where things are
-		if j.containerd == nil {
-			if u.shimsRemain() {
-				return errors.New("containers on this node still run on Rekindle's runtime; start containerd, and leave out --root")
-			}
-			return u.removeAll(ctx)
-		}
-		users, err := j.containerd.Users(ctx)
-		if err != nil {
-			return err
-		} else if len(users) > 0 {
-			return u.standDown(ctx, users)
+	j, err := newJob(o)
+	if err != nil {
+		return err
+	}
+	defer j.close()
+	if j.receipt.Format == 0 {
+		j.say("Rekindle is not installed: there is no %s. Nothing was changed.", receiptPath)
+		return nil
+	}
+	if err := j.openContainerd(ctx); err != nil {
+		return err
+	}
+	u := &removal{job: j}
+	u.cfg, _ = j.settings.load() // what can be read of it says where things are
+	if j.containerd == nil {
+		if u.shimsRemain() {
+			return errors.New("containers on this node still run on Rekindle's runtime; start containerd, and leave out --root")
 		}
 		return u.removeAll(ctx)
-	})
+	}
+	users, err := j.containerd.Users(ctx)
+	if err != nil {
+		return err
+	}
+	if len(users) > 0 {
+		return u.disable(ctx, users)
+	}
+	return u.removeAll(ctx)
 }
 
 type removal struct {
@@ -52,7 +56,8 @@ type removal struct {
 
 // shimsRemain serves --root / on a node whose containerd is down. Each shim notes its runtime in its bundle.
 func (u *removal) shimsRemain() bool {
-	notes, _ := u.files.Glob(filepath.Join(filepath.Dir(u.cfg.ContainerdSocket), "io.containerd.runtime.v2.task/*/*/runtime")) // a bad pattern finds none
+	pattern := filepath.Join(filepath.Dir(u.cfg.ContainerdSocket), "io.containerd.runtime.v2.task/*/*/runtime")
+	notes, _ := u.files.Glob(pattern) // a bad pattern finds none
 	return slices.ContainsFunc(notes, func(path string) bool {
 		runtime, _ := u.files.Read(path) // it may just have ended
 		return containerd.IsRuntime(string(runtime))
@@ -67,46 +72,48 @@ func usedBy(pods []string) string {
 	return fmt.Sprintf("pods still run on Rekindle's runtime (%s)", strings.Join(pods, ", "))
 }
 
-// restartFor plans a restart unless check passes already.
-func (u *removal) restartFor(ctx context.Context, check func(context.Context) error) (*restart, error) {
-	if u.containerd == nil || check(ctx) == nil {
+// restartWhile plans a restart, unless containerd runs without what is to go. complaint is the error if that stays.
+func (u *removal) restartWhile(ctx context.Context, stays func(host.Handlers) bool, complaint string) (*restart, error) {
+	if u.containerd == nil {
 		return nil, nil
 	}
-	return u.planRestart(ctx, "")
+	if handlers, err := u.containerd.Handlers(ctx); err == nil && !stays(handlers) {
+		return nil, nil
+	}
+	return u.planRestart(ctx, "", func(_ context.Context, handlers host.Handlers) error {
+		if stays(handlers) {
+			return errors.New(complaint)
+		}
+		return nil
+	})
 }
 
-// standDown keeps what running pods need. Their shims call the runtime, their containers restart on
+// disable keeps what running pods need. Their shims call the runtime, their containers restart on
 // the handler, and the daemon releases those that wait for postCheckpoint.
-func (u *removal) standDown(ctx context.Context, users []string) error {
-	notDefault := func(ctx context.Context) error {
-		handlers, err := u.containerd.Handlers(ctx)
-		if err == nil && handlers.IsDefault() {
-			err = errors.New("its default handler is still Rekindle's")
-		}
+func (u *removal) disable(ctx context.Context, users []string) error {
+	if _, err := u.config.Add(containerd.Wanted{Binary: u.prefix().current("bin/rekindle-runtime")}); err != nil {
 		return err
 	}
-	_, err := u.config.Add(containerd.Wish{Binary: u.prefix().current("bin/rekindle-runtime")})
-	if err = errors.Join(err, u.settings.give("disabled=true", byInstaller)); err != nil {
+	if err := u.settings.set("disabled=true", byInstaller); err != nil {
 		return err
 	}
-	restart, err := u.restartFor(ctx, notDefault)
+	restart, err := u.restartWhile(ctx, host.Handlers.IsDefault, "its default handler is still Rekindle's")
 	if err != nil {
 		return err
 	}
 	u.settings.KeepEquivalent()
 	if u.DryRun {
-		u.showDiff(u.settings.Set, u.config.Set)
-		restart.announce()
+		u.showDryRun(restart, u.settings.Set, u.config.Set)
 		u.say("The rest would stay, because %s.", usedBy(users))
 		return nil
 	}
-	if _, err := u.changeContainerd(ctx, restart, notDefault); err != nil {
+	if _, err := u.changeContainerd(ctx, restart); err != nil {
 		return err
 	}
-	u.receipt.Containerd, u.receipt.Settings, u.receipt.DefaultRuntime = u.config.Journal, u.settings.Journal, false
-	u.receipt.write(u.files)
-	own, err := applyAll(u.files, u.settings.Set)
-	if err == nil && own.changed(config.Path) {
+	u.receipt.DefaultRuntime = false
+	u.writeReceipt()
+	own, err := change.Apply(u.files, u.settings.Set)
+	if err == nil && slices.Contains(own.Paths, config.Path) {
 		err = u.restartDaemon(ctx)
 	}
 	if err != nil {
@@ -115,14 +122,6 @@ func (u *removal) standDown(ctx context.Context, users []string) error {
 	u.say("Capture and restore are off. The handler, the programs, the daemon and the snapshots stay, because %s.", usedBy(users))
 	u.say("Once those pods are gone, run `rekindle uninstall` again.")
 	return nil
-}
-
-func (u *removal) checkGone(ctx context.Context) error {
-	handlers, err := u.containerd.Handlers(ctx)
-	if err == nil && handlers.Binary() != "" {
-		err = errors.New("it still has Rekindle's handler")
-	}
-	return err
 }
 
 func (u *removal) removeAll(ctx context.Context) error {
@@ -137,13 +136,13 @@ func (u *removal) removeAll(ctx context.Context) error {
 	for _, path := range append([]string{unitLink, unitPath, u.prefix().current()}, u.receipt.Secrets...) {
 		programs.Remove(path)
 	}
-	restart, err := u.restartFor(ctx, u.checkGone)
+	hasHandler := func(handlers host.Handlers) bool { return handlers.Binary() != "" }
+	restart, err := u.restartWhile(ctx, hasHandler, "it still has Rekindle's handler")
 	if err != nil {
 		return err
 	}
 	if u.DryRun {
-		u.showDiff(u.config.Set, u.settings.Set, programs)
-		restart.announce()
+		u.showDryRun(restart, u.config.Set, u.settings.Set, programs)
 		return nil
 	}
 	if err := u.leaveContainerd(ctx, restart); err != nil {
@@ -154,7 +153,7 @@ func (u *removal) removeAll(ctx context.Context) error {
 	if err := errors.Join(u.clearData(), u.prefix().prune(u.files, "")); err != nil {
 		return err
 	}
-	if _, err := applyAll(programs, u.settings.Set, u.files); err != nil {
+	if _, err := change.Apply(programs, u.settings.Set, u.files); err != nil {
 		return err
 	}
 	u.files.RemoveEmpty(append(u.receipt.Dirs, u.prefix().releases()))
@@ -171,7 +170,7 @@ func (u *removal) removeAll(ctx context.Context) error {
 // leaveContainerd first keeps new pods away, and goes back if one has come all the same.
 func (u *removal) leaveContainerd(ctx context.Context, r *restart) error {
 	if u.containerd == nil {
-		_, err := u.changeContainerd(ctx, nil, nil)
+		_, err := u.changeContainerd(ctx, nil)
 		return err
 	}
 	if err := daemonUnit.Stop(ctx); err != nil {
@@ -180,17 +179,18 @@ func (u *removal) leaveContainerd(ctx context.Context, r *restart) error {
 	if err := kube.Withdraw(ctx, u.cfg.Kubeconfig, u.cfg.Node()); err != nil {
 		u.say("The Node keeps Rekindle's label and annotation: %v", err)
 	}
-	changed, err := u.changeContainerd(ctx, r, u.checkGone)
-	if err == nil {
-		var users []string
-		if users, err = u.containerd.Users(ctx); len(users) > 0 {
-			err = fmt.Errorf("%s, which started meanwhile; run this again", usedBy(users))
-		}
-		if err == nil {
-			return nil
-		}
-		err = errors.Join(err, changed.undo(ctx))
+	edited, err := u.changeContainerd(ctx, r)
+	if err != nil {
+		return errors.Join(err, u.restartDaemon(context.WithoutCancel(ctx)))
 	}
+	users, err := u.containerd.Users(ctx)
+	if len(users) > 0 {
+		err = fmt.Errorf("%s, which started meanwhile; run this again", usedBy(users))
+	}
+	if err == nil {
+		return nil
+	}
+	err = errors.Join(err, undoContainerd(ctx, edited, r))
 	return errors.Join(err, u.restartDaemon(context.WithoutCancel(ctx)))
 }
 
@@ -201,7 +201,8 @@ func (u *removal) clearData() (err error) {
 	snapshots := store.Store(u.files.Resolve(u.cfg.StoreDir))
 	err = errors.Join(err, snapshots.Clear(u.Purge))
 	if left, _ := snapshots.All(); len(left) > 0 { // Clear has met the same error
-		u.say("The snapshots in %s stay, and a later install uses them. They hold secrets: remove that directory if none follows.", u.cfg.StoreDir)
+		u.say("The snapshots in %s stay, and a later install uses them. "+
+			"They hold secrets: remove that directory if none follows.", u.cfg.StoreDir)
 	}
 	return err
 }

@@ -34,6 +34,11 @@ func (s Status) Because(format string, args ...any) Check {
 	return Check{Status: s, Message: fmt.Sprintf(format, args...)}
 }
 
+// Failed is the finding for an error, with its fix.
+func Failed(err error, fix string, args ...any) Check {
+	return Fail.Because("%v", err).WithFix(fix, args...)
+}
+
 // WithFix says what to do about it.
 func (c Check) WithFix(format string, args ...any) Check {
 	c.Fix = fmt.Sprintf(format, args...)

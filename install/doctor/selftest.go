@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -29,7 +30,7 @@ func SelfTest(ctx context.Context) Check {
 	cfg, _ := config.Load(config.Path) // its own check has passed
 	dir, err := os.MkdirTemp(cfg.StoreDir, "self-test-")
 	if err != nil {
-		return Fail.Because("%v", err).WithFix("see the check of the store")
+		return Failed(err, "see the check of the store")
 	}
 	defer os.RemoveAll(dir)
 	// A restore takes over its caller's standard streams, and mounts go with their namespace.
@@ -38,58 +39,64 @@ func SelfTest(ctx context.Context) Check {
 	trial.Cancel = func() error { return trial.Process.Signal(syscall.SIGTERM) }
 	err = trial.Run()
 	verdict, _ := os.ReadFile(filepath.Join(dir, verdictFile)) // without one, err says enough
-	if err != nil {
-		logs, _ := filepath.Glob(filepath.Join(dir, "store", "failures", "*"))
-		fix := "see the other checks, and the kernel's log"
-		for _, log := range logs {
-			if kept := filepath.Join(cfg.StoreDir, "failures", filepath.Base(log)); errors.Join(os.MkdirAll(filepath.Dir(kept), 0o700), os.Rename(log, kept)) == nil {
-				verdict, fix = bytes.ReplaceAll(verdict, []byte(log), []byte(kept)), "see CRIU's log"
-			}
-		}
-		return Fail.Because("%s", cmp.Or(string(verdict), err.Error())).WithFix("%s", fix)
+	if err == nil {
+		return Pass.Because("%s", verdict)
 	}
-	return Pass.Because("%s", verdict)
+	fix := "see the other checks, and the kernel's log"
+	logs, _ := filepath.Glob(filepath.Join(dir, "store", "failures", "*"))
+	for _, log := range logs {
+		kept := filepath.Join(cfg.StoreDir, "failures", filepath.Base(log))
+		if os.MkdirAll(filepath.Dir(kept), 0o700) == nil && os.Rename(log, kept) == nil {
+			verdict = bytes.ReplaceAll(verdict, []byte(log), []byte(kept))
+			fix = "see CRIU's log"
+		}
+	}
+	return Fail.Because("%s", cmp.Or(string(verdict), err.Error())).WithFix("%s", fix)
 }
 
 // Trial is the work of [SelfTest], in dir.
 func Trial(ctx context.Context, dir string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	t, err := newTrial(ctx, dir)
-	var verdict string
-	if err == nil {
-		verdict, err = t.run(ctx)
-		err = errors.Join(err, t.cleanUp())
-	}
+	verdict, err := runTrial(ctx, dir)
 	if err != nil {
 		verdict = err.Error()
 	}
 	return errors.Join(err, os.WriteFile(filepath.Join(dir, verdictFile), []byte(verdict), 0o600))
 }
 
-func newTrial(ctx context.Context, dir string) (*trial, error) {
+func runTrial(ctx context.Context, dir string) (verdict string, err error) {
 	cfg, err := config.Load(config.Path)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	c, err := host.Connect(ctx, cfg.ContainerdSocket)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	defer c.Close()
 	handlers, err := c.Handlers(ctx)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	cfg.Disabled, cfg.StoreDir, cfg.StateDir = false, filepath.Join(dir, "store"), filepath.Join(dir, "state")
-	var found bool
-	if cfg.Runtime, found = c.LookPath(cfg.Runtime); !found {
-		return nil, errors.New("containerd would not find the runtime")
+	cfg.Disabled = false
+	cfg.StoreDir, cfg.StateDir = filepath.Join(dir, "store"), filepath.Join(dir, "state")
+	runtime, found := c.LookPath(cfg.Runtime)
+	if !found {
+		return "", errors.New("containerd would not find the runtime")
 	}
+	cfg.Runtime = runtime
 	version, err := criu.Version(ctx, cfg.CRIU)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	node, err := fingerprint.ReadNode(version)
-	return &trial{dir: dir, cfg: cfg, node: node, systemd: handlers.SystemdCgroup(containerd.Handler)}, err
+	t := &trial{dir: dir, cfg: cfg, systemd: handlers.SystemdCgroup(containerd.Handler)}
+	if t.node, err = fingerprint.ReadNode(version); err != nil {
+		return "", err
+	}
+	verdict, err = t.run(ctx)
+	for _, container := range slices.Backward(t.containers) {
+		err = errors.Join(err, container.Delete())
+	}
+	return verdict, err
 }

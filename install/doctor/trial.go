@@ -77,10 +77,12 @@ func (t *trial) run(ctx context.Context) (verdict string, err error) {
 	if err != nil || !result.Restored() {
 		return "", fmt.Errorf("restore a container: %w", errors.Join(err, result.Outcome))
 	}
-	if remembered, err := t.await(ctx, clone, "remembered"); err != nil || remembered != drawn {
+	remembered, err := t.await(ctx, clone, "remembered")
+	if err != nil || remembered != drawn {
 		return "", errors.Join(errors.New("the restored process does not remember what its source drew"), err)
 	}
-	return fmt.Sprintf("a container was frozen for %v, and restored in %v", freeze.Round(time.Millisecond), result.Duration.Round(time.Millisecond)), nil
+	return fmt.Sprintf("a container was frozen for %v, and restored in %v",
+		freeze.Round(time.Millisecond), result.Duration.Round(time.Millisecond)), nil
 }
 
 func (t *trial) records(p record.Plan) record.Dir {
@@ -89,8 +91,7 @@ func (t *trial) records(p record.Plan) record.Dir {
 
 func (t *trial) startSandbox(ctx context.Context) error {
 	t.sandboxID = newID()
-	spec := t.spec(t.sandboxID, "exec sleep 300")
-	call, err := t.bundle(t.sandboxID, spec)
+	call, err := t.bundle(t.sandboxID, "exec sleep 300")
 	if err == nil {
 		t.sandboxPID, err = t.startCold(ctx, call)
 	}
@@ -100,8 +101,9 @@ func (t *trial) startSandbox(ctx context.Context) error {
 // start starts a container as the daemon and the runtime would, and returns the PID of one that is cold.
 func (t *trial) start(ctx context.Context) (p record.Plan, pid int, err error) {
 	p = record.Plan{
-		ContainerID: newID(), SandboxID: t.sandboxID, Container: "shell", Node: t.node, Image: snapshot.Image{ConfigDigest: "self-test"},
-		Pod: fingerprint.Pod{Name: "rekindle-self-test", Namespace: "rekindle-self-test", UID: t.sandboxID},
+		ContainerID: newID(), SandboxID: t.sandboxID, Container: "shell", Node: t.node,
+		Image: snapshot.Image{ConfigDigest: "self-test"},
+		Pod:   fingerprint.Pod{Name: "rekindle-self-test", Namespace: "rekindle-self-test", UID: t.sandboxID},
 	}
 	if p.Request, err = settings.Parse(map[string]string{settings.AnnotationContainers: trialSettings}); err != nil {
 		return p, 0, err
@@ -109,24 +111,25 @@ func (t *trial) start(ctx context.Context) (p record.Plan, pid int, err error) {
 	if p.Settings, err = p.Request.Containers[0].Resolve(nil); err != nil {
 		return p, 0, err
 	}
-	records, checkout := t.records(p), store.Store(t.cfg.StoreDir).Checkout(p.ContainerID)
+	records := t.records(p)
+	checkout := store.Store(t.cfg.StoreDir).Checkout(p.ContainerID)
 	if err := errors.Join(records.MountControlDir(), records.WritePlan(p), checkout.Create()); err != nil {
 		return p, 0, err
 	}
-	spec := t.spec(p.ContainerID, trialScript)
-	spec.Mounts = append(spec.Mounts, bind(records.ControlDir(), settings.ControlDir, "rw"), bind(checkout.PagesDir(), store.PagesMountPoint, "ro"))
-	call, err := t.bundle(p.ContainerID, spec)
+	call, err := t.bundle(p.ContainerID, trialScript,
+		bind(records.ControlDir(), settings.ControlDir, "rw"), bind(checkout.PagesDir(), store.PagesMountPoint, "ro"))
 	if err != nil {
 		return p, 0, err
 	}
 	restored, err := restore.Create(t.cfg, call)
-	switch {
-	case err != nil:
-	case restored:
-		_, err = restore.Start(t.cfg, call)
-	default:
-		pid, err = t.startCold(ctx, call)
+	if err != nil {
+		return p, 0, err
 	}
+	if restored {
+		_, err = restore.Start(t.cfg, call)
+		return p, 0, err
+	}
+	pid, err = t.startCold(ctx, call)
 	return p, pid, err
 }
 
@@ -147,7 +150,8 @@ func (t *trial) capture(ctx context.Context, p record.Plan, pid int) (freeze tim
 	result, err := t.records(p).Result()
 	if err != nil {
 		return 0, err
-	} else if result.Obstacle != nil {
+	}
+	if result.Obstacle != nil {
 		return 0, *result.Obstacle
 	}
 	capturer := capture.New(record.Root(t.cfg.StateDir), store.Store(t.cfg.StoreDir), store.Quota{Bytes: 1 << 30})
@@ -162,11 +166,4 @@ func (t *trial) capture(ctx context.Context, p record.Plan, pid int) (freeze tim
 		},
 	})
 	return freeze, err
-}
-
-func (t *trial) cleanUp() (err error) {
-	for _, c := range slices.Backward(t.containers) {
-		err = errors.Join(err, c.Delete())
-	}
-	return err
 }

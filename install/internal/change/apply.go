@@ -37,33 +37,38 @@ func (s *Set) Diff() string {
 	return diff.String()
 }
 
-// Applied is a set whose changes have been made.
+// Applied records changes that have been made, so that they can be undone.
 type Applied struct {
 	// Paths are those that have changed.
 	Paths   []string
-	set     *Set
+	files   *Set
 	inverse []change
-	dirs    []string
+	newDirs []string
 }
 
-// Apply makes the changes, each by a rename that survives a power cut. After an error none is left.
-func (s *Set) Apply() (*Applied, error) {
-	a := &Applied{set: s, dirs: s.NewDirs()}
-	for _, c := range s.pending() {
-		before, err := s.present(c)
-		if err == nil {
-			err = s.make(c)
+// Apply makes the changes of sets that share a root, in order. Each is a rename that survives a power cut.
+// After an error no change is left.
+func Apply(sets ...*Set) (*Applied, error) {
+	a := &Applied{files: sets[0]}
+	for _, s := range sets {
+		a.newDirs = append(a.newDirs, s.NewDirs()...)
+		for _, c := range s.pending() {
+			inverse, err := s.inverse(c)
+			if err == nil {
+				err = s.make(c)
+			}
+			if err != nil {
+				return nil, errors.Join(fmt.Errorf("change %s: %w", c.path, err), a.Undo())
+			}
+			a.Paths = append(a.Paths, c.path)
+			a.inverse = append(a.inverse, inverse...)
 		}
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("change %s: %w", c.path, err), a.Undo())
-		}
-		a.Paths, a.inverse = append(a.Paths, c.path), append(a.inverse, before...)
 	}
 	return a, nil
 }
 
-// present returns the change that undoes c. A damaged copy is not worth putting back.
-func (s *Set) present(c change) ([]change, error) {
+// inverse returns the change that undoes c. A damaged copy is not worth putting back.
+func (s *Set) inverse(c change) ([]change, error) {
 	if target := s.Target(c.path); target != "" && c.text == nil {
 		return []change{{path: c.path, target: target}}, nil
 	}
@@ -81,9 +86,9 @@ func (s *Set) present(c change) ([]change, error) {
 // Undo puts back what was there before.
 func (a *Applied) Undo() (err error) {
 	for _, c := range slices.Backward(a.inverse) {
-		err = errors.Join(err, a.set.make(c))
+		err = errors.Join(err, a.files.make(c))
 	}
-	a.set.RemoveEmpty(a.dirs)
+	a.files.RemoveEmpty(a.newDirs)
 	return err
 }
 
@@ -98,7 +103,8 @@ func (s *Set) make(c change) error {
 	path := s.resolveDir(c.path)
 	if c.removes() {
 		return os.Remove(path)
-	} else if c.text != nil {
+	}
+	if c.text != nil {
 		path = s.Resolve(c.path)
 	}
 	if err := makeDirs(filepath.Dir(path)); err != nil {
@@ -127,7 +133,10 @@ func makeDirs(dir string) error {
 	if err := makeDirs(filepath.Dir(dir)); err != nil {
 		return err
 	}
-	return errors.Join(os.Mkdir(dir, 0o755), os.Chmod(dir, 0o755))
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o755)
 }
 
 func (c change) stage(staged, replaced string) error {

@@ -97,7 +97,8 @@ func (e *Editor) Revert(chosen func(Edit) bool) error {
 			continue
 		}
 		e.Edits = slices.Delete(e.Edits, i, i+1)
-		if later := slices.IndexFunc(e.Edits[i:], func(other Edit) bool { return other.File == edit.File && slices.Equal(other.Key, edit.Key) }); later >= 0 {
+		later := slices.IndexFunc(e.Edits[i:], func(o Edit) bool { return o.File == edit.File && slices.Equal(o.Key, edit.Key) })
+		if later >= 0 { // the later edit's value stays in the file, and it inherits the value to go back to
 			if e.Edits[i+later].Was == edit.Now {
 				e.Edits[i+later].Was = edit.Was
 			}
@@ -122,7 +123,8 @@ func (edit Edit) revert(doc *tomledit.Document) error {
 func (e *Editor) RemoveUnused(blanks ...string) {
 	e.Created = slices.DeleteFunc(slices.Clone(e.Created), func(path string) bool {
 		text, err := e.Read(path)
-		if err == nil && slices.ContainsFunc(append(blanks, ""), func(blank string) bool { return strings.TrimSpace(blank) == strings.TrimSpace(string(text)) }) {
+		isText := func(blank string) bool { return strings.TrimSpace(blank) == strings.TrimSpace(string(text)) }
+		if err == nil && slices.ContainsFunc(append(blanks, ""), isText) {
 			e.Remove(path)
 		}
 		return !e.Exists(path)
@@ -133,7 +135,7 @@ func (e *Editor) RemoveUnused(blanks ...string) {
 func (e *Editor) KeepEquivalent() {
 	for _, c := range slices.Clone(e.changes) {
 		if original, err := e.Original(c.path); err == nil && c.text != nil && sameMeaning(original, c.text) {
-			e.Keep(c.path)
+			e.Discard(c.path)
 		}
 	}
 }

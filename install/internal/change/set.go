@@ -29,7 +29,7 @@ type Set struct {
 type change struct {
 	path string
 	text []byte
-	// source is a file to copy, and target that of a symlink.
+	// source is a file to copy, and target is where a symlink points.
 	source, target string
 	mode           fs.FileMode
 }
@@ -65,12 +65,12 @@ func (s *Set) index(path string) int {
 }
 
 func (s *Set) put(c change) {
-	s.Keep(c.path)
+	s.Discard(c.path)
 	s.changes = append(s.changes, c)
 }
 
-// Keep drops the change to a path.
-func (s *Set) Keep(path string) {
+// Discard drops the change to a path.
+func (s *Set) Discard(path string) {
 	s.changes = slices.DeleteFunc(s.changes, func(c change) bool { return c.path == path })
 }
 
@@ -92,19 +92,20 @@ func (s *Set) Remove(path string) { s.put(change{path: path}) }
 
 // Read returns a file as it is going to be.
 func (s *Set) Read(path string) ([]byte, error) {
-	switch at := s.index(path); {
-	case at < 0:
+	at := s.index(path)
+	if at < 0 {
 		return s.Original(path)
-	case s.changes[at].removes():
-		return nil, fs.ErrNotExist
-	default:
-		return s.changes[at].text, nil
 	}
+	if s.changes[at].removes() {
+		return nil, fs.ErrNotExist
+	}
+	return s.changes[at].text, nil
 }
 
 // Original returns a file as it is now.
 func (s *Set) Original(path string) ([]byte, error) {
-	switch info, err := os.Stat(s.Resolve(path)); {
+	info, err := os.Stat(s.Resolve(path))
+	switch {
 	case err != nil:
 		return nil, err
 	case !info.Mode().IsRegular():
@@ -124,7 +125,7 @@ func (s *Set) Exists(path string) bool {
 	return err == nil
 }
 
-// Target returns that of a symlink as it is now, or "".
+// Target returns where a symlink points now, or "".
 func (s *Set) Target(path string) string {
 	target, _ := os.Readlink(s.resolveDir(path))
 	return target
@@ -168,12 +169,9 @@ func (s *Set) pending() []change {
 }
 
 func sameContent(a, b string) bool {
-	sumA, err := Sum(a)
-	if err != nil {
-		return false
-	}
-	sumB, err := Sum(b)
-	return err == nil && sumA == sumB
+	sumA, errA := Sum(a)
+	sumB, errB := Sum(b)
+	return errA == nil && errB == nil && sumA == sumB
 }
 
 // Sum returns the digest of a file's content.
@@ -186,13 +184,12 @@ func Sum(path string) (digest.Digest, error) {
 	return digest.FromReader(f)
 }
 
-// NewDirs lists the directories that applying the set would make, the outer ones first.
+// NewDirs lists the directories that applying the set would make, some of them more than once.
 func (s *Set) NewDirs() (dirs []string) {
 	for _, c := range s.changes {
 		for dir := filepath.Dir(c.path); !c.removes() && !s.Exists(dir); dir = filepath.Dir(dir) {
 			dirs = append(dirs, dir)
 		}
 	}
-	slices.Sort(dirs)
-	return slices.Compact(dirs)
+	return dirs
 }

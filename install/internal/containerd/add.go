@@ -1,7 +1,6 @@
 package containerd
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,8 +45,8 @@ func Open(set *change.Set, root string, journal change.Journal) (c *Config, err 
 	return c, err
 }
 
-// Wish is what the config should say.
-type Wish struct {
+// Wanted is what the config should say.
+type Wanted struct {
 	// Binary is the path of rekindle-runtime.
 	Binary string
 	// Default makes Rekindle's the default handler.
@@ -62,7 +61,7 @@ type Facts struct {
 }
 
 // Add leaves the config with the handler and with NRI on, whatever an earlier install did.
-func (c *Config) Add(w Wish) (Facts, error) {
+func (c *Config) Add(w Wanted) (Facts, error) {
 	if err := c.clear(); err != nil {
 		return Facts{}, err
 	}
@@ -72,7 +71,8 @@ func (c *Config) Add(w Wish) (Facts, error) {
 	}
 	newest := before.readings()[0]
 	if newest.handler(Handler) != nil {
-		return Facts{}, fmt.Errorf("containerd has a handler named %s that is not Rekindle's, or that is written in braces; remove it from %s or its imports", Handler, c.root)
+		return Facts{}, fmt.Errorf("containerd has a handler named %s that is not Rekindle's, or that is written in braces; "+
+			"remove it from %s or its imports", Handler, c.root)
 	}
 	base, err := newest.base(w.Default)
 	if err != nil {
@@ -81,7 +81,10 @@ func (c *Config) Add(w Wish) (Facts, error) {
 	if err := c.addSomewhere(before, w); err != nil {
 		return Facts{}, err
 	}
-	facts := Facts{Base: newest.defaultName(), Runtime: BinaryOf(optionsOf(base)), Socket: before.socket(), NRISocket: tomledit.Get[string](newest.nri, "socket_path")}
+	facts := Facts{
+		Base: newest.defaultName(), Runtime: BinaryOf(optionsOf(base)),
+		Socket: before.socket(), NRISocket: tomledit.Get[string](newest.nri, "socket_path"),
+	}
 	return facts, c.finish()
 }
 
@@ -94,99 +97,105 @@ func (c *Config) load() (files, error) {
 }
 
 // addSomewhere takes the first place in which every release of containerd would read the handler rightly.
-func (c *Config) addSomewhere(before files, w Wish) (err error) {
-	start := c.Editor
-	for _, add := range c.places(before, w) {
-		c.Editor = start.Clone()
-		if err = c.enablePlugin(before); err == nil {
-			err = add()
-		}
-		if err == nil {
-			if err = c.verify(before, w); err == nil {
-				return nil
-			}
-		}
+func (c *Config) addSomewhere(before files, w Wanted) error {
+	if err := c.enablePlugin(before); err != nil {
+		return err
 	}
-	return err
+	if before[0].version() < 3 {
+		return c.addInPlace(before, w)
+	}
+	for _, pattern := range slices.Backward(before[0].imports()) {
+		if !strings.Contains(filepath.Base(pattern), "*") || strings.ContainsAny(dropIn(pattern), `*?[\`) {
+			continue
+		}
+		start := c.Clone()
+		if c.addTo(dropIn(pattern), before, w) == nil {
+			return nil
+		}
+		c.Editor = start
+	}
+	if c.template != nil {
+		return c.addTo(c.root, before, w)
+	}
+	doc, err := c.Open(c.root)
+	if err != nil {
+		return err
+	}
+	if err := c.set(c.root, importsKey, doc.WithElement(importsKey, ownImport(c.root))); err != nil {
+		return err
+	}
+	return c.addTo(dropIn(ownImport(c.root)), before, w)
 }
 
-func (c *Config) places(before files, w Wish) (places []func() error) {
-	if before[0].version() < 3 {
-		return append(places, func() error { return c.addInPlace(before, w) })
-	}
-	dropIn := func(pattern string) string { return strings.Replace(pattern, "*", "99-rekindle", 1) }
-	for _, pattern := range slices.Backward(before[0].imports()) {
-		if strings.Contains(filepath.Base(pattern), "*") && !strings.ContainsAny(dropIn(pattern), `*?[\`) {
-			places = append(places, func() error { return c.addTo(dropIn(pattern), before, w) })
-		}
-	}
-	return append(places, func() error {
-		if c.template != nil {
-			return c.addTo(c.root, before, w)
-		}
-		doc, err := c.Open(c.root)
-		if err != nil {
-			return err
-		}
-		if err := c.set(c.root, importsKey, doc.WithElement(importsKey, ownImport(c.root))); err != nil {
-			return err
-		}
-		return c.addTo(dropIn(ownImport(c.root)), before, w)
-	})
-}
+// dropIn names Rekindle's file among those that an import's pattern matches.
+func dropIn(pattern string) string { return strings.Replace(pattern, "*", "99-rekindle", 1) }
 
 func (c *Config) set(path string, key tomledit.Key, raw string) error {
 	return c.Make(change.Edit{File: path, Key: key, Now: raw})
 }
 
 // addTo serves config versions from 3 on, in which a file is merged into those before it key by key.
-func (c *Config) addTo(path string, before files, w Wish) (err error) {
+func (c *Config) addTo(path string, before files, w Wanted) error {
 	if !c.Exists(path) {
-		err = c.set(path, versionKey, fmt.Sprint(before[0].version()))
+		if err := c.set(path, versionKey, fmt.Sprint(before[0].version())); err != nil {
+			return err
+		}
 	}
-	newest := before.readings()[0]
-	return errors.Join(err, c.addHandler(path, newCRI, newest, w), c.makeDefault(path, newCRI, w), c.enableNRI(path, newest.nriObstacles()))
+	if err := c.addHandler(path, newCRI, before.readings()[0], w); err != nil {
+		return err
+	}
+	return c.activate(path, newCRI, path, before, w)
 }
 
 // addInPlace serves config version 2. There a drop-in would make containerd 1.7 forget all other CRI settings.
-func (c *Config) addInPlace(before files, w Wish) (err error) {
+func (c *Config) addInPlace(before files, w Wanted) error {
 	if before[0].version() == 0 {
-		err = c.set(c.root, versionKey, "2")
+		if err := c.set(c.root, versionKey, "2"); err != nil {
+			return err
+		}
 	}
-	readings, last := before.readings(), before.lastWith(oldCRI).path
-	newest, oldest := readings[0], readings[1]
+	newest, oldest := before.readings()[0], before.readings()[1]
+	last := before.lastWith(oldCRI).path
 	// 1.7 forgets its built-in handler as soon as a file names any.
 	if oldest.cri["runtimes"] == nil {
-		err = errors.Join(err, c.set(last, criKey(oldCRI, "runtimes", "runc", "runtime_type"), tomledit.Quote(RuncType)))
+		if err := c.set(last, criKey(oldCRI, "runtimes", "runc", "runtime_type"), tomledit.Quote(RuncType)); err != nil {
+			return err
+		}
 	}
 	// Later releases also read the earlier files, so what the handler inherits from those goes there.
 	if having := before.with(oldCRI); len(having) > 1 && !reflect.DeepEqual(newest.cri, oldest.cri) {
-		err = errors.Join(err, c.addHandler(having[len(having)-2].path, oldCRI, newest, w))
+		if err := c.addHandler(having[len(having)-2].path, oldCRI, newest, w); err != nil {
+			return err
+		}
 	}
-	obstacles := slices.Compact(slices.Sorted(slices.Values(append(newest.nriObstacles(), oldest.nriObstacles()...))))
-	return errors.Join(err, c.addHandler(last, oldCRI, oldest, w), c.makeDefault(last, oldCRI, w), c.enableNRI(before.lastWith(nriPlugin).path, obstacles))
+	if err := c.addHandler(last, oldCRI, oldest, w); err != nil {
+		return err
+	}
+	return c.activate(last, oldCRI, before.lastWith(nriPlugin).path, before, w)
 }
 
-func (c *Config) addHandler(path, plugin string, r reading, w Wish) error {
+func (c *Config) addHandler(path, plugin string, r reading, w Wanted) error {
 	handler, err := r.wanted(w)
 	if err != nil {
 		return err
 	}
-	return c.Change(path, func(doc *tomledit.Document) error { return doc.AddTable(criKey(plugin, "runtimes", Handler), handler) })
+	key := criKey(plugin, "runtimes", Handler)
+	return c.Change(path, func(doc *tomledit.Document) error { return doc.AddTable(key, handler) })
 }
 
-func (c *Config) makeDefault(path, plugin string, w Wish) error {
-	if !w.Default {
-		return nil
+// activate makes the added handler the default if that is wanted, turns NRI on, and verifies the result.
+func (c *Config) activate(criPath, plugin, nriPath string, before files, w Wanted) error {
+	if w.Default {
+		if err := c.set(criPath, criKey(plugin, defaultKey), tomledit.Quote(Handler)); err != nil {
+			return err
+		}
 	}
-	return c.set(path, criKey(plugin, defaultKey), tomledit.Quote(Handler))
-}
-
-func (c *Config) enableNRI(path string, obstacles []string) (err error) {
-	for _, key := range obstacles {
-		err = errors.Join(err, c.set(path, tomledit.Key{"plugins", nriPlugin, key}, "false"))
+	for _, key := range nriObstacles(before.readings()...) {
+		if err := c.set(nriPath, tomledit.Key{"plugins", nriPlugin, key}, "false"); err != nil {
+			return err
+		}
 	}
-	return err
+	return c.verify(before, w)
 }
 
 // enablePlugin edits in place, because a drop-in can only add to a list.
@@ -206,7 +215,7 @@ func (c *Config) enablePlugin(before files) error {
 	return nil
 }
 
-func (c *Config) verify(before files, w Wish) error {
+func (c *Config) verify(before files, w Wanted) error {
 	after, err := c.load()
 	if err != nil {
 		return err
@@ -218,9 +227,11 @@ func (c *Config) verify(before files, w Wish) error {
 		case err != nil:
 			return err
 		case !reflect.DeepEqual(now.handler(Handler), wanted):
-			return fmt.Errorf("releases of containerd disagree on the default handler's settings in %s and its imports; keep them in one file, under %q from config version 3 on and %q before", c.root, newCRI, oldCRI)
-		case len(now.nriObstacles()) > 0, w.Default && now.defaultName() != Handler:
-			return fmt.Errorf("a file that %s imports by way of another turns off NRI or sets %s; move that setting into %[1]s", c.root, defaultKey)
+			return fmt.Errorf("releases of containerd disagree on the default handler's settings in %s and its imports; "+
+				"keep them in one file, under %q from config version 3 on and %q before", c.root, newCRI, oldCRI)
+		case len(nriObstacles(now)) > 0, w.Default && now.defaultName() != Handler:
+			return fmt.Errorf("a file that %s imports by way of another turns off NRI or sets %s; "+
+				"move that setting into %[1]s", c.root, defaultKey)
 		}
 	}
 	return nil
@@ -228,7 +239,7 @@ func (c *Config) verify(before files, w Wish) error {
 
 func (c *Config) finish() error {
 	if c.template != nil {
-		if err := c.template.takeOver(&c.Editor); err != nil {
+		if err := c.template.moveEdits(&c.Editor); err != nil {
 			return err
 		}
 	}

@@ -20,15 +20,18 @@ const (
 	binaryKey  = "BinaryName"
 )
 
-// BinaryOf finds the runtime in a handler's options, whose keys containerd takes in any case.
-func BinaryOf(options table) (binary string) {
+// Option finds one of a handler's options, whose keys containerd takes in any case.
+func Option[T any](options table, name string) (value T) {
 	for key := range options {
-		if strings.EqualFold(key, binaryKey) {
-			binary = tomledit.Get[string](options, key)
+		if strings.EqualFold(key, name) {
+			value = tomledit.Get[T](options, key)
 		}
 	}
-	return binary
+	return value
 }
+
+// BinaryOf returns the runtime in a handler's options.
+func BinaryOf(options table) string { return Option[string](options, binaryKey) }
 
 // WithoutBinary returns the rest of a handler's options.
 func WithoutBinary(options table) tomledit.Table {
@@ -37,10 +40,7 @@ func WithoutBinary(options table) tomledit.Table {
 	return rest
 }
 
-// IsOurs reports whether a handler's options name Rekindle's runtime, however it was installed.
-func IsOurs(options table) bool { return IsRuntime(BinaryOf(options)) }
-
-// IsRuntime reports whether a path is that of Rekindle's runtime.
+// IsRuntime reports whether a path is that of Rekindle's runtime, however it was installed.
 func IsRuntime(path string) bool { return filepath.Base(path) == "rekindle-runtime" }
 
 func optionsOf(handler table) table { return tomledit.Get[table](handler, "options") }
@@ -50,11 +50,13 @@ func (r reading) base(toBeDefault bool) (table, error) {
 	isRunc := func(name string) bool {
 		return cmp.Or(tomledit.Get[string](r.handler(name), "runtime_type"), RuncType) == RuncType
 	}
-	switch name := r.defaultName(); {
+	name := r.defaultName()
+	switch {
 	case isRunc(name):
 		return r.handler(name), nil
 	case toBeDefault:
-		return nil, fmt.Errorf("the default handler %q is not of the type %s, and its pods would lose their isolation; leave out --default-runtime", name, RuncType)
+		return nil, fmt.Errorf("the default handler %q is not of the type %s, and its pods would lose their isolation; "+
+			"leave out --default-runtime", name, RuncType)
 	case !isRunc("runc"):
 		return nil, fmt.Errorf("neither the default handler nor runc has runtime_type = %q; give one of them that type", RuncType)
 	}
@@ -62,7 +64,7 @@ func (r reading) base(toBeDefault bool) (table, error) {
 }
 
 // wanted returns the base handler with Rekindle's runtime in it.
-func (r reading) wanted(w Wish) (table, error) {
+func (r reading) wanted(w Wanted) (table, error) {
 	base, err := r.base(w.Default)
 	handler := tomledit.Merge(base, table{"runtime_type": RuncType})
 	handler["options"] = tomledit.Merge(WithoutBinary(optionsOf(base)), table{binaryKey: w.Binary})

@@ -39,17 +39,18 @@ func Layouts() []Layout {
 // FindLayout goes by the path of containerd's config if that is known, and else by the files that are there.
 func FindLayout(files *change.Set, config string) Layout {
 	layouts := Layouts()
-	found := layouts[len(layouts)-1]
-	if at := slices.IndexFunc(layouts, func(l Layout) bool {
-		return l.Config == config || config == "" && slices.ContainsFunc(l.signs, files.Exists)
-	}); at >= 0 {
-		return layouts[at]
+	for _, l := range layouts {
+		if l.Config == config || config == "" && slices.ContainsFunc(l.signs, files.Exists) {
+			return l
+		}
 	}
+	found := layouts[len(layouts)-1]
 	if config != "" {
 		found.Config = config
 	}
 	if rendered(config) { // under a data directory of the operator's choice
-		found.Socket, found.Units = layouts[0].Socket, slices.Concat(layouts[0].Units, layouts[1].Units)
+		found.Socket = layouts[0].Socket
+		found.Units = slices.Concat(layouts[0].Units, layouts[1].Units)
 		found.Kubeconfig = filepath.Join(config, "../../../kubelet.kubeconfig")
 	}
 	return found

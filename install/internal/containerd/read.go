@@ -33,14 +33,16 @@ type file struct {
 
 func (f file) version() int64              { return tomledit.Get[int64](f.values, "version") }
 func (f file) section(plugin string) table { return tomledit.Get[table](f.values, "plugins", plugin) }
+func (f file) cri(plugin string) table     { return tomledit.Get[table](f.values, criKey(plugin)...) }
 
 // imports returns absolute paths and patterns.
 func (f file) imports() []string {
 	imports := tomledit.Strings(f.values, "imports")
 	for i, path := range imports {
-		if imports[i] = filepath.Clean(path); !filepath.IsAbs(path) {
-			imports[i] = filepath.Join(filepath.Dir(f.path), path)
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(f.path), path)
 		}
+		imports[i] = filepath.Clean(path)
 	}
 	return imports
 }
@@ -52,7 +54,8 @@ func load(e *change.Editor, root string) (loaded files, err error) {
 	for pending := []string{root}; len(pending) > 0; pending = pending[1:] {
 		if slices.ContainsFunc(loaded, func(f file) bool { return f.path == pending[0] }) {
 			continue
-		} else if len(loaded) == maxFiles {
+		}
+		if len(loaded) == maxFiles {
 			return nil, fmt.Errorf("%s imports over %d files; check its imports", root, maxFiles)
 		}
 		doc, err := e.Open(pending[0])
@@ -68,7 +71,8 @@ func load(e *change.Editor, root string) (loaded files, err error) {
 					return nil, fmt.Errorf("%s imports %s: %w; correct it", f.path, path, err)
 				}
 			} else if !e.Exists(path) {
-				return nil, fmt.Errorf("%s imports %s, without which containerd does not start; add that file, or remove the import", f.path, path)
+				return nil, fmt.Errorf("%s imports %s, without which containerd does not start; "+
+					"add that file, or remove the import", f.path, path)
 			}
 			pending = append(pending, matches...)
 		}
@@ -79,18 +83,22 @@ func load(e *change.Editor, root string) (loaded files, err error) {
 // check refuses what containerd would not serve Kubernetes with, and what this package cannot read.
 func (fs files) check() error {
 	root := fs[0]
+	isShortName := func(plugin string) bool { return !strings.HasPrefix(plugin, "io.containerd.") }
 	for _, f := range fs {
 		disabled := tomledit.Strings(f.values, "disabled_plugins")
-		plugins := slices.Concat(slices.Collect(maps.Keys(tomledit.Get[table](f.values, "plugins"))), disabled, tomledit.Strings(f.values, "required_plugins"))
+		plugins := slices.Collect(maps.Keys(tomledit.Get[table](f.values, "plugins")))
+		plugins = slices.Concat(plugins, disabled, tomledit.Strings(f.values, "required_plugins"))
 		switch {
 		case slices.ContainsFunc(disabled, func(name string) bool { return name == "cri" || name == oldCRI || name == newCRI }):
 			return fmt.Errorf("%s turns off CRI, which Kubernetes needs; remove it from disabled_plugins", f.path)
 		case f.version() > newestVersion, f.version() <= 0 && f.values["version"] != nil:
-			return fmt.Errorf("%s has version %#v, and this release knows the numbers 2 to %d; correct it, or upgrade Rekindle", f.path, f.values["version"], newestVersion)
-		case root.version() == 1, slices.ContainsFunc(plugins, func(name string) bool { return !strings.HasPrefix(name, "io.containerd.") }):
+			return fmt.Errorf("%s has version %#v, and this release knows the numbers 2 to %d; correct it, or upgrade Rekindle",
+				f.path, f.values["version"], newestVersion)
+		case root.version() == 1, slices.ContainsFunc(plugins, isShortName):
 			return fmt.Errorf("%s is in config version 1; convert it with `containerd config migrate`", f.path)
 		case root.version() == 0 && len(plugins)+len(f.imports()) > 0:
-			return fmt.Errorf("%s has no version, so releases of containerd disagree on what it means; add version = 2 or 3 at its top", root.path)
+			return fmt.Errorf("%s has no version, so releases of containerd disagree on what it means; "+
+				"add version = 2 or 3 at its top", root.path)
 		case f.version() > root.version():
 			return fmt.Errorf("%s has a later version than %s, which imports it; give both the same", f.path, root.path)
 		}
@@ -120,22 +128,24 @@ func (fs files) readings() []reading {
 	// The newest migrate each file before they merge them all.
 	newest, unmigrated := reading{nriDefault: true}, reading{nriDefault: true}
 	for _, f := range fs {
-		own, migrated := tomledit.Get[table](f.section(newCRI), "containerd"), table{}
+		migrated := table{}
 		if f.version() < newestVersion {
-			maps.Copy(migrated, tomledit.Get[table](f.section(oldCRI), "containerd"))
+			maps.Copy(migrated, f.cri(oldCRI))
 		}
-		maps.Copy(migrated, own)
-		newest.cri, unmigrated.cri = tomledit.Merge(newest.cri, migrated), tomledit.Merge(unmigrated.cri, own)
+		maps.Copy(migrated, f.cri(newCRI))
+		newest.cri = tomledit.Merge(newest.cri, migrated)
+		unmigrated.cri = tomledit.Merge(unmigrated.cri, f.cri(newCRI))
 		newest.nri = tomledit.Merge(newest.nri, f.section(nriPlugin))
 	}
-	switch unmigrated.nri = newest.nri; fs[0].version() {
+	unmigrated.nri = newest.nri
+	switch fs[0].version() {
 	case newestVersion:
 		return []reading{newest}
 	case 3:
 		return []reading{newest, unmigrated} // 2.0 and 2.1 migrate only under an older root
 	}
 	// 1.7 takes each plugin's whole section from the last file that has one.
-	return []reading{newest, {cri: tomledit.Get[table](fs.lastWith(oldCRI).section(oldCRI), "containerd"), nri: fs.lastWith(nriPlugin).section(nriPlugin)}}
+	return []reading{newest, {cri: fs.lastWith(oldCRI).cri(oldCRI), nri: fs.lastWith(nriPlugin).section(nriPlugin)}}
 }
 
 func (r reading) defaultName() string {
@@ -144,20 +154,24 @@ func (r reading) defaultName() string {
 
 func (r reading) handler(name string) table { return tomledit.Get[table](r.cri, "runtimes", name) }
 
-// nriObstacles names the keys that keep a plugin from connecting.
-func (r reading) nriObstacles() (keys []string) {
-	if off, set := r.nri["disable"].(bool); off || !set && !r.nriDefault {
-		keys = append(keys, "disable")
+// nriObstacles names the keys that keep a plugin from connecting, in any of the readings.
+func nriObstacles(readings ...reading) (keys []string) {
+	for _, r := range readings {
+		if off, set := r.nri["disable"].(bool); off || !set && !r.nriDefault {
+			keys = append(keys, "disable")
+		}
+		if tomledit.Get[bool](r.nri, "disable_connections") {
+			keys = append(keys, "disable_connections")
+		}
 	}
-	if tomledit.Get[bool](r.nri, "disable_connections") {
-		keys = append(keys, "disable_connections")
-	}
-	return keys
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 func (fs files) socket() (address string) {
 	for _, f := range fs {
-		address = cmp.Or(tomledit.Get[string](f.section("io.containerd.server.v1.grpc"), "address"), tomledit.Get[string](f.values, "grpc", "address"), address)
+		inPlugin := tomledit.Get[string](f.section("io.containerd.server.v1.grpc"), "address")
+		address = cmp.Or(inPlugin, tomledit.Get[string](f.values, "grpc", "address"), address)
 	}
 	return address
 }

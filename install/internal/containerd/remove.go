@@ -60,7 +60,8 @@ func (c *Config) checkDefaultKnown() error {
 	now := loaded.readings()[0]
 	for name := range tomledit.Get[table](now.cri, "runtimes") {
 		if now.defaultName() == Handler && name != "runc" && name != Handler {
-			return fmt.Errorf("%s is %q, with no record of what it was; in %s or its imports, set it to the handler that Rekindle's should be a copy of", defaultKey, Handler, c.root)
+			return fmt.Errorf("%s is %q, with no record of what it was; "+
+				"in %s or its imports, set it to the handler that Rekindle's should be a copy of", defaultKey, Handler, c.root)
 		}
 	}
 	return nil
@@ -68,7 +69,8 @@ func (c *Config) checkDefaultKnown() error {
 
 func removeHandler(doc *tomledit.Document) (err error) {
 	for _, plugin := range []string{oldCRI, newCRI} {
-		if key := criKey(plugin, "runtimes", Handler); IsOurs(optionsOf(tomledit.Get[table](doc.Values, key...))) {
+		key := criKey(plugin, "runtimes", Handler)
+		if IsRuntime(BinaryOf(optionsOf(tomledit.Get[table](doc.Values, key...)))) {
 			err = errors.Join(err, doc.Remove(key))
 		}
 	}

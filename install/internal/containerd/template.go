@@ -50,7 +50,8 @@ func openTemplate(e *change.Editor, configPath string) (*template, error) {
 		return nil, err
 	}
 	version, plugin := 3, newCRI
-	if older := configPath + ".tmpl"; !e.Exists(t.path) && (e.Exists(older) || tomledit.Get[int64](config.Values, "version") == 2) {
+	older := configPath + ".tmpl"
+	if !e.Exists(t.path) && (e.Exists(older) || tomledit.Get[int64](config.Values, "version") == 2) {
 		t.path, version, plugin = older, 2, oldCRI
 	}
 	if e.Exists(t.path) {
@@ -60,10 +61,13 @@ func openTemplate(e *change.Editor, configPath string) (*template, error) {
 		}
 		t.text = withoutAddition(string(text))
 	}
-	if t.config = withoutAddition(string(config.Bytes())); !e.Exists(configPath) {
+	t.config = withoutAddition(string(config.Bytes()))
+	if !e.Exists(configPath) {
 		// This is the part that matters of what both render when systemd runs them.
-		base := fmt.Sprintf("version = %d\n[%s]\nruntime_type = %q\n[%[2]s.options]\nSystemdCgroup = true\n", version, criKey(plugin, "runtimes", "runc"), RuncType)
-		if t.config = baseCall.ReplaceAllLiteralString(t.text, base); strings.Contains(t.config, "{{") {
+		base := fmt.Sprintf("version = %d\n[%s]\nruntime_type = %q\n[%[2]s.options]\nSystemdCgroup = true\n",
+			version, criKey(plugin, "runtimes", "runc"), RuncType)
+		t.config = baseCall.ReplaceAllLiteralString(t.text, base)
+		if strings.Contains(t.config, "{{") {
 			return nil, fmt.Errorf("%s cannot be read before it has been rendered; install on the running node", t.path)
 		}
 	}
@@ -72,19 +76,20 @@ func openTemplate(e *change.Editor, configPath string) (*template, error) {
 	return t, nil
 }
 
-// takeOver moves the edits of the rendered config into the template.
-func (t *template) takeOver(e *change.Editor) error {
+// moveEdits moves the edits of the rendered config into the template.
+func (t *template) moveEdits(e *change.Editor) error {
 	edited, err := e.Read(t.configPath)
 	if err != nil {
 		return err
 	}
-	e.Keep(t.configPath)
+	e.Discard(t.configPath)
 	e.Edits = slices.DeleteFunc(e.Edits, func(edit change.Edit) bool { return edit.File == t.configPath })
 	added, appended := strings.CutPrefix(string(edited), t.config)
 	switch {
 	case !appended, added != "" && !strings.HasPrefix(added, "\n"): // a key, which would join whatever table comes last
 		return fmt.Errorf("%s is rendered from a template, and its NRI, default handler or handler %s would have to change; "+
-			"remove those settings from %s, leave out --default-runtime, or upgrade to a release that imports config-v3.toml.d", t.configPath, Handler, t.path)
+			"remove those settings from %s, leave out --default-runtime, or upgrade to a release that imports config-v3.toml.d",
+			t.configPath, Handler, t.path)
 	case added != "":
 		e.Create(t.path, "")
 		e.Write(t.path, []byte(t.text+beginMark+strings.ReplaceAll(added, "{{", `{{"{{"}}`)+endMark))

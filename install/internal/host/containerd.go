@@ -33,15 +33,18 @@ type Containerd struct {
 // Connect tries each socket in turn. The caller closes the result.
 func Connect(ctx context.Context, sockets ...string) (c *Containerd, err error) {
 	c = &Containerd{}
-	for _, c.Socket = range sockets {
-		if c.Process, err = Listener(ctx, c.Socket); err == nil {
+	for _, socket := range sockets {
+		c.Process, err = Listener(ctx, socket)
+		if err == nil {
+			c.Socket = socket
 			break
 		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("containerd does not answer: %w", err)
 	}
-	c.conn, err = grpc.NewClient("unix://"+c.Socket, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
+	c.conn, err = grpc.NewClient("unix://"+c.Socket, grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(64<<20)))
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +75,8 @@ func Listener(ctx context.Context, socket string) (Process, error) {
 		return 0, err
 	}
 	var peer *unix.Ucred
-	if controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); controlErr != nil || err != nil {
+	controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	if controlErr != nil || err != nil {
 		return 0, errors.Join(controlErr, err)
 	}
 	return Process(peer.Pid), nil
@@ -90,18 +94,16 @@ func (c *Containerd) CheckVersion() error {
 // Config returns the path of the config that it was started with.
 func (c *Containerd) Config() string {
 	path := cmp.Or(c.Flag("config"), c.Flag("c"))
-	if path == "" {
-		// k3s wipes its command line.
-		layouts := containerd.Layouts()
-		if k3s := layouts[0]; c.Socket == k3s.Socket {
-			return k3s.Config
-		}
-		return layouts[len(layouts)-1].Config
+	layouts := containerd.Layouts()
+	switch {
+	case filepath.IsAbs(path):
+		return filepath.Clean(path)
+	case path != "":
+		return filepath.Join(c.link("cwd"), path)
+	case c.Socket == layouts[0].Socket: // k3s wipes its command line
+		return layouts[0].Config
 	}
-	if !filepath.IsAbs(path) {
-		return filepath.Join(c.Dir(), path)
-	}
-	return filepath.Clean(path)
+	return layouts[len(layouts)-1].Config
 }
 
 // Started returns when it made its socket, which is just after it read its config.
@@ -119,21 +121,17 @@ func (c *Containerd) Dump(ctx context.Context, config string) (string, error) {
 	cmd.Args[0] = "containerd" // k3s is many programs in one
 	dump, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("containerd refuses the config: %s", lastLine(exit.Stderr))
+		lines := strings.Split(strings.TrimSpace(string(exit.Stderr)), "\n")
+		err = fmt.Errorf("containerd refuses the config: %s", lines[len(lines)-1])
 	}
 	return string(dump), err
 }
 
-// ImageDir is named after the snapshotter that holds the images.
+// ImageDir returns a directory that is named after the snapshotter that holds the images.
 func (c *Containerd) ImageDir(ctx context.Context) (string, error) {
 	info, err := runtimeapi.NewImageServiceClient(c.conn).ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{})
 	if len(info.GetImageFilesystems()) == 0 {
 		return "", err
 	}
 	return info.GetImageFilesystems()[0].GetFsId().GetMountpoint(), nil
-}
-
-func lastLine(output []byte) string {
-	text := strings.TrimSpace(string(output))
-	return text[strings.LastIndexByte(text, '\n')+1:]
 }

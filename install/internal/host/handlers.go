@@ -8,7 +8,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -59,19 +58,14 @@ func (h Handlers) base(former string) string {
 
 // SystemdCgroup reports a handler's cgroup driver.
 func (h Handlers) SystemdCgroup(name string) bool {
-	options := h.options(name)
-	for key := range options {
-		if strings.EqualFold(key, "SystemdCgroup") {
-			return tomledit.Get[bool](options, key)
-		}
-	}
-	return false
+	return containerd.Option[bool](h.options(name), "SystemdCgroup")
 }
 
 // Check says why pods would not start on Rekindle's handler.
 func (h Handlers) Check(former string) error {
-	switch base := h.base(former); {
-	case !containerd.IsOurs(h.options(containerd.Handler)):
+	base := h.base(former)
+	switch {
+	case !containerd.IsRuntime(h.Binary()):
 		return errors.New("containerd runs without Rekindle's handler")
 	case h.Runtimes[base] != nil && h.SystemdCgroup(base) != h.SystemdCgroup(containerd.Handler):
 		return fmt.Errorf("the handlers %s and %s differ in SystemdCgroup", base, containerd.Handler)
@@ -83,8 +77,9 @@ func (h Handlers) Check(former string) error {
 func (h Handlers) Inherits(former string) bool {
 	// containerd fills in zero values for its built-in handler only.
 	settings := func(name string) tomledit.Table {
-		handler, options := tomledit.Merge(h.Runtimes[name]), containerd.WithoutBinary(h.options(name))
+		options := containerd.WithoutBinary(h.options(name))
 		maps.DeleteFunc(options, func(_ string, value any) bool { return value == nil || reflect.ValueOf(value).IsZero() })
+		handler := tomledit.Merge(h.Runtimes[name])
 		handler["options"] = options
 		return handler
 	}
@@ -111,9 +106,11 @@ func (c *Containerd) Users(ctx context.Context) (pods []string, err error) {
 		if sandbox.GetState() != runtimeapi.PodSandboxState_SANDBOX_READY && !live[sandbox.GetId()] {
 			continue
 		}
-		if uses, err := c.usesRuntime(ctx, sandbox); err != nil {
+		uses, err := c.usesRuntime(ctx, sandbox)
+		if err != nil {
 			return nil, err
-		} else if uses {
+		}
+		if uses {
 			pods = append(pods, sandbox.GetMetadata().GetNamespace()+"/"+sandbox.GetMetadata().GetName())
 		}
 	}
@@ -125,10 +122,9 @@ func (c *Containerd) usesRuntime(ctx context.Context, sandbox *runtimeapi.PodSan
 	if sandbox.GetRuntimeHandler() == containerd.Handler {
 		return true, nil
 	}
-	response, err := c.runtime.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandbox.GetId(), Verbose: true})
-	if status.Code(err) == codes.NotFound {
-		return false, nil
-	} else if err != nil {
+	request := &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandbox.GetId(), Verbose: true}
+	response, err := c.runtime.PodSandboxStatus(ctx, request)
+	if err != nil && status.Code(err) != codes.NotFound {
 		return false, err
 	}
 	var info struct {
@@ -136,6 +132,6 @@ func (c *Containerd) usesRuntime(ctx context.Context, sandbox *runtimeapi.PodSan
 			Binary string `json:"binary_name"`
 		}
 	}
-	_ = json.Unmarshal([]byte(response.GetInfo()["info"]), &info) // another kind of sandbox has other options, or none
+	_ = json.Unmarshal([]byte(response.GetInfo()["info"]), &info) // a sandbox that is gone, or of another kind, has none
 	return containerd.IsRuntime(info.RuntimeOptions.Binary), nil
 }

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
+
+	"github.com/prometheus/procfs"
 )
 
 // Process is a PID. What cannot be read of it, as of one that has ended, is empty.
@@ -23,19 +24,15 @@ func (p Process) link(name string) string {
 	return target
 }
 
-// Dir is its working directory.
-func (p Process) Dir() string { return p.link("cwd") }
-
 // Flag returns the last value of a flag on its command line.
 func (p Process) Flag(name string) (value string) {
 	args := p.list("cmdline")
 	for i, arg := range args {
 		given, attached, hasValue := strings.Cut(arg, "=")
-		switch {
-		case given != "-"+name && given != "--"+name:
-		case hasValue:
+		isFlag := given == "-"+name || given == "--"+name
+		if isFlag && hasValue {
 			value = attached
-		case i+1 < len(args):
+		} else if isFlag && i+1 < len(args) {
 			value = args[i+1]
 		}
 	}
@@ -55,7 +52,7 @@ func (p Process) LookPath(program string) (path string, found bool) {
 		}
 	}
 	for _, dir := range filepath.SplitList(dirs) {
-		if path = filepath.Join(dir, program); executable(path) {
+		if path := filepath.Join(dir, program); executable(path) {
 			return path, true
 		}
 	}
@@ -68,33 +65,34 @@ func executable(path string) bool {
 }
 
 func (p Process) parent() Process {
-	status, _ := os.ReadFile(p.file("status"))
-	_, rest, _ := strings.Cut(string(status), "\nPPid:")
-	var parent Process
-	_, _ = fmt.Sscan(rest, &parent)
-	return parent
+	proc, err := procfs.NewProc(int(p))
+	if err != nil {
+		return 0
+	}
+	stat, _ := proc.Stat()
+	return Process(stat.PPID)
 }
 
 // Kubelet finds the node's kubelet. Anyone can give a program that name, so it must be root's, and
 // outside every container.
 func Kubelet() (Process, bool) {
-	self := Process(os.Getpid())
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, _ := strconv.Atoi(entry.Name())
-		p := Process(pid)
-		if pid == 0 || filepath.Base(strings.TrimSuffix(p.link("exe"), " (deleted)")) != "kubelet" {
+	all, _ := procfs.AllProcs()
+	for _, proc := range all {
+		p := Process(proc.PID)
+		if filepath.Base(strings.TrimSuffix(p.link("exe"), " (deleted)")) != "kubelet" {
 			continue
 		}
-		if status, _ := os.ReadFile(p.file("status")); strings.Contains(string(status), "\nUid:\t0\t") && p.link("ns/pid") == self.link("ns/pid") && p.sameRoot() {
+		status, err := proc.NewStatus()
+		if err == nil && status.UIDs[0] == 0 && p.shares("ns/pid") && p.shares("root") {
 			return p, true
 		}
 	}
 	return 0, false
 }
 
-func (p Process) sameRoot() bool {
-	theirs, theirErr := os.Stat(p.file("root"))
-	ours, ourErr := os.Stat("/")
+// shares reports whether a link in /proc leads the process to the same file as it does this one.
+func (p Process) shares(link string) bool {
+	theirs, theirErr := os.Stat(p.file(link))
+	ours, ourErr := os.Stat("/proc/self/" + link)
 	return theirErr == nil && ourErr == nil && os.SameFile(theirs, ours)
 }

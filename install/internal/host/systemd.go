@@ -33,11 +33,15 @@ func (u Unit) property(ctx context.Context, name string) (string, error) {
 	return systemctl(ctx, "show", "--property="+name, "--value", "--", string(u))
 }
 
+func (u Unit) do(ctx context.Context, verb string) error {
+	_, err := systemctl(ctx, verb, "--", string(u))
+	return err
+}
+
 // Restart also starts a unit that is stopped, or that systemd has given up on.
 func (u Unit) Restart(ctx context.Context) error {
-	_, _ = systemctl(ctx, "reset-failed", "--", string(u)) // fails for one that is not loaded
-	_, err := systemctl(ctx, "restart", "--", string(u))
-	return err
+	_ = u.do(ctx, "reset-failed") // fails for one that is not loaded
+	return u.do(ctx, "restart")
 }
 
 // Dependents lists the running units that stop with this one, as kubelet does on some nodes.
@@ -45,7 +49,8 @@ func (u Unit) Dependents(ctx context.Context) (running []Unit, err error) {
 	required, requiredErr := u.property(ctx, "RequiredBy")
 	bound, err := u.property(ctx, "BoundBy")
 	for name := range strings.FieldsSeq(required + " " + bound) {
-		if state, _ := Unit(name).property(ctx, "ActiveState"); state == "active" { // one that cannot be asked is left alone
+		state, _ := Unit(name).property(ctx, "ActiveState") // a unit that cannot be asked is left alone
+		if state == "active" {
 			running = append(running, Unit(name))
 		}
 	}
@@ -53,18 +58,14 @@ func (u Unit) Dependents(ctx context.Context) (running []Unit, err error) {
 }
 
 // Start does nothing to a unit that runs.
-func (u Unit) Start(ctx context.Context) error {
-	_, err := systemctl(ctx, "start", "--", string(u))
-	return err
-}
+func (u Unit) Start(ctx context.Context) error { return u.do(ctx, "start") }
 
 // Stop returns once the unit has stopped. One that systemd does not know has.
 func (u Unit) Stop(ctx context.Context) error {
 	if state, err := u.property(ctx, "LoadState"); err != nil || state == "not-found" {
 		return err
 	}
-	_, err := systemctl(ctx, "stop", "--", string(u))
-	return err
+	return u.do(ctx, "stop")
 }
 
 // Unit finds the one among the candidates that runs containerd, and checks that containers outlive its restart.
@@ -76,15 +77,16 @@ func (c *Containerd) Unit(ctx context.Context, candidates []string) (Unit, error
 			return "", fmt.Errorf("%w; without systemd, change only the files with --root /, and restart the services yourself", err)
 		}
 		// k3s and RKE2 start containerd as their child.
-		if pid, _ := strconv.Atoi(main); pid == 0 || Process(pid) != c.Process && Process(pid) != c.parent() {
+		pid, _ := strconv.Atoi(main)
+		if pid == 0 || Process(pid) != c.Process && Process(pid) != c.parent() {
 			continue
 		}
-		if mode, err := u.property(ctx, "KillMode"); err != nil {
-			return "", err
-		} else if mode != "process" && mode != "none" {
-			return "", fmt.Errorf("the unit %s has KillMode=%s, so its restart would end every container; set KillMode=process", u, mode)
+		mode, err := u.property(ctx, "KillMode")
+		if err == nil && mode != "process" && mode != "none" {
+			err = fmt.Errorf("the unit %s has KillMode=%s, so its restart would end every container; set KillMode=process", u, mode)
 		}
-		return u, nil
+		return u, err
 	}
-	return "", fmt.Errorf("containerd is not run by %s; name its systemd unit with --containerd-unit", strings.Join(candidates, " or "))
+	tried := strings.Join(candidates, " or ")
+	return "", fmt.Errorf("containerd is not run by %s; name its systemd unit with --containerd-unit", tried)
 }

@@ -99,17 +99,20 @@ func (d *Document) load(text string) error {
 	if err := toml.Unmarshal([]byte(text), &values); err != nil {
 		return err
 	}
-	d.text, d.Values, d.entries = text, values, nil
+	d.text, d.Values = text, values
+	d.entries = nil
 	var parser unstable.Parser
 	var section Key
-	for parser.Reset([]byte(text)); parser.NextExpression(); {
-		if node := parser.Expression(); node.Kind == unstable.KeyValue {
+	parser.Reset([]byte(text))
+	for parser.NextExpression() {
+		node := parser.Expression()
+		if node.Kind == unstable.KeyValue {
 			d.addValue(section, node, d.linesOf(spanOf(node)))
-		} else {
-			var written span
-			section, written = keyOf(node)
-			d.entries = append(d.entries, entry{key: section, header: true, lines: d.linesOf(written)})
+			continue
 		}
+		key, written := keyOf(node)
+		d.entries = append(d.entries, entry{key: key, header: true, lines: d.linesOf(written)})
+		section = key
 	}
 	return parser.Error()
 }
@@ -131,7 +134,8 @@ func (d *Document) addValue(parent Key, node *unstable.Node, lines span) {
 
 func keyOf(node *unstable.Node) (key Key, last span) {
 	for parts := node.Key(); parts.Next(); {
-		key, last = append(key, string(parts.Node().Data)), spanOf(parts.Node())
+		key = append(key, string(parts.Node().Data))
+		last = spanOf(parts.Node())
 	}
 	return key, last
 }

@@ -31,16 +31,16 @@ func (d *Document) Set(key Key, raw string) error {
 		return d.replace(key, e.value, raw)
 	}
 	parent := key[:len(key)-1]
+	line := key[len(parent):].String() + " = " + raw
 	// A table is defined once: by its header, or by dotted keys under a shorter one.
 	for _, e := range slices.Backward(d.entries) {
 		if e.header && slices.Equal(e.key, parent) {
-			return d.insert(key, e.lines.end, d.noteLine(), key[len(parent):].String()+" = "+raw)
+			return d.insert(key, e.lines.end, d.noteLine(), line)
 		}
 		if !e.header && e.lines.end > 0 && e.section <= len(parent) && len(e.key) > len(parent) && hasPrefix(e.key, parent) {
 			return d.insert(key, e.lines.end, d.noteLine(), key[e.section:].String()+" = "+raw)
 		}
 	}
-	line := key[len(parent):].String() + " = " + raw
 	switch {
 	case len(parent) > 0:
 		return d.insert(key, len(d.text), "", d.noteLine(), "["+parent.String()+"]", line)
@@ -52,31 +52,20 @@ func (d *Document) Set(key Key, raw string) error {
 
 // AddTable appends a table that the document does not have.
 func (d *Document) AddTable(key Key, values Table) error {
-	lines, err := tableLines(key, values)
-	if err != nil {
-		return err
-	}
-	return d.insert(key, len(d.text), append([]string{"", d.noteLine()}, lines...)...)
+	return d.insert(key, len(d.text), append([]string{"", d.noteLine()}, tableLines(key, values)...)...)
 }
 
-func tableLines(key Key, values Table) ([]string, error) {
-	own, inner := []string{"[" + key.String() + "]"}, []string{}
+func tableLines(key Key, values Table) []string {
+	own := []string{"[" + key.String() + "]"}
+	var inner []string
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if table, ok := values[name].(Table); ok {
-			lines, err := tableLines(key.With(name), table)
-			if err != nil {
-				return nil, err
-			}
-			inner = append(inner, lines...)
-			continue
+			inner = append(inner, tableLines(key.With(name), table)...)
+		} else {
+			own = append(own, Key{name}.String()+" = "+format(values[name]))
 		}
-		raw, err := format(values[name])
-		if err != nil {
-			return nil, err
-		}
-		own = append(own, Key{name}.String()+" = "+raw)
 	}
-	return append(own, inner...), nil
+	return append(own, inner...)
 }
 
 // Remove takes out a value or a table, and a header with the note that this leaves empty.
@@ -120,11 +109,11 @@ func (d *Document) WithElement(key Key, text string) (raw string) {
 	if !ok {
 		return "[" + Quote(text) + "]"
 	}
-	at, added := e.value.start+len("["), Quote(text)
-	if len(e.elements) > 0 {
-		at, added = e.elements[len(e.elements)-1].end, ", "+added
+	if len(e.elements) == 0 {
+		return "[" + Quote(text) + d.text[e.value.start+len("["):e.value.end]
 	}
-	return d.text[e.value.start:at] + added + d.text[at:e.value.end]
+	at := e.elements[len(e.elements)-1].end
+	return d.text[e.value.start:at] + ", " + Quote(text) + d.text[at:e.value.end]
 }
 
 // WithoutElement returns an array of strings as it is written, less one of them.

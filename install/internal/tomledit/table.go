@@ -1,8 +1,9 @@
 package tomledit
 
 import (
-	"fmt"
+	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -17,9 +18,9 @@ func (k Key) With(parts ...string) Key { return append(k[:len(k):len(k)], parts.
 var bareKey = regexp.MustCompile(`^[\w-]+$`)
 
 func (k Key) String() string {
-	parts := make([]string, len(k))
+	parts := slices.Clone(k)
 	for i, part := range k {
-		if parts[i] = part; !bareKey.MatchString(part) {
+		if !bareKey.MatchString(part) {
 			parts[i] = Quote(part)
 		}
 	}
@@ -64,23 +65,17 @@ func Merge(tables ...Table) Table {
 
 // Quote writes text as a basic string, which is the kind that operators' tools expect.
 func Quote(text string) string {
-	var quoted strings.Builder
-	for _, r := range text {
-		if r < ' ' || r == 0x7f || r == '"' || r == '\\' {
-			fmt.Fprintf(&quoted, `\u%04x`, r)
-		} else {
-			quoted.WriteRune(r)
-		}
-	}
-	return `"` + quoted.String() + `"`
+	quoted, _ := json.Marshal(text) // TOML takes every escape of JSON, and wants one for DEL too
+	return strings.ReplaceAll(string(quoted), "\x7f", `\u007f`)
 }
 
 // format writes a decoded value on one line.
-func format(value any) (string, error) {
+func format(value any) string {
 	if text, ok := value.(string); ok {
-		return Quote(text), nil
+		return Quote(text)
 	}
 	var line strings.Builder
-	err := toml.NewEncoder(&line).SetTablesInline(true).Encode(Table{"v": value})
-	return strings.TrimSpace(strings.TrimPrefix(line.String(), "v =")), err
+	// A value that did not encode would leave its key without one, and the edit would be refused.
+	_ = toml.NewEncoder(&line).SetTablesInline(true).Encode(Table{"v": value})
+	return strings.TrimSpace(strings.TrimPrefix(line.String(), "v ="))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -22,7 +23,9 @@ import (
 
 // UpdateCRDs does what Helm does not for those that exist already, whoever made them.
 func UpdateCRDs(ctx context.Context, c *kube.Cluster) error {
-	for _, manifest := range install.CRDs() {
+	names, _ := fs.Glob(install.CRDs, "crds/*") // embedded files can always be read
+	for _, name := range names {
+		manifest, _ := install.CRDs.ReadFile(name)
 		wanted := &unstructured.Unstructured{}
 		if err := yaml.Unmarshal(manifest, &wanted.Object); err != nil {
 			return err
