@@ -43,9 +43,11 @@ func (c *creation) prepare() (err error) {
 		return err
 	}
 	controlDir.Close()
-	if err := amendSpec(c.result.Runc.SpecFile(), c.Spec, c.dir.CRIUConfig()); err != nil {
+	amended, err := amendSpec(c.result.Runc.SpecFile(), c.Spec, c.dir.CRIUConfig())
+	if err != nil {
 		return err
 	}
+	c.Spec = amended
 	if err := c.takeFingerprint(); err != nil {
 		return err
 	}

@@ -1,9 +1,9 @@
 package restore
 
 import (
+	"bytes"
 	"encoding/json"
-	"errors"
-	"maps"
+	"os"
 	"runtime"
 	"slices"
 
@@ -13,68 +13,89 @@ import (
 	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
-// criuConfigAnnotation tells runc where a container's CRIU configuration is.
-const criuConfigAnnotation = "org.criu.config"
+const (
+	// criuConfigAnnotation tells runc where a container's CRIU configuration is.
+	criuConfigAnnotation = "org.criu.config"
+	ioUringSetup         = "io_uring_setup"
+)
 
-// object keeps the fields of a newer OCI spec that specs.Spec would drop.
-type object map[string]json.RawMessage
+// object is a part of config.json. specs.Spec would drop the fields of a newer OCI spec.
+type object = map[string]any
 
-// amendSpec makes the container one that CRIU can dump, in spec and in its file.
-func amendSpec(file string, spec *specs.Spec, criuConfig string) error {
-	annotations := map[string]string{}
-	maps.Copy(annotations, spec.Annotations)
-	annotations[criuConfigAnnotation] = criuConfig
-	spec.Annotations, spec.Linux.Seccomp = annotations, withoutIOUring(spec.Linux.Seccomp)
+// child returns the object under a key, which it adds if there is none.
+func child(parent object, key string) object {
+	if _, ok := parent[key].(object); !ok {
+		parent[key] = object{}
+	}
+	return parent[key].(object)
+}
 
-	top, err := disk.Read[object](file)
+// amendSpec makes the container one that CRIU can dump, and returns its new spec. spec is the file's
+// content, to which the caller may have added environment variables. All else in the file stays as it is.
+func amendSpec(file string, spec *specs.Spec, criuConfig string) (*specs.Spec, error) {
+	content, err := os.ReadFile(file)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var linux object
-	if err := json.Unmarshal(top["linux"], &linux); err != nil {
-		return err
+	var document object
+	decoder := json.NewDecoder(bytes.NewReader(content))
+	decoder.UseNumber() // a float cannot hold every limit, nor every argument of a system call
+	if err := decoder.Decode(&document); err != nil {
+		return nil, err
 	}
-	if err := errors.Join(set(top, "annotations", spec.Annotations), set(linux, "seccomp", spec.Linux.Seccomp), set(top, "linux", linux)); err != nil {
-		return err
+	child(document, "annotations")[criuConfigAnnotation] = criuConfig
+	if len(spec.Process.Env) > 0 {
+		child(document, "process")["env"] = spec.Process.Env
 	}
-	return disk.Write(file, top)
+	hideIOUring(child(document, "linux"), spec.Linux.Seccomp)
+	if err := disk.Write(file, document); err != nil {
+		return nil, err
+	}
+	amended, err := disk.Read[specs.Spec](file)
+	return &amended, err
 }
 
-func set[T any](o object, key string, value T) (err error) {
-	o[key], err = json.Marshal(value)
-	return err
-}
-
-const ioUringSetup = "io_uring_setup"
-
-// withoutIOUring hides io_uring, which CRIU cannot save, so that libuv and its like use epoll. It
-// never allows what the profile denied.
-func withoutIOUring(profile *specs.LinuxSeccomp) *specs.LinuxSeccomp {
+// hideIOUring makes libuv and its like use epoll, because CRIU cannot save an io_uring. It never allows
+// what the profile denies. profile is the typed form of linux's.
+func hideIOUring(linux object, profile *specs.LinuxSeccomp) {
 	if profile == nil {
-		// A filter kills the system calls of every architecture that it does not list.
-		profile = &specs.LinuxSeccomp{DefaultAction: specs.ActAllow, Architectures: map[string][]specs.Arch{
-			"amd64": {specs.ArchX86_64, specs.ArchX86, specs.ArchX32},
-			"arm64": {specs.ArchAARCH64, specs.ArchARM},
-		}[runtime.GOARCH]}
+		profile = &specs.LinuxSeccomp{DefaultAction: specs.ActAllow}
+		linux["seccomp"] = object{"defaultAction": specs.ActAllow, "architectures": architectures[runtime.GOARCH]}
 	}
+	if !allowsIOUring(profile) {
+		return
+	}
+	seccomp := child(linux, "seccomp")
+	rules, _ := seccomp["syscalls"].([]any)
+	var amended []any
+	for i, rule := range profile.Syscalls {
+		names := slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool { return name == ioUringSetup })
+		if len(names) > 0 {
+			rules[i].(object)["names"] = names
+			amended = append(amended, rules[i])
+		}
+	}
+	missing := specs.LinuxSyscall{Names: []string{ioUringSetup}, Action: specs.ActErrno, ErrnoRet: new(uint(unix.ENOSYS))}
+	seccomp["syscalls"] = append(amended, missing)
+}
+
+// architectures are all that a node runs. A filter kills the system calls of each that it does not list.
+var architectures = map[string][]specs.Arch{
+	"amd64": {specs.ArchX86_64, specs.ArchX86, specs.ArchX32},
+	"arm64": {specs.ArchAARCH64, specs.ArchARM},
+}
+
+func allowsIOUring(profile *specs.LinuxSeccomp) bool {
 	allows := func(action specs.LinuxSeccompAction) bool { return action == specs.ActAllow || action == specs.ActLog }
-	amended, allowed := *profile, allows(profile.DefaultAction)
-	amended.Syscalls = nil
+	allowed := allows(profile.DefaultAction)
 	for _, rule := range profile.Syscalls {
-		if slices.Contains(rule.Names, ioUringSetup) {
-			if !allows(rule.Action) {
-				return profile
-			}
-			allowed = true
-			rule.Names = slices.DeleteFunc(slices.Clone(rule.Names), func(name string) bool { return name == ioUringSetup })
+		if !slices.Contains(rule.Names, ioUringSetup) {
+			continue
 		}
-		if len(rule.Names) > 0 {
-			amended.Syscalls = append(amended.Syscalls, rule)
+		if !allows(rule.Action) {
+			return false
 		}
+		allowed = true
 	}
-	if !allowed {
-		return profile
-	}
-	amended.Syscalls = append(amended.Syscalls, specs.LinuxSyscall{Names: []string{ioUringSetup}, Action: specs.ActErrno, ErrnoRet: new(uint(unix.ENOSYS))})
-	return &amended
+	return allowed
 }

@@ -2,7 +2,7 @@ package restore
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -13,8 +13,6 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
-
-	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
 // rulesFor returns the rules about one system call, without their names.
@@ -29,34 +27,60 @@ func rulesFor(profile *specs.LinuxSeccomp, name string) (rules []specs.LinuxSysc
 }
 
 func hidesIOUring(profile *specs.LinuxSeccomp) bool {
-	return reflect.DeepEqual(rulesFor(profile, ioUringSetup), []specs.LinuxSyscall{{Action: specs.ActErrno, ErrnoRet: new(uint(unix.ENOSYS))}})
+	want := []specs.LinuxSyscall{{Action: specs.ActErrno, ErrnoRet: new(uint(unix.ENOSYS))}}
+	return reflect.DeepEqual(rulesFor(profile, ioUringSetup), want)
 }
 
-func TestWithoutIOUringNeverAllowsWhatWasDenied(t *testing.T) {
-	actions := []specs.LinuxSeccompAction{specs.ActAllow, specs.ActLog, specs.ActErrno, specs.ActKillProcess, specs.ActTrap, specs.ActNotify}
-	denies := func(action specs.LinuxSeccompAction) bool { return slices.Contains(actions[2:], action) }
-	generate := func(seed uint64) *specs.LinuxSeccomp {
-		random := rand.New(rand.NewPCG(seed, 0))
-		profile := &specs.LinuxSeccomp{DefaultAction: actions[random.IntN(len(actions))], Architectures: []specs.Arch{specs.ArchX86_64}}
-		for range random.IntN(4) {
-			names := slices.DeleteFunc([]string{"read", ioUringSetup, "mount"}, func(string) bool { return random.IntN(2) == 0 })
-			profile.Syscalls = append(profile.Syscalls, specs.LinuxSyscall{
-				Names: names, Action: actions[random.IntN(len(actions))], Args: make([]specs.LinuxSeccompArg, random.IntN(2)),
-			})
-		}
-		return profile
+// amend runs amendSpec on a config.json, and returns the new spec and the new content.
+func amend(t *testing.T, content string, env ...string) (*specs.Spec, string) {
+	t.Helper()
+	var spec specs.Spec
+	if err := json.Unmarshal([]byte(content), &spec); err != nil {
+		t.Fatal(err)
 	}
+	spec.Process.Env = append(spec.Process.Env, env...)
+	file := filepath.Join(t.TempDir(), "config.json")
+	if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	amended, err := amendSpec(file, &spec, "/ours")
+	if err != nil {
+		t.Fatal(err)
+	}
+	written, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return amended, string(written)
+}
+
+func TestHidingIOUringNeverAllowsWhatWasDenied(t *testing.T) {
+	denials := []specs.LinuxSeccompAction{specs.ActErrno, specs.ActKillProcess, specs.ActTrap, specs.ActNotify}
+	actions := append([]specs.LinuxSeccompAction{specs.ActAllow, specs.ActLog}, denials...)
 	for seed := range uint64(1000) {
-		input, before := generate(seed), generate(seed)
-		after, rules := withoutIOUring(input), rulesFor(before, ioUringSetup)
-		denied := slices.ContainsFunc(rules, func(r specs.LinuxSyscall) bool { return denies(r.Action) }) || (len(rules) == 0 && denies(before.DefaultAction))
+		random := rand.New(rand.NewPCG(seed, 0))
+		before := &specs.LinuxSeccomp{DefaultAction: actions[random.IntN(len(actions))], Architectures: []specs.Arch{specs.ArchX86_64}}
+		for range random.IntN(4) {
+			rule := specs.LinuxSyscall{Action: actions[random.IntN(len(actions))]}
+			rule.Names = slices.DeleteFunc([]string{"read", ioUringSetup, "mount"}, func(string) bool { return random.IntN(2) == 0 })
+			if random.IntN(2) == 0 {
+				rule.Args = make([]specs.LinuxSeccompArg, 1)
+			}
+			before.Syscalls = append(before.Syscalls, rule)
+		}
+		linux := convert[object](t, specs.Linux{Seccomp: before})
+		hideIOUring(linux, before)
+		after := convert[specs.Linux](t, linux).Seccomp
+
+		rules := rulesFor(before, ioUringSetup)
+		denied := slices.ContainsFunc(rules, func(r specs.LinuxSyscall) bool { return slices.Contains(denials, r.Action) }) ||
+			len(rules) == 0 && slices.Contains(denials, before.DefaultAction)
+		keeps := func(call string) bool { return reflect.DeepEqual(rulesFor(after, call), rulesFor(before, call)) }
 		switch {
-		case !reflect.DeepEqual(input, before):
-			t.Fatalf("seed %d: the input was changed", seed)
 		case after.DefaultAction != before.DefaultAction, !slices.Equal(after.Architectures, before.Architectures),
-			!reflect.DeepEqual(rulesFor(after, "read"), rulesFor(before, "read")), !reflect.DeepEqual(rulesFor(after, "mount"), rulesFor(before, "mount")):
+			!keeps("read"), !keeps("mount"):
 			t.Fatalf("seed %d: other calls changed from %+v to %+v", seed, before, after)
-		case denied && !reflect.DeepEqual(rulesFor(after, ioUringSetup), rules):
+		case denied && !keeps(ioUringSetup):
 			t.Fatalf("seed %d: a denial changed from %+v to %+v", seed, before, after)
 		case !denied && !hidesIOUring(after):
 			t.Fatalf("seed %d: %+v leaves io_uring", seed, after)
@@ -64,27 +88,53 @@ func TestWithoutIOUringNeverAllowsWhatWasDenied(t *testing.T) {
 	}
 }
 
-func TestAmendSpec(t *testing.T) {
-	const original = `{"future":9007199254740993,"process":{"cwd":"/","future":[1]},"linux":{"future":{"a":true}},
-		"annotations":{"org.criu.config":"/from/the/pod","mine":"kept"}}`
-	file := filepath.Join(t.TempDir(), "config.json")
-	var spec specs.Spec
-	if err := errors.Join(json.Unmarshal([]byte(original), &spec), os.WriteFile(file, []byte(original), 0o600), amendSpec(file, &spec, "/ours")); err != nil {
+// convert takes a value through JSON to another type.
+func convert[To, From any](t *testing.T, from From) (to To) {
+	t.Helper()
+	encoded, err := json.Marshal(from)
+	if err != nil {
 		t.Fatal(err)
 	}
+	if err := json.Unmarshal(encoded, &to); err != nil {
+		t.Fatal(err)
+	}
+	return to
+}
+
+func TestAmendSpecOfAnUnconfinedContainer(t *testing.T) {
+	spec, _ := amend(t, `{"process":{},"linux":{},"annotations":{"org.criu.config":"/from/the/pod","mine":"kept"}}`)
 	if spec.Annotations[criuConfigAnnotation] != "/ours" || spec.Annotations["mine"] != "kept" {
 		t.Errorf("annotations = %v", spec.Annotations)
 	}
-	if profile := spec.Linux.Seccomp; profile.DefaultAction != specs.ActAllow || len(profile.Syscalls) != 1 || !hidesIOUring(profile) {
-		t.Errorf("an unconfined container gets %+v", profile)
+	profile := spec.Linux.Seccomp
+	if profile.DefaultAction != specs.ActAllow || len(profile.Architectures) < 2 || len(profile.Syscalls) != 1 || !hidesIOUring(profile) {
+		t.Errorf("the profile is %+v", profile)
 	}
-	if written, err := disk.Read[specs.Spec](file); err != nil || !reflect.DeepEqual(written, spec) {
-		t.Errorf("the file has %+v, %v; the spec is %+v", written, err, spec)
-	}
-	written, _ := os.ReadFile(file)
-	for _, field := range []string{`"future":9007199254740993`, `"future":[1]`, `"future":{"a":true}`} {
-		if !strings.Contains(string(written), field) {
-			t.Errorf("%s is gone from %s", field, written)
-		}
+}
+
+func TestAmendSpecKeepsWhatItDoesNotKnow(t *testing.T) {
+	// The keys are sorted, as in the amended file.
+	const template = `{%s
+		"future": 9007199254740993,
+		"linux": {
+			"future": {"huge": 123456789012345678901234567890, "none": null},
+			"seccomp": {"defaultAction": "SCMP_ACT_ERRNO", "future": [1.50], "syscalls": [
+				{"action": "SCMP_ACT_ALLOW", "future": "shared", "names": ["read"%s]},
+				%s
+				{"action": "SCMP_ACT_ALLOW", "args": [{"future": true, "index": 0, "op": "SCMP_CMP_EQ", "value": 18446744073709551615}],
+					"future": "last", "names": ["personality"]}
+				%s
+			]}
+		},
+		"process": {"env": ["A=1"%s], "future": [], "user": {"future": 0}}
+	}`
+	original := fmt.Sprintf(template, "", `, "io_uring_setup"`, `{"action": "SCMP_ACT_LOG", "names": ["io_uring_setup"]},`, "", "")
+	want := fmt.Sprintf(template, `"annotations": {"org.criu.config": "/ours"},`, "", "",
+		`, {"names": ["io_uring_setup"], "action": "SCMP_ACT_ERRNO", "errnoRet": 38}`, `, "B=2"`)
+
+	_, written := amend(t, original, "B=2")
+	compact := func(text string) string { return strings.Join(strings.Fields(text), "") }
+	if compact(written) != compact(want) {
+		t.Errorf("got  %s\nwant %s", compact(written), compact(want))
 	}
 }
