@@ -1,8 +1,6 @@
 package nri
 
 import (
-	"context"
-	"log/slog"
 	"os"
 	"time"
 
@@ -33,38 +31,6 @@ func (d *daemon) learnDefault() {
 	isDefault, err := d.cri.IsDefault(d.ctx)
 	if err == nil {
 		d.isDefault.Store(isDefault)
-		d.nodeWoken.send()
-	}
-}
-
-// keepLabel labels the Node once the node's checks pass. It leaves the label if they fail later:
-// pods then start cold, while without it they could not be scheduled, and a DaemonSet's would be deleted.
-func (d *daemon) keepLabel(check func(context.Context) error) {
-	const first, longest = time.Second, time.Minute
-	var lastFailure string
-	for pause, next := first, (<-chan time.Time)(nil); ; {
-		woken := d.labelWoken
-		if next != nil {
-			woken = nil
-		}
-		select {
-		case <-woken:
-		case <-next:
-		case <-d.ctx.Done():
-			return
-		}
-		next = nil
-		if node := d.cluster.Node(); node == nil || node.Labels[exchange.ReadyLabel] == "true" {
-			continue
-		}
-		err := check(d.ctx)
-		if err == nil {
-			err = d.cluster.LabelNode(d.ctx)
-		}
-		if err != nil && err.Error() != lastFailure && d.ctx.Err() == nil {
-			lastFailure = err.Error()
-			slog.Warn("the Node is not labelled yet; `rekindle doctor` has the fix", "error", err)
-		}
-		next, pause = time.After(pause), min(2*pause, longest)
+		d.agent.SetDefaultRuntime(isDefault)
 	}
 }

@@ -31,28 +31,23 @@ type daemon struct {
 	store    store.Store
 	cri      cri.Client
 	cluster  *kube.Cluster
+	agent    *kube.Agent
 	reporter *kube.Reporter
 	metrics  *metrics.Metrics
 	capturer *capture.Capturer
 	// sharer is nil without a registry.
 	sharer         *share.Sharer
-	pushes         atomic.Pointer[exchange.Pushes]
 	registrySlowAt atomic.Pointer[time.Time]
-	// orders holds the keys of the Node's annotations that are being carried out.
-	orders sync.Map
 	// preloads holds the IDs of the snapshots that are being read into the page cache.
 	preloads sync.Map
 	// recovered is closed once nothing is frozen that an earlier daemon froze.
-	recovered             chan struct{}
-	nodeWoken, labelWoken wakeUp
+	recovered chan struct{}
 	// isDefault is set while Rekindle's is containerd's default handler.
 	isDefault atomic.Bool
 
 	work  sync.WaitGroup
 	mu    sync.Mutex
 	gates map[string]*gate // by container ID
-	// withdrawn holds the requests whose snapshots have been ordered away, and when.
-	withdrawn map[string]time.Time
 }
 
 // Run serves the node until ctx ends, and then until a capture in progress has let its container go.
@@ -60,9 +55,9 @@ type daemon struct {
 func Run(ctx context.Context, cfg config.Config, node fingerprint.Node, check func(context.Context) error) error {
 	d := &daemon{
 		ctx: ctx, config: cfg, nodeName: cfg.Node(), node: node, state: record.Root(cfg.StateDir), store: store.Store(cfg.StoreDir),
-		cluster: kube.New(cfg.Kubeconfig, cfg.Node()), recovered: make(chan struct{}), gates: map[string]*gate{},
-		nodeWoken: newWakeUp(), labelWoken: newWakeUp(), withdrawn: map[string]time.Time{},
+		cluster: kube.New(cfg), recovered: make(chan struct{}), gates: map[string]*gate{},
 	}
+	d.agent = kube.NewAgent(d.cluster)
 	lock, err := d.state.Claim()
 	if err != nil {
 		return err
@@ -77,18 +72,25 @@ func Run(ctx context.Context, cfg config.Config, node fingerprint.Node, check fu
 	d.reporter, d.metrics = kube.NewReporter(d.cluster), metrics.New(d.store)
 	d.capturer = capture.New(d.state, d.store, store.QuotaOf(cfg))
 
+	callbacks := kube.Daemon{Check: check, PodChanged: d.podChanged, Withdrawn: func(string) { d.wakeGates() }}
 	if cfg.Registry != "" {
+		d.sharer = share.Start(ctx, share.Node{
+			Config: cfg, Machine: node, Cluster: d.cluster, Reporter: d.reporter, Metrics: d.metrics, Ready: d.recovered,
+			Pushed: func() {
+				d.agent.Publish()
+				d.wakeGates()
+			},
+		})
+		d.work.Go(d.sharer.Wait)
+		callbacks.Sharing = d.sharer
 		// Without the socket, starts say that the registry is unavailable.
-		logFailure("serve the runtimes", d.startSharing())
+		logFailure("serve the runtimes", d.serveFetches())
 	}
 	d.work.Go(func() {
 		defer close(d.recovered)
 		logFailure("clean up after the last daemon", d.capturer.Recover())
 	})
-	d.work.Go(func() { d.cluster.Run(ctx, d.podChanged, d.nodeWoken.send) })
-	d.work.Go(d.serveNode)
-	d.work.Go(d.keepNamespaces)
-	d.work.Go(func() { d.keepLabel(check) })
+	d.work.Go(func() { d.agent.Run(ctx, callbacks) })
 	d.work.Go(func() { d.reporter.Run(ctx) })
 	if cfg.MetricsAddress != "" {
 		d.work.Go(func() { logFailure("serve metrics", d.metrics.Serve(ctx, cfg.MetricsAddress)) })
@@ -111,6 +113,14 @@ func (d *daemon) podChanged(ref kube.PodRef) {
 	}
 	if pod := d.cluster.Pod(ref); !gated && pod != nil && len(exchange.Requests(string(pod.UID), pod.Annotations)) > 0 {
 		d.work.Go(func() { d.refuseStranger(ref) })
+	}
+}
+
+func (d *daemon) wakeGates() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, g := range d.gates {
+		g.wake()
 	}
 }
 

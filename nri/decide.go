@@ -31,7 +31,7 @@ func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared
 		Image: snapshot.Image{Name: container.GetImage().GetName(), ConfigDigest: container.GetImage().GetConfigDigest()},
 	}
 	choice := settings.Sources{
-		Annotations: pod.GetAnnotations(), Lifecycles: d.lifecycles(), Containers: podspec.Names(declared),
+		Annotations: pod.GetAnnotations(), Lifecycles: d.cluster.Lifecycles(), Containers: podspec.Names(declared),
 		Saved: func(name string) (saved []settings.Container) {
 			for _, s := range d.named(pod.GetNamespace(), name) {
 				saved = append(saved, s.Settings)
@@ -48,7 +48,7 @@ func (d *daemon) newPlan(pod *api.PodSandbox, container *api.Container, declared
 	if choice.Mistake != nil {
 		p.Refusal = new(settings.Outcome(choice.Mistake))
 	}
-	if p.Refusal = cmp.Or(p.Refusal, d.disabled()); declared != nil {
+	if p.Refusal = cmp.Or(p.Refusal, d.cluster.Disabled()); declared != nil {
 		addDeclared(&p, declared)
 	}
 	d.addFacts(&p, pod, container)

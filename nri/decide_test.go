@@ -9,6 +9,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 )
 
@@ -31,7 +32,7 @@ func planFor(d *daemon, container string, annotations map[string]string, declare
 }
 
 func TestNewPlanDescribesThePod(t *testing.T) {
-	pod := planFor(&daemon{cluster: kube.New("", "node")}, "main", map[string]string{settings.AnnotationSnapshot: "auto"}, declaredPod()).Pod
+	pod := planFor(&daemon{cluster: kube.New(config.Config{})}, "main", map[string]string{settings.AnnotationSnapshot: "auto"}, declaredPod()).Pod
 	if !pod.Declared || pod.HostNetwork || pod.ServiceAccount != "web" || fmt.Sprint(pod.IPs, pod.Derived) != "[10.0.0.1] [env POD]" {
 		t.Errorf("pod = %+v", pod)
 	}

@@ -2,18 +2,16 @@ package nri
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
-	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -72,40 +70,8 @@ func (d *daemon) serveFetches() error {
 	if err != nil {
 		return err
 	}
-	context.AfterFunc(d.ctx, func() { listener.Close() })
-	d.work.Go(func() {
-		for d.ctx.Err() == nil {
-			if conn, err := listener.Accept(); err == nil {
-				d.work.Go(func() { d.answerFetch(conn) })
-			} else if d.ctx.Err() == nil {
-				logFailure("accept a runtime's request", err)
-				time.Sleep(pollPeriod)
-			}
-		}
-	})
+	server := &http.Server{Handler: d.sharer.Handler(), ReadHeaderTimeout: time.Minute}
+	context.AfterFunc(d.ctx, func() { server.Close() })
+	d.work.Go(func() { _ = server.Serve(listener) }) // it ends with the daemon
 	return nil
-}
-
-func (d *daemon) answerFetch(conn net.Conn) {
-	defer conn.Close()
-	defer context.AfterFunc(d.ctx, func() { conn.Close() })()
-	var request record.FetchRequest
-	if json.NewDecoder(conn).Decode(&request) != nil {
-		return
-	}
-	p, err := d.state.Container(request.ContainerID).Plan()
-	if err != nil {
-		return
-	}
-	tell := func(news record.FetchNews) { _ = json.NewEncoder(conn).Encode(news) } // the runtime may have given up
-	download, err := d.sharer.Obtain(p, request.Found)
-	if download != nil {
-		tell(record.FetchNews{WarmUp: download.WarmUp})
-		err = download.Wait(d.ctx)
-	}
-	if err != nil {
-		tell(record.FetchNews{Final: true, Failure: new(reason.Of(err, reason.RegistryUnavailable))})
-	} else {
-		tell(record.FetchNews{Final: true})
-	}
 }

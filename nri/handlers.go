@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
@@ -17,7 +19,7 @@ import (
 // RunPodSandbox starts the download that the pod is likely to need.
 func (d *daemon) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
 	if d.sharer != nil && settings.OptedIn(pod.GetAnnotations()) {
-		d.work.Go(func() { d.anticipate(pod, d.cluster.AwaitPod(d.ctx, podRef(pod))) })
+		d.work.Go(func() { d.anticipate(pod, d.awaitPod(d.ctx, podRef(pod))) })
 	}
 	return nil
 }
@@ -27,7 +29,7 @@ func (d *daemon) CreateContainer(ctx context.Context, pod *api.PodSandbox, conta
 	if !settings.OptedIn(pod.GetAnnotations()) {
 		return nil, nil, nil
 	}
-	declared := d.cluster.AwaitPod(ctx, podRef(pod))
+	declared := d.awaitPod(ctx, podRef(pod))
 	d.awaitSettings(pod, declared)
 	p := d.newPlan(pod, container, declared)
 	dir := d.state.Container(p.ContainerID)
@@ -141,4 +143,11 @@ func (d *daemon) adopt(pod *api.PodSandbox, container *api.Container) {
 		logFailure("record a plan", err)
 	}
 	d.openGate(p, container)
+}
+
+// awaitPod waits well within the time that NRI gives a plugin.
+func (d *daemon) awaitPod(ctx context.Context, ref kube.PodRef) *corev1.Pod {
+	ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+	defer cancel()
+	return d.cluster.AwaitPod(ctx, ref)
 }

@@ -91,7 +91,7 @@ func (g *gate) captureDue() bool {
 }
 
 func (g *gate) mayBeCaptured() bool {
-	if !g.automatic() || g.result.Obstacle != nil || g.d.disabled() != nil {
+	if !g.automatic() || g.result.Obstacle != nil || g.d.cluster.Disabled() != nil {
 		return false
 	}
 	watch, _ := network.Find(string(g.dir))

@@ -98,7 +98,7 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 	if err != nil {
 		return failure(settings.Outcome(err))
 	}
-	if g.d.isWithdrawn(asked.ID) {
+	if g.d.cluster.Withdrawn(asked.ID) {
 		return failure(withdrawn())
 	}
 	if asked.Name == "" {
@@ -107,7 +107,7 @@ func (g *gate) serveRequest(asked exchange.Request) exchange.Answer {
 	if snapshot, err := g.existing(asked); err == nil {
 		return g.success(snapshot)
 	}
-	if obstacle := cmp.Or(g.d.disabled(), g.result.Unprepared()); obstacle != nil {
+	if obstacle := cmp.Or(g.d.cluster.Disabled(), g.result.Unprepared()); obstacle != nil {
 		return failure(*obstacle)
 	}
 	if awaited := g.awaitedFor(o); awaited != "" {
@@ -132,7 +132,7 @@ func (g *gate) findForRequest(asked exchange.Request, o order) exchange.Answer {
 	if !o.automatic {
 		return failure(reason.Of(miss, reason.NoSnapshot))
 	}
-	if obstacle := cmp.Or(g.d.disabled(), g.result.Unprepared()); obstacle != nil {
+	if obstacle := cmp.Or(g.d.cluster.Disabled(), g.result.Unprepared()); obstacle != nil {
 		return failure(*obstacle)
 	}
 	if awaited := g.awaitedFor(o); awaited != "" {
@@ -160,7 +160,7 @@ func (g *gate) whyNoSnapshot(miss error) reason.Outcome {
 }
 
 func (g *gate) lifecycleChanged() bool {
-	spec := g.d.lifecycles()[g.plan.Request.LifecycleName()]
+	spec := g.d.cluster.Lifecycles()[g.plan.Request.LifecycleName()]
 	return !g.plan.Lifecycle.Equal(fingerprint.LifecycleSpec(spec))
 }
 
@@ -200,7 +200,7 @@ func (g *gate) whileAsked(id string) (context.Context, context.CancelFunc) {
 	go func() {
 		defer cancel()
 		_ = wait.PollUntilContextCancel(ctx, pollPeriod/5, false, func(context.Context) (bool, error) {
-			return !g.isAsked(id) || g.d.isWithdrawn(id), nil
+			return !g.isAsked(id) || g.d.cluster.Withdrawn(id), nil
 		})
 	}()
 	return ctx, cancel

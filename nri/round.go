@@ -93,7 +93,7 @@ func (g *gate) round(ctx context.Context, o order, waiting bool) (reason.Outcome
 
 // capture completes a request that has only its callbacks, and makes it.
 func (g *gate) capture(ctx context.Context, o order, request capture.Request) (store.Snapshot, error) {
-	if obstacle := cmp.Or(g.d.disabled(), g.result.Unprepared()); obstacle != nil {
+	if obstacle := cmp.Or(g.d.cluster.Disabled(), g.result.Unprepared()); obstacle != nil {
 		return store.Snapshot{}, *obstacle
 	}
 	if o.name != "" {
@@ -120,7 +120,7 @@ func (g *gate) capture(ctx context.Context, o order, request capture.Request) (s
 		request.LongestFreeze = container.LongestFreeze(g.id, g.state.Started())
 	}
 	snapshot, err := g.d.capturer.Capture(ctx, request)
-	if err == nil && g.d.isWithdrawn(request.RequestID) {
+	if err == nil && g.d.cluster.Withdrawn(request.RequestID) {
 		logFailure("remove a snapshot that is no longer wanted", g.d.store.Remove(snapshot))
 		err = withdrawn()
 	}

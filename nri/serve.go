@@ -21,7 +21,7 @@ func (g *gate) serve() {
 	if g.progress.Passed {
 		g.endWatch()
 	} else if !g.result.Restored() {
-		g.d.cluster.AwaitPod(g.alive, g.pod) // a daemon that has just started may not have it yet
+		g.d.awaitPod(g.alive, g.pod) // a daemon that has just started may not have it yet
 		g.holdClients()
 	}
 	for ok := true; ok; ok = g.pause(g.alive, nil) {

@@ -56,7 +56,7 @@ func (e event) kind() string {
 
 // WarnOfNode sends a warning about the Node, once for each message. Without a Node it does nothing.
 func (r *Reporter) WarnOfNode(ctx context.Context, outcome reason.Outcome) error {
-	node := r.cluster.Node()
+	node := r.cluster.node()
 	if node == nil {
 		return nil
 	}
@@ -70,7 +70,7 @@ func (r *Reporter) send(ctx context.Context, pod *corev1.Pod, e event) error {
 
 func (r *Reporter) sendAbout(ctx context.Context, about corev1.ObjectReference, nodeName string, e event) error {
 	sum := sha256.Sum256([]byte(string(e.reason) + e.key))
-	_, err := r.cluster.Client().Events(cmp.Or(about.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
+	_, err := r.cluster.api.Load().core.Events(cmp.Or(about.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", strings.TrimRight(fmt.Sprintf("%.200s", about.Name), ".-"), sum[:8])},
 		InvolvedObject: about, Type: e.kind(), Reason: string(e.reason), Message: e.message,
 		Source:         corev1.EventSource{Component: "rekindled", Host: nodeName},

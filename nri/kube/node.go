@@ -2,8 +2,8 @@ package kube
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"net/netip"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,37 +15,52 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 )
 
-// Node returns the Node, which must not be changed, or nil.
-func (c *Cluster) Node() *corev1.Node {
-	conn := c.connection.Load()
-	if conn == nil {
+// label labels the Node once the node's checks pass. It leaves the label if they fail later:
+// pods then start cold, while without it they could not be scheduled, and a DaemonSet's would be deleted.
+func (a *Agent) label(ctx context.Context, node *corev1.Node) error {
+	if node.Labels[exchange.ReadyLabel] == "true" {
 		return nil
 	}
-	object, _, _ := conn.nodes.GetByKey(c.nodeName) // a cache has no errors
-	node, _ := object.(*corev1.Node)
-	return node
+	if err := a.daemon.Check(ctx); err != nil {
+		return err
+	}
+	return a.patch(ctx, fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, exchange.ReadyLabel))
 }
 
-// NodeIPs returns the addresses that kubelet gives the pods on the node's network.
-func (c *Cluster) NodeIPs() (ips []netip.Addr) {
-	if node := c.Node(); node != nil {
-		for _, address := range node.Status.Addresses {
-			if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
-				ips = append(ips, ip)
-			}
+// publish tells the controller what the node can do, and what it has pushed.
+func (a *Agent) publish(ctx context.Context, node *corev1.Node) error {
+	info := exchange.ThisRelease()
+	info.DefaultRuntime = a.defaultRuntime.Load()
+	info.Sharing = a.daemon.Sharing != nil
+	var pushes string
+	if info.Sharing {
+		if all := a.daemon.Sharing.Pushes(); len(all) > 0 {
+			pushes = exchange.Encode(all)
 		}
 	}
-	return ips
+	err := a.annotate(ctx, node, exchange.InfoKey, exchange.Encode(info))
+	return errors.Join(err, a.annotate(ctx, node, exchange.PushesKey, pushes))
 }
 
-// AnnotateNode may be called once Node has returned one.
-func (c *Cluster) AnnotateNode(ctx context.Context, changes exchange.Annotations) error {
-	return patchNode(ctx, c.Client(), c.nodeName, changes.Patch(""))
+// annotate gives one of the Node's annotations a value, unless it has it. An empty value removes the annotation.
+func (a *Agent) annotate(ctx context.Context, node *corev1.Node, key, value string) error {
+	current, exists := node.Annotations[key]
+	if value == "" && exists {
+		return a.patch(ctx, exchange.Annotations{key: nil}.Patch(""))
+	}
+	if value != current {
+		return a.patch(ctx, exchange.Annotations{key: &value}.Patch(""))
+	}
+	return nil
 }
 
-// LabelNode sets [exchange.ReadyLabel], and may be called once Node has returned one.
-func (c *Cluster) LabelNode(ctx context.Context) error {
-	return patchNode(ctx, c.Client(), c.nodeName, fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}}}`, exchange.ReadyLabel))
+func (a *Agent) patch(ctx context.Context, patch []byte) error {
+	api := a.cluster.api.Load()
+	node, err := patchNode(ctx, api.core, a.cluster.nodeName, patch)
+	if err == nil {
+		api.nodes.objects.Mutation(node) // or a job could run again before the watch shows that it is done
+	}
+	return err
 }
 
 // Withdraw takes off a Node what its daemon has put there. Without a kubeconfig there is nothing.
@@ -61,12 +76,13 @@ func Withdraw(ctx context.Context, kubeconfig, nodeName string) error {
 	if err != nil {
 		return err
 	}
-	return patchNode(ctx, client, nodeName, fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:null}}}`, exchange.ReadyLabel, exchange.InfoKey))
+	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:null}}}`, exchange.ReadyLabel, exchange.InfoKey)
+	_, err = patchNode(ctx, client, nodeName, patch)
+	return err
 }
 
-func patchNode(ctx context.Context, client *typedcorev1.CoreV1Client, name string, patch []byte) error {
+func patchNode(ctx context.Context, client *typedcorev1.CoreV1Client, name string, patch []byte) (*corev1.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	_, err := client.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-	return err
+	return client.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 }

@@ -46,7 +46,7 @@ func (r *Reporter) Patch(ctx context.Context, pod *corev1.Pod, report exchange.P
 	if err != nil {
 		return err
 	}
-	_, err = r.cluster.Client().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
+	_, err = r.cluster.api.Load().core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

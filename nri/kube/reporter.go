@@ -1,4 +1,3 @@
-// Package kube shows what became of a pod's containers, as conditions and events on the pod.
 package kube
 
 import (
@@ -9,8 +8,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
@@ -35,7 +32,7 @@ type Report struct {
 // Reporter sends reports in the background, and again until the API server has them.
 type Reporter struct {
 	cluster *Cluster
-	queue   workqueue.TypedRateLimitingInterface[PodRef]
+	queue   Queue[PodRef]
 
 	mu   sync.Mutex
 	pods map[PodRef]*podState
@@ -48,8 +45,7 @@ type podState struct {
 
 // NewReporter returns a reporter, which sends nothing until it runs.
 func NewReporter(c *Cluster) *Reporter {
-	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[PodRef](100*time.Millisecond, 10*time.Second)
-	return &Reporter{cluster: c, queue: workqueue.NewTypedRateLimitingQueue(backOff), pods: map[PodRef]*podState{}}
+	return &Reporter{cluster: c, queue: NewQueue[PodRef](100*time.Millisecond, 10*time.Second), pods: map[PodRef]*podState{}}
 }
 
 // Set replaces a container's report.
@@ -95,35 +91,16 @@ func (r *Reporter) Changed(ref PodRef) { r.queue.Add(ref) }
 
 // Run sends reports until ctx ends.
 func (r *Reporter) Run(ctx context.Context) {
-	const workers = 4
-	defer context.AfterFunc(ctx, r.queue.ShutDown)()
-	var running sync.WaitGroup
-	for range workers {
-		running.Go(func() {
-			for r.syncNext(ctx) {
-			}
-		})
-	}
-	running.Wait()
-}
-
-func (r *Reporter) syncNext(ctx context.Context) bool {
-	ref, shutDown := r.queue.Get()
-	if shutDown {
-		return false
-	}
-	defer r.queue.Done(ref)
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	if err := r.sync(ctx, ref); err != nil {
-		if r.queue.NumRequeues(ref) == 0 {
+	const atOnce = 4
+	r.queue.Run(ctx, atOnce, func(ctx context.Context, ref PodRef) error {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		err := r.sync(ctx, ref)
+		if err != nil && !r.queue.Failing(ref) {
 			slog.Warn("a pod's status waits for the API server", "namespace", ref.Namespace, "pod", ref.Name, "error", err)
 		}
-		r.queue.AddRateLimited(ref)
-	} else {
-		r.queue.Forget(ref)
-	}
-	return true
+		return err
+	})
 }
 
 func (r *Reporter) sync(ctx context.Context, ref PodRef) error {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/config"
 )
 
 // apiServer has one pod. It fails the first patch and the first event.
@@ -44,6 +45,8 @@ func (a *apiServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, `{"apiVersion":"v1","kind":"NodeList"}`)
 	case r.URL.Path == "/apis/node.k8s.io/v1/runtimeclasses":
 		fmt.Fprint(w, `{"apiVersion":"node.k8s.io/v1","kind":"RuntimeClassList"}`)
+	case r.Method == http.MethodGet:
+		w.WriteHeader(http.StatusForbidden)
 	default:
 		w.WriteHeader(a.write(r.Method, r.URL.Path, body))
 		fmt.Fprint(w, "{}")
@@ -98,7 +101,7 @@ func TestReporterSaysEachThingOnce(t *testing.T) {
 
 	// runDaemon reports before the pod is known, as a daemon that has just started does.
 	runDaemon := func(events int, captures ...reason.Outcome) {
-		c := New(kubeconfig, "node")
+		c := New(config.Config{Kubeconfig: kubeconfig, NodeName: "node", StoreDir: t.TempDir()})
 		reporter, r := NewReporter(c), report("a", 1, reason.RestoreFailed.Because("boom"))
 		r.Selected = []string{"a"}
 		for _, r.Capture = range captures {
@@ -112,7 +115,7 @@ func TestReporterSaysEachThingOnce(t *testing.T) {
 		var running sync.WaitGroup
 		defer running.Wait()
 		defer stop()
-		running.Go(func() { c.Run(ctx, reporter.Changed, func() {}) })
+		running.Go(func() { NewAgent(c).Run(ctx, Daemon{PodChanged: reporter.Changed}) })
 		running.Go(func() { reporter.Run(ctx) })
 		api.await(t, events)
 	}

@@ -22,7 +22,7 @@ const lookUpLimit = time.Minute
 
 // find asks the registry once for all who want to know at the same time.
 func (s *Sharer) find(subject registry.Subject, containers []string) ([]*registry.Entry, error) {
-	if off := s.Disabled(); off != nil {
+	if off := s.Cluster.Disabled(); off != nil {
 		return nil, *off
 	}
 	found, err, _ := s.lookUps.Do(fmt.Sprint(subject, containers), func() (any, error) {
@@ -69,12 +69,23 @@ func (s *Sharer) Anticipate(want exchange.Want) error {
 	if len(s.incoming(want.Namespace, hinted)) > 0 || slices.ContainsFunc(local, hinted) {
 		return nil
 	}
-	_, err := s.Prefetch(want)
+	_, err := s.startDownloads(want)
 	return err
 }
 
-// Prefetch starts the downloads of the registry's newest snapshots, and returns them. There are none for what the node has.
-func (s *Sharer) Prefetch(want exchange.Want) ([]*Download, error) {
+// Prefetch returns once the node has the registry's newest snapshots.
+func (s *Sharer) Prefetch(ctx context.Context, want exchange.Want) error {
+	downloads, err := s.startDownloads(want)
+	for _, d := range downloads {
+		if failure := d.Wait(ctx); err == nil {
+			err = failure
+		}
+	}
+	return err
+}
+
+// startDownloads starts the downloads of the registry's newest snapshots, and returns them. There are none for what the node has.
+func (s *Sharer) startDownloads(want exchange.Want) ([]*Download, error) {
 	if want.Name == "" {
 		return s.prefetchAutomatic(want)
 	}

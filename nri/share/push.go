@@ -2,8 +2,10 @@ package share
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -76,12 +78,13 @@ func (s *Sharer) record(snapshot store.Snapshot, outcome reason.Outcome) {
 		if err := snapshot.RecordPush(s.Config.Registry, outcome); err != nil {
 			slog.Warn("a push is not on record", "error", err)
 		}
+		s.notePushes()
 		s.Pushed()
 	}
 }
 
 func (s *Sharer) push(snapshot store.Snapshot) (*registry.Entry, error) {
-	if off := s.Disabled(); off != nil {
+	if off := s.Cluster.Disabled(); off != nil {
 		return nil, *off
 	}
 	session, err := s.registry.Open()
@@ -95,7 +98,7 @@ func (s *Sharer) push(snapshot store.Snapshot) (*registry.Entry, error) {
 	defer func() { _ = scratch.Discard() }() // or the next daemon does
 	entry, err := session.Push(s.ctx, snapshot, string(scratch.Dir), func(present *registry.Entry) bool { return s.serves(present, snapshot) })
 	// The order to delete it may have come before there was anything to delete.
-	if err == nil && snapshot.Request != "" && s.Withdrawn(snapshot.Request) {
+	if err == nil && snapshot.Request != "" && s.Cluster.Withdrawn(snapshot.Request) {
 		_ = s.report(session.Delete(s.ctx, entry)) // a sweep makes up for a failure
 	}
 	return entry, err
@@ -115,4 +118,25 @@ func (s *Sharer) serves(present *registry.Entry, own store.Snapshot) bool {
 	defer s.mu.Unlock()
 	_, spoilt := s.spoilt[present.ID]
 	return !spoilt && present.ID != own.Supersedes && !s.expired(present.Manifest)
+}
+
+// Pushes returns the state of the newest pushes for PodSnapshots.
+func (s *Sharer) Pushes() exchange.Pushes { return *s.pushes.Load() }
+
+func (s *Sharer) notePushes() {
+	// Each is some bytes on the Node. The controller needs only those that it has not seen.
+	const published, publishedFailures = 100, 20
+	all, _ := s.store.All() // what can be listed is published
+	slices.SortFunc(all, func(a, b store.Snapshot) int { return b.Created.Compare(a.Created) })
+	pushes, failures := exchange.Pushes{}, 0
+	for _, own := range all {
+		switch state := own.Sharing(s.Config.Registry); {
+		case own.Request == "" || len(pushes) == published:
+		case state.Reason == reason.Pushed:
+			pushes[own.ID] = ""
+		case (state.Reason == reason.PushFailed || state.Reason == reason.NotShared) && failures < publishedFailures:
+			pushes[own.ID], failures = state.Message, failures+1
+		}
+	}
+	s.pushes.Store(&pushes)
 }

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"k8s.io/client-go/tools/cache"
+
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
@@ -24,7 +26,7 @@ func (s *Sharer) Unshare(ctx context.Context, namespace, uid string) error {
 	}
 	entries, err := session.Find(ctx, registry.ByOwner(namespace, uid), nil, s.Machine)
 	if outcome, unusable := errors.AsType[reason.Outcome](err); unusable {
-		s.Warn(outcome)
+		s.warn(outcome)
 		err = nil
 	}
 	for _, e := range entries {
@@ -33,8 +35,8 @@ func (s *Sharer) Unshare(ctx context.Context, namespace, uid string) error {
 	return err
 }
 
-// Withdraw deletes a snapshot's copies from the registry. A refusal is reported, and is no error.
-func (s *Sharer) Withdraw(ctx context.Context, snapshot store.Snapshot) error {
+// Delete deletes a snapshot's copies from the registry. A refusal is reported, and is no error.
+func (s *Sharer) Delete(ctx context.Context, snapshot store.Snapshot) error {
 	session, err := s.registry.Open()
 	if err != nil {
 		return err
@@ -50,7 +52,7 @@ func (s *Sharer) report(err error) error {
 	}
 	outcome := explain(err)
 	if s.Metrics.Deleted(outcome.Reason, 1); outcome.Reason == reason.DeletionRefused {
-		s.Warn(outcome)
+		s.warn(outcome)
 		return nil
 	}
 	return err
@@ -61,6 +63,9 @@ func (s *Sharer) disowned(snapshot store.Snapshot) bool {
 	owner := s.Cluster.Owner(snapshot.Namespace, snapshot.Name)
 	return snapshot.Request != "" && owner != nil && *owner != snapshot.Request
 }
+
+// Prune has the fetched copies of deleted PodSnapshots removed.
+func (s *Sharer) Prune() { wake(s.toPrune) }
 
 // keepPruning removes the fetched copies of deleted PodSnapshots. The node that captured one gets an order instead.
 func (s *Sharer) keepPruning() {
@@ -91,7 +96,7 @@ func (s *Sharer) sweepIfDue() error {
 		return err
 	}
 	last, err := session.LastSweep(ctx)
-	if err != nil || !session.Due(last, sweepPeriod) || s.Disabled() != nil {
+	if err != nil || !session.Due(last, sweepPeriod) || s.Cluster.Disabled() != nil {
 		return err
 	}
 	listed := time.Now()
@@ -99,7 +104,7 @@ func (s *Sharer) sweepIfDue() error {
 	done, err := session.Sweep(ctx, last, func(e *registry.Entry) bool {
 		// The margin is for a PodSnapshot that is newer than the list, and for the nodes' clocks.
 		m := e.Manifest
-		return s.expired(m) || m.Name != "" && unknown == nil && owners.Of(e.Namespace, m.Name) != m.Request && listed.Sub(m.Created) > sweepPeriod
+		return s.expired(m) || m.Name != "" && unknown == nil && owners[cache.NewObjectName(e.Namespace, m.Name)] != m.Request && listed.Sub(m.Created) > sweepPeriod
 	})
 	s.Metrics.Deleted(reason.Deleted, done.Deleted)
 	slog.Info("sweep", "deleted", done.Deleted, "resealed", done.Resealed, "key", session.KeyID())

@@ -4,13 +4,16 @@ package share
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/nri/metrics"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
@@ -21,20 +24,15 @@ import (
 
 // Node is what a sharer needs of the daemon.
 type Node struct {
-	Config  config.Config
-	Machine fingerprint.Node
-	Cluster *kube.Cluster
-	Metrics *metrics.Metrics
+	Config   config.Config
+	Machine  fingerprint.Node
+	Cluster  *kube.Cluster
+	Reporter *kube.Reporter
+	Metrics  *metrics.Metrics
 	// Ready is closed once the last daemon's drafts are gone.
 	Ready <-chan struct{}
-	// Disabled returns nil unless Rekindle is turned off.
-	Disabled func() *reason.Outcome
-	// Withdrawn reports whether a request's snapshots have been ordered away.
-	Withdrawn func(requestID string) bool
 	// Pushed is called when a push has ended, well or not.
 	Pushed func()
-	// Warn tells the operator of something that concerns no pod.
-	Warn func(reason.Outcome)
 }
 
 // Sharer works until its context ends.
@@ -49,6 +47,8 @@ type Sharer struct {
 	turns   chan struct{}
 	toPush  chan struct{}
 	toPrune chan struct{}
+
+	pushes atomic.Pointer[exchange.Pushes]
 
 	mu        sync.Mutex
 	downloads map[string]*Download // by the snapshot's ID
@@ -71,10 +71,10 @@ func Start(ctx context.Context, n Node) *Sharer {
 		turns:    make(chan struct{}, 2), toPush: make(chan struct{}, 1), toPrune: make(chan struct{}, 1),
 		downloads: map[string]*Download{}, spoilt: map[string]spoilage{},
 	}
+	s.notePushes()
 	s.work.Go(s.keepPushing)
 	s.work.Go(s.keepPruning)
 	s.work.Go(s.keepSweeping)
-	s.work.Go(func() { n.Cluster.WatchOwners(ctx, func() { wake(s.toPrune) }) })
 	return s
 }
 
@@ -108,4 +108,12 @@ func explain(err error) reason.Outcome {
 
 func (s *Sharer) expired(m snapshot.Manifest) bool {
 	return m.Name == "" && (m.Expired(time.Now()) || time.Since(m.Created) > time.Duration(s.Config.RegistryExpiryHours)*time.Hour)
+}
+
+// warn tells the operator of something that concerns no pod.
+func (s *Sharer) warn(outcome reason.Outcome) {
+	slog.Warn("registry", "reason", outcome.Reason, "message", outcome.Message)
+	if err := s.Reporter.WarnOfNode(s.ctx, outcome); err != nil {
+		slog.Error("could not send an event", "error", err)
+	}
 }

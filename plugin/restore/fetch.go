@@ -1,9 +1,12 @@
 package restore
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"net"
+	"net/http"
 	"os"
 	"time"
 
@@ -57,27 +60,56 @@ func (c *creation) awaitFetch() *reason.Outcome {
 		_ = conn.SetDeadline(time.Now().Add(wait)) // then the next read fails
 		return wait.Round(100 * time.Millisecond)
 	}
-	late := reason.RegistryUnavailable.Because("the registry did not answer within %v; `rekindle doctor` on the node checks it", allow(lookUpLimit))
-	err = json.NewEncoder(conn).Encode(record.FetchRequest{ContainerID: c.plan.ContainerID, Found: c.result})
-	for decoder := json.NewDecoder(conn); err == nil; {
-		var news record.FetchNews
-		if err = decoder.Decode(&news); err != nil {
-			break
-		} else if news.Final {
-			return news.Failure
+	late := reason.RegistryUnavailable.Because("the registry did not answer within %v; `rekindle doctor` on the node checks it",
+		allow(lookUpLimit))
+	failed := func(err error) *reason.Outcome {
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return &late
 		}
+		return new(daemonAway())
+	}
+	response, err := postFetch(conn, record.FetchRequest{ContainerID: c.plan.ContainerID, Found: c.result})
+	if err != nil {
+		return failed(err)
+	}
+	defer response.Body.Close()
+	if warmUp, err := time.ParseDuration(response.Header.Get(record.FetchWarmUpHeader)); err == nil {
 		limit := "the cold start that it recorded, or than restoreTimeoutSeconds allows"
 		if c.plan.Insists() {
-			news.WarmUp, limit = time.Until(latest), "restoreTimeoutSeconds allows" // there is no cold start to prefer
+			warmUp = time.Until(latest) // there is no cold start to prefer
+			limit = "restoreTimeoutSeconds allows"
 		}
-		late = reason.FetchTooSlow.Because("the snapshot's download takes longer than %s (%v), and goes on for the next pod; `rekindle prefetch` spares the wait", limit, allow(news.WarmUp))
+		late = reason.FetchTooSlow.Because("the snapshot's download takes longer than %s (%v), and goes on for the next pod; "+
+			"`rekindle prefetch` spares the wait", limit, allow(warmUp))
 	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return &late
+	var result record.FetchResult
+	if err := json.NewDecoder(response.Body).Decode(&result); err != nil {
+		return failed(err)
 	}
-	return new(daemonAway())
+	return result.Failure
+}
+
+// postFetch fails at once against a daemon of a release that has another protocol.
+func postFetch(conn net.Conn, wanted record.FetchRequest) (*http.Response, error) {
+	body, err := json.Marshal(wanted)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequest(http.MethodPost, "http://rekindled"+record.FetchPath, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if err := request.Write(conn); err != nil {
+		return nil, err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(conn), request)
+	if err == nil && response.StatusCode != http.StatusOK {
+		return nil, errors.New(response.Status)
+	}
+	return response, err
 }
 
 func daemonAway() reason.Outcome {
-	return reason.RegistryUnavailable.Because("rekindled, which fetches from the registry, does not answer; check that it runs")
+	return reason.RegistryUnavailable.Because("rekindled, which fetches from the registry, does not answer; " +
+		"check that it runs, and is of the runtime's release")
 }

@@ -2,13 +2,18 @@ package record
 
 import (
 	"path/filepath"
-	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
-// FetchSocket is where a runtime asks the daemon for a snapshot from the registry. It sends one
-// FetchRequest, and gets FetchNews until one is Final. Hanging up does not stop the download.
+// FetchPath takes a POST of a FetchRequest. The answer's headers come when the registry has been asked, and its body, a
+// FetchResult, when the download has ended. Hanging up does not stop the download.
+const FetchPath = "/v1/fetch"
+
+// FetchWarmUpHeader is set if a download is under way. It has the length of the cold start that the snapshot has recorded.
+const FetchWarmUpHeader = "Rekindle-Warm-Up"
+
+// FetchSocket is where a runtime asks the daemon for a snapshot from the registry, in HTTP.
 func (s Root) FetchSocket() string { return filepath.Join(string(s), "fetch.sock") }
 
 // FetchRequest is for the snapshot that fits a container with a plan.
@@ -18,10 +23,7 @@ type FetchRequest struct {
 	Found Result `json:"found"`
 }
 
-// FetchNews says that a download is under way, or else how the matter has ended.
-type FetchNews struct {
-	// WarmUp is the cold start that the snapshot has recorded.
-	WarmUp  time.Duration   `json:"warmUp,omitempty"`
-	Final   bool            `json:"final,omitempty"`
+// FetchResult has no failure if the store has all that the registry could give it.
+type FetchResult struct {
 	Failure *reason.Outcome `json:"failure,omitempty"`
 }

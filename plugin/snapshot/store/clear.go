@@ -8,6 +8,13 @@ import (
 	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
+// The daemon keeps these files in the store's directory, for a start while the API server is away.
+const (
+	DisabledFile   = "disabled" // exists while the cluster's switch is off
+	LifecyclesFile = "lifecycles.json"
+	WithdrawnFile  = "withdrawn.json"
+)
+
 // Clear removes all but the snapshots, or those too, on a node where no daemon and no clone runs.
 // Whatever else an operator keeps in the directory stays.
 func (s Store) Clear(snapshotsToo bool) error {
@@ -18,7 +25,7 @@ func (s Store) Clear(snapshotsToo bool) error {
 	if err = errors.Join(err, s.DiscardDrafts()); err != nil {
 		return err // a mount may be left in them
 	}
-	for _, name := range []string{"containers", "staging", "failures", lifecyclesFile, disabledFile, unusedFile} {
+	for _, name := range []string{"containers", "staging", "failures", LifecyclesFile, DisabledFile, WithdrawnFile, unusedFile} {
 		err = errors.Join(err, os.RemoveAll(s.path(name)))
 	}
 	if snapshotsToo {

@@ -1,0 +1,127 @@
+package kube
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
+)
+
+// longestCapture is how long a withdrawn request is remembered.
+const longestCapture = 25 * time.Hour
+
+// Disabled returns nil unless the node's switch or the cluster's has turned Rekindle off.
+func (c *Cluster) Disabled() *reason.Outcome {
+	if c.config.Disabled {
+		return new(record.DisabledOnNode())
+	}
+	if !c.Configured() || !c.switchedOff() {
+		return nil
+	}
+	return new(reason.Disabled.Because("capture and restore are off in this cluster; remove %s from the RuntimeClass %s to turn them on",
+		podspec.DisabledKey, podspec.RuntimeClass))
+}
+
+// switchedOff reports the cluster's switch, as it was last heard of.
+func (c *Cluster) switchedOff() bool {
+	classes := c.api.Load().classes
+	if !classes.synced() {
+		_, err := os.Stat(c.path(store.DisabledFile))
+		return err == nil
+	}
+	class := classes.get(podspec.RuntimeClass)
+	return class != nil && podspec.Disables(class)
+}
+
+func (c *Cluster) recordSwitch() error {
+	if !c.switchedOff() {
+		return os.RemoveAll(c.path(store.DisabledFile))
+	}
+	return writeRecord(c, store.DisabledFile, true)
+}
+
+// Lifecycles returns the ClusterLifecycles, as they were last heard of.
+func (c *Cluster) Lifecycles() exchange.Lifecycles {
+	if !c.Configured() {
+		return nil
+	}
+	if node := c.node(); node != nil {
+		return exchange.PublishedLifecycles(node.Annotations)
+	}
+	return readRecord[exchange.Lifecycles](c, store.LifecyclesFile)
+}
+
+// recordLifecycles also removes the automatic snapshots that were made under another version of a lifecycle.
+// A snapshot with a name stays, but no longer fits a pod that does not name it.
+func (a *Agent) recordLifecycles(node *corev1.Node) error {
+	published := node.Annotations[exchange.LifecyclesKey]
+	if a.recordedLifecycles != nil && *a.recordedLifecycles == published {
+		return nil
+	}
+	lifecycles := exchange.PublishedLifecycles(node.Annotations)
+	snapshots, err := a.store.All()
+	for _, s := range snapshots {
+		spec, exists := lifecycles[s.Lifecycle]
+		if exists && s.Unreadable == nil && s.Name == "" && !s.Fingerprint.HasLifecycle(fingerprint.LifecycleSpec(spec)) {
+			err = errors.Join(err, a.store.Remove(s))
+		}
+	}
+	a.recordedLifecycles = nil
+	err = errors.Join(err, writeRecord(a.cluster, store.LifecyclesFile, lifecycles))
+	if err == nil {
+		a.recordedLifecycles = &published
+	}
+	return err
+}
+
+// Withdrawn reports whether the node has been ordered to remove a request's snapshots. It is true before they are
+// removed, so that a capture which commits later can remove its own.
+func (c *Cluster) Withdrawn(requestID string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, withdrawn := c.withdrawn[requestID]
+	return withdrawn
+}
+
+func (c *Cluster) recordWithdrawal(requestID string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	recent := map[string]time.Time{requestID: time.Now()}
+	for id, at := range c.withdrawn {
+		if id != requestID && time.Since(at) < longestCapture {
+			recent[id] = at
+		}
+	}
+	c.withdrawn = recent
+	return writeRecord(c, store.WithdrawnFile, recent)
+}
+
+func (c *Cluster) path(file string) string { return filepath.Join(c.config.StoreDir, file) }
+
+// readRecord returns the zero value for a record that is missing or cannot be read.
+func readRecord[T any](c *Cluster, file string) T {
+	value, err := disk.Read[T](c.path(file))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		slog.Error("could not read what the last daemon knew of the cluster", "error", err)
+	}
+	return value
+}
+
+func writeRecord[T any](c *Cluster, file string, value T) error {
+	if err := os.MkdirAll(c.config.StoreDir, 0o700); err != nil {
+		return err
+	}
+	return disk.Write(c.path(file), value)
+}

@@ -1,0 +1,41 @@
+package share
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+)
+
+// Handler answers the runtimes on [record.Root.FetchSocket].
+func (s *Sharer) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST "+record.FetchPath, s.serveFetch)
+	return mux
+}
+
+func (s *Sharer) serveFetch(w http.ResponseWriter, r *http.Request) {
+	var request record.FetchRequest
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	plan, err := record.Root(s.Config.StateDir).Container(request.ContainerID).Plan()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotFound)
+		return
+	}
+	// A write fails only when the runtime has given up.
+	download, err := s.Obtain(plan, request.Found)
+	if download != nil {
+		w.Header().Set(record.FetchWarmUpHeader, download.WarmUp.String())
+		_ = http.NewResponseController(w).Flush()
+		err = download.Wait(r.Context())
+	}
+	var result record.FetchResult
+	if err != nil {
+		result.Failure = new(reason.Of(err, reason.RegistryUnavailable))
+	}
+	_ = json.NewEncoder(w).Encode(result)
+}
