@@ -72,7 +72,8 @@ func freezeTime(ctx context.Context, client *cri.Client) (results []result, err 
 			r.baseline.addTime(took)
 			return errors.Join(err, fleet.Remove(ctx, source), os.RemoveAll(images))
 		})
-		if results = append(results, r); err != nil {
+		results = append(results, r)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -20,7 +20,8 @@ func capture(ctx context.Context, f *fleet.Fleet) (*captured, error) {
 		return nil, err
 	}
 	c := &captured{Fleet: f, sourceID: source.ID}
-	if c.checksum, err = source.Get(ctx, "/scan"); err != nil {
+	c.checksum, err = source.Get(ctx, "/scan")
+	if err != nil {
 		return nil, err
 	}
 	snapshots, err := observe.Snapshots(ctx, f.Pod.Namespace)

@@ -97,7 +97,9 @@ func makeCrowd(ctx context.Context, c client.Client) error {
 		template := kube.Template(kube.WarmProbe, kube.HTTPLifecycle)
 		template.Annotations["example.com/ballast"] = strings.Repeat("x", 2<<10)
 		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-		pod.Namespace, pod.Name, pod.Spec.NodeName = namespace, fmt.Sprint("crowd-", i), fmt.Sprint("idle-", i%crowdNodes)
+		pod.Namespace = namespace
+		pod.Name = fmt.Sprint("crowd-", i)
+		pod.Spec.NodeName = fmt.Sprint("idle-", i%crowdNodes)
 		pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 		if err := c.Create(ctx, pod); err != nil || i >= crowdSnapshots {
 			return err
@@ -158,7 +160,8 @@ func idleController(ctx context.Context, restart bool) (peak int64, err error) {
 // passes, so that no capture disturbs the next.
 func timeRequest(ctx context.Context, c client.Client, pod *corev1.Pod, round int, throughController bool, times *samples) error {
 	never := v1alpha1.ContainerSettings{Name: "main", Settings: v1alpha1.Settings{CheckpointReadinessProbe: &v1alpha1.Probe{File: &v1alpha1.File{Path: "/never"}}}}
-	s, id := newPodSnapshot(fmt.Sprint("timed-", round), pod.Name), fmt.Sprint("bare-", round)
+	s := newPodSnapshot(fmt.Sprint("timed-", round), pod.Name)
+	id := fmt.Sprint("bare-", round)
 	s.Spec.Containers = append(s.Spec.Containers, never)
 	annotate := func(value *string) error {
 		return c.Patch(ctx, pod, client.RawPatch(types.MergePatchType, exchange.Annotations{exchange.RequestPrefix + id: value}.Patch("")))

@@ -15,7 +15,8 @@ const httpHook = "{httpPost: {path: /hook, port: 8080}}"
 
 func postRestoreCost(ctx context.Context, client *cri.Client) ([]result, error) {
 	lifecycles := []string{"{}", "{postRestore: {file: {path: /snapshot-control/restored}}}", "{postRestore: " + httpHook + "}"}
-	fleets, times := make([]*fleet.Fleet, len(lifecycles)), make([]samples, len(lifecycles))
+	fleets := make([]*fleet.Fleet, len(lifecycles))
+	times := make([]samples, len(lifecycles))
 	for i, lifecycle := range lifecycles {
 		fleets[i] = fleet.New(client, fleet.Probe+", lifecycle: "+lifecycle, observe.Puppet()...)
 		source, err := fleets[i].Source(ctx)

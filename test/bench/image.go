@@ -51,6 +51,7 @@ func pushAsImages(ctx context.Context, dir string) (gzipImage, zstdImage string,
 		return remote.Write(tag, image, remote.WithContext(ctx), remote.WithAuth(&authn.Basic{Username: testenv.RegistryUser, Password: string(password)}),
 			remote.WithTransport(&http.Transport{TLSClientConfig: &tls.Config{RootCAs: pool}}))
 	}
-	gzipImage, zstdImage = testenv.RegistryAddress+"/bench:gzip", testenv.RegistryAddress+"/bench:zstd"
+	gzipImage = testenv.RegistryAddress + "/bench:gzip"
+	zstdImage = testenv.RegistryAddress + "/bench:zstd"
 	return gzipImage, zstdImage, errors.Join(push(gzipImage, compression.GZip, types.OCILayer), push(zstdImage, compression.ZStd, types.OCILayerZStd))
 }

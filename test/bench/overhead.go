@@ -76,7 +76,8 @@ func idleDaemon(ctx context.Context, _ *cri.Client) ([]result, error) {
 		return nil, err
 	}
 	template := kube.Template(fleet.Probe)
-	template.Spec.Containers[0].Command, template.Spec.Containers[0].ReadinessProbe = []string{"empty"}, nil
+	template.Spec.Containers[0].Command = []string{"empty"}
+	template.Spec.Containers[0].ReadinessProbe = nil
 	start := func(ctx context.Context, name string, step observe.Step, reason string) error {
 		id, err := runPod(ctx, c, name, template)
 		if err == nil {

@@ -31,7 +31,8 @@ func configurePlainRunc() error {
 
 // plainCheckpoint dumps a replica into a new directory, on the store's disk, and leaves it running.
 func plainCheckpoint(r *fleet.Replica) (images string, took time.Duration, err error) {
-	if images, err = os.MkdirTemp("/var/lib", "plain-"); err != nil {
+	images, err = os.MkdirTemp("/var/lib", "plain-")
+	if err != nil {
 		return "", 0, err
 	}
 	began := time.Now()

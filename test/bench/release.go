@@ -31,7 +31,8 @@ func againstRelease(ctx context.Context, client *cri.Client) (results []result, 
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	released, model := dir+"/bundle", dir+"/model"
+	released := dir + "/bundle"
+	model := dir + "/model"
 	shards := node.Files{}
 	for i := range modelFiles {
 		shards[fmt.Sprint("shard-", i)] = "weights"
@@ -84,7 +85,8 @@ func (c *contender) takeTurn(ctx context.Context, client *cri.Client, container 
 	if c.service == nil {
 		service := fleet.New(client, fleet.Probe)
 		service.Container = container
-		if c.service, err = capture(ctx, service); err != nil {
+		c.service, err = capture(ctx, service)
+		if err != nil {
 			return err
 		}
 	}

@@ -12,9 +12,12 @@ type samples struct {
 	values []float64
 }
 
-func (s *samples) add(unit string, value float64) { s.unit, s.values = unit, append(s.values, value) }
-func (s *samples) addTime(d time.Duration)        { s.add("ms", d.Seconds()*1000) }
-func (s *samples) addBytes(bytes int64)           { s.add("MiB", float64(bytes)/(1<<20)) }
+func (s *samples) add(unit string, value float64) {
+	s.unit = unit
+	s.values = append(s.values, value)
+}
+func (s *samples) addTime(d time.Duration) { s.add("ms", d.Seconds()*1000) }
+func (s *samples) addBytes(bytes int64)    { s.add("MiB", float64(bytes)/(1<<20)) }
 
 func (s samples) median() float64 {
 	sorted := slices.Sorted(slices.Values(s.values))

@@ -25,10 +25,13 @@ type duel struct {
 func prepareDuel(ctx context.Context, client *cri.Client, mebibytes int, image string, command ...string) (d duel, err error) {
 	d.mebibytes = mebibytes
 	own := fleet.New(client, fleet.Probe, command...)
-	own.Container.Image, d.plain = &runtimeapi.ImageSpec{Image: image}, fleet.Plain(client)
+	own.Container.Image = &runtimeapi.ImageSpec{Image: image}
+	d.plain = fleet.Plain(client)
 	// On that handler it meets the stopwatch. It asks nothing of Rekindle.
-	d.plain.Container, d.plain.Pod.RuntimeHandler = own.Container, testenv.RuntimeHandler
-	if d.own, err = capture(ctx, own); err != nil {
+	d.plain.Container = own.Container
+	d.plain.Pod.RuntimeHandler = testenv.RuntimeHandler
+	d.own, err = capture(ctx, own)
+	if err != nil {
 		return d, err
 	}
 	source, err := d.plain.Start(ctx)
@@ -36,7 +39,8 @@ func prepareDuel(ctx context.Context, client *cri.Client, mebibytes int, image s
 		return d, err
 	}
 	d.answer = source.Answer
-	if d.images, _, err = plainCheckpoint(source); err != nil {
+	d.images, _, err = plainCheckpoint(source)
+	if err != nil {
 		return d, err
 	}
 	d.checksum, err = source.Get(ctx, "/scan")
@@ -101,14 +105,17 @@ func restoreBySize(ctx context.Context, client *cri.Client) (results []result, e
 			return nil, err
 		}
 		compared := compareStages(fmt.Sprintf("Python with %s, against runc restore", sizeText(mebibytes)), own, plain, 0)
-		if compared[0].mebibytes = mebibytes; mebibytes != largest {
+		compared[0].mebibytes = mebibytes
+		if mebibytes != largest {
 			compared = compared[:1]
 		} else {
 			compared[0].target = 20
 			own, plain, err = d.fight(ctx, 3, emptied)
 			compared = append(compared, compareStages("The same, with the page cache emptied", own, plain, 0)...)
 		}
-		if results, err = append(results, compared...), errors.Join(err, d.end(ctx)); err != nil {
+		results = append(results, compared...)
+		err = errors.Join(err, d.end(ctx))
+		if err != nil {
 			return nil, err
 		}
 	}

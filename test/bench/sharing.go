@@ -31,7 +31,8 @@ func withRegistry(ctx context.Context, measure func() error) error {
 func pushed(ctx context.Context, client *cri.Client, mebibytes int) (c *captured, took time.Duration, err error) {
 	f := fleet.New(client, fleet.Probe, fleet.Model(mebibytes, 0)...)
 	f.Pod.Labels = map[string]string{"pod-template-hash": "bench"}
-	if c, err = capture(ctx, f); err != nil {
+	c, err = capture(ctx, f)
+	if err != nil {
 		return nil, 0, err
 	}
 	done, doneErr := observe.Await(ctx, c.sourceID, observe.Capture)
@@ -66,7 +67,8 @@ func pull(ctx context.Context, client *cri.Client, reference string, times *samp
 	if err := errors.Join(err, primeMemory(2*1024)); err != nil { // it writes the layer, and then its files
 		return err
 	}
-	image, began := &runtimeapi.ImageSpec{Image: reference}, time.Now()
+	image := &runtimeapi.ImageSpec{Image: reference}
+	began := time.Now()
 	if _, err := client.Images.PullImage(ctx, &runtimeapi.PullImageRequest{Image: image, Auth: &runtimeapi.AuthConfig{Username: testenv.RegistryUser, Password: string(password)}}); err != nil {
 		return err
 	}

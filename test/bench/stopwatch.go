@@ -46,7 +46,8 @@ func runtimeTook(containerID string) (total time.Duration, err error) {
 	for _, command := range []string{"create", "start"} {
 		text, readErr := os.ReadFile(timeFile(containerID, command))
 		took, parseErr := time.ParseDuration(string(text))
-		total, err = total+took, errors.Join(err, readErr, parseErr)
+		total = total + took
+		err = errors.Join(err, readErr, parseErr)
 	}
 	return total, err
 }

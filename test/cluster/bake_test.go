@@ -18,8 +18,10 @@ import (
 
 func TestBake(t *testing.T) {
 	t.Parallel()
-	s, tmpl := kube.NewSpace(t), kube.Template(kube.WarmProbe, "ignoreVolumes: [holds]")
-	tmpl.Labels["tier"], tmpl.Labels["team"] = "front", "shop"
+	s := kube.NewSpace(t)
+	tmpl := kube.Template(kube.WarmProbe, "ignoreVolumes: [holds]")
+	tmpl.Labels["tier"] = "front"
+	tmpl.Labels["team"] = "shop"
 	label := &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['app']"}
 	tmpl.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "APP", ValueFrom: &corev1.EnvVarSource{FieldRef: label}}}
 	// A file makes it warm, because a pod that has had a client is not captured.
@@ -58,7 +60,8 @@ func TestBakeByNameAndInVain(t *testing.T) {
 	s.Apply(named)
 	s.NewPods(1)[0].Restored()
 
-	crashing, unprobed := kube.Template(), kube.Template()
+	crashing := kube.Template()
+	unprobed := kube.Template()
 	kube.SetUp(crashing, "os._exit(3)")
 	unprobed.Spec.Containers[0].ReadinessProbe = nil
 	for want, tmpl := range map[string]*corev1.PodTemplateSpec{"exited with code 3": crashing, "add a readinessProbe": unprobed, "--name": manual()} {

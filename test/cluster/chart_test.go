@@ -63,7 +63,8 @@ func TestChartTemplates(t *testing.T) {
 	}
 	plain, err := os.ReadFile("../../install/cluster/rbac.yaml")
 	assert.Must(t, err)
-	got, want := rulesOf(render()), rulesOf(decodeAll(t, string(plain)))
+	got := rulesOf(render())
+	want := rulesOf(decodeAll(t, string(plain)))
 	delete(got, "rekindle-remove-from-nodes") // the hook of helm uninstall
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("the chart's rules are %v, and the manifests' %v", got, want)
@@ -104,7 +105,8 @@ func TestChartAdoptsWhatIsThere(t *testing.T) {
 	ctx := context.Background()
 	t.Cleanup(func() { assert.Must(t, testenv.ApplyManifests(ctx)) })
 	assert.Must(t, testenv.Controller.Stop(ctx))
-	s, system := kube.NewSpace(t), kube.NewSpace(t)
+	s := kube.NewSpace(t)
+	system := kube.NewSpace(t)
 	source := s.Run(kube.Template()).Captured()
 	containerd, _ := testenv.Containerd.PID(ctx)
 	chart, err := testenv.Chart(ctx, testenv.Version)

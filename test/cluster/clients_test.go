@@ -51,7 +51,8 @@ type load struct {
 
 func startLoad(t *testing.T, p *kube.Pod) *load {
 	ctx, stop := context.WithTimeout(t.Context(), observe.Patience)
-	l, server := &load{Pod: p, stop: stop}, p.Server(8080)
+	l := &load{Pod: p, stop: stop}
+	server := p.Server(8080)
 	l.requests.Go(func() {
 		ticks := time.NewTicker(40 * time.Millisecond)
 		defer ticks.Stop()
@@ -136,7 +137,8 @@ func (tr *trial) auditWithSecondPod(backend *kube.Pod, first *load) audit {
 	first.finish()
 	second := startLoad(tr.t, tr.restored(tr.run()))
 	second.finish()
-	ledger, answered := kube.Eval[[]string](backend, "sorted(ledger)"), slices.Concat(first.answered, second.answered)
+	ledger := kube.Eval[[]string](backend, "sorted(ledger)")
+	answered := slices.Concat(first.answered, second.answered)
 	slices.Sort(answered)
 	a := audit{Ledger: slices.Equal(ledger, answered), Foreign: kube.Eval[int](second.Pod, "len(taken)") - len(second.answered)}
 	if err := errors.Join(slices.Concat(first.failed, second.failed)...); err != nil {
@@ -239,7 +241,8 @@ func TestAnotherPodCannotPassTheProbe(t *testing.T) {
 			port++
 		}
 		*tr.main = kube.Puppet("main", port)
-		tr.main.Ports, tr.template.Spec.HostNetwork = nil, true
+		tr.main.Ports = nil
+		tr.template.Spec.HostNetwork = true
 		kube.SetUp(tr.template, givesUpWithoutItsPort)
 		tr.set("allow: [Connections]")
 		token := func(p *kube.Pod) string {

@@ -89,6 +89,9 @@ func configMap(name string) corev1.VolumeSource {
 // shell is a container that runs a script.
 func shell(name, script string, mounts ...corev1.VolumeMount) corev1.Container {
 	c := kube.Puppet(name, 8081)
-	c.Command, c.Ports, c.ReadinessProbe, c.VolumeMounts = []string{"sh", "-ec", script}, nil, nil, mounts
+	c.Command = []string{"sh", "-ec", script}
+	c.Ports = nil
+	c.ReadinessProbe = nil
+	c.VolumeMounts = mounts
 	return c
 }

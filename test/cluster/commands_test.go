@@ -49,7 +49,8 @@ func inFile(t *testing.T, content string) string {
 }
 
 func TestCheckpointCommand(t *testing.T) {
-	s, tmpl := kube.NewSpace(t), manual(kube.WarmProbe)
+	s := kube.NewSpace(t)
+	tmpl := manual(kube.WarmProbe)
 	source := s.Run(tmpl)
 	r := begin(t, s, "checkpoint", source.Name, "--name", "warm")
 	contains(t, "the output", r.succeeds(), "warm", testenv.NodeName, awaitStored(t, s, 1)[0].ID)
@@ -80,7 +81,10 @@ func TestExplainAndStatus(t *testing.T) {
 		CanCapture, CanRestore bool
 		Obstacles              []struct{ Reason string }
 	}
-	s, slow, stuck, plain := kube.NewSpace(t), kube.Template(), kube.Template(kube.WarmProbe), kube.Template()
+	s := kube.NewSpace(t)
+	slow := kube.Template()
+	stuck := kube.Template(kube.WarmProbe)
+	plain := kube.Template()
 	kube.SetUp(slow, "import time; time.sleep(1)")
 	database := inFile(t, "") // there already, so that only holding it stands in the way
 	kube.SetUp(stuck, fmt.Sprintf("held = open('/host/%s', 'r+')", filepath.Base(database)))

@@ -39,13 +39,17 @@ func TestSeveralContainers(t *testing.T) {
 	s := kube.NewSpace(t)
 	tmpl := kube.Template()
 	tmpl.Annotations[kube.ContainersKey] = "- {name: main, " + kube.HTTPLifecycle + "}\n- {name: sidecar, memory: Copy, " + kube.WarmProbe + "}"
-	sidecar, bystander, setup := kube.Puppet("sidecar", 8081), kube.Puppet("bystander", 8082), kube.Puppet("setup", 8083)
+	sidecar := kube.Puppet("sidecar", 8081)
+	bystander := kube.Puppet("bystander", 8082)
+	setup := kube.Puppet("setup", 8083)
 	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
-	setup.Command, setup.ReadinessProbe = []string{"sh", "-c", "test ! -e /snapshot-control && echo ready > /data/state"}, nil
+	setup.Command = []string{"sh", "-c", "test ! -e /snapshot-control && echo ready > /data/state"}
+	setup.ReadinessProbe = nil
 	setup.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	tmpl.Spec.Containers[0].VolumeMounts = setup.VolumeMounts
 	tmpl.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
-	tmpl.Spec.InitContainers, tmpl.Spec.Containers = []corev1.Container{setup, sidecar}, append(tmpl.Spec.Containers, bystander)
+	tmpl.Spec.InitContainers = []corev1.Container{setup, sidecar}
+	tmpl.Spec.Containers = append(tmpl.Spec.Containers, bystander)
 
 	source := s.Run(tmpl).Expect(kube.Checkpointed, "True", "Captured", `"main"`, `"sidecar"`)
 	clone := s.Run(tmpl).Expect(kube.Restored, "True", "Restored", `"main"`, `"sidecar"`).Ready()
@@ -121,7 +125,8 @@ func TestWhatFillsAVolumeIsPartOfTheFingerprint(t *testing.T) {
 	s := kube.NewSpace(t)
 	tmpl := kube.Template(kube.WarmProbe)
 	fetch := kube.Puppet("fetch", 8081)
-	fetch.Command, fetch.ReadinessProbe = []string{"sh", "-c", "echo v1 > /data/model"}, nil
+	fetch.Command = []string{"sh", "-c", "echo v1 > /data/model"}
+	fetch.ReadinessProbe = nil
 	fetch.VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 	tmpl.Spec.InitContainers = []corev1.Container{fetch}
 	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{fetch.VolumeMounts[0], {Name: "host", MountPath: "/host"}}
@@ -131,10 +136,14 @@ func TestWhatFillsAVolumeIsPartOfTheFingerprint(t *testing.T) {
 	}
 	s.Run(tmpl).Captured()
 
-	same, otherModel, otherDir := tmpl.DeepCopy(), tmpl.DeepCopy(), tmpl.DeepCopy()
+	same := tmpl.DeepCopy()
+	otherModel := tmpl.DeepCopy()
+	otherDir := tmpl.DeepCopy()
 	otherModel.Spec.InitContainers[0].Command[2] = "echo v2 > /data/model"
 	otherDir.Spec.Volumes[1].HostPath.Path = t.TempDir()
-	clone, withModel, withDir := s.Run(same), s.Run(otherModel), s.Run(otherDir)
+	clone := s.Run(same)
+	withModel := s.Run(otherModel)
+	withDir := s.Run(otherDir)
 	clone.Restored()
 	withModel.Expect(kube.Restored, "False", "SnapshotMismatch", "init container fetch differs")
 	withDir.Expect(kube.Restored, "False", "SnapshotMismatch", "volume at /host differs")

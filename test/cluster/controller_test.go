@@ -59,7 +59,8 @@ func TestControllerIsKilledInTheMiddleOfEachRequest(t *testing.T) {
 
 func TestPodSnapshotOutlivesAKilledDaemon(t *testing.T) {
 	node := stage.New(t)
-	s, tmpl := kube.NewSpace(t), manual(kube.WarmProbe, kube.HTTPLifecycle)
+	s := kube.NewSpace(t)
+	tmpl := manual(kube.WarmProbe, kube.HTTPLifecycle)
 	source := s.Run(tmpl).Ready()
 	node.Hold(t, stage.Step{Name: "pause"}, func() { s.Apply(kube.PodSnapshotYAML("warm", "name: "+source.Name, "")) })
 	start := kill(t, testenv.Rekindled)
@@ -85,7 +86,8 @@ func TestNodeOfAnOlderRelease(t *testing.T) {
 	s := kube.NewSpace(t)
 	contains(t, "what the node publishes", s.Kubectl("get", "node", testenv.NodeName, "-o", `jsonpath={.metadata.annotations.node\.rekindle\.dev/info}`),
 		`"version":`, "lifecycle.postRestore.exec.command")
-	node, tmpl := fakeNode(t, s, `{"version":"v0.0.1","features":["requests","lifecycles","name"]}`), manual()
+	node := fakeNode(t, s, `{"version":"v0.0.1","features":["requests","lifecycles","name"]}`)
+	tmpl := manual()
 	tmpl.Spec.NodeName = node.Name
 	pod := s.Run(tmpl)
 	const hook = "lifecycle: {postRestore: {exec: {command: [renew]}}}"

@@ -25,7 +25,8 @@ var (
 
 func TestLosingTheAPIServer(t *testing.T) {
 	stage.ExpectNoLeaks(t) // the pods of earlier tests are gone
-	node, steps := stage.New(t), stage.Steps()
+	node := stage.New(t)
+	steps := stage.Steps()
 	order := rand.New(rand.NewPCG(*seed, 0)).Perm(len(steps))
 	for i := range *faultCount {
 		step := steps[order[i%len(order)]]

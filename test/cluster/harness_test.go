@@ -49,7 +49,8 @@ func contains(t *testing.T, what, text string, fragments ...string) {
 func awaitStored(t *testing.T, s *kube.Space, count int) (stored []observe.Snapshot) {
 	t.Helper()
 	s.Eventually("the node's snapshots", func() (err error) {
-		if stored, err = observe.Snapshots(t.Context(), s.Name); err == nil && len(stored) != count {
+		stored, err = observe.Snapshots(t.Context(), s.Name)
+		if err == nil && len(stored) != count {
 			err = fmt.Errorf("they are %+v, want %d", stored, count)
 		}
 		return err

@@ -29,7 +29,8 @@ func awaitMemoryLimit(pod *kube.Pod, want string) {
 
 func TestResizeBelowWhatIsNeededWaits(t *testing.T) {
 	t.Parallel()
-	s, tmpl := kube.NewSpace(t), kube.Template(kube.WarmProbe)
+	s := kube.NewSpace(t)
+	tmpl := kube.Template(kube.WarmProbe)
 	kube.SetUp(tmpl, "import numpy; weights = numpy.ones(200 << 17)")
 	tmpl.Spec.Containers[0].Resources = corev1.ResourceRequirements{
 		Requests: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("32Mi")},
@@ -56,7 +57,8 @@ func TestResizeBelowWhatIsNeededWaits(t *testing.T) {
 
 func TestClonesThatFailTheirProbeAndExitWithZero(t *testing.T) {
 	t.Parallel()
-	s, tmpl := kube.NewSpace(t), kube.Template(kube.WarmProbe)
+	s := kube.NewSpace(t)
+	tmpl := kube.Template(kube.WarmProbe)
 	kube.SetUp(tmpl, "signal.signal(signal.SIGTERM, lambda *_: os._exit(0))",
 		"Handler.do_GET = lambda self: self.answer(500 if os.path.exists('/snapshot-control/identity.json') else 200, token)")
 	main := &tmpl.Spec.Containers[0]

@@ -85,17 +85,20 @@ func TestNamespaceThatIsMadeAgainInheritsNothing(t *testing.T) {
 
 // Both tenants' pods are on the node at once, and the cold start is each one's own first start.
 func TestPodThatTheDaemonHasNotSeenStartsCold(t *testing.T) {
-	tr, dir := newTrial(t, true), t.TempDir()
+	tr := newTrial(t, true)
+	dir := t.TempDir()
 	tr.set(kube.WarmProbe)
 	tr.mount("data", hostPath(dir))
 	kube.SetUp(tr.template, readData)
-	servers, tokens := map[string]observe.Server{}, map[string]string{}
+	servers := map[string]observe.Server{}
+	tokens := map[string]string{}
 	for _, tenant := range []string{"alice", "bobby"} {
 		assert.Must(t, os.Mkdir(filepath.Join(dir, tenant), 0o755))
 		assert.Must(t, os.WriteFile(filepath.Join(dir, tenant, "value"), []byte(tenant), 0o644))
 		tr.main.VolumeMounts[0].SubPath = tenant
 		p := tr.captured(tr.run())
-		servers[tenant], tokens[tenant] = p.Server(8080), p.Token()
+		servers[tenant] = p.Server(8080)
+		tokens[tenant] = p.Token()
 	}
 
 	startAPIServer := kill(t, testenv.APIServer)

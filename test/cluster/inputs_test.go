@@ -142,7 +142,8 @@ func TestTokenThatWasReadIsThePodsOwn(t *testing.T) {
 		tr.captured(tr.run())
 		clone := tr.restored(tr.run())
 		longer := &corev1.Pod{ObjectMeta: *tr.template.ObjectMeta.DeepCopy(), Spec: tr.template.Spec}
-		longer.Namespace, longer.Name = tr.Name, clone.Name+"-with-a-longer-name"
+		longer.Namespace = tr.Name
+		longer.Name = clone.Name + "-with-a-longer-name"
 		assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), longer))
 		return review(clone) + " " + review(tr.reports(tr.pod(longer.Name), kube.Restored, "SnapshotMismatch", "length of the token"))
 	})

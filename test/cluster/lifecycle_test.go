@@ -14,7 +14,8 @@ func TestClusterLifecycle(t *testing.T) {
 	s.SetLifecycle(s.Name, kube.WarmProbe, kube.HTTPLifecycle)
 	s.ExpectLifecycle(s.Name, "Published")
 	tmpl := kube.Template("lifecycle: {postRestore: {file: {path: /tmp/restored}}}")
-	tmpl.Annotations[lifecycleKey], tmpl.Spec.Containers[0].ReadinessProbe = s.Name, nil
+	tmpl.Annotations[lifecycleKey] = s.Name
+	tmpl.Spec.Containers[0].ReadinessProbe = nil
 	source := s.Run(tmpl).Captured()
 	clone := s.Run(tmpl).Restored()
 	assert.Equal(t, "the lifecycle's hooks ran, and the pod's own won", kube.Eval[bool](clone, "events == ['checkpointing'] and os.path.exists('/tmp/restored')"), true)

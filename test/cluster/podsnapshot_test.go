@@ -28,12 +28,14 @@ func awaitNoRequest(p *kube.Pod) {
 }
 
 func TestPodSnapshot(t *testing.T) {
-	s, tmpl := kube.NewSpace(t), manual(kube.WarmProbe)
+	s := kube.NewSpace(t)
+	tmpl := manual(kube.WarmProbe)
 	source := s.Run(tmpl).Ready()
 	kube.Eval[*struct{}](source, "state = 'now'")
 	s.Apply(kube.PodSnapshotYAML("warm", "name: "+source.Name, "containers: [{name: main, memory: Copy, "+kube.HTTPLifecycle+"}]"))
 	status := s.ExpectSnapshot("warm", ready, "Captured").Status
-	stored, main := awaitStored(t, s, 1)[0], status.Containers[0]
+	stored := awaitStored(t, s, 1)[0]
+	main := status.Containers[0]
 	assert.Equal(t, "node, container and ID", status.Node+" "+main.Name+" "+main.SnapshotID, testenv.NodeName+" main "+stored.ID)
 	assert.Equal(t, "sizes and digest", main.SizeBytes > 1<<20 && status.SizeBytes == main.SizeBytes && strings.HasPrefix(main.ImageDigest, "sha256:"), true)
 	contains(t, "the saved settings", string(main.Settings.JSON()), `"memory":"Copy"`, `"httpGet":{"path":"/warm","port":8080}`, `"postRestore":{"httpPost"`)
@@ -59,13 +61,23 @@ func TestPodSnapshot(t *testing.T) {
 
 func TestPodSnapshotFailures(t *testing.T) {
 	s := kube.NewSpace(t)
-	plain, ended, unprobed, two, busy := kube.Template(), manual(), manual(), kube.Template(kube.WarmProbe), manual(kube.WarmProbe)
+	plain := kube.Template()
+	ended := manual()
+	unprobed := manual()
+	two := kube.Template(kube.WarmProbe)
+	busy := manual(kube.WarmProbe)
 	plain.Annotations = nil
-	ended.Spec.RestartPolicy, ended.Spec.Containers[0].Command = corev1.RestartPolicyNever, []string{"true"}
+	ended.Spec.RestartPolicy = corev1.RestartPolicyNever
+	ended.Spec.Containers[0].Command = []string{"true"}
 	unprobed.Spec.Containers[0].ReadinessProbe = nil
 	two.Spec.Containers = append(two.Spec.Containers, kube.Puppet("helper", 8081))
 	busy.Spec.RuntimeClassName = nil
-	stranger, late, done, silent, pair, wrong := s.Run(plain), s.Run(plain), s.Run(ended), s.Run(unprobed), s.Run(two), s.Run(busy)
+	stranger := s.Run(plain)
+	late := s.Run(plain)
+	done := s.Run(ended)
+	silent := s.Run(unprobed)
+	pair := s.Run(two)
+	wrong := s.Run(busy)
 	ended.Spec.Containers = append(ended.Spec.Containers, kube.Puppet("helper", 8081))
 	halfDone := s.Run(ended)
 	s.Kubectl("annotate", "pod", late.Ready().Name, modeKey+"=manual")
@@ -104,7 +116,8 @@ func TestPodSnapshotFailures(t *testing.T) {
 }
 
 func TestPodSnapshotsOfOnePodDoNotHoldEachOtherUp(t *testing.T) {
-	s, tmpl := kube.NewSpace(t), manual(kube.WarmProbe)
+	s := kube.NewSpace(t)
+	tmpl := manual(kube.WarmProbe)
 	kube.SetUp(tmpl, "warm = False")
 	source := s.Run(tmpl).Ready()
 	ref := "name: " + source.Name
@@ -128,7 +141,8 @@ func TestPodSnapshotsOfOnePodDoNotHoldEachOtherUp(t *testing.T) {
 }
 
 func TestPodSnapshotGetsAnApplicationWhileItWaits(t *testing.T) {
-	s, tmpl := kube.NewSpace(t), manual(kube.WarmProbe, kube.HTTPLifecycle)
+	s := kube.NewSpace(t)
+	tmpl := manual(kube.WarmProbe, kube.HTTPLifecycle)
 	kube.SetUp(tmpl, "warm = False")
 	source := s.Run(tmpl).Ready()
 	s.Apply(kube.PodSnapshotYAML("warm", "name: "+source.Name, ""))
@@ -144,7 +158,8 @@ func TestPodSnapshotGetsAnApplicationWhileItWaits(t *testing.T) {
 }
 
 func TestDeletingAPodSnapshotEndsItsPreCheckpoint(t *testing.T) {
-	s, tmpl := kube.NewSpace(t), manual(kube.WarmProbe, kube.HTTPLifecycle)
+	s := kube.NewSpace(t)
+	tmpl := manual(kube.WarmProbe, kube.HTTPLifecycle)
 	kube.SetUp(tmpl, "on_hook = lambda event: 503 if event == 'checkpointing' else 200")
 	source := s.Run(tmpl).Ready()
 	s.Apply(kube.PodSnapshotYAML("stuck", "name: "+source.Name, ""))
@@ -160,7 +175,8 @@ func TestDeletingAPodSnapshotEndsItsPreCheckpoint(t *testing.T) {
 }
 
 func TestPodSnapshotChoosesContainersAndLiftsPerPodValues(t *testing.T) {
-	s, tmpl := kube.NewSpace(t), manual()
+	s := kube.NewSpace(t)
+	tmpl := manual()
 	helper := kube.Puppet("helper", 8081)
 	helper.Env = []corev1.EnvVar{{Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}}
 	tmpl.Spec.Containers = append(tmpl.Spec.Containers, helper)
@@ -182,7 +198,8 @@ func TestDeletionDoesNotWaitForANodeThatIsAway(t *testing.T) {
 	start()
 	awaitStored(t, s, 0)
 
-	node, tmpl := fakeNode(t, s, `{"features":["requests"]}`), manual()
+	node := fakeNode(t, s, `{"features":["requests"]}`)
+	tmpl := manual()
 	tmpl.Spec.NodeName = node.Name
 	s.Apply(kube.PodSnapshotYAML("lost", "name: "+s.Run(tmpl).Name, ""))
 	assert.Equal(t, "finalizers", len(s.ExpectSnapshot("lost", waiting, "Pending").Finalizers), 1)

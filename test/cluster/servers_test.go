@@ -54,7 +54,8 @@ func TestServersStartWarmWithOneAnnotationAndAProbe(t *testing.T) {
 		t.Run(server.name, func(t *testing.T) {
 			assert.Must(t, testenv.NeedImage(t.Context(), server.image))
 			tr := newTrial(t, true)
-			tr.main.Image, tr.main.Command = string(server.image), server.command
+			tr.main.Image = string(server.image)
+			tr.main.Command = server.command
 			tr.main.ReadinessProbe.TimeoutSeconds = 5
 			tr.Deploy(tr.template)
 			source := tr.captured(tr.NewPods(1)[0])

@@ -53,7 +53,9 @@ func TestSuspendAndResumeInOrder(t *testing.T) {
 	holds, tmpl := t.TempDir(), kube.Template("ignoreVolumes: [holds]")
 	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "holds", MountPath: "/holds"}}
 	tmpl.Spec.Volumes = []corev1.Volume{{Name: "holds", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: holds}}}}
-	web, db, agent := deployment("web", 3, tmpl), deployment("db", 1, tmpl), deployment("agent", 1, kube.Template())
+	web := deployment("web", 3, tmpl)
+	db := deployment("db", 1, tmpl)
+	agent := deployment("agent", 1, kube.Template())
 	kube.SetUp(&web.Spec.Template, "import time", "def leave(*_):\n while os.path.exists('/holds/web'): time.sleep(0.01)\n os._exit(0)", "signal.signal(signal.SIGTERM, leave)")
 	kube.SetUp(&db.Spec.Template, "Handler.do_GET = lambda self: self.answer(503 if os.path.exists('/holds/db') else 200, token)")
 	meta := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: s.Name, Name: name} }
@@ -64,7 +66,8 @@ func TestSuspendAndResumeInOrder(t *testing.T) {
 	for _, pod := range s.NewPods(6) {
 		pod.Ready()
 	}
-	dbToken, other := podOf(s, "db").Captured().Token(), podOf(s, "other")
+	dbToken := podOf(s, "db").Captured().Token()
+	other := podOf(s, "other")
 	awaitStored(t, s, 3)
 	stages := []string{"deploy/web,ds/agent", "sts/db"}
 
@@ -118,7 +121,8 @@ func TestThreeZeroOne(t *testing.T) {
 
 func TestSuspendCapturesNoPodThatHasWorked(t *testing.T) {
 	t.Parallel()
-	s, tmpl := kube.NewSpace(t), kube.Template(kube.WarmProbe)
+	s := kube.NewSpace(t)
+	tmpl := kube.Template(kube.WarmProbe)
 	kube.SetUp(tmpl, "orders = []")
 	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "uploads", MountPath: "/uploads"}}
 	tmpl.Spec.Volumes = []corev1.Volume{{Name: "uploads", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
@@ -190,7 +194,8 @@ const scaledObjects = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourc
   versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
 
 func TestSuspendRefusesBeforeAnythingChanges(t *testing.T) {
-	s, unprobed := kube.NewSpace(t), kube.Template()
+	s := kube.NewSpace(t)
+	unprobed := kube.Template()
 	unprobed.Spec.Containers[0].ReadinessProbe = nil
 	s.Apply(manifest(t, deployment("first", 1, plainTemplate())) + manifest(t, deployment("web", 1, unprobed)) + manifest(t, deployment("manual", 1, manual())))
 	for _, pod := range s.NewPods(3) {
@@ -235,7 +240,8 @@ spec: {selector: {matchLabels: {app: db}}, persistentVolumeClaimRetentionPolicy:
 }
 
 func TestCheckpointWithDependenciesQuiesced(t *testing.T) {
-	s, tmpl := kube.NewSpace(t), manual(kube.WarmProbe)
+	s := kube.NewSpace(t)
+	tmpl := manual(kube.WarmProbe)
 	kube.SetUp(tmpl, "warm = False")
 	source := s.Run(tmpl).Ready()
 	s.Apply(manifest(t, deployment("client", 1, plainTemplate())) + manifest(t, deployment("parked", 1, plainTemplate())))

@@ -59,7 +59,8 @@ func demo(ctx context.Context) error {
 			return err
 		}
 		fmt.Printf(row, "restored", clone.Took.Round(time.Millisecond), clone.Answer, checksum)
-		clones, slowest = append(clones, clone), max(slowest, clone.Took)
+		clones = append(clones, clone)
+		slowest = max(slowest, clone.Took)
 	}
 	memory, err := fleet.PSS(ctx, clones...)
 	if err != nil {

@@ -124,7 +124,8 @@ func TestResourcesAreValid(t *testing.T) {
 	for _, page := range pages(t) {
 		manifests = append(manifests, blocks(t, page, "yaml")...)
 	}
-	kinds, found := runtime.NewScheme(), 0
+	kinds := runtime.NewScheme()
+	found := 0
 	if err := v1alpha1.AddToScheme(kinds); err != nil {
 		t.Fatal(err)
 	}
@@ -255,7 +256,8 @@ func TestCitedTestsExist(t *testing.T) {
 
 // anchors returns the fragments that lead to a page's headings.
 func anchors(t *testing.T, page string) map[string]bool {
-	punctuation, found := regexp.MustCompile(`[^\w -]`), map[string]bool{}
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	found := map[string]bool{}
 	for _, heading := range captures(`(?m)^#+ (.+)$`, prose(t, page)) {
 		found[strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading), ""), " ", "-")] = true
 	}

@@ -154,7 +154,8 @@ func TestWaitsCountTheTimeInTheStore(t *testing.T) {
 	w.pod.Annotations[checkpointKey] = "first"
 	w.source()
 
-	w.pod.Annotations[restoreFromKey], w.pod.Annotations[checkpointKey] = "first", "second"
+	w.pod.Annotations[restoreFromKey] = "first"
+	w.pod.Annotations[checkpointKey] = "second"
 	// A clone is frozen until its start, so a capture of it finds waits that the kernel has restarted.
 	w.clone().expect(observe.Capture, "Captured")
 	delete(w.pod.Annotations, checkpointKey)

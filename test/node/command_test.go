@@ -27,7 +27,8 @@ func rekindle(t *testing.T, args ...string) string {
 func TestCheckpointctlReadsAnExport(t *testing.T) {
 	w := newWorkload(t, warmProbe).env("GREETING", "hello").setup("open('/made-by-the-app', 'w').write('x')", "big = b'needle' + os.urandom(4 << 20)")
 	source := w.source()
-	token, snapshot := source.token(), w.snapshots()[0]
+	token := source.token()
+	snapshot := w.snapshots()[0]
 	contains(t, rekindle(t, "snapshots"), snapshot.ID, w.pod.Namespace, source.Pod.Name, "main", "Ready")
 
 	dir := t.TempDir()

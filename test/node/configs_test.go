@@ -72,7 +72,8 @@ func TestContainerdReadsWhatTheInstallerWrote(t *testing.T) {
 	assert.Must(t, err)
 	for i, node := range nodes {
 		t.Run(node.Name(), func(t *testing.T) {
-			root, config := t.TempDir(), containerdConfig
+			root := t.TempDir()
+			config := containerdConfig
 			assert.Must(t, os.CopyFS(root, os.DirFS(filepath.Join(sampleNodes, node.Name()))))
 			if name, _, _ := strings.Cut(node.Name(), "-"); name == "k3s" || name == "rke2" {
 				config = "/var/lib/rancher/" + name + "/agent/etc/containerd/config.toml"
@@ -83,7 +84,8 @@ func TestContainerdReadsWhatTheInstallerWrote(t *testing.T) {
 				t.Skipf("this containerd does not know config version %d", written.Version)
 			}
 			succeed(t, []string{"sh", "-c", `cd "$0" && mkdir -p etc/containerd var/lib usr/sbin && touch usr/sbin/criu`, root})
-			before, asDefault := dumpIn(t, root, config), i%2 == 0 && node.Name() != "k3s-v2-own-template"
+			before := dumpIn(t, root, config)
+			asDefault := i%2 == 0 && node.Name() != "k3s-v2-own-template"
 			if err != nil {
 				assert.Must(t, os.Remove(root+config))
 			}
@@ -101,7 +103,8 @@ func expectOnlyRekindleAdded(t *testing.T, before, after table, asDefault bool) 
 		}
 		return in(dump, "plugins", "io.containerd.grpc.v1.cri", "containerd")
 	}
-	base, handler := cri(before)["default_runtime_name"].(string), in(cri(after), "runtimes", "rekindle")
+	base := cri(before)["default_runtime_name"].(string)
+	handler := in(cri(after), "runtimes", "rekindle")
 	nri := in(after, "plugins", "io.containerd.nri.v1.nri")
 	if nri["disable"] != false || nri["disable_connections"] != false || strings.Contains(fmt.Sprint(after["disabled_plugins"]), "nri") {
 		t.Errorf("NRI is %v, and %v are disabled", nri, after["disabled_plugins"])

@@ -52,7 +52,8 @@ func TestCloneOfACloneHasItsOwnEnvironment(t *testing.T) {
 	w := newWorkload(t, warmProbe, "perPodEnv: [POD]").setup(environments).env("POD", "is-$(name)")
 	w.pod.Annotations[checkpointKey] = "first"
 	cold := eval[string](w.named("the-source").source(), "seen()")
-	w.pod.Annotations[restoreFromKey], w.pod.Annotations[checkpointKey] = "first", "second"
+	w.pod.Annotations[restoreFromKey] = "first"
+	w.pod.Annotations[checkpointKey] = "second"
 	w.named("a-longer-name").clone().expect(observe.Capture, "Captured")
 	w.pod.Annotations[restoreFromKey] = "second"
 	delete(w.pod.Annotations, checkpointKey)
@@ -89,7 +90,8 @@ func TestTitlesSurviveANewHostname(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorkload(t, "checkpointReadinessProbe: {exec: {command: [grep, -q, ':1F90 0*:0000 0A', /proc/net/tcp]}}")
-			w.container.Image, w.container.Command = &runtimeapi.ImageSpec{Image: string(testenv.ServersImage)}, server.command
+			w.container.Image = &runtimeapi.ImageSpec{Image: string(testenv.ServersImage)}
+			w.container.Command = server.command
 			seen := func(r *replica) string {
 				answer, err := server.ask(t.Context(), r.server)
 				assert.Must(t, err)

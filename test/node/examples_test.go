@@ -21,7 +21,8 @@ func example(t *testing.T, image testenv.Image, settingsFile string, command ...
 	assert.Must(t, err)
 	w := newWorkload(t).env("POD_NAME", "$(name)").env("UPSTREAM", echoServer(t).String())
 	w.pod.Annotations[containersKey] = string(settings)
-	w.container.Image, w.container.Command = &runtimeapi.ImageSpec{Image: string(image)}, command
+	w.container.Image = &runtimeapi.ImageSpec{Image: string(image)}
+	w.container.Command = command
 	w.container.Annotations = map[string]string{"io.kubernetes.container.ports": `[{"name":"http","containerPort":8080}]`}
 	w.security().ReadonlyRootfs = image == testenv.ScratchImage
 	return w
@@ -51,7 +52,8 @@ func TestExamplesRenewThemselves(t *testing.T) {
 		t.Run(path.Dir(e.settings), func(t *testing.T) {
 			w := example(t, e.image, e.settings, e.command...)
 			source := w.source().askExample()
-			first, second := w.clone().askExample(), w.clone().askExample()
+			first := w.clone().askExample()
+			second := w.clone().askExample()
 			assert.Equal(t, "model", first.Model, source.Model)
 			assert.Equal(t, "model", second.Model, source.Model)
 			if first.Random == second.Random || first.Random == source.Random {
@@ -73,9 +75,12 @@ func TestHooksNeedNoShellNoWritableRootAndNoRoot(t *testing.T) {
 			assert.Must(t, testenv.NeedImage(t.Context(), testenv.ScratchImage))
 			w := newWorkload(t, c.settings)
 			w.pod.Annotations["rekindle.dev/snapshot"] = "manual"
-			w.container.Image, w.container.Command = &runtimeapi.ImageSpec{Image: testenv.ScratchImage}, []string{"/usr/local/bin/listener"}
+			w.container.Image = &runtimeapi.ImageSpec{Image: testenv.ScratchImage}
+			w.container.Command = []string{"/usr/local/bin/listener"}
 			security := w.security()
-			security.ReadonlyRootfs, security.NoNewPrivs, security.RunAsUser = true, true, &runtimeapi.Int64Value{Value: 65532}
+			security.ReadonlyRootfs = true
+			security.NoNewPrivs = true
+			security.RunAsUser = &runtimeapi.Int64Value{Value: 65532}
 			security.Capabilities = &runtimeapi.Capability{DropCapabilities: []string{"ALL"}}
 			w.start().awaitLog("told: " + c.told)
 		})

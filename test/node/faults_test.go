@@ -55,7 +55,8 @@ var faults = []fault{
 		return func() {}
 	}},
 	{"delete the pod", func(s *scene) func() {
-		pod, first := s.victim.Pod, make(chan error, 1)
+		pod := s.victim.Pod
+		first := make(chan error, 1)
 		go func() { first <- pod.Remove(context.Background()) }()
 		return func() {
 			<-first
@@ -95,12 +96,14 @@ type scene struct {
 }
 
 func TestFaults(t *testing.T) {
-	node, steps := stage.New(t), stage.Steps()
+	node := stage.New(t)
+	steps := stage.Steps()
 	random := rand.New(rand.NewPCG(*seed, 0))
 	order := random.Perm(len(steps) * len(faults))
 	for i := range *faultCount {
 		pick := order[i%len(order)]
-		step, fault := steps[pick%len(steps)], faults[pick/len(steps)]
+		step := steps[pick%len(steps)]
+		fault := faults[pick/len(steps)]
 		passed := t.Run(fault.name+" at "+step.Name, func(t *testing.T) {
 			(&scene{t: t, stage: node, random: random, step: step}).play(fault)
 		})

@@ -86,7 +86,8 @@ func (w *workload) like(other *workload) *workload {
 
 func TestWhatIsLeftOutStillRestores(t *testing.T) {
 	w := fingerprinted(t)
-	w.pod.Hostname, w.pod.Annotations["example.com/other"] = "another-host", "x"
+	w.pod.Hostname = "another-host"
+	w.pod.Annotations["example.com/other"] = "x"
 	w.limit(&runtimeapi.LinuxContainerResources{CpuShares: 512, OomScoreAdj: 500})
 	w.pod.Annotations[containersKey] = `[{"name": "main", "memory": "auto", "perPodEnv": ["POD_NAME"],` + "\r\n" + `"checkpointReadinessProbe": {"httpGet": {"path": "/warm", "port": "8080"}}}]`
 	assert.Equal(t, "hostname", eval[string](w.clone(), "socket.gethostname()"), "another-host")
@@ -106,7 +107,8 @@ func (w *workload) link(prefix, ip string) *workload {
 func TestServiceLinksMustBeAsTheSourceSawThem(t *testing.T) {
 	t.Parallel()
 	w := newWorkload(t, warmProbe).setup("warm = False").link("DB", "10.0.0.9")
-	w.pod.Annotations["rekindle.dev/snapshot"], w.pod.Annotations[checkpointKey] = "auto", "warm"
+	w.pod.Annotations["rekindle.dev/snapshot"] = "auto"
+	w.pod.Annotations[checkpointKey] = "warm"
 	source := w.start()
 	source.run("warm = True")
 	source.expect(observe.Capture, "Captured")

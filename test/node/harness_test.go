@@ -116,7 +116,9 @@ func (w *workload) mount(plugin, path string, files map[string]string) *workload
 // variant is a copy in the same namespace, for a test to change.
 func (w *workload) variant(t *testing.T) *workload {
 	v := *w
-	v.t, v.container, v.volumes = t, proto.CloneOf(w.container), slices.Clone(w.volumes)
+	v.t = t
+	v.container = proto.CloneOf(w.container)
+	v.volumes = slices.Clone(w.volumes)
 	v.pod.Annotations = maps.Clone(w.pod.Annotations)
 	return &v
 }
@@ -154,7 +156,8 @@ func (w *workload) create() *replica {
 }
 
 func (v podVolume) layOut(t *testing.T, dir string) *runtimeapi.Mount {
-	projected, data := v.plugin != "empty-dir" && v.plugin != "csi", dir
+	projected := v.plugin != "empty-dir" && v.plugin != "csi"
+	data := dir
 	if projected {
 		data = filepath.Join(dir, fmt.Sprint("..2026_", serial.Add(1)))
 	}
@@ -290,7 +293,8 @@ func (r *replica) awaitExit() *runtimeapi.ContainerStatus {
 	r.t.Helper()
 	var status *runtimeapi.ContainerStatus
 	eventually(r.t, "the exit", func() (err error) {
-		if status, err = r.Status(r.t.Context()); status.GetState() != runtimeapi.ContainerState_CONTAINER_EXITED {
+		status, err = r.Status(r.t.Context())
+		if status.GetState() != runtimeapi.ContainerState_CONTAINER_EXITED {
 			return fmt.Errorf("it is %s (%w)", status.GetState(), err)
 		}
 		return nil
@@ -301,7 +305,8 @@ func (r *replica) awaitExit() *runtimeapi.ContainerStatus {
 func (r *replica) awaitLog(fragment string) (log string) {
 	r.t.Helper()
 	eventually(r.t, "the log", func() (err error) {
-		if log, err = r.Log(); !strings.Contains(log, fragment) {
+		log, err = r.Log()
+		if !strings.Contains(log, fragment) {
 			return fmt.Errorf("%q lacks %q (%w)", log, fragment, err)
 		}
 		return nil

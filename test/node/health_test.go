@@ -70,7 +70,8 @@ func TestRestartedClonesCountWhateverTheirExitCode(t *testing.T) {
 	w := named.variant(t)
 	named.pod.Annotations[checkpointKey] = "warm"
 	token := named.source().token()
-	w.pod.Annotations[restoreFromKey], w.pod.Annotations["rekindle.dev/snapshot"] = "warm", "manual"
+	w.pod.Annotations[restoreFromKey] = "warm"
+	w.pod.Annotations["rekindle.dev/snapshot"] = "manual"
 	for failures := range 3 {
 		// As kubelet does after a liveness probe has failed.
 		clone := w.clone()
@@ -109,7 +110,8 @@ func TestShortRestoreTimeoutIsThePodsOwn(t *testing.T) {
 	patient := named.variant(t)
 	named.pod.Annotations[checkpointKey] = "warm"
 	token := named.source().token()
-	patient.pod.Annotations[restoreFromKey], patient.pod.Annotations["rekindle.dev/snapshot"] = "warm", "manual"
+	patient.pod.Annotations[restoreFromKey] = "warm"
+	patient.pod.Annotations["rekindle.dev/snapshot"] = "manual"
 	hasty := patient.variant(t).set(warmProbe, slowLifecycle, "restoreTimeoutSeconds: 1")
 	for range 3 {
 		entry, err := observe.Await(t.Context(), hasty.start().ID, observe.Start)

@@ -50,7 +50,8 @@ func TestSQLiteIsWritableInACloneOfAClone(t *testing.T) {
 	w := newWorkload(t, warmProbe).setup(databases, loadedLibrary).mount("empty-dir", "/scratch", nil)
 	w.pod.Annotations[checkpointKey] = "first"
 	cold := eval[string](w.source(), "seen()")
-	w.pod.Annotations[restoreFromKey], w.pod.Annotations[checkpointKey] = "first", "second"
+	w.pod.Annotations[restoreFromKey] = "first"
+	w.pod.Annotations[checkpointKey] = "second"
 	w.clone().expect(observe.Capture, "Captured")
 	w.pod.Annotations[restoreFromKey] = "second"
 	delete(w.pod.Annotations, checkpointKey)

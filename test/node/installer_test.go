@@ -58,7 +58,8 @@ func reinstallAfterwards(t *testing.T) {
 // plainPod starts one that has nothing to do with Rekindle.
 func plainPod(t *testing.T) *replica {
 	w := newWorkload(t)
-	w.pod.RuntimeHandler, w.pod.Annotations = "", nil
+	w.pod.RuntimeHandler = ""
+	w.pod.Annotations = nil
 	return w.start()
 }
 
@@ -66,7 +67,9 @@ func TestUpgradeAndRollbackDisturbNothing(t *testing.T) {
 	reinstallAfterwards(t)
 	w := newWorkload(t, warmProbe).setup("import numpy; weights = numpy.arange(1 << 21)")
 	token := w.source().token()
-	clone, containerd, daemon := w.clone(), pidOf(t, testenv.Containerd), pidOf(t, testenv.Rekindled)
+	clone := w.clone()
+	containerd := pidOf(t, testenv.Containerd)
+	daemon := pidOf(t, testenv.Rekindled)
 	succeed(t, words("rekindle install"), "Nothing was changed")
 	succeed(t, words("/usr/local/bin/rekindle install"), "Nothing was changed")
 	assert.Equal(t, "the daemon after a second install", pidOf(t, testenv.Rekindled), daemon)
@@ -89,7 +92,9 @@ func TestUninstallLeavesWhatPodsNeed(t *testing.T) {
 	bystander := plainPod(t)
 	w := newWorkload(t, warmProbe, httpLifecycle).setup("import numpy; weights = numpy.arange(1 << 21)")
 	source := w.source()
-	clone, token, bystanderToken := w.clone(), source.token(), bystander.token()
+	clone := w.clone()
+	token := source.token()
+	bystanderToken := bystander.token()
 	source.remove()
 
 	fail(t, words("rekindle uninstall --root /"), "still run on Rekindle's runtime")

@@ -52,7 +52,8 @@ func TestAutoIsExact(t *testing.T) {
 	w := newWorkload(t, "checkpointReadinessProbe: {httpGet: {path: /ready, port: 8080}}", "allow: [SharedRandom]")
 	w.container.Command = []string{"python3", "/app/memory.py"}
 	w.source().remove()
-	first, second := w.clone(), w.clone()
+	first := w.clone()
+	second := w.clone()
 	first.expectExact()
 	second.expectExact() // so the first one's writes reached neither it nor the snapshot
 

@@ -108,7 +108,8 @@ func TestTwoPushesAtOnceLeaveOneGoodResult(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})
-	first, second := d.snapshot(machineWith(), 1<<20), d.snapshot(machineWith(), 1<<20)
+	first := d.snapshot(machineWith(), 1<<20)
+	second := d.snapshot(machineWith(), 1<<20)
 	pushes.Go(func() { d.push(first) })
 	pushes.Go(func() { d.push(second) })
 	pushes.Wait()
@@ -156,7 +157,9 @@ func TestExpiringTokensAndRateLimits(t *testing.T) {
 	t.Setenv("PATH", d.Config.RegistryDir+":"+os.Getenv("PATH"))
 
 	var mu sync.Mutex
-	uses, requests, refusals := map[string]int{}, 0, 0
+	uses := map[string]int{}
+	requests := 0
+	refusals := 0
 	d.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -186,7 +189,8 @@ func TestExpiringTokensAndRateLimits(t *testing.T) {
 }
 
 func TestMirrorServesChunks(t *testing.T) {
-	d, mirror := newDepot(t), proxy.New(t)
+	d := newDepot(t)
+	mirror := proxy.New(t)
 	e := d.push(d.snapshot(machineWith(), 1<<20))
 	_, path, _ := strings.Cut(d.Config.Registry, "/")
 	d.Config.RegistryMirror = mirror.URL + "/" + path
@@ -203,7 +207,8 @@ func TestMirrorServesChunks(t *testing.T) {
 
 func TestSweepExpiresAndRotates(t *testing.T) {
 	d := newDepot(t)
-	kept, old := d.snapshot(machineWith("a"), 1<<20), d.snapshot(machineWith("b"), 1)
+	kept := d.snapshot(machineWith("a"), 1<<20)
+	old := d.snapshot(machineWith("b"), 1)
 	d.push(kept)
 	d.push(old)
 	obsolete := []string{old.ID}

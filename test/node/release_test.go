@@ -89,7 +89,8 @@ func TestNobodyWaitsAcrossADaemonRestart(t *testing.T) {
 
 func TestRecordsGoWithTheirContainer(t *testing.T) {
 	w := newWorkload(t, warmProbe).setup("big = os.urandom(8 << 20)")
-	seen, missed := w.source(), w.clone()
+	seen := w.source()
+	missed := w.clone()
 	seen.remove()
 	stopService(t, testenv.Rekindled)
 	missed.remove()

@@ -31,7 +31,8 @@ func TestNamedSnapshotKeepsItsNamespaceAndPrivileges(t *testing.T) {
 
 func TestPodCannotSetCRIUOptions(t *testing.T) {
 	dir := t.TempDir()
-	options, marker := filepath.Join(dir, "criu.conf"), filepath.Join(dir, "marker")
+	options := filepath.Join(dir, "criu.conf")
+	marker := filepath.Join(dir, "marker")
 	assert.Must(t, os.WriteFile(options, []byte("log-file "+marker+"\nno-such-option\n"), 0o644))
 	// The test node's containerd passes this annotation on, as one with pod_annotations = ["*"] does.
 	w := newWorkload(t, warmProbe).setup(preamble, `watches = [watch(write('/tmp/x\nno-such-option', '')), watch(write('/tmp/"', ''))]`)

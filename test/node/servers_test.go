@@ -55,7 +55,9 @@ func redis(commands ...string) asker {
 		fmt.Fprint(conn, strings.Join(commands, "\r\n")+"\r\nQUIT\r\n")
 		var previous string
 		for lines := bufio.NewScanner(conn); lines.Scan(); {
-			if last, previous = previous, lines.Text(); strings.HasPrefix(previous, "-") {
+			last = previous
+			previous = lines.Text()
+			if strings.HasPrefix(previous, "-") {
 				return "", errors.New(previous)
 			}
 		}
@@ -135,11 +137,13 @@ func TestRealServers(t *testing.T) {
 		t.Run(s.name, func(t *testing.T) {
 			assert.Must(t, testenv.NeedImage(t.Context(), s.image))
 			w := newWorkload(t, "checkpointReadinessProbe: {file: {path: /tmp/loaded}}")
-			w.container.Image, w.container.Command = &runtimeapi.ImageSpec{Image: string(s.image)}, []string{"sh", "-ec", s.script}
+			w.container.Image = &runtimeapi.ImageSpec{Image: string(s.image)}
+			w.container.Command = []string{"sh", "-ec", s.script}
 			source := w.start()
 			var state string
 			eventually(t, "the server", func() (err error) {
-				if state, err = s.state(t.Context(), source.server); !source.running() {
+				state, err = s.state(t.Context(), source.server)
+				if !source.running() {
 					log, _ := source.Log()
 					t.Fatalf("the server ended: %s", log)
 				}

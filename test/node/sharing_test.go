@@ -244,7 +244,8 @@ func TestHostVolumeKeepsASnapshotOnItsNode(t *testing.T) {
 
 func TestImport(t *testing.T) {
 	w := newWorkload(t, warmProbe).setup("import numpy; weights = numpy.arange(1 << 20)")
-	token, archive := w.source().token(), filepath.Join(t.TempDir(), "checkpoint.tar")
+	token := w.source().token()
+	archive := filepath.Join(t.TempDir(), "checkpoint.tar")
 	id := w.snapshots()[0].ID
 	rekindle(t, "export", id, archive)
 	w.forget()

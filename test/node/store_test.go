@@ -19,7 +19,10 @@ func TestQuotaEvictsTheLeastRecentlyUsed(t *testing.T) {
 	sized := func() *workload {
 		return newWorkload(t, warmProbe, httpLifecycle).setup("big = bytearray(os.urandom(32 << 20))")
 	}
-	named, mapped, used, idle := sized(), sized(), sized(), sized()
+	named := sized()
+	mapped := sized()
+	used := sized()
+	idle := sized()
 	named.pod.Annotations[checkpointKey] = "kept"
 	named.source()
 	mapped.source()
@@ -79,7 +82,8 @@ func TestWhatAKilledCRIULeftMountedIsNotRemoved(t *testing.T) {
 	cfg, err := config.Load(config.Path)
 	assert.Must(t, err)
 	// As CRIU's yard does, a tmpfs holds a mount of what is the node's.
-	yard, nodes := filepath.Join(cfg.StoreDir, "containers", r.ID, "restore", ".criu.cgyard.left"), t.TempDir()
+	yard := filepath.Join(cfg.StoreDir, "containers", r.ID, "restore", ".criu.cgyard.left")
+	nodes := t.TempDir()
 	output(t, "sh", "-ec", `mkdir -p "$0" "$1/empty"; mount -t tmpfs none "$0"; mkdir "$0/cpu"; mount --bind "$1" "$0/cpu"`, yard, nodes)
 	r.remove()
 	stage.ExpectNoLeaks(t)

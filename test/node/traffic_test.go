@@ -110,7 +110,8 @@ func (r *replica) awaitHeldClient() {
 	eventually(r.t, "a client to be held", func() error {
 		queues, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/netfilter/nfnetlink_queue", pid))
 		var number, reader, queued int
-		if _, _ = fmt.Sscan(string(queues), &number, &reader, &queued); queued == 0 {
+		_, _ = fmt.Sscan(string(queues), &number, &reader, &queued)
+		if queued == 0 {
 			return errors.Join(errors.New("none is"), err)
 		}
 		return nil

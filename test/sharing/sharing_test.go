@@ -84,7 +84,8 @@ func checkpoint(t *testing.T, s *kube.Space, pod *kube.Pod) (uid string) {
 func TestBakeAndPrefetchWarmAnotherNode(t *testing.T) {
 	s := kube.NewSpace(t)
 	tmpl := on(other)
-	tmpl.Spec.NodeSelector, tmpl.Spec.SchedulingGates = nil, []corev1.PodSchedulingGate{{Name: "rekindle.test/later"}}
+	tmpl.Spec.NodeSelector = nil
+	tmpl.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "rekindle.test/later"}}
 	s.Deploy(tmpl)
 	pod := s.NewPods(1)[0]
 	says(t, rekindle(s, "prefetch", "deployment/web", "--all-nodes"), "NoSnapshot")
@@ -103,7 +104,8 @@ func TestDeletedNameNeverGivesTheOldSnapshot(t *testing.T) {
 	p.Set(proxy.Refusing(http.MethodDelete, http.StatusMethodNotAllowed, "deletion is off"))
 	manual := on(other)
 	manual.Annotations["rekindle.dev/snapshot"] = "manual"
-	first, second := s.Run(manual), s.Run(manual)
+	first := s.Run(manual)
+	second := s.Run(manual)
 	second.Ready()
 	stage.Reconfigure(t, fmt.Sprintf("registry = %q", p.Config.Registry), fmt.Sprintf("registry_dir = %q", p.Config.RegistryDir))
 
@@ -131,7 +133,8 @@ func TestDeletedNameNeverGivesTheOldSnapshot(t *testing.T) {
 
 // It ends the second node, and so comes last.
 func TestSnapshotsOutliveTheirNode(t *testing.T) {
-	s, automatic := kube.NewSpace(t), kube.NewSpace(t)
+	s := kube.NewSpace(t)
+	automatic := kube.NewSpace(t)
 	manual := on(source)
 	manual.Annotations["rekindle.dev/snapshot"] = "manual"
 	named := s.Run(manual)
@@ -139,7 +142,8 @@ func TestSnapshotsOutliveTheirNode(t *testing.T) {
 	first := automatic.NewPods(1)[0].Captured()
 	first.AwaitEvents("NoSnapshot", "WaitingForCheckpointReadiness", "Captured", "Pushed")
 	uid := checkpoint(t, s, named)
-	namedToken, token := named.Token(), first.Token()
+	namedToken := named.Token()
+	token := first.Token()
 	if err := testenv.KillSecondNode(t.Context()); err != nil {
 		t.Fatal(err)
 	}

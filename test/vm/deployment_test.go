@@ -34,7 +34,8 @@ for f in held: print(token, file=f, end='', flush=True)`)
 	tmpl.Annotations[kube.ContainersKey] = "- {name: main, ignoreVolumes: [tmp, /dev/shm]}"
 	s.Deploy(tmpl)
 	source := s.NewPods(1)[0].Captured().Expect(kube.Restored, "False", "NoSnapshot")
-	token, confined := source.Token(), kube.Eval[string](source, "confinement()")
+	token := source.Token()
+	confined := kube.Eval[string](source, "confinement()")
 	for _, want := range []string{
 		"Uid:\t1000", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2", "0::/\n", "cri-containerd.apparmor.d (enforce)",
 		"268435456\n150000 100000", "'passes the filter': False", "'root is read-only': True",

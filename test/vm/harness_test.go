@@ -59,7 +59,8 @@ func template(settings ...string) *corev1.PodTemplateSpec {
 		Limits:   corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1500m"), corev1.ResourceMemory: resource.MustParse("256Mi")},
 	}
 	// Emulation is slow.
-	main.ReadinessProbe.PeriodSeconds, main.ReadinessProbe.TimeoutSeconds = 2, 10
+	main.ReadinessProbe.PeriodSeconds = 2
+	main.ReadinessProbe.TimeoutSeconds = 10
 	return tmpl
 }
 

@@ -79,7 +79,8 @@ func uninstallChart(t *testing.T, system *kube.Space) {
 
 func TestChartFromInstallToUninstall(t *testing.T) {
 	bareCluster(t)
-	s, system := newSpace(t), kube.NewSpace(t)
+	s := newSpace(t)
+	system := kube.NewSpace(t)
 	containerd := func() string { return inGuest(t, "systemctl show --value --property=MainPID containerd") }
 
 	plain := template()
@@ -96,7 +97,8 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	installChart(t, system, testenv.Version)
 	s.ExpectLifecycle("default", "Published")
 	scheduled := template()
-	scheduled.Spec.NodeName, scheduled.Spec.NodeSelector = "", map[string]string{corev1.LabelHostname: testenv.GuestName()}
+	scheduled.Spec.NodeName = ""
+	scheduled.Spec.NodeSelector = map[string]string{corev1.LabelHostname: testenv.GuestName()}
 	source := s.Run(scheduled).Captured()
 	token := source.Token()
 	s.Kubectl("delete", "pod", source.Name)

@@ -19,7 +19,8 @@ func TestChartTurnsSharingOn(t *testing.T) {
 	assert.Must(t, err)
 	ca, err := os.ReadFile(filepath.Join(testenv.RegistryDir, "ca.crt"))
 	assert.Must(t, err)
-	s, system := newSpace(t), kube.NewSpace(t)
+	s := newSpace(t)
+	system := kube.NewSpace(t)
 	system.Kubectl("create", "secret", "docker-registry", "account",
 		"--docker-server="+testenv.RegistryAddress, "--docker-username="+testenv.RegistryUser, "--docker-password="+string(password))
 	installChart(t, system, testenv.Version, "registry.repository="+testenv.RegistryRepository, "registry.credentialsSecret=account", "registry.ca="+string(ca))

@@ -25,17 +25,20 @@ func writeTar(w io.Writer, dir, top string) error {
 		case infoErr != nil:
 			err = infoErr
 		case entry.IsDir():
-			header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
+			header.Typeflag = tar.TypeDir
+			header.Name = header.Name + "/"
 		case entry.Type() == fs.ModeSymlink:
 			header.Typeflag = tar.TypeSymlink
 			header.Linkname, err = os.Readlink(filepath.Join(dir, name))
 		default:
 			content, err = os.ReadFile(filepath.Join(dir, name))
-			if header.Size = int64(len(content)); info.Mode()&0o100 == 0 {
+			header.Size = int64(len(content))
+			if info.Mode()&0o100 == 0 {
 				header.Mode = 0o644
 			}
 		}
-		if err = errors.Join(err, archive.WriteHeader(header)); err == nil {
+		err = errors.Join(err, archive.WriteHeader(header))
+		if err == nil {
 			_, err = archive.Write(content)
 		}
 		return err

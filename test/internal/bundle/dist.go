@@ -33,7 +33,8 @@ func Dist(ctx context.Context, out, version string, arches []string) (names []st
 			return nil, err
 		}
 	}
-	imageName, chartName := "rekindle-"+version+"-image.tar", "rekindle-"+version+".tgz"
+	imageName := "rekindle-" + version + "-image.tar"
+	chartName := "rekindle-" + version + ".tgz"
 	if err := errors.Join(image.Save(filepath.Join(out, imageName)), SaveChart(filepath.Join(out, chartName), version)); err != nil {
 		return nil, err
 	}
@@ -52,7 +53,8 @@ func SaveChart(file, version string) error {
 	if err := os.CopyFS(dir, os.DirFS(filepath.Join(root, "install", "chart"))); err != nil {
 		return err
 	}
-	crds, description := filepath.Join(dir, "crds"), filepath.Join(dir, "Chart.yaml")
+	crds := filepath.Join(dir, "crds")
+	description := filepath.Join(dir, "Chart.yaml")
 	text, err := os.ReadFile(description)
 	text = regexp.MustCompile(`(?m)^(version|appVersion): .*`).ReplaceAll(text, []byte("$1: "+version))
 	if err := errors.Join(err, os.WriteFile(description, text, 0o644), os.Remove(crds), os.CopyFS(crds, os.DirFS(filepath.Join(root, "install", "crds")))); err != nil {

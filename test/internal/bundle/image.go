@@ -33,7 +33,8 @@ func (i *Image) Add(arch, dir string) (err error) {
 	layer := static.NewLayer(content.Bytes(), types.OCIUncompressedLayer)
 	if !i.Uncompressed {
 		open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil }
-		if layer, err = tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching); err != nil {
+		layer, err = tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
+		if err != nil {
 			return err
 		}
 	}

@@ -79,7 +79,8 @@ func (a authority) sign(name credential, template *x509.Certificate) (authority,
 	if a.key == nil {
 		a = authority{cert: template, key: key}
 	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(1, 0, 0)
+	template.NotBefore = time.Now().Add(-time.Hour)
+	template.NotAfter = time.Now().AddDate(1, 0, 0)
 	certDER, err := x509.CreateCertificate(rand.Reader, template, a.cert, key.Public(), a.key)
 	if err != nil {
 		return authority{}, err

@@ -32,7 +32,8 @@ var serial atomic.Int64
 // New describes a service. settings are the fields of a YAML flow mapping.
 func New(client *cri.Client, settings string, command ...string) *Fleet {
 	f := Plain(client, command...)
-	f.Pod.RuntimeHandler, f.Pod.Annotations = testenv.RuntimeHandler, map[string]string{"rekindle.dev/containers": "- {name: main, " + settings + "}"}
+	f.Pod.RuntimeHandler = testenv.RuntimeHandler
+	f.Pod.Annotations = map[string]string{"rekindle.dev/containers": "- {name: main, " + settings + "}"}
 	return f
 }
 

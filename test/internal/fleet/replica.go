@@ -31,12 +31,14 @@ func (r *Replica) Run(ctx context.Context, beforeStart func() error) error {
 	if err != nil {
 		return err
 	}
-	if r.Container = created; beforeStart != nil {
+	r.Container = created
+	if beforeStart != nil {
 		if err := beforeStart(); err != nil {
 			return err
 		}
 	}
-	if err = r.Start(ctx); err == nil {
+	err = r.Start(ctx)
+	if err == nil {
 		r.Answer, err = r.Get(ctx, "/")
 	}
 	r.Took = time.Since(began)
@@ -63,7 +65,8 @@ func PSS(ctx context.Context, replicas ...*Replica) (int64, error) {
 	pids := make([]int, len(replicas))
 	for i, r := range replicas {
 		var err error
-		if pids[i], err = r.PID(ctx); err != nil {
+		pids[i], err = r.PID(ctx)
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -36,7 +36,9 @@ func makeDisk(ctx context.Context, p Parts, host node.Config) error {
 	const r root = "/var/lib/guest"
 	defer os.RemoveAll(string(r))
 	config := host
-	config.Number, config.CNIPlugins, config.Systemd = Number, "/opt/cni", true
+	config.Number = Number
+	config.CNIPlugins = "/opt/cni"
+	config.Systemd = true
 
 	m, _ := machine.Current()
 	// runc holds the path of its libraries, so those keep it.

@@ -32,7 +32,8 @@ func GetParts(ctx context.Context) (p Parts, err error) {
 	if runtime.GOARCH != "amd64" {
 		return p, errors.New("the virtual machine runs the host's own programs, and is set up only for amd64")
 	}
-	if p.QEMU, err = parts.GetQEMU(ctx); err != nil {
+	p.QEMU, err = parts.GetQEMU(ctx)
+	if err != nil {
 		return p, err
 	}
 	p.System, err = parts.GetSystem(ctx)

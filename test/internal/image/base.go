@@ -55,7 +55,9 @@ func (r recipe) baseLayer(ctx context.Context, name Name) (blob, error) {
 				return err
 			}
 			script := command.New(ctx, "/usr/bin/dash", "-ec", setup)
-			script.SysProcAttr.Chroot, script.Dir, script.Env = root, "/", []string{"PATH=" + systemPath}
+			script.SysProcAttr.Chroot = root
+			script.Dir = "/"
+			script.Env = []string{"PATH=" + systemPath}
 			if err := command.Run(script); err != nil {
 				return err
 			}

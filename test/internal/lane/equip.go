@@ -34,7 +34,8 @@ func startNode(ctx context.Context, kind string, m member, request Request) (*ma
 	if err != nil {
 		return nil, err
 	}
-	if m.Machine = started.Machine; m.number != node.First {
+	m.Machine = started.Machine
+	if m.number != node.First {
 		err = node.Connect(m.first, m.Machine, m.number)
 	}
 	if err == nil {
@@ -61,13 +62,16 @@ func equip(ctx context.Context, m member, request Request) error {
 			return err
 		}
 	}
-	if config.Number = m.number; request.ExtraNodes > 0 {
+	config.Number = m.number
+	if request.ExtraNodes > 0 {
 		// What the first node has written under /etc lies in its work directory.
-		config.Registry, config.RegistryFiles = registry.Repository, filepath.Join(m.first.Dir, registry.Dir)
+		config.Registry = registry.Repository
+		config.RegistryFiles = filepath.Join(m.first.Dir, registry.Dir)
 	}
 	p := plan{Request: request, Node: config, First: m.first}
 	if request.Lane == VM {
-		if p.Guest, err = guest.GetParts(ctx); err != nil {
+		p.Guest, err = guest.GetParts(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -79,19 +83,22 @@ func equip(ctx context.Context, m member, request Request) error {
 func installParts(ctx context.Context, m machine.Machine, lane Lane) (config node.Config, err error) {
 	var programs []string
 	if lane.hasKubernetes() {
-		if programs, err = parts.GetKubernetes(ctx); err != nil {
+		programs, err = parts.GetKubernetes(ctx)
+		if err != nil {
 			return config, err
 		}
 		config.Kubeconfig = cluster.KubeletKubeconfig
 	}
-	if config.Runtime, err = parts.GetRuntime(ctx); err != nil {
+	config.Runtime, err = parts.GetRuntime(ctx)
+	if err != nil {
 		return config, err
 	}
 	// What may rule the host out comes before the long build.
 	if err := checkKernel(ctx, m); err != nil {
 		return config, err
 	}
-	if config.CNIPlugins, err = parts.GetTools(ctx); err != nil {
+	config.CNIPlugins, err = parts.GetTools(ctx)
+	if err != nil {
 		return config, err
 	}
 	distribution, err := parts.GetRegistry(ctx)

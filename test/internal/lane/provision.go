@@ -34,7 +34,8 @@ func provisionInside(ctx context.Context, m machine.Machine, p plan) error {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, "/proc/self/exe", string(encoded))
-	cmd.Args[0], cmd.Env = provisionRole, environ(m, p.Lane)
+	cmd.Args[0] = provisionRole
+	cmd.Env = environ(m, p.Lane)
 	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	defer progress.IfSlow("starting the " + string(p.Lane))()
 	if err := m.Enter(cmd); err != nil {

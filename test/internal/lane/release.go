@@ -44,7 +44,8 @@ func unpackBundles(ctx context.Context, m machine.Machine, lane Lane) error {
 // Release imports a version's image, inside the environment, and returns the path of its chart.
 func Release(ctx context.Context, m machine.Machine, version string) (chart string, err error) {
 	dir := BundleDir(m, version)
-	archive, built := dir+".tar", bundle.Image{Repository: Repository, Version: version, Uncompressed: true}
+	archive := dir + ".tar"
+	built := bundle.Image{Repository: Repository, Version: version, Uncompressed: true}
 	defer os.Remove(archive)
 	if err := errors.Join(built.Add(runtime.GOARCH, dir), built.Save(archive), bundle.SaveChart(dir+".tgz", version)); err != nil {
 		return "", err

@@ -52,7 +52,8 @@ func Up(ctx context.Context, request Request) (err error) {
 	if err := stopNodesAfter(ctx, keep); err != nil {
 		return err
 	}
-	if first, err = upNode(ctx, member{number: node.First}, request); err != nil {
+	first, err = upNode(ctx, member{number: node.First}, request)
+	if err != nil {
 		return err
 	}
 	for n := node.First + 1; n <= request.lastNode(); n++ {

@@ -12,7 +12,8 @@ import (
 // Enter starts cmd inside the machine, in the present working directory. It is
 // an ordinary child otherwise, with our terminal and process group.
 func (m Machine) Enter(cmd *exec.Cmd) (err error) {
-	if cmd.Dir, err = os.Getwd(); err != nil {
+	cmd.Dir, err = os.Getwd()
+	if err != nil {
 		return err
 	}
 	if err := checkVisible(cmd.Dir); err != nil {

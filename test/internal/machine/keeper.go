@@ -29,7 +29,8 @@ func (m Machine) pids() (p pids, err error) {
 func (m Machine) keep() error {
 	// The init's parent-death signal comes when the thread that started it ends.
 	runtime.LockOSThread()
-	reporter, lock := inherited(0), inherited(1)
+	reporter := inherited(0)
+	lock := inherited(1)
 	defer lock.Close()
 	ctx, end := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer end()

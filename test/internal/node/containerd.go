@@ -46,10 +46,12 @@ options.SystemdCgroup = %[5]t
 
 // containerdFile is in the config version that the node's containerd writes.
 func (c Config) containerdFile() string {
-	version, plugin := 4, "io.containerd.cri.v1.runtime"
+	version := 4
+	plugin := "io.containerd.cri.v1.runtime"
 	places := fmt.Sprintf("cni.bin_dirs = [%q]\n\n[plugins.'io.containerd.cri.v1.images']\nregistry.config_path = '/etc/containerd/certs.d'\npinned_images.sandbox = %q", c.CNIPlugins, image.Pause)
 	if c.ContainerdLine == "1.7" {
-		version, plugin = 2, "io.containerd.grpc.v1.cri"
+		version = 2
+		plugin = "io.containerd.grpc.v1.cri"
 		places = fmt.Sprintf("cni.bin_dir = %q\nsandbox_image = %q", c.CNIPlugins, image.Pause)
 	} else if c.ContainerdLine != "" {
 		version = 3

@@ -39,7 +39,8 @@ func (n Number) setUpNetwork() error {
 
 func (n Number) addBridge() error {
 	bridge := &netlink.Bridge{LinkAttrs: netlink.NewLinkAttrs()}
-	bridge.Name, bridge.HardwareAddr = Bridge, n.MAC()
+	bridge.Name = Bridge
+	bridge.HardwareAddr = n.MAC()
 	if err := netlink.LinkAdd(bridge); err != nil {
 		return err
 	}

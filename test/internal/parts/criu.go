@@ -34,7 +34,8 @@ func GetCRIU(ctx context.Context, arch string) (string, error) {
 		Inputs: []string{selection.String(), launcher},
 		Doing:  "fetching CRIU for " + arch + " from Debian",
 		Fill: func(ctx context.Context, draft cache.Draft) error {
-			root, lib := filepath.Join(draft.Scratch, "root"), filepath.Join(draft.Dir, "criu", "lib")
+			root := filepath.Join(draft.Scratch, "root")
+			lib := filepath.Join(draft.Dir, "criu", "lib")
 			if err := selection.Unpack(ctx, root, draft.Scratch); err != nil {
 				return err
 			}

@@ -38,7 +38,9 @@ func GetSystem(ctx context.Context) (string, error) {
 				return err
 			}
 			script := command.New(ctx, "/usr/bin/dash", "-ec", systemSetup)
-			script.SysProcAttr.Chroot, script.Dir, script.Env = draft.Dir, "/", []string{"PATH=/usr/sbin:/usr/bin"}
+			script.SysProcAttr.Chroot = draft.Dir
+			script.Dir = "/"
+			script.Env = []string{"PATH=/usr/sbin:/usr/bin"}
 			return command.Run(script)
 		},
 	}.Get(ctx)

@@ -71,7 +71,8 @@ func (s *supervisor) status(svc *service) Status {
 func (s *supervisor) start(svc *service) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	svc.Wanted, svc.Crashes = true, 0
+	svc.Wanted = true
+	svc.Crashes = 0
 	return svc.spawn()
 }
 
@@ -156,6 +157,7 @@ func (svc *service) spawn() error {
 	if err != nil {
 		return fmt.Errorf("starting %s: %w", svc.Args[0], err)
 	}
-	svc.PID, svc.exited = pid, make(chan struct{})
+	svc.PID = pid
+	svc.exited = make(chan struct{})
 	return nil
 }

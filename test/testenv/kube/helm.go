@@ -37,7 +37,8 @@ func (s *Space) ChartPods(component string, count int) (pods []corev1.Pod) {
 	s.t.Helper()
 	s.Eventually("the pods of "+component, func() error {
 		list, err := s.Client.CoreV1().Pods(s.Name).List(s.t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=" + component})
-		if pods = list.Items; err != nil || len(pods) != count {
+		pods = list.Items
+		if err != nil || len(pods) != count {
 			return fmt.Errorf("there are %d, want %d (%w)", len(pods), count, err)
 		}
 		for _, pod := range pods {

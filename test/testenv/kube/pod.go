@@ -30,7 +30,8 @@ type Pod struct {
 func (p *Pod) Await(what string, check func(*corev1.Pod) error) (current *corev1.Pod) {
 	p.t.Helper()
 	p.Eventually(what+" of pod "+p.Name, func() (err error) {
-		if current, err = p.Client.CoreV1().Pods(p.Space.Name).Get(p.t.Context(), p.Name, metav1.GetOptions{}); err != nil {
+		current, err = p.Client.CoreV1().Pods(p.Space.Name).Get(p.t.Context(), p.Name, metav1.GetOptions{})
+		if err != nil {
 			return err
 		}
 		return check(current)
@@ -93,7 +94,8 @@ func (p *Pod) AwaitEvents(reasons ...string) (events []corev1.Event) {
 		for _, event := range list.Items {
 			got = append(got, event.Reason)
 		}
-		if events = list.Items; !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(reasons))) {
+		events = list.Items
+		if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(reasons))) {
 			return fmt.Errorf("they are %q, want %q (%w)", got, reasons, err)
 		}
 		return nil

@@ -63,7 +63,8 @@ func (s *Space) SetLifecycle(name string, settings ...string) {
 	s.t.Helper()
 	s.Apply(LifecycleYAML(name, settings...))
 	s.t.Cleanup(func() {
-		ctx, l := context.Background(), &v1alpha1.ClusterLifecycle{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		ctx := context.Background()
+		l := &v1alpha1.ClusterLifecycle{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		if name != "default" {
 			assert.Must(s.t, client.IgnoreNotFound(s.Objects.Delete(ctx, l)))
 			return

@@ -35,7 +35,8 @@ type Space struct {
 func NewSpace(t *testing.T) *Space {
 	config, err := testenv.AdminConfig()
 	assert.Must(t, err)
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
 	s := &Space{t: t, Client: kubernetes.NewForConfigOrDie(config)}
 	s.Objects, err = Connect()
 	assert.Must(t, err)
@@ -43,7 +44,8 @@ func NewSpace(t *testing.T) *Space {
 	assert.Must(t, err)
 	s.Name = namespace.Name
 	t.Cleanup(func() {
-		ctx, now := context.Background(), metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}
+		ctx := context.Background()
+		now := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}
 		assert.Must(t, errors.Join(
 			s.Client.AppsV1().Deployments(s.Name).DeleteCollection(ctx, now, metav1.ListOptions{}),
 			s.Client.AppsV1().StatefulSets(s.Name).DeleteCollection(ctx, now, metav1.ListOptions{}),

@@ -43,7 +43,8 @@ func Ask[T any](ctx context.Context, s Server, method, path, body string) (answe
 			return answer, err
 		}
 		data, err := io.ReadAll(response.Body)
-		if err = errors.Join(err, response.Body.Close()); err != nil || response.StatusCode != http.StatusOK {
+		err = errors.Join(err, response.Body.Close())
+		if err != nil || response.StatusCode != http.StatusOK {
 			return answer, errors.Join(err, fmt.Errorf("%s %s%s: %s: %s", method, s, path, response.Status, data))
 		}
 		return answer, json.Unmarshal(data, &answer)

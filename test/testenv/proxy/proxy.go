@@ -51,10 +51,12 @@ func New(t *testing.T) *Proxy {
 		return content
 	}
 	must(testenv.Registry.Start(t.Context()))
-	pool, quiet := x509.NewCertPool(), log.New(io.Discard, "", 0)
+	pool := x509.NewCertPool()
+	quiet := log.New(io.Discard, "", 0)
 	pool.AppendCertsFromPEM(read("ca.crt"))
 	registry := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: testenv.RegistryAddress})
-	registry.Transport, registry.ErrorLog = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: pool}}, quiet
+	registry.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: pool}}
+	registry.ErrorLog = quiet
 
 	p := &Proxy{Password: string(read(testenv.RegistryUser))}
 	p.Set(nil)

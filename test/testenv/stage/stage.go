@@ -64,7 +64,8 @@ const storeSize = 1 << 30
 func New(t *testing.T) *Stage {
 	cfg, err := config.Load(config.Path)
 	assert.Must(t, err)
-	s, bin := &Stage{Holds: t.TempDir(), store: t.TempDir()}, t.TempDir()
+	s := &Stage{Holds: t.TempDir(), store: t.TempDir()}
+	bin := t.TempDir()
 	script := func(name, body string) string {
 		path := filepath.Join(bin, name)
 		assert.Must(t, os.WriteFile(path, []byte(fmt.Sprintf(holdingShell, s.Holds)+body+"\n"), 0o755))

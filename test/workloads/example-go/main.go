@@ -30,7 +30,8 @@ func main() {
 	a.resumed.L = a
 	a.model = fmt.Sprintf("%016x", rand.Uint64()) // Stands for the slow warm-up.
 	var err error
-	if a.upstream, err = net.Dial("tcp", os.Getenv("UPSTREAM")); err != nil {
+	a.upstream, err = net.Dial("tcp", os.Getenv("UPSTREAM"))
+	if err != nil {
 		log.Fatal(err)
 	}
 	http.HandleFunc("GET /{$}", a.answer)
@@ -100,6 +101,8 @@ func (a *app) renew() error {
 		return err
 	}
 	a.upstream.Close()
-	a.pod, a.seed, a.upstream = identity.PodName, identity.Seed, upstream
+	a.pod = identity.PodName
+	a.seed = identity.Seed
+	a.upstream = upstream
 	return a.resume()
 }

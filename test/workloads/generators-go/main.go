@@ -69,7 +69,8 @@ func readerFromEntropy() func() string {
 
 // selectOrder shows the runtime's cheap generator, which picks among ready cases.
 func selectOrder() string {
-	zero, one := make(chan struct{}), make(chan struct{})
+	zero := make(chan struct{})
+	one := make(chan struct{})
 	close(zero)
 	close(one)
 	var order []byte
