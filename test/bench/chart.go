@@ -32,7 +32,8 @@ func chart(points []result) string {
 	draw(`<rect width="100%%" height="100%%" fill="white"/>`)
 	draw(`<text x="%d" y="24" font-size="15" font-weight="bold">Restore time of a Python service, by its memory</text>`, left)
 	for ms := 0.0; ms <= ceiling; ms += step {
-		draw(`<path d="M%d %.1fH%d" stroke="#ddd"/><text x="%d" y="%.1f" text-anchor="end">%g s</text>`, left, y(ms), right, left-8, y(ms)+4, ms/1000)
+		draw(`<path d="M%d %.1fH%d" stroke="#ddd"/><text x="%d" y="%.1f" text-anchor="end">%g s</text>`,
+			left, y(ms), right, left-8, y(ms)+4, ms/1000)
 	}
 	for mebibytes := 1024; mebibytes <= last.mebibytes; mebibytes += 1024 {
 		draw(`<text x="%.1f" y="%d" text-anchor="middle">%s</text>`, x(mebibytes), bottom+22, sizeText(mebibytes))
@@ -44,7 +45,8 @@ func chart(points []result) string {
 			draw(`<circle cx="%.1f" cy="%.1f" r="3.5" fill="%s"/>`, x(p.mebibytes), y(times(p).median()), colour)
 		}
 		draw(`<polyline points="%s" fill="none" stroke="%s" stroke-width="2"/>`, strings.Join(corners, " "), colour)
-		draw(`<text x="%d" y="%.1f" fill="%s">%s, %.0f ms</text>`, right+10, y(times(last).median())+4, colour, name, times(last).median())
+		draw(`<text x="%d" y="%.1f" fill="%s">%s, %.0f ms</text>`, right+10,
+			y(times(last).median())+4, colour, name, times(last).median())
 	}
 	line("runc restore", "#666", func(r result) samples { return r.baseline })
 	line("Rekindle", "#d9480f", func(r result) samples { return r.measured })

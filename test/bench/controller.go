@@ -39,7 +39,10 @@ func controllerAtScale(ctx context.Context, _ *cri.Client) ([]result, error) {
 	}
 	template := kube.Template(kube.WarmProbe)
 	template.Annotations[settings.AnnotationSnapshot] = "manual"
-	source := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "source", Annotations: template.Annotations}, Spec: template.Spec}
+	source := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "source", Annotations: template.Annotations},
+		Spec:       template.Spec,
+	}
 	source.Spec.NodeName = testenv.NodeName
 	if err := errors.Join(c.Create(ctx, source), makeCrowd(ctx, c)); err != nil {
 		return nil, err
@@ -109,7 +112,10 @@ func makeCrowd(ctx context.Context, c client.Client) error {
 			return err
 		}
 		settings := json.RawMessage(`{"checkpointReadinessProbe":{"httpGet":{"port":8080}},"memory":"Auto"}`)
-		answer := exchange.Answer{Final: true, Snapshot: &exchange.Snapshot{ID: "0123456789abcdef", Container: "main", Bytes: 1 << 30, Settings: settings}}
+		answer := exchange.Answer{
+			Final:    true,
+			Snapshot: &exchange.Snapshot{ID: "0123456789abcdef", Container: "main", Bytes: 1 << 30, Settings: settings},
+		}
 		report := exchange.Encode(exchange.PodReport{PodUID: string(pod.UID), Selected: []string{"main"}, Containers: map[string]exchange.ContainerReport{
 			"main": {Answers: map[string]exchange.Answer{string(s.UID): answer}},
 		}})
@@ -159,7 +165,10 @@ func idleController(ctx context.Context, restart bool) (peak int64, err error) {
 // timeRequest times from before the first call to the daemon's log line. The request's probe never
 // passes, so that no capture disturbs the next.
 func timeRequest(ctx context.Context, c client.Client, pod *corev1.Pod, round int, throughController bool, times *samples) error {
-	never := v1alpha1.ContainerSettings{Name: "main", Settings: v1alpha1.Settings{CheckpointReadinessProbe: &v1alpha1.Probe{File: &v1alpha1.File{Path: "/never"}}}}
+	never := v1alpha1.ContainerSettings{
+		Name:     "main",
+		Settings: v1alpha1.Settings{CheckpointReadinessProbe: &v1alpha1.Probe{File: &v1alpha1.File{Path: "/never"}}},
+	}
 	s := newPodSnapshot(fmt.Sprint("timed-", round), pod.Name)
 	id := fmt.Sprint("bare-", round)
 	s.Spec.Containers = append(s.Spec.Containers, never)

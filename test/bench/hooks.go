@@ -73,5 +73,10 @@ on_hook = lambda event: delays.append(time.monotonic() - warm_at) or 200`
 		delays.addTime(time.Duration(seconds * float64(time.Second)))
 	}
 	periods.addTime(period)
-	return []result{{name: "Longest wait for a capture, against the probe's period", measured: delays.worst(), baseline: periods, target: 1.1}}, nil
+	return []result{{
+		name:     "Longest wait for a capture, against the probe's period",
+		measured: delays.worst(),
+		baseline: periods,
+		target:   1.1,
+	}}, nil
 }

@@ -23,5 +23,10 @@ func installTime(ctx context.Context, _ *cri.Client) ([]result, error) {
 		took.addTime(time.Since(began))
 	}
 	bound.addTime(5 * time.Second)
-	return []result{{name: "Install on a live node, with containerd's restart, against its bound", measured: took, baseline: bound, target: 1}}, nil
+	return []result{{
+		name:     "Install on a live node, with containerd's restart, against its bound",
+		measured: took,
+		baseline: bound,
+		target:   1,
+	}}, nil
 }

@@ -45,7 +45,10 @@ func againstRelease(ctx context.Context, client *cri.Client) (results []result, 
 		name      string
 		container *runtimeapi.ContainerConfig
 	}{
-		{"A small service", &runtimeapi.ContainerConfig{Command: smallService, Image: &runtimeapi.ImageSpec{Image: testenv.WorkloadsImage}}},
+		{
+			"A small service",
+			&runtimeapi.ContainerConfig{Command: smallService, Image: &runtimeapi.ImageSpec{Image: testenv.WorkloadsImage}},
+		},
 		{"A scikit-learn service with a model volume", &runtimeapi.ContainerConfig{
 			Command: fleet.Model(256, 5), Image: &runtimeapi.ImageSpec{Image: testenv.WorkloadsImage},
 			Mounts: []*runtimeapi.Mount{{HostPath: model, ContainerPath: "/model", Readonly: true}},

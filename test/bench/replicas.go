@@ -91,7 +91,12 @@ func manyAtOnce(ctx context.Context, client *cri.Client) ([]result, error) {
 			})
 		})
 	return []result{
-		{name: "20 replicas of 512 MiB at once, against 20 empty pods", measured: clones.inReadySandboxes, baseline: empties.inReadySandboxes, target: 1.3},
+		{
+			name:     "20 replicas of 512 MiB at once, against 20 empty pods",
+			measured: clones.inReadySandboxes,
+			baseline: empties.inReadySandboxes,
+			target:   1.3,
+		},
 		{name: "The same, with the making of their sandboxes", measured: clones.withSandboxes, baseline: empties.withSandboxes},
 	}, errors.Join(err, c.Forget(ctx))
 }

@@ -133,7 +133,12 @@ func restoreSmall(ctx context.Context, client *cri.Client) ([]result, error) {
 		return nil, err
 	}
 	own, plain, err := d.fight(ctx, 41, warm)
-	return []result{{name: "A small service, against runc restore", measured: own.restored, baseline: plain.restored, target: 1}}, errors.Join(err, d.end(ctx))
+	return []result{{
+		name:     "A small service, against runc restore",
+		measured: own.restored,
+		baseline: plain.restored,
+		target:   1,
+	}}, errors.Join(err, d.end(ctx))
 }
 
 func restoreJVM(ctx context.Context, client *cri.Client) ([]result, error) {

@@ -39,13 +39,16 @@ func TestBake(t *testing.T) {
 
 	r := begin(t, s, "bake", "web")
 	pod := s.NewPods(1)[0].Ready()
-	assert.Equal(t, "pods that are selected", s.Kubectl("get", "pods", "-l", "tier", "-o", "name")+s.Kubectl("get", "pods", "-l", "app", "-o", "name"), "")
-	assert.Equal(t, "pods that keep their other labels", s.Kubectl("get", "pods", "-l", "team=shop", "-o", "name"), "pod/"+pod.Name+"\n")
+	assert.Equal(t, "pods that are selected",
+		s.Kubectl("get", "pods", "-l", "tier", "-o", "name")+s.Kubectl("get", "pods", "-l", "app", "-o", "name"), "")
+	assert.Equal(t, "pods that keep their other labels",
+		s.Kubectl("get", "pods", "-l", "team=shop", "-o", "name"), "pod/"+pod.Name+"\n")
 	token := strings.TrimSpace(s.Kubectl("logs", pod.Name))
 	assert.Must(t, os.WriteFile(holds+"/warm", nil, 0o600))
 	contains(t, "the output", r.succeeds(), awaitStored(t, s, 1)[0].ID)
 	assert.Equal(t, "what a bake leaves", leftOver(), "")
-	assert.Equal(t, "what a second bake finds", asJSON[[]stored](t, s, "bake", "deploy/web", "--node", testenv.NodeName)[0].ID, awaitStored(t, s, 1)[0].ID)
+	assert.Equal(t, "what a second bake finds",
+		asJSON[[]stored](t, s, "bake", "deploy/web", "--node", testenv.NodeName)[0].ID, awaitStored(t, s, 1)[0].ID)
 
 	s.Kubectl("scale", "deploy/web", "--replicas=1")
 	assert.Equal(t, "token", s.NewPods(1)[0].Restored().Token(), token)
@@ -69,7 +72,10 @@ func TestBakeByNameAndInVain(t *testing.T) {
 	}
 	writer := kube.Template()
 	writer.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
-	writer.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
+	writer.Spec.Volumes = []corev1.Volume{{
+		Name:         "data",
+		VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}},
+	}}
 	begin(t, s, "bake", "pod/"+s.Run(writer).Name).fails("would write to the claim data")
 	const service = "\n---\n{apiVersion: v1, kind: Service, metadata: {name: front}, spec: {ports: [{port: 8080}]}}"
 	withService := "---\n" + manifest(t, deployment("other", 1, kube.Template())) + service

@@ -114,7 +114,8 @@ func TestChartAdoptsWhatIsThere(t *testing.T) {
 
 	notes := system.InstallChart(chart, "node.removeOnUninstall=false", "controller.replicas=0")
 	contains(t, "the notes", notes, "The RuntimeClass rekindle was there already")
-	s.Kubectl("patch", "crd", "podsnapshots.rekindle.dev", "--type=json", `-p=[{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns"}]`)
+	s.Kubectl("patch", "crd", "podsnapshots.rekindle.dev", "--type=json",
+		`-p=[{"op": "remove", "path": "/spec/versions/0/additionalPrinterColumns"}]`)
 	system.InstallChart(chart, "node.removeOnUninstall=false", "controller.replicas=0")
 	contains(t, "the CRD", s.Kubectl("get", "crd", "podsnapshots.rekindle.dev", "-o=yaml"), "additionalPrinterColumns:\n")
 	system.ChartPods("node", 1)

@@ -30,8 +30,15 @@ type summary struct {
 }
 
 func deployment(name string, replicas int32, tmpl *corev1.PodTemplateSpec) *appsv1.Deployment {
-	d := &appsv1.Deployment{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
-	d.Spec = appsv1.DeploymentSpec{Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}, Template: *tmpl.DeepCopy()}
+	d := &appsv1.Deployment{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+	}
+	d.Spec = appsv1.DeploymentSpec{
+		Replicas: &replicas,
+		Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
+		Template: *tmpl.DeepCopy(),
+	}
 	d.Spec.Template.Labels["app"] = name
 	return d
 }
@@ -95,8 +102,10 @@ func TestExplainAndStatus(t *testing.T) {
 	ahead := kube.Template()
 	ahead.Annotations[lifecycleKey] = "new"
 	file := manifest(t, deployment("web", 1, ahead))
-	contains(t, "before it is applied", begin(t, s, "explain", "-f", inFile(t, file)).succeeds(), "cannot be captured", `no ClusterLifecycle "new"`)
-	contains(t, "with its lifecycle", begin(t, s, "explain", "-f", inFile(t, kube.LifecycleYAML("new")+"\n---\n"+file)).succeeds(), "can be captured and restored")
+	contains(t, "before it is applied", begin(t, s, "explain", "-f", inFile(t, file)).succeeds(),
+		"cannot be captured", `no ClusterLifecycle "new"`)
+	contains(t, "with its lifecycle",
+		begin(t, s, "explain", "-f", inFile(t, kube.LifecycleYAML("new")+"\n---\n"+file)).succeeds(), "can be captured and restored")
 
 	s.Apply(manifest(t, deployment("web", 1, slow)))
 	source := s.NewPods(1)[0].Captured()
@@ -114,12 +123,14 @@ func TestExplainAndStatus(t *testing.T) {
 			verdicts = append(verdicts, fmt.Sprint(e.Name, " ", e.CanCapture, e.CanRestore, e.Obstacles))
 		}
 	}
-	assert.Equal(t, "verdicts", strings.Join(verdicts, "; "), "db false false [{Unsupported}]; plain false false [{NotOptedIn}]; web true true []")
+	assert.Equal(t, "verdicts", strings.Join(verdicts, "; "),
+		"db false false [{Unsupported}]; plain false false [{NotOptedIn}]; web true true []")
 
 	s.Kubectl("rollout", "status", "deploy/web")
 	listed := slices.DeleteFunc(asJSON[[]summary](t, s, "status", "-A"), func(w summary) bool { return w.Namespace != s.Name })
 	web := listed[len(listed)-1]
-	assert.Equal(t, "status", fmt.Sprint(len(listed), " ", web.State, " ", web.Restored, web.Cold, web.Snapshots), fmt.Sprint("2 Running 2 1 ", []stored{{awaitStored(t, s, 1)[0].ID, "", testenv.NodeName}}))
+	assert.Equal(t, "status", fmt.Sprint(len(listed), " ", web.State, " ", web.Restored, web.Cold, web.Snapshots),
+		fmt.Sprint("2 Running 2 1 ", []stored{{awaitStored(t, s, 1)[0].ID, "", testenv.NodeName}}))
 	assert.Equal(t, "time was saved", web.SecondsSaved > 0, true)
 	contains(t, "the table", begin(t, s, "status").succeeds(), "TIME SAVED", "deployment/web", "3/3")
 }

@@ -82,16 +82,34 @@ func TestDefaultContainer(t *testing.T) {
 
 func TestPodsThatAreNotCapturedAreToldWhy(t *testing.T) {
 	s := kube.NewSpace(t)
-	podName := corev1.EnvVar{Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}
+	podName := corev1.EnvVar{
+		Name:      "POD_NAME",
+		ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}},
+	}
 	cases := []struct {
 		change   func(*corev1.PodTemplateSpec, *corev1.Container)
 		reason   string
 		fragment string
 		others   []string
 	}{
-		{func(_ *corev1.PodTemplateSpec, c *corev1.Container) { c.ReadinessProbe = nil }, "NoReadinessProbe", "add a readinessProbe", []string{"NoSnapshot"}},
-		{func(_ *corev1.PodTemplateSpec, c *corev1.Container) { c.Env = []corev1.EnvVar{podName} }, "PerPodValue", "env POD_NAME", []string{"NoSnapshot"}},
-		{func(p *corev1.PodTemplateSpec, _ *corev1.Container) { p.Spec.RuntimeClassName = nil }, "WrongRuntime", "runtimeClassName", nil},
+		{
+			func(_ *corev1.PodTemplateSpec, c *corev1.Container) { c.ReadinessProbe = nil },
+			"NoReadinessProbe",
+			"add a readinessProbe",
+			[]string{"NoSnapshot"},
+		},
+		{
+			func(_ *corev1.PodTemplateSpec, c *corev1.Container) { c.Env = []corev1.EnvVar{podName} },
+			"PerPodValue",
+			"env POD_NAME",
+			[]string{"NoSnapshot"},
+		},
+		{
+			func(p *corev1.PodTemplateSpec, _ *corev1.Container) { p.Spec.RuntimeClassName = nil },
+			"WrongRuntime",
+			"runtimeClassName",
+			nil,
+		},
 		{func(p *corev1.PodTemplateSpec, _ *corev1.Container) { p.Spec.HostPID = true }, "Unsupported", "hostPID", nil},
 		{func(p *corev1.PodTemplateSpec, _ *corev1.Container) {
 			p.Annotations[kube.ContainersKey] = "- name: mian"
@@ -165,7 +183,8 @@ func TestKubeletsOwnVolumes(t *testing.T) {
 	}}}
 	kube.SetUp(tmpl, "held = [open(path) for path in ('/var/run/secrets/kubernetes.io/serviceaccount/token', '/settings/level', '/level')]")
 	s.Run(tmpl).Captured()
-	assert.Equal(t, "held files are the clone's own", kube.Eval[bool](s.Run(tmpl).Restored(), "all(f.read() == open(f.name).read() for f in held)"), true)
+	assert.Equal(t, "held files are the clone's own",
+		kube.Eval[bool](s.Run(tmpl).Restored(), "all(f.read() == open(f.name).read() for f in held)"), true)
 
 	other := tmpl.DeepCopy()
 	other.Spec.ServiceAccountName = "other"

@@ -67,7 +67,8 @@ func TestPodSnapshotOutlivesAKilledDaemon(t *testing.T) {
 	node.Release(t)
 	start()
 	s.ExpectSnapshot("warm", ready, "Captured")
-	assert.Equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events[-4:])"), "checkpointing failed checkpointing captured")
+	assert.Equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events[-4:])"),
+		"checkpointing failed checkpointing captured")
 }
 
 func TestControllerMayDoLittle(t *testing.T) {
@@ -97,7 +98,8 @@ func TestNodeOfAnOlderRelease(t *testing.T) {
 	s.ExpectSnapshot("warm", waiting, "NodeUnsupported", node.Name, "lifecycle.postRestore.exec.command")
 	awaitNoRequest(pod)
 
-	s.Kubectl("annotate", "--overwrite", "node", node.Name, `node.rekindle.dev/info={"features":["requests","lifecycles","name","lifecycle.postRestore.exec.command"]}`)
+	s.Kubectl("annotate", "--overwrite", "node", node.Name,
+		`node.rekindle.dev/info={"features":["requests","lifecycles","name","lifecycle.postRestore.exec.command"]}`)
 	s.ExpectLifecycle(s.Name, "Published")
 	s.ExpectSnapshot("warm", waiting, "Pending")
 }
@@ -106,14 +108,16 @@ func TestNodeRefusesAHookThatItDoesNotKnow(t *testing.T) {
 	s := kube.NewSpace(t)
 	kill(t, testenv.Controller) // for one of a later release
 	const later = `"lifecycle":{"preRestore":{"file":{"path":"/a"}}}`
-	s.Kubectl("annotate", "--overwrite", "node", testenv.NodeName, `controller.rekindle.dev/lifecycles={"default":{},"later":{`+later+`}}`)
+	s.Kubectl("annotate", "--overwrite", "node", testenv.NodeName,
+		`controller.rekindle.dev/lifecycles={"default":{},"later":{`+later+`}}`)
 	tmpl := kube.Template()
 	tmpl.Annotations[lifecycleKey] = "later"
 	s.Run(tmpl).Expect(kube.Restored, "False", "InvalidSettings", `"later"`, "preRestore").Ready()
 
 	source := s.Run(manual(kube.WarmProbe)).Ready()
 	uid := s.Kubectl("get", "pod", source.Name, "-o", "jsonpath={.metadata.uid}")
-	s.Kubectl("annotate", "pod", source.Name, `request.rekindle.dev/1={"podUID":"`+uid+`","name":"warm","settings":[{"name":"main",`+later+`}]}`)
+	s.Kubectl("annotate", "pod", source.Name,
+		`request.rekindle.dev/1={"podUID":"`+uid+`","name":"warm","settings":[{"name":"main",`+later+`}]}`)
 	source.Await("a refusal", func(pod *corev1.Pod) error {
 		if report := pod.Annotations["node.rekindle.dev/report"]; !strings.Contains(report, "preRestore") {
 			return fmt.Errorf("the report is %s", report)

@@ -40,7 +40,10 @@ func loseAPIServer(t *testing.T, node *stage.Stage, step stage.Step) {
 	tmpl := kube.Template(kube.WarmProbe, stage.Lifecycle)
 	kube.SetUp(tmpl, stage.Hooks)
 	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "holds", MountPath: "/holds"}}
-	tmpl.Spec.Volumes = []corev1.Volume{{Name: "holds", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: node.Holds}}}}
+	tmpl.Spec.Volumes = []corev1.Volume{{
+		Name:         "holds",
+		VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: node.Holds}},
+	}}
 	told := "captured"
 	if step.Restore {
 		told = "restored"

@@ -78,7 +78,9 @@ func kill(t *testing.T, service testenv.Service) (start func()) {
 
 // fakeNode has no kubelet. info is what its daemon would have published.
 func fakeNode(t *testing.T, s *kube.Space, info string) *corev1.Node {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "old-" + s.Name, Annotations: map[string]string{"node.rekindle.dev/info": info}}}
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "old-" + s.Name, Annotations: map[string]string{"node.rekindle.dev/info": info}},
+	}
 	assert.Must(t, s.Objects.Create(t.Context(), node))
 	t.Cleanup(func() { assert.Must(t, client.IgnoreNotFound(s.Objects.Delete(context.Background(), node))) })
 	return node
@@ -92,7 +94,10 @@ type run struct {
 }
 
 func begin(t *testing.T, s *kube.Space, args ...string) *run {
-	r := &run{t: t, Cmd: exec.CommandContext(t.Context(), "kubectl", append([]string{"rekindle", args[0], "-n", s.Name}, args[1:]...)...)}
+	r := &run{
+		t:   t,
+		Cmd: exec.CommandContext(t.Context(), "kubectl", append([]string{"rekindle", args[0], "-n", s.Name}, args[1:]...)...),
+	}
 	r.Stdout, r.Stderr = &r.out, &r.progress
 	assert.Must(t, r.Start())
 	return r

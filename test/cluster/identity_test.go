@@ -52,7 +52,8 @@ func TestOrdinalsShareASnapshotOnlyIfAllowed(t *testing.T) {
 		tr.statefulSet()
 		tr.captured(tr.pod("db-0"))
 		tr.Kubectl("scale", "statefulset/db", "--replicas=2")
-		assert.Equal(t, "hostname", kube.Eval[string](tr.reports(tr.pod("db-1"), kube.Restored, second), "socket.gethostname()"), "db-1")
+		assert.Equal(t, "hostname",
+			kube.Eval[string](tr.reports(tr.pod("db-1"), kube.Restored, second), "socket.gethostname()"), "db-1")
 	}
 }
 

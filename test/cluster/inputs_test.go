@@ -58,7 +58,8 @@ func TestSidecarsOutputStaysInItsPod(t *testing.T) {
 		sidecar := shell("agent", script, tr.mount("data", emptyDir()))
 		sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 		tr.template.Spec.InitContainers = []corev1.Container{sidecar}
-		kube.SetUp(tr.template, "import time; open('/data/asked', 'w').close()", "while not os.path.exists('/data/value'): time.sleep(0.05)", readData)
+		kube.SetUp(tr.template, "import time; open('/data/asked', 'w').close()",
+			"while not os.path.exists('/data/value'): time.sleep(0.05)", readData)
 		tr.reports(tr.run(), kube.Checkpointed, "VolumeChanged", "container agent can write there", "ignoreVolumes: [data]")
 		second := tr.run().Ready()
 		return kube.Eval[string](second, "value") == second.Name
@@ -130,9 +131,12 @@ func TestInlineVolumeGoesByItsContent(t *testing.T) {
 // A token is void once its pod has gone.
 func TestTokenThatWasReadIsThePodsOwn(t *testing.T) {
 	bothWays(t, "authenticated authenticated", func(tr *trial) string {
-		kube.SetUp(tr.template, "with open('/var/run/secrets/kubernetes.io/serviceaccount/token') as f: header = 'Bearer ' + f.read()")
+		kube.SetUp(tr.template,
+			"with open('/var/run/secrets/kubernetes.io/serviceaccount/token') as f: header = 'Bearer ' + f.read()")
 		review := func(p *kube.Pod) string {
-			review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: kube.Eval[string](p, "header.split()[1]")}}
+			review := &authenticationv1.TokenReview{
+				Spec: authenticationv1.TokenReviewSpec{Token: kube.Eval[string](p, "header.split()[1]")},
+			}
 			assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), review))
 			if bound := review.Status.User.Extra["authentication.kubernetes.io/pod-name"]; !slices.Equal(bound, []string{p.Name}) {
 				return fmt.Sprintf("bound to %q %s", bound, review.Status.Error)
@@ -152,7 +156,9 @@ func TestTokenThatWasReadIsThePodsOwn(t *testing.T) {
 func TestWhatIsCopiedIntoAPodStaysThere(t *testing.T) {
 	bothWays(t, "first second", func(tr *trial) string {
 		// Its own probe is an exec too, and does not count.
-		tr.main.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"test", "-s", "$(INPUT)"}}}
+		tr.main.ReadinessProbe.ProbeHandler = corev1.ProbeHandler{
+			Exec: &corev1.ExecAction{Command: []string{"test", "-s", "$(INPUT)"}},
+		}
 		tr.main.Env = []corev1.EnvVar{{Name: "INPUT", Value: "/tmp/input"}}
 		var seen []string
 		for _, input := range []string{"first", "second"} {
@@ -178,12 +184,18 @@ func (tr *trial) claim() corev1.PersistentVolumeClaimSpec {
 	return corev1.PersistentVolumeClaimSpec{
 		StorageClassName: &tr.Name,
 		AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}},
+		Resources: corev1.VolumeResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")},
+		},
 	}
 }
 
 func (tr *trial) localVolume(dir string) {
-	onNode := corev1.NodeSelectorRequirement{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{testenv.NodeName}}
+	onNode := corev1.NodeSelectorRequirement{
+		Key:      corev1.LabelHostname,
+		Operator: corev1.NodeSelectorOpIn,
+		Values:   []string{testenv.NodeName},
+	}
 	claim := tr.claim()
 	v := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: tr.Name + "-"},
@@ -202,7 +214,9 @@ func (tr *trial) localVolume(dir string) {
 func TestPostStartHookRunsOnce(t *testing.T) {
 	bothWays(t, "done 1", func(tr *trial) string {
 		script := "mkdir /tmp/setup; echo done >> /tmp/log; sleep infinity >/dev/null 2>&1 &"
-		tr.main.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-ec", script}}}}
+		tr.main.Lifecycle = &corev1.Lifecycle{
+			PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-ec", script}}},
+		}
 		tr.reports(tr.run(), kube.Checkpointed, "PostStartHook", "allow: [PostStart]")
 		second := tr.reports(tr.run(), kube.Restored, "PostStartHook")
 		return kube.Eval[string](second, "open('/tmp/log').read().strip() + ' ' + os.popen('pgrep -cx sleep').read().strip()")

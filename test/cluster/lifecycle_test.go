@@ -18,10 +18,12 @@ func TestClusterLifecycle(t *testing.T) {
 	tmpl.Spec.Containers[0].ReadinessProbe = nil
 	source := s.Run(tmpl).Captured()
 	clone := s.Run(tmpl).Restored()
-	assert.Equal(t, "the lifecycle's hooks ran, and the pod's own won", kube.Eval[bool](clone, "events == ['checkpointing'] and os.path.exists('/tmp/restored')"), true)
+	assert.Equal(t, "the lifecycle's hooks ran, and the pod's own won",
+		kube.Eval[bool](clone, "events == ['checkpointing'] and os.path.exists('/tmp/restored')"), true)
 
 	// The pods override the one field that changes.
-	s.SetLifecycle(s.Name, kube.WarmProbe, strings.Replace(kube.HTTPLifecycle, "postRestore: {httpPost: {path: /hook", "postRestore: {httpPost: {path: /other", 1))
+	s.SetLifecycle(s.Name, kube.WarmProbe,
+		strings.Replace(kube.HTTPLifecycle, "postRestore: {httpPost: {path: /hook", "postRestore: {httpPost: {path: /other", 1))
 	awaitStored(t, s, 0)
 	fresh := s.Run(tmpl).Expect(kube.Restored, "False", "NoSnapshot").Captured()
 	assert.Equal(t, "the next clone's source", s.Run(tmpl).Restored().Token(), fresh.Token())

@@ -37,8 +37,10 @@ func TestPodSnapshot(t *testing.T) {
 	stored := awaitStored(t, s, 1)[0]
 	main := status.Containers[0]
 	assert.Equal(t, "node, container and ID", status.Node+" "+main.Name+" "+main.SnapshotID, testenv.NodeName+" main "+stored.ID)
-	assert.Equal(t, "sizes and digest", main.SizeBytes > 1<<20 && status.SizeBytes == main.SizeBytes && strings.HasPrefix(main.ImageDigest, "sha256:"), true)
-	contains(t, "the saved settings", string(main.Settings.JSON()), `"memory":"Copy"`, `"httpGet":{"path":"/warm","port":8080}`, `"postRestore":{"httpPost"`)
+	assert.Equal(t, "sizes and digest",
+		main.SizeBytes > 1<<20 && status.SizeBytes == main.SizeBytes && strings.HasPrefix(main.ImageDigest, "sha256:"), true)
+	contains(t, "the saved settings", string(main.Settings.JSON()), `"memory":"Copy"`,
+		`"httpGet":{"path":"/warm","port":8080}`, `"postRestore":{"httpPost"`)
 	contains(t, "the table", s.Kubectl("get", "podsnapshots"), "READY", source.Name, testenv.NodeName, "Captured")
 	assert.Equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events)"), "checkpointing captured")
 	awaitNoRequest(source)
@@ -92,8 +94,18 @@ func TestPodSnapshotFailures(t *testing.T) {
 		{"name: " + late.Name, "", "NotOptedIn", "create it with"},
 		{"containers: [mian], name: " + pair.Name, "", "ContainerNotFound", "main, helper"},
 		{"name: " + pair.Name, "containers: [{name: mian}]", "ContainerNotFound", `"mian"`},
-		{"name: " + pair.Name, "containers: [{name: main, checkpointReadinessProbe: {tcpSocket: {port: grpc}}}]", "InvalidCheckpointReadinessProbe", `no port named "grpc"`},
-		{"name: " + pair.Name, "containers: [{name: main, lifecycle: {preCheckpoint: {file: {path: /a}}}}]", "InvalidSettings", "paused"},
+		{
+			"name: " + pair.Name,
+			"containers: [{name: main, checkpointReadinessProbe: {tcpSocket: {port: grpc}}}]",
+			"InvalidCheckpointReadinessProbe",
+			`no port named "grpc"`,
+		},
+		{
+			"name: " + pair.Name,
+			"containers: [{name: main, lifecycle: {preCheckpoint: {file: {path: /a}}}}]",
+			"InvalidSettings",
+			"paused",
+		},
 		{"containers: [main, helper], name: " + pair.Name, "", "NotSelected", `"helper"`},
 		{"name: " + silent.Name, "", "NoReadinessProbe", "add a readinessProbe"},
 		{"name: " + wrong.Name, "", "WrongRuntime", "runtimeClassName"},
@@ -178,7 +190,10 @@ func TestPodSnapshotChoosesContainersAndLiftsPerPodValues(t *testing.T) {
 	s := kube.NewSpace(t)
 	tmpl := manual()
 	helper := kube.Puppet("helper", 8081)
-	helper.Env = []corev1.EnvVar{{Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}}
+	helper.Env = []corev1.EnvVar{{
+		Name:      "POD",
+		ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}},
+	}}
 	tmpl.Spec.Containers = append(tmpl.Spec.Containers, helper)
 	source := s.Run(tmpl)
 	s.Apply(kube.PodSnapshotYAML("plain", "containers: [helper], name: "+source.Name, ""))

@@ -52,11 +52,15 @@ func TestSuspendAndResumeInOrder(t *testing.T) {
 	// Files here keep the web pods from ending, and the database from being Ready.
 	holds, tmpl := t.TempDir(), kube.Template("ignoreVolumes: [holds]")
 	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "holds", MountPath: "/holds"}}
-	tmpl.Spec.Volumes = []corev1.Volume{{Name: "holds", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: holds}}}}
+	tmpl.Spec.Volumes = []corev1.Volume{{
+		Name:         "holds",
+		VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: holds}},
+	}}
 	web := deployment("web", 3, tmpl)
 	db := deployment("db", 1, tmpl)
 	agent := deployment("agent", 1, kube.Template())
-	kube.SetUp(&web.Spec.Template, "import time", "def leave(*_):\n while os.path.exists('/holds/web'): time.sleep(0.01)\n os._exit(0)", "signal.signal(signal.SIGTERM, leave)")
+	kube.SetUp(&web.Spec.Template, "import time",
+		"def leave(*_):\n while os.path.exists('/holds/web'): time.sleep(0.01)\n os._exit(0)", "signal.signal(signal.SIGTERM, leave)")
 	kube.SetUp(&db.Spec.Template, "Handler.do_GET = lambda self: self.answer(503 if os.path.exists('/holds/db') else 200, token)")
 	meta := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: s.Name, Name: name} }
 	s.Kubectl("create", "service", "clusterip", "web", "--tcp=8080") // first, so that every pod has its variables
@@ -116,7 +120,8 @@ func TestThreeZeroOne(t *testing.T) {
 	begin(t, s, "resume", "deploy/web,deploy/idle").succeeds()
 	assert.Equal(t, "sizes", sizes(s, "deploy/web", "deploy/idle"), "1 0")
 	listed := asJSON[[]summary](t, s, "status")
-	assert.Equal(t, "status", fmt.Sprint(listed[0].State, " ", listed[1].State, " ", listed[1].Restored, listed[1].Cold), "Suspended Running 1 0")
+	assert.Equal(t, "status",
+		fmt.Sprint(listed[0].State, " ", listed[1].State, " ", listed[1].Restored, listed[1].Cold), "Suspended Running 1 0")
 }
 
 func TestSuspendCapturesNoPodThatHasWorked(t *testing.T) {
@@ -125,7 +130,10 @@ func TestSuspendCapturesNoPodThatHasWorked(t *testing.T) {
 	tmpl := kube.Template(kube.WarmProbe)
 	kube.SetUp(tmpl, "orders = []")
 	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "uploads", MountPath: "/uploads"}}
-	tmpl.Spec.Volumes = []corev1.Volume{{Name: "uploads", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	tmpl.Spec.Volumes = []corev1.Volume{{
+		Name:         "uploads",
+		VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}},
+	}}
 	plain := tmpl.DeepCopy()
 	plain.Annotations = nil
 	s.Apply(manifest(t, deployment("web", 1, tmpl)) + manifest(t, deployment("plain", 1, plain)))

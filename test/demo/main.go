@@ -66,7 +66,9 @@ func demo(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("\nEach restored replica gave the cold one's answers, at least %.0f times as soon.\n", float64(cold.Took)/float64(slowest))
-	fmt.Printf("Memory (PSS): the cold one used %d MiB, and the %d restored ones use %d MiB together.\n", coldMemory>>20, replicas, memory>>20)
+	fmt.Printf("\nEach restored replica gave the cold one's answers, at least %.0f times as soon.\n",
+		float64(cold.Took)/float64(slowest))
+	fmt.Printf("Memory (PSS): the cold one used %d MiB, and the %d restored ones use %d MiB together.\n",
+		coldMemory>>20, replicas, memory>>20)
 	return nil
 }

@@ -45,7 +45,8 @@ for number, action in (signal.SIGUSR1, 'pre'), (signal.SIGUSR2, 'post'), (signal
 }
 
 func TestNotRunningBeforePostRestore(t *testing.T) {
-	w := newWorkload(t, warmProbe, httpLifecycle).setup("accept = False; on_hook = lambda event: 200 if accept or event != 'restored' else 503")
+	w := newWorkload(t, warmProbe, httpLifecycle).
+		setup("accept = False; on_hook = lambda event: 200 if accept or event != 'restored' else 503")
 	w.source()
 	clone := w.create()
 	started := make(chan error, 1)
@@ -151,7 +152,9 @@ func TestHooksStayInsideTheContainer(t *testing.T) {
 	replicas[0].expectNoCaptureYet(replicas[1:]...)
 	replicas[len(replicas)-1].check("sum(name.isdigit() for name in os.listdir('/proc')) <= 3")
 
-	writer := newWorkload(t, warmProbe, "lifecycle: {postCheckpoint: {file: {path: /tmp/out/told}}}").setup(link, fmt.Sprintf("os.makedirs(%q)", onNode)).source()
+	writer := newWorkload(t, warmProbe, "lifecycle: {postCheckpoint: {file: {path: /tmp/out/told}}}").
+		setup(link, fmt.Sprintf("os.makedirs(%q)", onNode)).
+		source()
 	writer.awaitTrue("os.path.exists('/tmp/out/told')")
 	if _, err := os.Stat(filepath.Join(onNode, "told")); err == nil {
 		t.Error("an action followed a symlink out of the container")

@@ -157,14 +157,18 @@ func TestCloneIsToldOfNoStop(t *testing.T) {
 		"no handler": "",
 		"handler":    "signal.signal(signal.SIGCONT, lambda *_: heard.append('SIGCONT'))",
 		"blocked":    "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])",
-		"parent":     "import subprocess; child = subprocess.Popen(['sleep', '999']); signal.signal(signal.SIGCHLD, lambda *_: heard.append('SIGCHLD'))",
+		"parent": `
+import subprocess
+child = subprocess.Popen(['sleep', '999'])
+signal.signal(signal.SIGCHLD, lambda *_: heard.append('SIGCHLD'))`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorkload(t, warmProbe).setup("import random; heard = []", setup)
 			source := w.source()
 			clone := w.clone()
 			clone.check("not heard and not signal.sigpending()")
-			assert.Equal(t, "whether they draw alike", eval[float64](clone, "random.random()") == eval[float64](source, "random.random()"), false)
+			assert.Equal(t, "whether they draw alike",
+				eval[float64](clone, "random.random()") == eval[float64](source, "random.random()"), false)
 		})
 	}
 }

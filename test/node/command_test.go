@@ -25,7 +25,8 @@ func rekindle(t *testing.T, args ...string) string {
 }
 
 func TestCheckpointctlReadsAnExport(t *testing.T) {
-	w := newWorkload(t, warmProbe).env("GREETING", "hello").setup("open('/made-by-the-app', 'w').write('x')", "big = b'needle' + os.urandom(4 << 20)")
+	w := newWorkload(t, warmProbe).env("GREETING", "hello").
+		setup("open('/made-by-the-app', 'w').write('x')", "big = b'needle' + os.urandom(4 << 20)")
 	source := w.source()
 	token := source.token()
 	snapshot := w.snapshots()[0]
@@ -40,7 +41,8 @@ func TestCheckpointctlReadsAnExport(t *testing.T) {
 
 	contains(t, output(t, "checkpointctl", "list", dir), w.pod.Namespace, source.Pod.Name, "main", "checkpoint-test.tar")
 	contains(t, output(t, "checkpointctl", "show", archive), "main", "rekindle.test/workloads", "containerd")
-	contains(t, output(t, "checkpointctl", "inspect", "--all", archive), "puppet.py", "GREETING=hello", "8080", "/snapshot-control", "Freezing time")
+	contains(t, output(t, "checkpointctl", "inspect", "--all", archive),
+		"puppet.py", "GREETING=hello", "8080", "/snapshot-control", "Freezing time")
 	contains(t, output(t, "checkpointctl", "memparse", archive), "python3")
 	contains(t, output(t, "checkpointctl", "memparse", "--pid=1", "--search="+token, archive), token)
 	contains(t, output(t, "tar", "-xOf", archive, "rootfs-diff.tar"), "made-by-the-app")

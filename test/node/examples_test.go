@@ -67,7 +67,10 @@ func TestExamplesRenewThemselves(t *testing.T) {
 // machines often lack.
 func TestHooksNeedNoShellNoWritableRootAndNoRoot(t *testing.T) {
 	for name, c := range map[string]struct{ settings, told string }{
-		"file":   {"checkpointReadinessProbe: {file: {path: /snapshot-control/warm}}, lifecycle: {postCheckpoint: {file: {path: /snapshot-control/resume}}}", "file"},
+		"file": {
+			"checkpointReadinessProbe: {file: {path: /snapshot-control/warm}}, lifecycle: {postCheckpoint: {file: {path: /snapshot-control/resume}}}",
+			"file",
+		},
 		"http":   {warmProbe + ", lifecycle: {postCheckpoint: " + hook + "}", "skipped"},
 		"signal": {warmProbe + ", lifecycle: {postCheckpoint: {signal: {name: USR1}}}", "signal"},
 	} {

@@ -12,7 +12,9 @@ import (
 )
 
 func TestFilesComeBackAsOfTheFreeze(t *testing.T) {
-	w := newWorkload(t, warmProbe).mount("empty-dir", "/data", nil).mount("configmap", "/config", map[string]string{"level": "debug"}).setup(`
+	w := newWorkload(t, warmProbe).mount("empty-dir", "/data", nil).
+		mount("configmap", "/config", map[string]string{"level": "debug"}).
+		setup(`
 import shutil, tempfile
 held = [open(directory + '/held', 'w+') for directory in ('/tmp', '/data', '/dev/shm', '/snapshot-control')] + [tempfile.TemporaryFile('w+')]
 for f in held:

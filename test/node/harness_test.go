@@ -71,7 +71,11 @@ func newWorkload(t *testing.T, settings ...string) *workload {
 	assert.Must(t, err)
 	w := &workload{
 		t: t, client: client, port: 8080,
-		pod:       cri.PodConfig{Namespace: fmt.Sprintf("ns-%d", serial.Add(1)), RuntimeHandler: testenv.RuntimeHandler, Annotations: map[string]string{}},
+		pod: cri.PodConfig{
+			Namespace:      fmt.Sprintf("ns-%d", serial.Add(1)),
+			RuntimeHandler: testenv.RuntimeHandler,
+			Annotations:    map[string]string{},
+		},
 		container: &runtimeapi.ContainerConfig{Command: observe.Puppet()},
 	}
 	t.Cleanup(func() {
@@ -223,7 +227,10 @@ func (r *replica) restart() *replica {
 	assert.Must(r.t, r.Stop(r.t.Context(), 0))
 	next := *r
 	next.config = proto.CloneOf(r.config)
-	next.config.Metadata = &runtimeapi.ContainerMetadata{Name: r.config.GetMetadata().GetName(), Attempt: r.config.GetMetadata().GetAttempt() + 1}
+	next.config.Metadata = &runtimeapi.ContainerMetadata{
+		Name:    r.config.GetMetadata().GetName(),
+		Attempt: r.config.GetMetadata().GetAttempt() + 1,
+	}
 	var err error
 	next.Container, err = r.Pod.Run(r.t.Context(), next.config)
 	assert.Must(r.t, err)

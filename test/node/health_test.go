@@ -124,7 +124,8 @@ func TestShortRestoreTimeoutIsThePodsOwn(t *testing.T) {
 func TestTakenPortIsThePodsOwn(t *testing.T) {
 	t.Parallel()
 	// The port is the one thing that these pods have against the snapshot, and a cold start bears it.
-	w := newWorkload(t, warmProbe).setup("admin = socket.socket()", "try: admin.bind(('', 9000)); admin.listen()\nexcept OSError: pass")
+	w := newWorkload(t, warmProbe).
+		setup("admin = socket.socket()", "try: admin.bind(('', 9000)); admin.listen()\nexcept OSError: pass")
 	token := w.source().token()
 	for range 3 {
 		r := w.create()

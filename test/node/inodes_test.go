@@ -106,7 +106,8 @@ func TestOpenFilesAreNotTakenForReplaced(t *testing.T) {
 	t.Parallel()
 	w := newWorkload(t, warmProbe).setup(followers).mount("empty-dir", "/scratch", nil)
 	cold := eval[string](w.source(), "seen()")
-	assert.Equal(t, "a cold start", cold, `[['second\n', 'second\n', 'third\n', 'third\n'], 'first\nsecond\nthird\n', 1, True, True]`)
+	assert.Equal(t, "a cold start", cold,
+		`[['second\n', 'second\n', 'third\n', 'third\n'], 'first\nsecond\nthird\n', 1, True, True]`)
 	assert.Equal(t, "a clone", eval[string](w.clone(), "seen()"), cold)
 }
 
@@ -201,6 +202,7 @@ func TestSnapshotWithoutNotesIsFitted(t *testing.T) {
 	clone := w.named("a-longer-name-than-before").clone()
 	clone.check("time.monotonic() > " + now)
 	assert.Equal(t, "the databases", eval[string](clone, "seen()"), cold)
-	assert.Equal(t, "the variables", eval[string](clone, "subprocess.getoutput('echo $HOSTNAME $POD')"), clone.Pod.Name+" "+clone.Pod.Name)
+	assert.Equal(t, "the variables", eval[string](clone, "subprocess.getoutput('echo $HOSTNAME $POD')"),
+		clone.Pod.Name+" "+clone.Pod.Name)
 	clone.check("loaded_once()")
 }

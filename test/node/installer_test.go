@@ -78,7 +78,8 @@ func TestUpgradeAndRollbackDisturbNothing(t *testing.T) {
 	succeed(t, []string{"sh", "-ec", `cp -a "$0" "$1"; for program in "$1"/bin/rekindle*; do echo >>"$program"; done`, testenv.Bundle(), next})
 	for _, bundle := range []string{next, testenv.Bundle()} {
 		succeed(t, []string{bundle + "/bin/rekindle", "install"}, "Restarting rekindled")
-		assert.Equal(t, "the runtime", readFile(t, "/opt/rekindle/current/bin/rekindle-runtime") == readFile(t, bundle+"/bin/rekindle-runtime"), true)
+		assert.Equal(t, "the runtime",
+			readFile(t, "/opt/rekindle/current/bin/rekindle-runtime") == readFile(t, bundle+"/bin/rekindle-runtime"), true)
 		assert.Equal(t, "containerd", pidOf(t, testenv.Containerd), containerd)
 		clone.check("int(weights[12345]) == 12345")
 		_, err := clone.Output(t.Context(), "true")

@@ -30,9 +30,14 @@ def describe():
 
 func TestCloneHasItsSourcesMounts(t *testing.T) {
 	for name, setup := range map[string]string{
-		"names only": "os.mkfifo('/dev/fifo', 0o640); os.chown('/dev/fifo', 12, 34); os.symlink('/etc', '/dev/link'); os.mkdir('/dev/folder'); open('/dev/file', 'w')",
-		"data":       "open('/dev/file', 'w').write('kept')",
-		"nested":     "os.makedirs('/dev/folder/within')",
+		"names only": `
+os.mkfifo('/dev/fifo', 0o640)
+os.chown('/dev/fifo', 12, 34)
+os.symlink('/etc', '/dev/link')
+os.mkdir('/dev/folder')
+open('/dev/file', 'w')`,
+		"data":   "open('/dev/file', 'w').write('kept')",
+		"nested": "os.makedirs('/dev/folder/within')",
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorkload(t, warmProbe).setup(setup)

@@ -79,7 +79,8 @@ func (d depot) expectPull(e *registry.Entry) {
 	assert.Must(d.t, err)
 	assert.Must(d.t, d.open().Pull(d.t.Context(), e, arrival))
 	original, _ := d.store.Lookup(e.Namespace, e.ID)
-	assert.Equal(d.t, "the pages", readFile(d.t, arrival.Images()+"/pages-1.img") == readFile(d.t, original.Dir.Images()+"/pages-1.img"), true)
+	assert.Equal(d.t, "the pages",
+		readFile(d.t, arrival.Images()+"/pages-1.img") == readFile(d.t, original.Dir.Images()+"/pages-1.img"), true)
 }
 
 func TestRegistryHoldsNothingInTheClear(t *testing.T) {

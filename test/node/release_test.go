@@ -32,7 +32,8 @@ func TestOneOfManyColdReplicasIsCaptured(t *testing.T) {
 }
 
 func TestPreCheckpointThatNeverSucceeds(t *testing.T) {
-	w := newWorkload(t, warmProbe, httpLifecycle, "checkpointTimeoutSeconds: 1").setup("on_hook = lambda event: 500 if event == 'checkpointing' else 200")
+	w := newWorkload(t, warmProbe, httpLifecycle, "checkpointTimeoutSeconds: 1").
+		setup("on_hook = lambda event: 500 if event == 'checkpointing' else 200")
 	for range 2 {
 		r := w.start()
 		r.expect(observe.Capture, "PreCheckpointFailed", "500")
@@ -53,9 +54,19 @@ func TestNobodyWaitsAcrossADaemonRestart(t *testing.T) {
 		// told is the last event, or "" where it depends on how far the capture came.
 		told string
 	}{
-		{"before the probe passes", "warm = False; refused = None", func(r *replica) { r.expect(observe.Start, "NoSnapshot") }, "captured"},
+		{
+			"before the probe passes",
+			"warm = False; refused = None",
+			func(r *replica) { r.expect(observe.Start, "NoSnapshot") },
+			"captured",
+		},
 		{"in preCheckpoint", "refused = 'checkpointing'", func(r *replica) { r.awaitLog("checkpointing") }, "failed"},
-		{"in the freeze", "big = os.urandom(200 << 20); refused = None", func(r *replica) { findProcess(r.t, "checkpoint\x00", r.ID) }, ""},
+		{
+			"in the freeze",
+			"big = os.urandom(200 << 20); refused = None",
+			func(r *replica) { findProcess(r.t, "checkpoint\x00", r.ID) },
+			"",
+		},
 		{"in postCheckpoint", "refused = 'captured'", func(r *replica) { r.awaitLog("captured") }, "captured"},
 	} {
 		for how, stop := range stops {

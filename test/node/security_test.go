@@ -35,7 +35,8 @@ func TestPodCannotSetCRIUOptions(t *testing.T) {
 	marker := filepath.Join(dir, "marker")
 	assert.Must(t, os.WriteFile(options, []byte("log-file "+marker+"\nno-such-option\n"), 0o644))
 	// The test node's containerd passes this annotation on, as one with pod_annotations = ["*"] does.
-	w := newWorkload(t, warmProbe).setup(preamble, `watches = [watch(write('/tmp/x\nno-such-option', '')), watch(write('/tmp/"', ''))]`)
+	w := newWorkload(t, warmProbe).
+		setup(preamble, `watches = [watch(write('/tmp/x\nno-such-option', '')), watch(write('/tmp/"', ''))]`)
 	w.pod.Annotations["org.criu.config"] = options
 	w.source()
 	w.clone()
@@ -75,6 +76,7 @@ func TestOnlyRootReadsTheStoreAndThePlans(t *testing.T) {
 	clone := w.clone()
 	open := output(t, "find", "/var/lib/rekindle", "/run/rekindle", "-name", "control", "-prune", "-o", "-perm", "/077", "-print")
 	assert.Equal(t, "files that others may use", open, "")
-	assert.Equal(t, "what a container sees of the store", strings.Join(eval[[]string](clone, "os.listdir('/.rekindle')"), " "), "pages-1.img")
+	assert.Equal(t, "what a container sees of the store",
+		strings.Join(eval[[]string](clone, "os.listdir('/.rekindle')"), " "), "pages-1.img")
 	clone.check("not os.access('/.rekindle/pages-1.img', os.W_OK)")
 }

@@ -125,14 +125,35 @@ func TestRealServers(t *testing.T) {
 		state, work asker
 		result      string
 	}{
-		{"gunicorn", testenv.ServersImage, "cd /tmp; echo \"" + wsgiApp + "\" > wsgi.py; exec gunicorn --preload --workers 3 --bind :8080 wsgi:app", httpGet("/"), httpGet("/work"), "0c9a42b3"},
-		{"nginx", testenv.ServersImage, "mkdir /tmp/site; head -c9 /dev/urandom | base64 > /tmp/site/index.html; echo proxied > /tmp/site/work; echo '" + nginxConfig + "' > /tmp/nginx.conf; exec nginx -c /tmp/nginx.conf", httpGet("/"), httpGet("/proxy"), "proxied"},
+		{
+			"gunicorn",
+			testenv.ServersImage,
+			"cd /tmp; echo \"" + wsgiApp + "\" > wsgi.py; exec gunicorn --preload --workers 3 --bind :8080 wsgi:app",
+			httpGet("/"),
+			httpGet("/work"),
+			"0c9a42b3",
+		},
+		{
+			"nginx",
+			testenv.ServersImage,
+			"mkdir /tmp/site; head -c9 /dev/urandom | base64 > /tmp/site/index.html; echo proxied > /tmp/site/work; echo '" + nginxConfig + "' > /tmp/nginx.conf; exec nginx -c /tmp/nginx.conf",
+			httpGet("/"),
+			httpGet("/proxy"),
+			"proxied",
+		},
 		{"Redis", testenv.ServersImage, "cd /tmp; exec redis-server --port 8080 --protected-mode no --appendonly yes",
 			redis(`EVAL "redis.call('SETNX', 'token', redis.call('TIME')[2])" 0`, "GET token"), redis("BGSAVE", "INCRBY counter 42"), ":42"},
 		{"Tomcat", testenv.ServersImage, tomcat, httpGet("/"), httpGet("/compiled-later.jsp"), "42"},
 		{"Node", testenv.NodeImage, "exec node -e \"" + nodeApp + "\"", httpGet("/"), httpGet("/work"), "forked"},
 		{"Go", testenv.WorkloadsImage, "exec listener", httpGet("/"), httpGet("/collect"), "collected"},
-		{"scikit-learn behind a shell", testenv.WorkloadsImage, "python3 /app/model.py 16 2 | cat", httpGet("/"), httpGet("/fit"), "true"},
+		{
+			"scikit-learn behind a shell",
+			testenv.WorkloadsImage,
+			"python3 /app/model.py 16 2 | cat",
+			httpGet("/"),
+			httpGet("/fit"),
+			"true",
+		},
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			assert.Must(t, testenv.NeedImage(t.Context(), s.image))

@@ -39,7 +39,8 @@ func echoServer(t *testing.T) *net.TCPAddr {
 // Only a snapshot with a name may hold connections to the outside and from it.
 func TestConnections(t *testing.T) {
 	upstream := echoServer(t)
-	w := newWorkload(t, warmProbe).setup("warm = False", fmt.Sprintf("outside = socket.create_connection((%q, %d))", upstream.IP, upstream.Port), `
+	w := newWorkload(t, warmProbe).
+		setup("warm = False", fmt.Sprintf("outside = socket.create_connection((%q, %d))", upstream.IP, upstream.Port), `
 def pair(host):
     listener = socket.create_server((host, 0))
     near = socket.create_connection(listener.getsockname())

@@ -84,7 +84,8 @@ func TestWhatAKilledCRIULeftMountedIsNotRemoved(t *testing.T) {
 	// As CRIU's yard does, a tmpfs holds a mount of what is the node's.
 	yard := filepath.Join(cfg.StoreDir, "containers", r.ID, "restore", ".criu.cgyard.left")
 	nodes := t.TempDir()
-	output(t, "sh", "-ec", `mkdir -p "$0" "$1/empty"; mount -t tmpfs none "$0"; mkdir "$0/cpu"; mount --bind "$1" "$0/cpu"`, yard, nodes)
+	output(t, "sh", "-ec", `mkdir -p "$0" "$1/empty"; mount -t tmpfs none "$0"; mkdir "$0/cpu"; mount --bind "$1" "$0/cpu"`,
+		yard, nodes)
 	r.remove()
 	stage.ExpectNoLeaks(t)
 	_, err = os.Stat(filepath.Join(nodes, "empty"))

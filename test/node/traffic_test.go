@@ -69,7 +69,9 @@ func TestConnectionsToASidecar(t *testing.T) {
 			sidecar.server = observe.ServerOn(main.Pod.IP, 8081)
 			var err error
 			sidecar.Container, err = main.Pod.Run(t.Context(), &runtimeapi.ContainerConfig{
-				Metadata: &runtimeapi.ContainerMetadata{Name: "sidecar"}, Command: observe.Puppet("port = 8081"), Mounts: main.config.Mounts,
+				Metadata: &runtimeapi.ContainerMetadata{Name: "sidecar"},
+				Command:  observe.Puppet("port = 8081"),
+				Mounts:   main.config.Mounts,
 			})
 			assert.Must(t, err)
 			assert.Must(t, main.Start(t.Context()))

@@ -93,7 +93,8 @@ func TestBakeAndPrefetchWarmAnotherNode(t *testing.T) {
 	says(t, rekindle(s, "bake", "deployment/web", "--node", source), "Pushed")
 	says(t, rekindle(s, "prefetch", "deployment/web", "--node", other), "Fetched")
 	awaitCopies(t, s, 1, 1)
-	s.Kubectl("patch", "pod", pod.Name, "-p", `{"spec": {"schedulingGates": null, "nodeSelector": {"kubernetes.io/hostname": "`+other+`"}}}`)
+	s.Kubectl("patch", "pod", pod.Name, "-p",
+		`{"spec": {"schedulingGates": null, "nodeSelector": {"kubernetes.io/hostname": "`+other+`"}}}`)
 	pod.Expect(kube.Restored, "True", "Restored", "MiB mapped")
 	says(t, rekindle(s, "status", "-o", "json"), `"registry": "Fetched"`)
 }
@@ -149,7 +150,8 @@ func TestSnapshotsOutliveTheirNode(t *testing.T) {
 	}
 
 	clone := s.Run(on(other, "rekindle.dev/restore-from", "warm"))
-	automatic.Kubectl("patch", "deployment/web", "-p", `{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "`+other+`"}}}}}`)
+	automatic.Kubectl("patch", "deployment/web", "-p",
+		`{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": "`+other+`"}}}}}`)
 	for pod, want := range map[*kube.Pod]string{clone: namedToken, automatic.NewPods(1, first)[0]: token} {
 		pod.Expect(kube.Restored, "True", "Restored", "MiB mapped")
 		assert.Equal(t, "token", pod.Token(), want)

@@ -9,7 +9,11 @@ func TestPostRestoreReachesARestrictedProcess(t *testing.T) {
 		{"file", "file: {path: /snapshot-control/resume}", "file"},
 		{"http", "httpPost: {path: /hook, port: http}", "restored"},
 		{"signal", "signal: {name: SIGUSR1}", "signal"},
-		{"exec", `exec: {command: [sh, -c, "test $(id -u) = 1000 && grep -q '^Seccomp:.2' /proc/self/status && kill -USR1 1"]}`, "signal"},
+		{
+			"exec",
+			`exec: {command: [sh, -c, "test $(id -u) = 1000 && grep -q '^Seccomp:.2' /proc/self/status && kill -USR1 1"]}`,
+			"signal",
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newSpace(t)

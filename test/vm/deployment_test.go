@@ -50,7 +50,8 @@ for f in held: print(token, file=f, end='', flush=True)`)
 		assert.Equal(t, "confinement", kube.Eval[string](clone, "confinement()"), confined)
 		assert.Equal(t, "hostname", kube.Eval[string](clone, "socket.gethostname()"), clone.Name)
 		assert.Equal(t, "HOSTNAME", kube.Eval[string](clone, "ctypes.string_at(getenv(b'HOSTNAME')).decode()"), clone.Name)
-		assert.Equal(t, "podName in identity.json", kube.Eval[string](clone, "json.load(open('/snapshot-control/identity.json'))['podName']"), clone.Name)
+		assert.Equal(t, "podName in identity.json",
+			kube.Eval[string](clone, "json.load(open('/snapshot-control/identity.json'))['podName']"), clone.Name)
 		assert.Equal(t, "held files", kube.Eval[string](clone, "''.join(open(f.name, 'r+').read() for f in held)"), token+token)
 		expectOwnCgroup(t, clone)
 	}
@@ -84,6 +85,8 @@ func expectOwnCgroup(t *testing.T, p *kube.Pod) {
 	if !strings.Contains(dir, strings.ReplaceAll(string(current.UID), "-", "_")) {
 		t.Fatalf("the cgroup %s is not in that of pod %s", dir, current.UID)
 	}
-	assert.Equal(t, "processes in the scope", inGuest(t, "for pid in $(cat %s/cgroup.procs); do cat /proc/$pid/comm; done", dir), "python3")
-	assert.Equal(t, "inode of the cgroup that it sees", kube.Eval[string](p, "str(os.stat('/sys/fs/cgroup').st_ino)"), inGuest(t, "stat -c %%i %s", dir))
+	assert.Equal(t, "processes in the scope",
+		inGuest(t, "for pid in $(cat %s/cgroup.procs); do cat /proc/$pid/comm; done", dir), "python3")
+	assert.Equal(t, "inode of the cgroup that it sees",
+		kube.Eval[string](p, "str(os.stat('/sys/fs/cgroup').st_ino)"), inGuest(t, "stat -c %%i %s", dir))
 }

@@ -73,7 +73,8 @@ func uninstallChart(t *testing.T, system *kube.Space) {
 	})
 	system.Helm("uninstall", "rekindle", "--wait")
 	assert.Equal(t, "what is left", inGuest(t, `ls -d /opt/rekindle /etc/rekindle /etc/containerd/*.d /etc/systemd/system/rekindled* 2>/dev/null || true; pgrep rekindled || true`), "")
-	assert.Equal(t, "the guest's label", system.Kubectl("get", "node", testenv.GuestName(), `-o=jsonpath={.metadata.labels.rekindle\.dev/ready}`), "")
+	assert.Equal(t, "the guest's label",
+		system.Kubectl("get", "node", testenv.GuestName(), `-o=jsonpath={.metadata.labels.rekindle\.dev/ready}`), "")
 	system.Kubectl("get", "crd", "podsnapshots.rekindle.dev", "clusterlifecycles.rekindle.dev")
 }
 

@@ -36,7 +36,8 @@ func TestMappedMemoryAndTheCaptureOfAClone(t *testing.T) {
 	}
 	clone := s.Run(tmpl).Restored()
 	expectMapped(clone, kube.Eval[int64](source, "digest()"))
-	assert.Equal(t, "the page file can be read", kube.Eval[bool](clone, "any(readable(m[5]) or readable('/proc/self/map_files/' + m[0]) for m in mapped())"), false)
+	assert.Equal(t, "the page file can be read",
+		kube.Eval[bool](clone, "any(readable(m[5]) or readable('/proc/self/map_files/' + m[0]) for m in mapped())"), false)
 
 	changed := kube.Eval[int64](clone, "array[::1 << 20] = 7; digest()")
 	s.Kubectl("annotate", "pod", clone.Name, "rekindle.dev/checkpoint=again")

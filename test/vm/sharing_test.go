@@ -23,7 +23,8 @@ func TestChartTurnsSharingOn(t *testing.T) {
 	system := kube.NewSpace(t)
 	system.Kubectl("create", "secret", "docker-registry", "account",
 		"--docker-server="+testenv.RegistryAddress, "--docker-username="+testenv.RegistryUser, "--docker-password="+string(password))
-	installChart(t, system, testenv.Version, "registry.repository="+testenv.RegistryRepository, "registry.credentialsSecret=account", "registry.ca="+string(ca))
+	installChart(t, system, testenv.Version, "registry.repository="+testenv.RegistryRepository,
+		"registry.credentialsSecret=account", "registry.ca="+string(ca))
 
 	// A start waits for a download as long as its source took to become warm.
 	slow := template("checkpointReadinessProbe: {httpGet: {path: /warm, port: http}, initialDelaySeconds: 20, timeoutSeconds: 10}")

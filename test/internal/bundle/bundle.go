@@ -37,7 +37,10 @@ func (b Bundle) LayOut(ctx context.Context, dir string) error {
 	if err := errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(criu))); err != nil {
 		return err
 	}
-	target := checkout.Target{Arch: b.Arch, Flags: []string{"-ldflags=-s -w -X github.com/rekindle-dev/rekindle/plugin/api/exchange.version=" + b.Version}}
+	target := checkout.Target{
+		Arch:  b.Arch,
+		Flags: []string{"-ldflags=-s -w -X github.com/rekindle-dev/rekindle/plugin/api/exchange.version=" + b.Version},
+	}
 	for _, name := range programs {
 		target.Packages = append(target.Packages, "./cmd/"+name)
 	}

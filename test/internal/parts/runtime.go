@@ -20,7 +20,12 @@ func runtimeUnder(prefix string) Runtime {
 
 // GetRuntime returns Debian's runc, from a prefix with libraries of its own.
 func GetRuntime(ctx context.Context) (Runtime, error) {
-	selection := debian.Selection{Suite: runtimeSuite, Packages: []string{runcPackage}, Backports: []string{"runc"}, BackportSuites: runcSuites}
+	selection := debian.Selection{
+		Suite:          runtimeSuite,
+		Packages:       []string{runcPackage},
+		Backports:      []string{"runc"},
+		BackportSuites: runcSuites,
+	}
 	prefix, err := relinked(ctx, "runtime", "runc", selection, runtimeUnder("").Runc)
 	return runtimeUnder(prefix), err
 }

@@ -75,8 +75,12 @@ func writeFiles() error {
 		return err
 	}
 	return node.Files{
-		"registry.yaml": settings, "ca.crt": string(chain), "tls.key": string(key), "htpasswd": User + ":" + string(hash) + "\n", User: password,
-		"config.json": fmt.Sprintf(`{"auths": {%q: {"username": %q, "password": %q}}}`, Address, User, password),
-		"keys":        string(keyring.Ring{keyring.NewKey(time.Time{})}.Text()),
+		"registry.yaml": settings,
+		"ca.crt":        string(chain),
+		"tls.key":       string(key),
+		"htpasswd":      User + ":" + string(hash) + "\n",
+		User:            password,
+		"config.json":   fmt.Sprintf(`{"auths": {%q: {"username": %q, "password": %q}}}`, Address, User, password),
+		"keys":          string(keyring.Ring{keyring.NewKey(time.Time{})}.Text()),
 	}.Write(Dir)
 }

@@ -40,7 +40,12 @@ func Connect() (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Runtime: runtimeapi.NewRuntimeServiceClient(conn), Images: runtimeapi.NewImageServiceClient(conn), conn: conn, cgroupRoot: string(m.Cgroup())}, nil
+	return &Client{
+		Runtime:    runtimeapi.NewRuntimeServiceClient(conn),
+		Images:     runtimeapi.NewImageServiceClient(conn),
+		conn:       conn,
+		cgroupRoot: string(m.Cgroup()),
+	}, nil
 }
 
 // Close ends the connection, and leaves the pods running.

@@ -56,8 +56,11 @@ func (c *Client) RunPod(ctx context.Context, config PodConfig) (*Pod, error) {
 		Labels:       config.labels(),
 		Annotations:  config.Annotations,
 		Linux: &runtimeapi.LinuxPodSandboxConfig{
-			CgroupParent:    path.Join(c.cgroupRoot, "pod"+config.UID),
-			SecurityContext: &runtimeapi.LinuxSandboxSecurityContext{NamespaceOptions: config.namespaces(), Privileged: config.Privileged},
+			CgroupParent: path.Join(c.cgroupRoot, "pod"+config.UID),
+			SecurityContext: &runtimeapi.LinuxSandboxSecurityContext{
+				NamespaceOptions: config.namespaces(),
+				Privileged:       config.Privileged,
+			},
 		},
 	}}
 	if err := os.MkdirAll(pod.sandbox.LogDirectory, 0o755); err != nil {

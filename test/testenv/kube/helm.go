@@ -17,7 +17,8 @@ func (s *Space) Helm(args ...string) string {
 	cmd.Env = append(cmd.Environ(), "HELM_CACHE_HOME="+s.t.TempDir())
 	out, err := cmd.CombinedOutput()
 	if err != nil {
-		s.t.Fatalf("helm %q: %v\n%s\n%s\n%s", args, err, out, s.Kubectl("describe", "pods"), s.Kubectl("logs", "-l", "app.kubernetes.io/name=rekindle", "--tail=40", "--ignore-errors"))
+		s.t.Fatalf("helm %q: %v\n%s\n%s\n%s", args, err, out, s.Kubectl("describe", "pods"),
+			s.Kubectl("logs", "-l", "app.kubernetes.io/name=rekindle", "--tail=40", "--ignore-errors"))
 	}
 	return string(out)
 }

@@ -24,9 +24,12 @@ const (
 func Puppet(name string, port int32) corev1.Container {
 	return corev1.Container{
 		Name: name, Image: testenv.WorkloadsImage, ImagePullPolicy: corev1.PullNever,
-		Command:        observe.Puppet(fmt.Sprint("port = ", port)),
-		Ports:          []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
-		ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(port)}}, PeriodSeconds: 1},
+		Command: observe.Puppet(fmt.Sprint("port = ", port)),
+		Ports:   []corev1.ContainerPort{{Name: "http", ContainerPort: port}},
+		ReadinessProbe: &corev1.Probe{
+			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(port)}},
+			PeriodSeconds: 1,
+		},
 	}
 }
 
@@ -38,7 +41,10 @@ func Template(settings ...string) *corev1.PodTemplateSpec {
 	}
 	return &corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Annotations: annotations, Labels: map[string]string{"app": "test"}},
-		Spec:       corev1.PodSpec{RuntimeClassName: new(testenv.RuntimeHandler), Containers: []corev1.Container{Puppet("main", 8080)}},
+		Spec: corev1.PodSpec{
+			RuntimeClassName: new(testenv.RuntimeHandler),
+			Containers:       []corev1.Container{Puppet("main", 8080)},
+		},
 	}
 }
 

@@ -34,7 +34,8 @@ func main() {
 		debug.FreeOSMemory()
 		fmt.Fprint(w, "collected")
 	})
-	http.HandleFunc("POST /hook", func(_ http.ResponseWriter, r *http.Request) { fmt.Println("told:", r.Header.Get("Rekindle-Event")) })
+	http.HandleFunc("POST /hook",
+		func(_ http.ResponseWriter, r *http.Request) { fmt.Println("told:", r.Header.Get("Rekindle-Event")) })
 	if err := os.WriteFile("/snapshot-control/warm", nil, 0o600); err != nil {
 		log.Fatal(err)
 	}
