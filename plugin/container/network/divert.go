@@ -25,20 +25,23 @@ func (w Watch) queueNumber() uint16 {
 }
 
 func (w Watch) leaseSet() *nftables.Set {
-	return &nftables.Set{Table: w.table(), Name: "lease", ID: 1, KeyType: nftables.TypeInetProto, HasTimeout: true, Timeout: leaseTime}
+	return &nftables.Set{
+		Table: w.table(), Name: "lease", ID: 1, KeyType: nftables.TypeInetProto, HasTimeout: true, Timeout: leaseTime,
+	}
 }
 
 // divert queues the SYNs from outside the pod that a listener would take. The kernel refuses the
-// others as ever, so no listener can appear between a probe that was refused and its verdict.
+// others as ever, so no listener can appear between a probe that was refused and its result.
 func (w Watch) divert(conn *nftables.Conn) error {
 	// A kernel may have either way to queue: iptables' target, or nftables' own.
-	var err error
-	for _, enqueue := range []expr.Any{w.iptablesQueue(), &expr.Queue{Num: w.queueNumber(), Flag: expr.QueueFlagBypass}} {
-		if err = w.divertBy(conn, enqueue); err == nil {
-			return w.renewLease(conn)
-		}
+	err := w.divertBy(conn, w.iptablesQueue())
+	if err != nil {
+		err = w.divertBy(conn, &expr.Queue{Num: w.queueNumber(), Flag: expr.QueueFlagBypass})
 	}
-	return fmt.Errorf("the node's kernel refused the nftables rule that holds connections: %s", firstLine(err))
+	if err != nil {
+		return fmt.Errorf("the node's kernel refused the nftables rule that holds connections: %s", firstLine(err))
+	}
+	return w.renewLease(conn)
 }
 
 func (w Watch) divertBy(conn *nftables.Conn, enqueue expr.Any) error {

@@ -79,7 +79,7 @@ func isPing(protocol, echoRequest byte) clause {
 	return slices.Concat(protocolIs(protocol), transportByteIs(0, 0xff, echoRequest))
 }
 
-// side is an end of a packet's way.
+// side is the end of a connection that a field is taken from.
 type side int
 
 const (
@@ -99,17 +99,18 @@ func (k keyLayout) load(family byte) clause {
 
 // loadAddr loads an IPv4 address in its mapped form, so that one set serves both families.
 func loadAddr(family byte, from side) clause {
-	offset, length, register := uint32(8), uint32(16), uint32(addrRegister)
+	// The destination follows the source in both headers.
+	addr := &expr.Payload{Base: expr.PayloadBaseNetworkHeader, Offset: 8, Len: 16, DestRegister: addrRegister}
 	var c clause
 	if family == unix.NFPROTO_IPV4 {
-		offset, length, register = 12, 4, addr4Register
+		addr = &expr.Payload{Base: expr.PayloadBaseNetworkHeader, Offset: 12, Len: 4, DestRegister: addr4Register}
 		prefix := netip.IPv4Unspecified().As16()
 		c = clause{&expr.Immediate{Register: addrRegister, Data: prefix[:]}}
 	}
 	if from == destination {
-		offset += length
+		addr.Offset += addr.Len
 	}
-	return append(c, &expr.Payload{Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: length, DestRegister: register})
+	return append(c, addr)
 }
 
 func loadPort(from side, register uint32) clause {

@@ -36,8 +36,8 @@ type flowKey struct {
 	_        [2]byte
 }
 
-// seal is an element that no packet makes. A set without it has been emptied.
-func seal() []byte { return bytes.Repeat([]byte{0xff}, binary.Size(flowKey{})) }
+// sentinel is an element that no packet makes. A set without it has been emptied.
+func sentinel() []byte { return bytes.Repeat([]byte{0xff}, binary.Size(flowKey{})) }
 
 func (f flow) endpoint() netip.AddrPort { return netip.AddrPortFrom(f.addr, f.port) }
 
@@ -60,7 +60,7 @@ func (f flow) String() string {
 // flows are what a watch has seen.
 type flows struct{ peers, clients, loopback []flow }
 
-// full reports whether a set may have missed a flow. The seal takes one place.
+// full reports whether a set may have missed a flow. The sentinel takes one place.
 func full(set []flow) bool { return len(set)+1 >= setSize }
 
 func (w Watch) read() (seen flows, err error) {
@@ -88,7 +88,8 @@ func (w Watch) checkRules(conn *nftables.Conn) error {
 	table, err := conn.ListTableOfFamily(w.table().Name, nftables.TableFamilyINet)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errAltered
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if table.Flags != 0 {
@@ -108,17 +109,18 @@ func (w Watch) readSet(conn *nftables.Conn, name string) ([]flow, error) {
 	if err != nil {
 		return nil, err
 	}
-	sealAt := slices.IndexFunc(elements, func(e nftables.SetElement) bool { return bytes.Equal(e.Key, seal()) })
-	if sealAt < 0 {
+	at := slices.IndexFunc(elements, func(e nftables.SetElement) bool { return bytes.Equal(e.Key, sentinel()) })
+	if at < 0 {
 		return nil, errAltered
 	}
 	var set []flow
-	for _, element := range slices.Delete(elements, sealAt, sealAt+1) {
+	for _, element := range slices.Delete(elements, at, at+1) {
 		var key flowKey
 		if _, err := binary.Decode(element.Key, binary.BigEndian, &key); err != nil {
 			return nil, errAltered
 		}
-		set = append(set, flow{addr: netip.AddrFrom16(key.Addr).Unmap(), protocol: key.Protocol, port: key.Port, fromPort: key.FromPort})
+		addr := netip.AddrFrom16(key.Addr).Unmap()
+		set = append(set, flow{addr: addr, protocol: key.Protocol, port: key.Port, fromPort: key.FromPort})
 	}
 	return set, nil
 }

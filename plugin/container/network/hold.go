@@ -1,6 +1,7 @@
 package network
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -21,15 +22,15 @@ type Hold struct {
 	node    node
 	probes  Probes
 	arrived chan struct{}
-	// releasing is closed to end the hold, and released once it has ended.
-	releasing, released chan struct{}
-	release             sync.Once
+	// stop ends the hold, and released is closed once it has ended.
+	stop     context.CancelFunc
+	released chan struct{}
 
 	mu sync.Mutex
 	// waiting goes by the packet's number.
-	waiting  map[uint32]caller
+	waiting  map[uint32]heldConnection
 	admitted map[string]bool
-	// serving is set once nobody waits for a verdict any more.
+	// serving is set once nobody waits for a probe's result any more.
 	serving, kept bool
 	// keptAt and keptLongest are zero unless Keep came before the release.
 	keptAt      time.Time
@@ -42,8 +43,8 @@ func (w Watch) Hold(probes Probes) (*Hold, error) {
 		return nil, errors.New(w.Failure)
 	}
 	h := &Hold{
-		watch: w, probes: probes, waiting: map[uint32]caller{}, admitted: map[string]bool{},
-		arrived: make(chan struct{}, 1), releasing: make(chan struct{}), released: make(chan struct{}),
+		watch: w, probes: probes, waiting: map[uint32]heldConnection{}, admitted: map[string]bool{},
+		arrived: make(chan struct{}, 1), released: make(chan struct{}),
 	}
 	var err error
 	if h.node, err = openNode(); err != nil {
@@ -53,8 +54,10 @@ func (w Watch) Hold(probes Probes) (*Hold, error) {
 		h.node.close()
 		return nil, err
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	h.stop = stop
 	go h.receive()
-	go h.keepLease()
+	go h.keepLease(ctx)
 	return h, nil
 }
 
@@ -104,7 +107,9 @@ func (h *Hold) Keep(longest time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.kept {
-		h.kept, h.keptAt, h.keptLongest = true, time.Now(), longest
+		h.kept = true
+		h.keptAt = time.Now()
+		h.keptLongest = longest
 		time.AfterFunc(longest, h.Release)
 	}
 }
@@ -124,22 +129,20 @@ func (h *Hold) Release() {
 	if h == nil {
 		return
 	}
-	h.release.Do(func() { close(h.releasing) })
+	h.stop()
 	<-h.released
 }
 
-func (h *Hold) keepLease() {
+func (h *Hold) keepLease(ctx context.Context) {
 	defer h.end()
-	ticker := time.NewTicker(leasePeriod)
-	defer ticker.Stop()
 	for {
 		select {
-		case <-h.releasing:
+		case <-ctx.Done():
 			return
-		case <-ticker.C:
-		}
-		if h.watch.renewLease(h.tables) != nil {
-			return
+		case <-time.After(leasePeriod):
+			if err := h.watch.renewLease(h.tables); err != nil {
+				return
+			}
 		}
 	}
 }

@@ -96,7 +96,8 @@ func (q *queue) acceptUpTo(id uint32) { q.verdict(batchVerdictMessage, id) }
 // verdict reports no error: it fails only once the queue is closed, or the packet is gone.
 func (q *queue) verdict(kind netlink.HeaderType, id uint32) {
 	header := append(bigEndian(acceptVerdict), bigEndian(id)...)
-	if message, err := q.message(kind, netlink.Attribute{Type: verdictHeaderAttribute, Data: header}); err == nil {
+	message, err := q.message(kind, netlink.Attribute{Type: verdictHeaderAttribute, Data: header})
+	if err == nil {
 		_, _ = q.conn.Send(message)
 	}
 }
@@ -123,9 +124,11 @@ func decodePacket(message netlink.Message) (packet syn, ok bool) {
 		return packet, false
 	}
 	for attributes.Next() {
-		switch data := attributes.Bytes(); {
+		data := attributes.Bytes()
+		switch {
 		case attributes.Type() == packetHeaderAttribute && len(data) >= 4:
-			packet.id, ok = binary.BigEndian.Uint32(data), true
+			packet.id = binary.BigEndian.Uint32(data)
+			ok = true
 		case attributes.Type() == payloadAttribute:
 			packet.from, packet.to = decodeHeaders(data)
 		}

@@ -33,7 +33,8 @@ const (
 )
 
 func (w Watch) flowSet(name string) *nftables.Set {
-	key := nftables.MustConcatSetType(nftables.TypeIP6Addr, nftables.TypeInetProto, nftables.TypeInetService, nftables.TypeInetService)
+	port := nftables.TypeInetService
+	key := nftables.MustConcatSetType(nftables.TypeIP6Addr, nftables.TypeInetProto, port, port)
 	// Without an ID the library would take one from a counter that it does not lock.
 	set := &nftables.Set{Table: w.table(), Name: name, ID: 1, KeyType: key, Dynamic: true, Size: setSize}
 	if name == hooksSet {
@@ -44,7 +45,9 @@ func (w Watch) flowSet(name string) *nftables.Set {
 
 // chain sees packets before a service mesh's NAT redirects them. It decides nothing.
 func (w Watch) chain(name string, hook *nftables.ChainHook) *nftables.Chain {
-	return &nftables.Chain{Table: w.table(), Name: name, Type: nftables.ChainTypeFilter, Hooknum: hook, Priority: nftables.ChainPriorityRaw}
+	return &nftables.Chain{
+		Table: w.table(), Name: name, Type: nftables.ChainTypeFilter, Hooknum: hook, Priority: nftables.ChainPriorityRaw,
+	}
 }
 
 type chainRules struct {
@@ -59,7 +62,7 @@ func (w Watch) ruleset() []chainRules {
 		out.rules = slices.Concat(out.rules, outwardRules(family), loopbackRules(family))
 		// A datagram may be a request even if it gets no answer.
 		datagram := slices.Concat(offLoopback(expr.MetaKeyIIF), protocolIs(unix.IPPROTO_UDP))
-		in.rules = append(in.rules, note(family, datagram, keyLayout{addr: source, port: destination}, clientsSet))
+		in.rules = append(in.rules, recordRule(family, datagram, keyLayout{addr: source, port: destination}, clientsSet))
 	}
 	return []chainRules{out, in}
 }
@@ -67,18 +70,19 @@ func (w Watch) ruleset() []chainRules {
 // outwardRules leave out what the kernel sends by itself: neighbour discovery, multicast reports and errors.
 func outwardRules(family byte) []clause {
 	out := func(test clause) clause { return slices.Concat(offLoopback(expr.MetaKeyOIF), test) }
-	host, service := keyLayout{addr: destination}, keyLayout{addr: destination, port: destination}
+	host := keyLayout{addr: destination}
+	service := keyLayout{addr: destination, port: destination}
 	other := protocolIsNone(unix.IPPROTO_TCP, unix.IPPROTO_UDP, unix.IPPROTO_ICMP, unix.IPPROTO_ICMPV6, unix.IPPROTO_IGMP)
 	ping := isPing(unix.IPPROTO_ICMP, echoRequest4)
 	if family == unix.NFPROTO_IPV6 {
 		ping = isPing(unix.IPPROTO_ICMPV6, echoRequest6)
 	}
 	return []clause{
-		note(family, out(isSYN()), service, peersSet),
-		note(family, out(protocolIs(unix.IPPROTO_UDP)), service, peersSet),
-		note(family, out(ping), host, peersSet),
-		note(family, out(other), host, peersSet),
-		note(family, out(isSYNACK()), keyLayout{addr: destination, port: source}, clientsSet),
+		recordRule(family, out(isSYN()), service, peersSet),
+		recordRule(family, out(protocolIs(unix.IPPROTO_UDP)), service, peersSet),
+		recordRule(family, out(ping), host, peersSet),
+		recordRule(family, out(other), host, peersSet),
+		recordRule(family, out(isSYNACK()), keyLayout{addr: destination, port: source}, clientsSet),
 	}
 }
 
@@ -92,14 +96,14 @@ func loopbackRules(family byte) []clause {
 	notAHook := append(answer.load(family), &expr.Lookup{SourceRegister: addrRegister, SetName: hooksSet, Invert: true})
 	datagram := within(protocolIs(unix.IPPROTO_UDP), markIsNot(hooks.Mark))
 	return []clause{
-		note(family, within(isSYN(), markIs(hooks.Mark)), request, hooksSet),
-		note(family, within(isSYNACK(), notAHook), answer, loopbackSet),
-		note(family, datagram, keyLayout{addr: destination, port: destination}, loopbackSet),
+		recordRule(family, within(isSYN(), markIs(hooks.Mark)), request, hooksSet),
+		recordRule(family, within(isSYNACK(), notAHook), answer, loopbackSet),
+		recordRule(family, datagram, keyLayout{addr: destination, port: destination}, loopbackSet),
 	}
 }
 
-// note is a rule that adds the flow of each packet that passes a test to a set.
-func note(family byte, test clause, key keyLayout, set string) clause {
+// recordRule adds the flow of each packet that passes a test to a set.
+func recordRule(family byte, test clause, key keyLayout, set string) clause {
 	add := &expr.Dynset{SrcRegKey: addrRegister, SetName: set, Operation: unix.NFT_DYNSET_OP_UPDATE}
 	return slices.Concat(familyIs(family), test, key.load(family), clause{add})
 }
@@ -110,7 +114,7 @@ func (w Watch) install(conn *nftables.Conn) error {
 		return err
 	}
 	for _, name := range []string{peersSet, clientsSet, loopbackSet} {
-		if err := conn.AddSet(w.flowSet(name), []nftables.SetElement{{Key: seal()}}); err != nil {
+		if err := conn.AddSet(w.flowSet(name), []nftables.SetElement{{Key: sentinel()}}); err != nil {
 			return err
 		}
 	}

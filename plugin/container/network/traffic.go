@@ -65,7 +65,8 @@ type inspection struct {
 func (w Watch) Inspect(c Container) (Traffic, error) {
 	in := inspection{Container: c, node: nodeAddrs(), traffic: Traffic{Clients: slices.Clone(c.Admitted)}}
 	var err error
-	if in.seen, err = w.read(); err != nil {
+	in.seen, err = w.read()
+	if err != nil {
 		in.traffic.Unknown = err.Error()
 	} else if full(in.seen.clients) || full(in.seen.loopback) && c.HasNeighbours {
 		in.traffic.Unknown = fmt.Sprintf("the pod has had more than %d connections", setSize)
@@ -80,7 +81,8 @@ func (w Watch) Inspect(c Container) (Traffic, error) {
 
 	t := in.traffic
 	for _, list := range []*[]string{&t.Peers, &t.Clients, &t.Connected, &t.Offered} {
-		*list = sortedSet(*list)
+		slices.Sort(*list)
+		*list = slices.Compact(*list)
 	}
 	return t, nil
 }
@@ -102,20 +104,19 @@ func (in *inspection) isClient(f flow) bool {
 	}
 	// An exchange with a peer is counted once, and a broadcast that nobody listens to not at all.
 	exchanged := slices.ContainsFunc(in.seen.peers, func(peer flow) bool { return peer.addr == f.addr })
-	return !exchanged && in.udpPorts[f.port]
+	return !exchanged && len(in.receivers[service{unix.IPPROTO_UDP, f.port}]) > 0
 }
 
 // addLoopbackFlows counts what went between the pod's containers, or cannot be told from that.
 func (in *inspection) addLoopbackFlows() {
 	for _, f := range in.seen.loopback {
-		switch owner := in.receiverOf(f); {
-		case owner == another:
+		receiver := in.receiverOf(f)
+		mayBeNeighbours := in.HasNeighbours && !in.isInternal(f)
+		switch {
+		// A TCP listener that has gone since may have been another container's.
+		case receiver == another, receiver == nobody && mayBeNeighbours && f.protocol == unix.IPPROTO_TCP:
 			in.traffic.Peers = append(in.traffic.Peers, describeNeighbour(f))
-		case f.protocol != unix.IPPROTO_TCP && owner == nobody:
-		case !in.HasNeighbours, in.isInternal(f):
-		case owner == nobody:
-			in.traffic.Peers = append(in.traffic.Peers, describeNeighbour(f))
-		case !slices.Contains(in.Probes.CommandPorts, f.port):
+		case receiver == itself && mayBeNeighbours && !slices.Contains(in.Probes.CommandPorts, f.port):
 			in.traffic.Clients = append(in.traffic.Clients, describeLocalClient(f.port))
 		}
 	}
@@ -132,21 +133,22 @@ func (in *inspection) addOpenTCP() {
 		if s.Inode == 0 && s.Established && in.listensOn(s.Local) {
 			in.traffic.Unaccepted = true
 		}
-		if !in.held[s.Inode] {
+		far := in.connections[ends{s.Remote, s.Local}]
+		if !in.held[s.Inode] || in.held[far.Inode] {
 			continue
 		}
-		far := in.connections[ends{s.Remote, s.Local}]
-		local := s.Remote.Addr().IsLoopback() || s.Remote.Addr() == s.Local.Addr()
+		remote := flow{addr: s.Remote.Addr(), protocol: unix.IPPROTO_TCP, port: s.Remote.Port()}
+		local := remote.addr.IsLoopback() || remote.addr == s.Local.Addr()
 		inbound := in.listensOn(s.Local) || accepted[s.Local.Port()]
+		// Any other local connection goes to the container's own listener, or is a hook's, or the watch has counted it.
 		switch {
-		case in.held[far.Inode]:
-		case !inbound && local && in.receiverOf(flow{addr: s.Remote.Addr(), protocol: unix.IPPROTO_TCP, port: s.Remote.Port()}) != another:
-			// It goes to the container's own listener, or the watch has counted it.
-		case !inbound:
-			in.traffic.Peers = append(in.traffic.Peers, describePeer(s.Remote, local))
-		case !local:
-			in.traffic.Connected = append(in.traffic.Connected, describeClient(s.Remote.Addr(), s.Local.Port()))
-		case far.Inode != 0 || in.mayBeNeighbours(s.Local, s.Remote):
+		case !inbound && !local:
+			in.traffic.Peers = append(in.traffic.Peers, remote.String())
+		case !inbound && in.receiverOf(remote) == another:
+			in.traffic.Peers = append(in.traffic.Peers, describeNeighbour(remote))
+		case inbound && !local:
+			in.traffic.Connected = append(in.traffic.Connected, describeClient(remote.addr, s.Local.Port()))
+		case inbound && (far.Inode != 0 || in.mayBeNeighbours(s.Local, s.Remote)):
 			in.traffic.Connected = append(in.traffic.Connected, describeLocalClient(s.Local.Port()))
 		}
 	}
@@ -174,14 +176,6 @@ func (in *inspection) addOpenUnix() {
 	}
 }
 
-func describePeer(peer netip.AddrPort, local bool) string {
-	f := flow{addr: peer.Addr(), protocol: unix.IPPROTO_TCP, port: peer.Port()}
-	if local {
-		return describeNeighbour(f)
-	}
-	return f.String()
-}
-
 func describeNeighbour(f flow) string { return f.String() + " in another container" }
 
 func describeClient(addr netip.Addr, port uint16) string {
@@ -190,9 +184,4 @@ func describeClient(addr netip.Addr, port uint16) string {
 
 func describeLocalClient(port uint16) string {
 	return fmt.Sprintf("a local process on port %d", port)
-}
-
-func sortedSet(texts []string) []string {
-	slices.Sort(texts)
-	return slices.Compact(texts)
 }

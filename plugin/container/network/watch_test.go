@@ -137,7 +137,8 @@ func TestWhatCannotBeKnown(t *testing.T) {
 	}{
 		{"flushed ruleset", alter(func(_ *pod, c *nftables.Conn) { c.FlushRuleset() }), "changed the nftables rules"},
 		{"flushed table", alter(func(p *pod, c *nftables.Conn) { c.FlushTable(p.watch.table()) }), "changed the nftables rules"},
-		{"flushed set", alter(func(p *pod, c *nftables.Conn) { c.FlushSet(p.watch.flowSet(peersSet)) }), "changed the nftables rules"},
+		{"flushed set", alter(func(p *pod, c *nftables.Conn) { c.FlushSet(p.watch.flowSet(peersSet)) }),
+			"changed the nftables rules"},
 		{"no namespace", rewatch(""), "node's network"},
 		{"ended", func(p *pod) {
 			must(p.t, End(p.dir))

@@ -1,6 +1,8 @@
 package runc
 
 import (
+	"encoding/json"
+	"os"
 	"slices"
 	"strings"
 )
@@ -27,7 +29,8 @@ func ParseCall(args []string) Call {
 	var logFormat string
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
 		rest := args[1:]
-		switch name, _, _ := strings.Cut(strings.TrimLeft(args[0], "-"), "="); name {
+		name, _, _ := strings.Cut(strings.TrimLeft(args[0], "-"), "=")
+		switch name {
 		case "log":
 			call.Log, rest = flagValue(args)
 		case "log-format":
@@ -50,9 +53,12 @@ func ParseCall(args []string) Call {
 	if args[0] == "kill" && id > 1 && !strings.HasPrefix(args[id-1], "-") {
 		id-- // the signal follows it
 	}
-	call.Command, call.ID = args[0], args[id]
-	for args = slices.Concat(args[1:id], args[id+1:]); len(args) > 0; {
-		switch name, _, _ := strings.Cut(args[0], "="); name {
+	call.Command = args[0]
+	call.ID = args[id]
+	args = slices.Concat(args[1:id], args[id+1:])
+	for len(args) > 0 {
+		name, _, _ := strings.Cut(args[0], "=")
+		switch name {
 		case "--bundle", "-b":
 			call.Bundle, args = flagValue(args)
 		case "--process":
@@ -62,7 +68,8 @@ func ParseCall(args []string) Call {
 		case "--console-socket":
 			call.ConsoleSocket, args = flagValue(args)
 		default:
-			call.Other, args = append(call.Other, args[0]), args[1:]
+			call.Other = append(call.Other, args[0])
+			args = args[1:]
 		}
 	}
 	return call
@@ -78,4 +85,14 @@ func flagValue(args []string) (value string, rest []string) {
 // Restorable reports whether `runc restore` can do all that this create asks for.
 func (c Call) Restorable() bool {
 	return !slices.ContainsFunc(c.Other, func(flag string) bool { return flag != "--no-new-keyring" })
+}
+
+// Report passes an error to the shim, which shows the last one in the call's log to the user.
+func (c Call) Report(failure error) error {
+	f, err := os.OpenFile(c.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return json.NewEncoder(f).Encode(logEntry{Level: "error", Message: failure.Error()})
 }

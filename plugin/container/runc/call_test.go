@@ -17,7 +17,8 @@ func TestParseCall(t *testing.T) {
 	}{
 		{shimGlobals + "create --bundle /b --pid-file /b/init.pid c1",
 			Call{Command: "create", ID: "c1", Globals: root, Log: "/b/log.json", Bundle: "/b", PIDFile: "/b/init.pid"}},
-		{"--root /r --debug --log /l --log-format json --systemd-cgroup --rootless=false create --bundle /b --console-socket /s --no-pivot c1",
+		{"--root /r --debug --log /l --log-format json --systemd-cgroup --rootless=false " +
+			"create --bundle /b --console-socket /s --no-pivot c1",
 			Call{
 				Command: "create", ID: "c1", Globals: []string{"--root", "/r", "--debug", "--systemd-cgroup", "--rootless=false"},
 				Log: "/l", Bundle: "/b", ConsoleSocket: "/s", Other: []string{"--no-pivot"},

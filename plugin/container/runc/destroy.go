@@ -21,7 +21,7 @@ func (c Container) Destroy(cgroups []kernel.Cgroup) error {
 	for _, cgroup := range cgroups {
 		cgroup.Kill()
 	}
-	if err := c.unmountScaffolding(); err != nil {
+	if err := c.unmountLeftovers(); err != nil {
 		return err
 	}
 	if err := c.Delete(); err != nil {
@@ -34,16 +34,19 @@ func (c Container) Destroy(cgroups []kernel.Cgroup) error {
 	return err
 }
 
-// unmountScaffolding comes first because `runc delete` removes runc's state recursively. During a
+// unmountLeftovers comes first because `runc delete` removes runc's state recursively. During a
 // restore that holds a mount of the container's root, and for a moment its volumes.
-func (c Container) unmountScaffolding() error {
+func (c Container) unmountLeftovers() error {
 	bundle, _ := filepath.EvalSymlinks(c.Bundle) // containerd may have removed it
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
-		return !strings.Contains(m.Mountpoint+"/", "/"+c.ID+"/criu-root/") && (bundle == "" || !strings.HasPrefix(m.Mountpoint, bundle+"/rootfs/")), false
+		inState := strings.Contains(m.Mountpoint+"/", "/"+c.ID+"/criu-root/")
+		inRootfs := bundle != "" && strings.HasPrefix(m.Mountpoint, bundle+"/rootfs/")
+		return !inState && !inRootfs, false
 	})
 	for _, m := range slices.Backward(mounts) {
-		if unmountErr := syscall.Unmount(m.Mountpoint, syscall.MNT_DETACH); unmountErr != nil && !errors.Is(unmountErr, syscall.EINVAL) && !errors.Is(unmountErr, fs.ErrNotExist) {
-			err = errors.Join(err, fmt.Errorf("unmount %s: %w", m.Mountpoint, unmountErr))
+		failed := syscall.Unmount(m.Mountpoint, syscall.MNT_DETACH)
+		if failed != nil && !errors.Is(failed, syscall.EINVAL) && !errors.Is(failed, fs.ErrNotExist) {
+			err = errors.Join(err, fmt.Errorf("unmount %s: %w", m.Mountpoint, failed))
 		}
 	}
 	return err

@@ -2,14 +2,15 @@ package runc
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 )
 
 // Exec runs argv in the container with the user, limits and privileges of its init, and discards
@@ -25,22 +26,29 @@ func (c Container) Exec(ctx context.Context, argv []string) error {
 	}
 	defer os.RemoveAll(dir)
 
-	process, log := filepath.Join(dir, "process.json"), filepath.Join(dir, runcLog)
-	spec.Process.Args, spec.Process.Terminal, spec.Process.ConsoleSize = argv, false, nil
+	spec.Process.Args = argv
+	spec.Process.Terminal = false
+	spec.Process.ConsoleSize = nil
+	process := filepath.Join(dir, "process.json")
 	if err := disk.Write(process, spec.Process); err != nil {
 		return err
 	}
+	log := filepath.Join(dir, runcLog)
 	err = runUntil(ctx, c.command(append(logTo(log), "exec", "--process", process, c.ID)...))
 	if ctx.Err() != nil {
 		return fmt.Errorf("the command did not finish: %w", ctx.Err())
-	} else if err != nil {
+	}
+	if err != nil {
 		logged, _ := os.ReadFile(log) // empty if the command itself failed
 		return failure("exec", err, logged)
 	}
 	return nil
 }
 
-// runUntil runs cmd. Once ctx has ended it kills the children of cmd, and in the end cmd itself.
+// cleanupGrace is how long runc gets to clean up after what it started has been killed.
+const cleanupGrace = 3 * time.Second
+
+// runUntil runs runc. Once ctx has ended it kills what runc started, which lets runc clean up, and in the end runc itself.
 func runUntil(ctx context.Context, cmd *exec.Cmd) error {
 	if err := cmd.Start(); err != nil {
 		return err
@@ -52,13 +60,16 @@ func runUntil(ctx context.Context, cmd *exec.Cmd) error {
 		return err
 	case <-ctx.Done():
 	}
-	for giveUp := time.After(cleanupGrace); ; {
-		killChildren(cmd.Process.Pid)
+	giveUp := time.AfterFunc(cleanupGrace, func() { _ = cmd.Process.Kill() })
+	defer giveUp.Stop()
+	for {
+		for _, pid := range kernel.ProcessOf(cmd.Process.Pid).Children() {
+			_ = syscall.Kill(-pid, syscall.SIGKILL)
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
 		select {
 		case err := <-exited:
 			return err
-		case <-giveUp:
-			return errors.Join(cmd.Process.Kill(), <-exited)
 		case <-time.After(cleanupGrace / 30):
 		}
 	}

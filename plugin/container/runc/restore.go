@@ -10,14 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 )
-
-// cleanupGrace is how long runc gets to clean up after what it started has been killed.
-const cleanupGrace = 3 * time.Second
 
 // RestoreOptions are the inputs of `runc restore`.
 type RestoreOptions struct {
@@ -47,9 +42,11 @@ func (c Container) Restore(ctx context.Context, opts RestoreOptions) (int, error
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
-	if err := runUntil(ctx, cmd); ctx.Err() != nil {
+	err := runUntil(ctx, cmd)
+	if ctx.Err() != nil {
 		return 0, fmt.Errorf("CRIU did not finish: %w", context.Cause(ctx))
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, diagnose("restore", err, log, filepath.Join(opts.WorkDir, criu.RestoreLog))
 	}
 	pid, err := os.ReadFile(opts.PIDFile)
@@ -57,12 +54,4 @@ func (c Container) Restore(ctx context.Context, opts RestoreOptions) (int, error
 		return 0, err
 	}
 	return strconv.Atoi(strings.TrimSpace(string(pid)))
-}
-
-// killChildren ends what runc started, with its process group, and so lets runc clean up after it.
-func killChildren(runcPID int) {
-	for _, pid := range kernel.ProcessOf(runcPID).Children() {
-		_ = syscall.Kill(-pid, syscall.SIGKILL)
-		_ = syscall.Kill(pid, syscall.SIGKILL)
-	}
 }

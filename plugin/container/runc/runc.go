@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -64,9 +65,7 @@ func (c Container) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (c Container) output(args ...string) ([]byte, error) { return c.outputWith(nil, args...) }
-
-func (c Container) outputWith(stdin io.Reader, args ...string) ([]byte, error) {
+func (c Container) output(stdin io.Reader, args ...string) ([]byte, error) {
 	cmd := c.command(append([]string{"--log-format", "json"}, args...)...)
 	cmd.Stdin = stdin
 	out, err := cmd.Output()
@@ -76,8 +75,8 @@ func (c Container) outputWith(stdin io.Reader, args ...string) ([]byte, error) {
 	return out, err
 }
 
-// LogEntry is a line of runc's JSON log.
-type LogEntry struct {
+// logEntry is a line of runc's JSON log.
+type logEntry struct {
 	Level   string `json:"level"`
 	Message string `json:"msg"`
 }
@@ -85,7 +84,7 @@ type LogEntry struct {
 // failure describes a failed command by the last error in runc's log.
 func failure(command string, err error, log []byte) error {
 	for line := range bytes.Lines(log) {
-		var entry LogEntry
+		var entry logEntry
 		if json.Unmarshal(line, &entry) == nil && entry.Level == "error" {
 			first, _, _ := strings.Cut(entry.Message, "\n")
 			err = errors.New(first)
@@ -105,40 +104,59 @@ func diagnose(command string, err error, runcLog, criuLog string) error {
 
 // Pause freezes the container. runc holds lock until it ends.
 func (c Container) Pause(lock *os.File) error {
-	_, err := c.outputWith(lock, "pause", c.ID)
+	_, err := c.output(lock, "pause", c.ID)
 	return err
 }
 
 // Thaw lets the container run. One that is not frozen, or is gone, is no error.
 func (c Container) Thaw() error {
-	_, err := c.output("resume", c.ID)
-	if err != nil && (strings.Contains(err.Error(), "not paused") || strings.Contains(err.Error(), "does not exist")) {
+	_, err := c.output(nil, "resume", c.ID)
+	if err == nil || c.gone() {
+		return nil
+	}
+	var state specs.State
+	out, _ := c.output(nil, "state", c.ID) // without it, the container may still be frozen
+	if json.Unmarshal(out, &state) == nil && state.Status != "paused" {
 		return nil
 	}
 	return err
 }
 
+// gone reports whether runc has no state for the container.
+func (c Container) gone() bool {
+	root := "/run/runc"
+	for i, flag := range c.Globals {
+		if flag == "--root" || strings.HasPrefix(flag, "--root=") {
+			root, _ = flagValue(c.Globals[i:])
+		}
+	}
+	_, err := os.Stat(filepath.Join(root, c.ID))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // Delete ends the container's processes and removes its cgroup and state, if it has any.
 func (c Container) Delete() error {
-	_, err := c.output("delete", "--force", c.ID)
+	_, err := c.output(nil, "delete", "--force", c.ID)
 	return err
 }
 
 // PIDs lists the container's processes.
 func (c Container) PIDs() ([]int, error) {
-	out, err := c.output("ps", "--format", "json", c.ID)
+	out, err := c.output(nil, "ps", "--format", "json", c.ID)
 	if err != nil {
 		return nil, err
 	}
 	var pids []int
-	return pids, json.Unmarshal(out, &pids)
+	err = json.Unmarshal(out, &pids)
+	return pids, err
 }
 
 // Checkpoint dumps the container and leaves it as it was, frozen or running. It cannot be
 // cancelled: a CRIU that is killed leaves its code in the process. runc holds lock until it ends.
 func (c Container) Checkpoint(imageDir, workDir string, lock *os.File) error {
 	log := filepath.Join(workDir, runcLog)
-	cmd := c.command(slices.Concat(logTo(log), []string{"checkpoint", "--leave-running"}, criu.RuncFlags(imageDir, workDir), []string{c.ID})...)
+	args := slices.Concat(logTo(log), []string{"checkpoint", "--leave-running"}, criu.RuncFlags(imageDir, workDir))
+	cmd := c.command(append(args, c.ID)...)
 	cmd.Stdin = lock
 	if err := cmd.Run(); err != nil {
 		awaitGroup(cmd.Process)

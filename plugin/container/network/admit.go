@@ -6,18 +6,18 @@ import (
 	"time"
 )
 
-// How long a connection waits for a probe's verdict. Both are less than a client takes to send its SYN
+// How long a connection waits for a probe's result. Both are less than a client takes to send its SYN
 // again. The shorter leaves a probe that can kill the container most of its least timeout.
 const (
-	patience      = 750 * time.Millisecond
-	shortPatience = 250 * time.Millisecond
+	probeWait      = 750 * time.Millisecond
+	vitalProbeWait = 250 * time.Millisecond
 )
 
-// mostAdmitted is how many clients are remembered, which is enough for a message.
-const mostAdmitted = 16
+// maxAdmitted is how many clients are remembered, which is enough for a message.
+const maxAdmitted = 16
 
-// A caller is a connection that waits for a verdict.
-type caller struct {
+// A heldConnection waits for the result of a probe.
+type heldConnection struct {
 	timer *time.Timer
 	// client describes it, unless it is kubelet's.
 	client string
@@ -25,12 +25,12 @@ type caller struct {
 
 func (h *Hold) arrive(packet syn) {
 	port := packet.to.Port()
-	var c caller
-	wait := patience
+	var c heldConnection
+	wait := probeWait
 	if !h.probes.kubeletAsks(port) || !h.node.rootSent(packet) {
 		c.client = describeClient(packet.from.Addr(), port)
 	} else if slices.Contains(h.probes.VitalPorts, port) {
-		wait = shortPatience
+		wait = vitalProbeWait
 	}
 
 	h.mu.Lock()
@@ -59,11 +59,11 @@ func (h *Hold) admit(id uint32) {
 	}
 }
 
-// forget is called with mu held, for a caller that is let in.
-func (h *Hold) forget(id uint32, c caller) {
+// forget is called with mu held, for a connection that is let in.
+func (h *Hold) forget(id uint32, c heldConnection) {
 	c.timer.Stop()
 	delete(h.waiting, id)
-	if c.client != "" && len(h.admitted) < mostAdmitted {
+	if c.client != "" && len(h.admitted) < maxAdmitted {
 		h.admitted[c.client] = true
 	}
 }

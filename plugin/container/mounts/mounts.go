@@ -2,7 +2,6 @@
 package mounts
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
@@ -65,7 +63,7 @@ type Owner struct {
 	ControlDir, PagesDir string
 }
 
-// List are in the order in which they are mounted.
+// List has a container's mounts in the order in which they are mounted.
 type List []Mount
 
 // Classify describes the mounts of a container whose root is at rootfs.
@@ -79,58 +77,12 @@ func Classify(mounts []specs.Mount, rootfs string, owner Owner) (List, error) {
 		classified[i] = Mount{Mount: m, Path: path, FromImage: owner.fromImage(m)}
 		classified[i].PodShm = strings.HasSuffix(m.Source, "/sandboxes/"+owner.SandboxID+"/shm")
 		classified[i].Control = m.Source == owner.ControlDir
-		if classified[i].Kind, classified[i].Origin, err = owner.kindOf(m); err != nil {
+		classified[i].Kind, classified[i].Origin, err = owner.kindOf(m)
+		if err != nil {
 			return nil, fmt.Errorf("mount %q: %w", m.Destination, err)
 		}
 	}
 	return classified, nil
-}
-
-// Resolve follows the symlinks of a container's path within its root.
-func Resolve(rootfs, path string) (string, error) {
-	return List{}.resolve(rootfs, path)
-}
-
-func (ms List) resolve(rootfs, path string) (string, error) {
-	return securejoin.SecureJoinVFS("/", path, mountedView{rootfs, ms})
-}
-
-// mountedView is the container's file system as the host can read it. A mount hides the image's
-// symlinks, such as an old /dev/shm, and may bring its own.
-type mountedView struct {
-	rootfs string
-	mounts List
-}
-
-func (v mountedView) hostPath(path string) (string, error) {
-	switch m, within, mounted := v.mounts.Locate(filepath.Clean(path)); {
-	case !mounted:
-		return filepath.Join(v.rootfs, within), nil
-	case m.Kind == Virtual || within == ".":
-		return "", fs.ErrNotExist // so no symlink
-	default:
-		return filepath.Join(m.Source, within), nil
-	}
-}
-
-func (v mountedView) Lstat(path string) (fs.FileInfo, error) {
-	path, err := v.hostPath(path)
-	if err != nil {
-		return nil, err
-	}
-	info, err := os.Lstat(path)
-	if errors.Is(err, fs.ErrPermission) {
-		err = fs.ErrNotExist // NFS may keep root out
-	}
-	return info, err
-}
-
-func (v mountedView) Readlink(path string) (string, error) {
-	path, err := v.hostPath(path)
-	if err != nil {
-		return "", err
-	}
-	return os.Readlink(path)
 }
 
 func (o Owner) fromImage(m specs.Mount) bool {
@@ -193,22 +145,4 @@ func pluginOf(podDir, name string) (string, error) {
 		return "", err
 	}
 	return filepath.Base(filepath.Dir(volumes[0])), nil
-}
-
-// Locate finds the mount that holds a resolved path, and the path within it. It reports false for
-// a path in the container's root file system.
-func (ms List) Locate(path string) (m Mount, within string, ok bool) {
-	for _, m := range slices.Backward(ms) {
-		if rel, err := filepath.Rel(m.Path, path); err == nil && filepath.IsLocal(rel) {
-			return m, rel, true
-		}
-	}
-	return Mount{}, strings.TrimPrefix(path, "/"), false
-}
-
-// LocateName is Locate for a path as a user wrote it. A final symlink is not followed.
-func (ms List) LocateName(rootfs, path string) (m Mount, within string, ok bool, err error) {
-	dir, err := ms.resolve(rootfs, filepath.Dir(path))
-	m, within, ok = ms.Locate(filepath.Join(dir, filepath.Base(path)))
-	return m, within, ok, err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -16,7 +17,6 @@ type openSockets struct {
 	connections map[ends]sockets.Inet
 	// receivers are the TCP listeners and the UDP sockets.
 	receivers map[service][]sockets.Inet
-	udpPorts  map[uint16]bool
 	// ownPorts are the local and remote ports of the container's connections with itself.
 	ownPorts map[[2]uint16]bool
 
@@ -34,7 +34,7 @@ type service struct {
 
 func listSockets(c Container) (openSockets, error) {
 	open := openSockets{
-		held: sockets.Held{}, connections: map[ends]sockets.Inet{}, receivers: map[service][]sockets.Inet{}, udpPorts: map[uint16]bool{},
+		held: sockets.Held{}, connections: map[ends]sockets.Inet{}, receivers: map[service][]sockets.Inet{},
 		ownPorts: map[[2]uint16]bool{}, unix: map[sockets.Inode]sockets.Unix{}, unixListeners: map[string]bool{},
 	}
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", c.InitPID))
@@ -82,7 +82,6 @@ func (o openSockets) addUDP(table *sockets.Table) error {
 	all, err := table.UDP()
 	for _, s := range all {
 		o.addReceiver(unix.IPPROTO_UDP, s)
-		o.udpPorts[s.Local.Port()] = true
 	}
 	return err
 }
@@ -128,12 +127,8 @@ func (o openSockets) receiverOf(f flow) owner {
 }
 
 func (o openSockets) listensOn(addr netip.AddrPort) bool {
-	for _, s := range o.receivers[service{unix.IPPROTO_TCP, addr.Port()}] {
-		if s.Receives(addr) && o.held[s.Inode] {
-			return true
-		}
-	}
-	return false
+	listeners := o.receivers[service{unix.IPPROTO_TCP, addr.Port()}]
+	return slices.ContainsFunc(listeners, func(s sockets.Inet) bool { return s.Receives(addr) && o.held[s.Inode] })
 }
 
 // isInternal reports whether a flow on loopback is a connection that the container made, and still has.
