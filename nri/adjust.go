@@ -10,7 +10,6 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // adjust makes the sources of Rekindle's mounts, and returns the changes to the container.
@@ -33,13 +32,13 @@ func (d *daemon) adjust(p record.Plan, container *api.Container) (*api.Container
 	}
 
 	checkout := d.store.Checkout(p.ContainerID)
-	if !free(store.PagesMountPoint) {
-		return adjustment, errors.New("the pod mounts a volume at " + store.PagesMountPoint + ", which Rekindle needs; mount it elsewhere")
+	if !free(settings.PagesMountPoint) {
+		return adjustment, errors.New("the pod mounts a volume at " + settings.PagesMountPoint + ", which Rekindle needs; mount it elsewhere")
 	}
 	if err := checkout.Create(); err != nil {
 		return adjustment, err
 	}
-	bind(checkout.PagesDir(), store.PagesMountPoint, "ro")
+	bind(checkout.PagesDir(), settings.PagesMountPoint, "ro")
 
 	env := fingerprint.Variables(container.GetEnv())
 	for name, value := range p.Settings.Env(env) {

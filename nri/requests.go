@@ -255,7 +255,7 @@ func (g *gate) checkStillFits(s store.Snapshot) error {
 		return err
 	}
 	use := match.Use{Automatic: g.plan.Request.RestoreFrom == nil}
-	if drift := match.Drift(g.plan.Describe(g.result, bundle, use), s.Source()); len(drift) > 0 {
+	if drift := match.Drift(g.plan.Describe(g.result, bundle, use), s.Manifest); len(drift) > 0 {
 		return reason.SnapshotMismatch.Because("snapshot %s would not fit a new pod: %s", s.ID, drift)
 	}
 	return nil

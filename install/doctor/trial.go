@@ -117,7 +117,7 @@ func (t *trial) start(ctx context.Context) (p record.Plan, pid int, err error) {
 		return p, 0, err
 	}
 	call, err := t.bundle(p.ContainerID, trialScript,
-		bind(records.ControlDir(), settings.ControlDir, "rw"), bind(checkout.PagesDir(), store.PagesMountPoint, "ro"))
+		bind(records.ControlDir(), settings.ControlDir, "rw"), bind(checkout.PagesDir(), settings.PagesMountPoint, "ro"))
 	if err != nil {
 		return p, 0, err
 	}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -57,5 +58,5 @@ func isOrphan(s store.Snapshot, present *metav1.PartialObjectMetadata) bool {
 	if present == nil {
 		return s.Evidence != nil && s.Evidence.NamespaceUID != ""
 	}
-	return s.Source().Outlived(string(present.UID), present.CreationTimestamp.Time)
+	return match.Outlived(s.Manifest, string(present.UID), present.CreationTimestamp.Time)
 }

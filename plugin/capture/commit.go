@@ -21,7 +21,7 @@ var policies = map[settings.Memory]memory.Policy{
 
 // commit does all that can wait until after the thaw.
 func (j *job) commit() (store.Snapshot, error) {
-	if err := memory.Fold(j.draft.Images(), store.PagesMountPoint, j.store.Checkout(j.Plan.ContainerID).PagesDir()); err != nil {
+	if err := memory.Fold(j.draft.Images(), settings.PagesMountPoint, j.store.Checkout(j.Plan.ContainerID).PagesDir()); err != nil {
 		return store.Snapshot{}, fmt.Errorf("fold in the mapped pages: %w", err)
 	}
 	if err := j.noteFromImages(); err != nil {
@@ -33,7 +33,7 @@ func (j *job) commit() (store.Snapshot, error) {
 	if err := edit.Streamline(j.draft.Images()); err != nil {
 		return store.Snapshot{}, err
 	}
-	mapped, err := memory.Derive(j.draft.Images(), j.draft.MappedImages(), store.PagesMountPoint, j.containerRoot(), policies[j.Plan.Settings.Memory])
+	mapped, err := memory.Derive(j.draft.Images(), j.draft.MappedImages(), settings.PagesMountPoint, j.containerRoot(), policies[j.Plan.Settings.Memory])
 	if err != nil {
 		// The dump as it is restores more slowly, and just as well.
 		slog.Warn("memory is copied instead of mapped", "containerID", j.Plan.ContainerID, "error", err)

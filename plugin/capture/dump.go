@@ -91,7 +91,8 @@ func (j *job) noteExternalFile(file image.HeldFile, m mounts.Mount, within strin
 	case kind == unix.S_IFDIR:
 		return nil
 	case file.Writable:
-		return refuseWriter(file, m)
+		j.standing.Writing = []string{file.Path}
+		return j.judge()
 	case kind != unix.S_IFREG:
 		return nil
 	}
@@ -101,7 +102,8 @@ func (j *job) noteExternalFile(file image.HeldFile, m mounts.Mount, within strin
 	}
 	info, err := os.Lstat(source)
 	if err != nil {
-		return refuseDeleted(file.Path, m)
+		j.standing.Deleted = []string{file.Path}
+		return j.judge()
 	}
 	j.manifest.External = append(j.manifest.External, snapshot.ExternalFile{Path: file.Path, Size: info.Size(), Modified: info.ModTime()})
 	return nil

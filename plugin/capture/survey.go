@@ -3,8 +3,10 @@ package capture
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/image"
@@ -29,17 +31,18 @@ func (j *job) survey() (relinked map[string]string, err error) {
 		return nil, err
 	}
 	for _, file := range found.Files {
-		if m, _, ok := j.Mounts.Locate(file.Path); ok && file.Writable && m.Outlives() {
-			return nil, refuseWriter(file, m)
+		if file.Writable {
+			j.standing.Writing = append(j.standing.Writing, file.Path)
 		}
+	}
+	j.standing.Deleted = slices.Sorted(maps.Keys(found.Unlinked))
+	if err := j.judge(); err != nil {
+		return nil, err
 	}
 
 	relinked = map[string]string{}
 	for path, inode := range found.Unlinked {
-		m, _, inMount := j.Mounts.Locate(path)
-		if inMount && m.Outlives() {
-			return nil, refuseDeleted(path, m)
-		}
+		m, _, _ := j.Mounts.Locate(path)
 		// Most often the other name is beside the lost one.
 		for _, dir := range []string{filepath.Dir(path), filepath.Join("/", m.Path)} {
 			if name, ok := j.search(dir, map[image.Inode]bool{inode: true})[inode]; ok {
@@ -50,14 +53,6 @@ func (j *job) survey() (relinked map[string]string, err error) {
 	}
 	config := criu.Config{UnixSockets: found.UnixSockets, WatchedPaths: j.watchedPaths(found.Watched)}
 	return relinked, config.Write(j.dir.CRIUConfig())
-}
-
-func refuseWriter(file image.HeldFile, m mounts.Mount) error {
-	return reason.Unsupported.Because("%q is open for writing on a %s volume, which a restore cannot roll back; close it in preCheckpoint, or move it to an emptyDir", file.Path, m.Kind)
-}
-
-func refuseDeleted(path string, m mounts.Mount) error {
-	return reason.Unsupported.Because("%q is open but was deleted from its %s volume; close it in preCheckpoint", path, m.Kind)
 }
 
 // watchedPaths finds the watched files that CRIU cannot open by their handles: those on the

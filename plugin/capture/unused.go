@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
-	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -38,7 +37,7 @@ func workloadOf(p record.Plan, result record.Result) string {
 	return digestOf(
 		p.Pod.Namespace, result.Facts.NamespaceUID, p.Container, p.Pod.Ordinal,
 		templateHash, p.Request.Revision, p.Request.RestartedAt,
-		parts[fingerprint.Image].Digest, parts[fingerprint.Command].Digest, parts[settings.AnnotationContainers].Digest)
+		parts[fingerprint.Image].Digest, parts[fingerprint.Command].Digest, parts[fingerprint.Settings].Digest)
 }
 
 // start is equal for the cold starts of which one could restore the other's snapshot.

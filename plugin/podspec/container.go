@@ -126,10 +126,10 @@ func (c Container) SlowestKill() time.Duration {
 }
 
 // Derived names the parts of the fingerprint that are made from the pod's own name, UID or IP.
-func (c Container) Derived(chosen settings.Container) []string {
+func (c Container) Derived(chosen settings.Container) []fingerprint.ID {
 	// A StatefulSet's pod passes its name on to the one that replaces it, which alone restores its snapshot.
 	nameLasts := c.pod.Labels[appsv1.StatefulSetPodNameLabel] != "" && !chosen.Allows(settings.SharedHostname)
-	var variables, parts []string
+	var variables []string
 	refersToOne := func(text string) bool {
 		text = strings.ReplaceAll(text, "$$", "") // the escape for a $
 		return slices.ContainsFunc(variables, func(name string) bool { return strings.Contains(text, "$("+name+")") })
@@ -142,6 +142,7 @@ func (c Container) Derived(chosen settings.Container) []string {
 			variables = append(variables, env.Name)
 		}
 	}
+	var parts []fingerprint.ID
 	for _, name := range variables {
 		parts = append(parts, fingerprint.Env(name))
 	}
@@ -180,7 +181,7 @@ func (c Container) perPod(field *corev1.ObjectFieldSelector, nameLasts bool) boo
 }
 
 func (c Container) downwardFiles(volumeName string) (files []corev1.DownwardAPIVolumeFile) {
-	switch v := c.volume(volumeName); {
+	switch v := c.Volume(volumeName); {
 	case v.DownwardAPI != nil:
 		files = v.DownwardAPI.Items
 	case v.Projected != nil:

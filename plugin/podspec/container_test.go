@@ -107,7 +107,11 @@ spec:
   - {name: down, downwardAPI: {items: [{path: id/name, fieldRef: {fieldPath: metadata.name}}, {path: i, fieldRef: {fieldPath: metadata.namespace}}]}}
   - {name: projected, projected: {sources: [{secret: {}}, {downwardAPI: {items: [{path: uid, fieldRef: {fieldPath: metadata.uid}}]}}]}}`)
 		pod.Spec.HostNetwork = tc.hostNetwork
-		if got := strings.Join(LongRunning(pod)[0].Derived(settings.Container{}), ", "); got != tc.want {
+		var names []string
+		for _, id := range LongRunning(pod)[0].Derived(settings.Container{}) {
+			names = append(names, id.String())
+		}
+		if got := strings.Join(names, ", "); got != tc.want {
 			t.Errorf("%s: got %q, want %q", tc.container, got, tc.want)
 		}
 	}

@@ -74,12 +74,13 @@ func IsGPU(resource corev1.ResourceName) bool {
 func (c Container) volumes() []snapshot.PodVolume {
 	var volumes []snapshot.PodVolume
 	for _, mount := range c.VolumeMounts {
-		source := c.volume(mount.Name)
+		source := c.Volume(mount.Name)
 		volumes = append(volumes, snapshot.PodVolume{
-			Name:    mount.Name,
-			Path:    path.Join("/", mount.MountPath),
-			PerPod:  source.CSI != nil || source.Ephemeral != nil,
-			Writers: c.otherWriters(mount),
+			Name:     mount.Name,
+			Path:     path.Join("/", mount.MountPath),
+			ReadOnly: mount.ReadOnly || fromKubelet(source) || source.Image != nil,
+			PerPod:   source.CSI != nil || source.Ephemeral != nil,
+			Writers:  c.otherWriters(mount),
 		})
 	}
 	for _, device := range c.VolumeDevices {

@@ -1,7 +1,6 @@
 package podspec
 
 import (
-	"encoding/json"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,17 +13,17 @@ import (
 func (c Container) Inputs() fingerprint.Fingerprint {
 	inputs := fingerprint.Fingerprint{}
 	for _, mount := range c.VolumeMounts {
-		source := c.volume(mount.Name)
+		source := c.Volume(mount.Name)
 		switch {
 		case source.EmptyDir != nil:
 			for _, init := range c.pod.Spec.InitContainers {
 				writes := func(m corev1.VolumeMount) bool { return m.Name == mount.Name && !m.ReadOnly }
 				if init.Name != c.Name && slices.ContainsFunc(init.VolumeMounts, writes) {
-					inputs["init container "+init.Name] = c.describeInit(init)
+					inputs[fingerprint.InitContainer(init.Name)] = c.describeInit(init)
 				}
 			}
-		case source.ConfigMap == nil && source.Secret == nil && source.Projected == nil && source.DownwardAPI == nil:
-			inputs[fingerprint.VolumeAt(mount.MountPath)] = automatic(struct {
+		case !fromKubelet(source):
+			inputs[fingerprint.VolumeAt(mount.MountPath)] = fingerprint.AutomaticPart(struct {
 				Source               corev1.VolumeSource
 				SubPath, SubPathExpr string
 			}{source, mount.SubPath, mount.SubPathExpr})
@@ -37,22 +36,34 @@ func (c Container) Inputs() fingerprint.Fingerprint {
 func (c Container) describeInit(init corev1.Container) fingerprint.Part {
 	var sources []corev1.VolumeSource
 	for _, mount := range init.VolumeMounts {
-		if source := c.volume(mount.Name); source.ConfigMap != nil || source.Secret != nil || source.Projected != nil {
+		if source := c.Volume(mount.Name); source.ConfigMap != nil || source.Secret != nil || source.Projected != nil {
 			sources = append(sources, source)
 		}
 	}
-	return automatic(struct {
-		Container corev1.Container
+	return fingerprint.AutomaticPart(struct {
+		Container countedInit
 		Sources   []corev1.VolumeSource
-	}{corev1.Container{Image: init.Image, Command: init.Command, Args: init.Args, Env: init.Env, EnvFrom: init.EnvFrom}, sources})
+	}{countedInit{Image: init.Image, Command: init.Command, Args: init.Args, EnvFrom: init.EnvFrom, Env: init.Env}, sources})
 }
 
-func automatic[T any](value T) fingerprint.Part {
-	encoded, _ := json.Marshal(value) // the API's types always encode
-	return fingerprint.AutomaticPart(encoded)
+// countedInit is what counts of an init container. Its JSON is hashed, so it never changes, and two fields stay empty.
+type countedInit struct {
+	Name      string                 `json:"name"`
+	Image     string                 `json:"image,omitempty"`
+	Command   []string               `json:"command,omitempty"`
+	Args      []string               `json:"args,omitempty"`
+	EnvFrom   []corev1.EnvFromSource `json:"envFrom,omitempty"`
+	Env       []corev1.EnvVar        `json:"env,omitempty"`
+	Resources struct{}               `json:"resources"`
 }
 
-func (c Container) volume(name string) corev1.VolumeSource {
+// fromKubelet reports whether kubelet writes the volume's files, from objects of the API.
+func fromKubelet(source corev1.VolumeSource) bool {
+	return source.ConfigMap != nil || source.Secret != nil || source.Projected != nil || source.DownwardAPI != nil
+}
+
+// Volume returns the source of one of the pod's volumes.
+func (c Container) Volume(name string) corev1.VolumeSource {
 	for _, v := range c.pod.Spec.Volumes {
 		if v.Name == name {
 			return v.VolumeSource

@@ -34,8 +34,8 @@ func (c *creation) prepare() (err error) {
 	}
 	c.result.Facts = c.facts()
 	// Such a container is left as it is. The user still hears of all that is known to stand in its way.
-	if obstacle := c.judge(c.plannedCapture()); obstacle != nil && obstacle.Reason == reason.Unsupported {
-		return *obstacle
+	if len(match.Unsupported(c.result.Facts).List) > 0 {
+		return *c.judge(c.plannedCapture())
 	}
 	// A capture would succeed without it, but no clone could be told who it is.
 	controlDir, err := c.openControlDir()

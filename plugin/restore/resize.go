@@ -12,11 +12,11 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 const longestMeasurement = 10 * time.Second
@@ -100,5 +100,5 @@ func checkMemoryLimit(clone record.Result, limit int64) error {
 // Uncharged measures the memory that a clone maps from its snapshot and has not written. A cold start
 // would be charged for it. A clone is not, until it writes, so kubelet does not see it.
 func Uncharged(ctx context.Context, clone record.Result) (bytes int64, err error) {
-	return kernel.Cgroup(clone.Cgroup).UnwrittenBytes(ctx, store.PagesMountPoint)
+	return kernel.Cgroup(clone.Cgroup).UnwrittenBytes(ctx, settings.PagesMountPoint)
 }

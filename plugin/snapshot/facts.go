@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"path"
 	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // Facts are fixed when a container is created. The daemon has them from the pod, and the runtime adds those of the OCI spec.
@@ -39,7 +41,7 @@ type Facts struct {
 	Neighbours bool        `json:"neighbours,omitempty"`
 	Volumes    []PodVolume `json:"volumes,omitempty"`
 	// PerPod names the parts of the fingerprint that no other pod can match.
-	PerPod []string `json:"perPod,omitempty"`
+	PerPod []fingerprint.ID `json:"perPod,omitempty"`
 
 	UserNamespace bool `json:"userNamespace,omitempty"`
 	HostPID       bool `json:"hostPID,omitempty"`
@@ -57,8 +59,9 @@ type PodVolume struct {
 	Name string `json:"name"`
 	// Path is where it is mounted, or where its device appears.
 	Path string `json:"path"`
-	// Block is set for a raw device.
-	Block bool `json:"block,omitempty"`
+	// Block is set for a raw device, and ReadOnly for a mount that the container cannot write to.
+	Block    bool `json:"block,omitempty"`
+	ReadOnly bool `json:"readOnly,omitempty"`
 	// PerPod is set for a volume that a driver makes anew for each pod.
 	PerPod bool `json:"perPod,omitempty"`
 	// Writers are the other containers that can write to it while this one runs.

@@ -11,7 +11,8 @@ import (
 )
 
 // FormatVersion is the version of the snapshots that this release writes, and the newest that it reads.
-const FormatVersion = 1
+// Format 2 gave the parts of a fingerprint their IDs.
+const FormatVersion = 2
 
 // Manifest describes a snapshot. It never changes once the snapshot is committed.
 type Manifest struct {

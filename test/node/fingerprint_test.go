@@ -136,7 +136,7 @@ func TestChangedNameServiceIsNotCaptured(t *testing.T) {
 }
 
 func TestPerPodValueIsNotCaptured(t *testing.T) {
-	r := newWorkload(t, warmProbe, httpLifecycle).env("WHO", "I am $(name)").start()
+	r := newWorkload(t, warmProbe, httpLifecycle).env("WHO", "I am $(uid)").start()
 	r.expect(observe.Capture, "PerPodValue", "env WHO", "perPodEnv")
 	r.awaitEvents("failed")
 }

@@ -149,7 +149,7 @@ func (w *workload) create() *replica {
 	})
 	r := &replica{t: w.t, config: proto.CloneOf(w.container), server: observe.ServerOn(pod.IP, w.port)}
 	for _, env := range r.config.Envs {
-		env.Value = []byte(strings.ReplaceAll(string(env.Value), "$(name)", pod.Name))
+		env.Value = []byte(strings.NewReplacer("$(name)", pod.Name, "$(uid)", pod.UID).Replace(string(env.Value)))
 	}
 	for i, v := range w.volumes {
 		r.config.Mounts = append(r.config.Mounts, v.layOut(w.t, filepath.Join(podDir, "volumes", "kubernetes.io~"+v.plugin, fmt.Sprint("volume-", i))))

@@ -10,6 +10,9 @@ import (
 // ControlDir is the directory that every opted-in container shares with Rekindle.
 const ControlDir = "/snapshot-control"
 
+// PagesMountPoint is where every selected container has the files that its memory may be mapped from.
+const PagesMountPoint = "/.rekindle"
+
 // IdentityFile tells a restored process which pod it is in.
 const IdentityFile = ControlDir + "/identity.json"
 

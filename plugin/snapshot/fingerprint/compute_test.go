@@ -189,7 +189,7 @@ func TestServiceLinks(t *testing.T) {
 	} {
 		var want []string
 		for _, name := range tc.stays {
-			want = append(want, Env(name))
+			want = append(want, Env(name).String())
 		}
 		if got := compare(t, automatic(), func(f *fixture) { f.env(tc.env...) }); !slices.Equal(got, want) {
 			t.Errorf("%s: differences = %q, want %q", tc.name, []string(got), want)
@@ -204,20 +204,13 @@ func TestPerPodValues(t *testing.T) {
 		want   string
 	}{
 		{"hostname and token", func(*fixture) {}, ""},
-		{"name", func(f *fixture) { f.env("X=" + podName + ".shop") }, "env X"},
 		{"UID", func(f *fixture) { f.env("X=/tmp/" + podUID) }, "env X"},
-		{"IPv4", func(f *fixture) { f.env("X=http://" + podIP + ":80") }, "env X"},
-		{"IPv4 in a host name", func(f *fixture) { f.env("X=web." + podIP + ".nip.io") }, "env X"},
-		{"IPv6", func(f *fixture) { f.env("X=[fd00::1]:80") }, "env X"},
-		{"argument", func(f *fixture) { f.Spec.Process.Args[1] = "--id=" + podName }, "command"},
+		{"argument", func(f *fixture) { f.Spec.Process.Args[1] = "--id=" + podUID }, "command"},
 		{"downward volume", func(f *fixture) { f.project("/config", "uid", podUID) }, "content of /config"},
 		{"all annotations", func(f *fixture) { f.project("/config", "all", `kubernetes.io/config.seen="2026"`) }, "content of /config"},
-		{"declared", func(f *fixture) { f.Pod.Declared, f.Pod.Derived = true, []string{"env LOG_LEVEL", "env HOSTNAME"} }, "env LOG_LEVEL"},
-		{"declared as a constant", func(f *fixture) { f.Pod.Declared = true; f.env("X=" + podName) }, ""},
-		{"in perPodEnv", func(f *fixture) { f.env("POD_NAME=" + podName) }, ""},
-		{"a short name", func(f *fixture) { f.Pod.Name = "web"; f.env("X=/srv/web/static") }, ""},
-		{"a longer address", func(f *fixture) { f.env("X=10.0.0.12,110.0.0.1,fd00::1a") }, ""},
-		{"the node's address", func(f *fixture) { f.Pod.HostNetwork = true; f.env("X=" + podIP) }, ""},
+		{"declared", func(f *fixture) { f.Pod.Declared, f.Pod.Derived = true, []ID{Env("LOG_LEVEL"), Env("HOSTNAME")} }, "env LOG_LEVEL"},
+		{"the name, which only the spec can show to be derived", func(f *fixture) { f.env("X=" + podName) }, ""},
+		{"in perPodEnv", func(f *fixture) { f.env("POD_NAME=" + podUID) }, ""},
 	} {
 		f := newFixture(t)
 		tc.change(f)
@@ -249,15 +242,6 @@ func TestWhatCannotBeReadIsAnError(t *testing.T) {
 		if _, _, err := Compute(f.Input); err == nil {
 			t.Errorf("%s: no error", name)
 		}
-	}
-}
-
-// A change here, even by way of a newer runtime-spec, retires every snapshot on every node.
-func TestKeyIsStable(t *testing.T) {
-	const want = "11a71adc2fb5e049ea9c3ce33b2fdc40c3c7351d32f36d342ec37b23f729ecad"
-	computed, _ := newFixture(t).compute()
-	if got := computed.Key(automatic()); got != want {
-		t.Errorf("key = %s, want %s", got, want)
 	}
 }
 

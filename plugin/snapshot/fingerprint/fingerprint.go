@@ -1,5 +1,5 @@
-// Package fingerprint decides whether a snapshot fits a container. A fingerprint is a list of named
-// digests, so a miss can say what differs without holding any value.
+// Package fingerprint makes digests of a container's spec, and compares them. Each part of the spec has its
+// own digest under a fixed [ID], so a miss can say what differs without holding any value.
 package fingerprint
 
 import (
@@ -11,68 +11,51 @@ import (
 	"strings"
 )
 
-// Part is one thing that must be equal. Names and digests are stored with snapshots: changing how
-// either is made retires every snapshot.
+// Part is one thing that must be equal. Snapshots store it, so a change to what it hashes retires them.
 type Part struct {
 	Digest string `json:"digest"`
 	// AutomaticOnly parts do not count for a snapshot that is asked for by name.
 	AutomaticOnly bool `json:"automaticOnly,omitempty"`
 }
 
-// Fingerprint holds the parts by the names that users see.
-type Fingerprint map[string]Part
-
-// The names of parts that other packages refer to.
-const (
-	Image   = "image"
-	Command = "command"
-	// Ordinal is there only for a pod of a StatefulSet or an indexed Job, or one that sets its hostname.
-	Ordinal = "the pod's ordinal or hostname"
-)
-
-// Env names the part of an environment variable.
-func Env(name string) string { return "env " + name }
-
-// Variable is the reverse of Env.
-func Variable(part string) (name string, ok bool) { return strings.CutPrefix(part, Env("")) }
-
-// VolumeAt names the part for what the pod's spec says of a volume's source.
-func VolumeAt(mountPath string) string { return "volume at " + mountPath }
-
-// SourceOf names the part for where the node has a volume.
-func SourceOf(mountPath string) string { return "source of mount " + mountPath }
-
-// VolumeParts names all that can say what is in a volume.
-func VolumeParts(mountPath string) []string {
-	return []string{VolumeAt(mountPath), SourceOf(mountPath), Content(mountPath)}
-}
+// Fingerprint holds a container's parts.
+type Fingerprint map[ID]Part
 
 // SameSource reports whether both have the same volume mounted at a path.
 func (f Fingerprint) SameSource(other Fingerprint, mountPath string) bool {
 	return f[SourceOf(mountPath)] == other[SourceOf(mountPath)] && f[VolumeAt(mountPath)] == other[VolumeAt(mountPath)]
 }
 
-// Content names the part of a ConfigMap, Secret, projected or downward volume.
-func Content(mountPath string) string { return "content of " + mountPath }
+// Unrelated reports whether the two are of different workloads, so that their differences would only mislead.
+func (f Fingerprint) Unrelated(other Fingerprint) bool {
+	return f[Image] != other[Image] && f[Command] != other[Command]
+}
 
 // Scope says which parts count in a comparison.
 type Scope struct {
 	Automatic bool
 	PerPodEnv []string
+	// Ignores reports whether the volume at a path is left out. It may be nil.
+	Ignores func(mountPath string) bool
 }
 
-// Counts reports whether the part of that name is compared.
-func (s Scope) Counts(name string, part Part) bool {
-	variable, isVariable := Variable(name)
-	return (s.Automatic || !part.AutomaticOnly) && (!isVariable || !slices.Contains(s.PerPodEnv, variable))
+func (s Scope) counts(id ID, part Part) bool {
+	if variable, ok := id.Variable(); ok {
+		return !slices.Contains(s.PerPodEnv, variable)
+	}
+	_, path, _ := strings.Cut(string(id), ":")
+	if s.Ignores != nil && slices.Contains(VolumeParts(path), id) && s.Ignores(path) {
+		return false
+	}
+	return s.Automatic || !part.AutomaticOnly
 }
 
 // Key is equal for fingerprints that have no difference within the scope.
 func (f Fingerprint) Key(scope Scope) string {
 	sum := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(f)) {
-		if scope.Counts(name, f[name]) {
-			fmt.Fprintf(sum, "%q %s\n", name, f[name].Digest)
+	for _, id := range slices.Sorted(maps.Keys(f)) {
+		if scope.counts(id, f[id]) {
+			fmt.Fprintf(sum, "%q %s\n", string(id), f[id].Digest)
 		}
 	}
 	return hex.EncodeToString(sum.Sum(nil))
@@ -81,27 +64,22 @@ func (f Fingerprint) Key(scope Scope) string {
 // Differences names the parts that differ, or that only one side has, sorted.
 func (f Fingerprint) Differences(other Fingerprint, scope Scope) Differences {
 	var names Differences
-	for name, part := range f {
-		if scope.Counts(name, part) && other[name].Digest != part.Digest {
-			names = append(names, name)
+	for id, part := range f {
+		if scope.counts(id, part) && other[id].Digest != part.Digest {
+			names = append(names, id.String())
 		}
 	}
-	for name, part := range other {
-		if _, shared := f[name]; !shared && scope.Counts(name, part) {
-			names = append(names, name)
+	for id, part := range other {
+		if _, shared := f[id]; !shared && scope.counts(id, part) {
+			names = append(names, id.String())
 		}
 	}
 	slices.Sort(names)
 	return names
 }
 
-// Differences are the names of parts.
+// Differences name what differs, in words for the user.
 type Differences []string
-
-// Unrelated reports whether the two sides are different workloads, so that a list would only mislead.
-func (d Differences) Unrelated() bool {
-	return slices.Contains(d, Image) && slices.Contains(d, Command)
-}
 
 func (d Differences) String() string {
 	const shown = 5

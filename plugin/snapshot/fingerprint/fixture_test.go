@@ -111,7 +111,11 @@ func (f *fixture) compute() (Fingerprint, []string) {
 	f.t.Helper()
 	computed, perPod, err := Compute(f.Input)
 	f.check(err)
-	return computed, perPod
+	var names []string
+	for _, id := range perPod {
+		names = append(names, id.String())
+	}
+	return computed, names
 }
 
 func jwt(account, audience, uid string, issued int) string {

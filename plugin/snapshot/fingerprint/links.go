@@ -18,7 +18,8 @@ func ServiceLinks(env, perPodEnv []string) map[string]string {
 	links := findServiceLinks(variables)
 	texts := map[string][]byte{}
 	for _, name := range slices.Sorted(maps.Keys(links)) {
-		if prefix := links[name]; !slices.Contains(perPodEnv, name) {
+		prefix := links[name]
+		if !slices.Contains(perPodEnv, name) {
 			texts[prefix] = fmt.Appendf(texts[prefix], "%q %q\n", name, variables[name])
 		}
 	}
@@ -41,7 +42,8 @@ func findServiceLinks(all map[string]string) map[string]string {
 		if match == nil {
 			continue
 		}
-		prefix, port, protocol, host := match[1], match[2], strings.ToLower(match[3]), all[name+"_ADDR"]
+		prefix, port, protocol := match[1], match[2], strings.ToLower(match[3])
+		host := all[name+"_ADDR"]
 		if _, whole := all[prefix+"_SERVICE_HOST"]; !whole {
 			continue
 		}
@@ -54,7 +56,8 @@ func findServiceLinks(all map[string]string) map[string]string {
 		if all[prefix+"_PORT"] == url {
 			links[prefix+"_PORT"] = prefix
 		}
-		hosts[prefix], ports[[2]string{prefix, port}] = host, true
+		hosts[prefix] = host
+		ports[[2]string{prefix, port}] = true
 	}
 	for name, value := range all {
 		if prefix, ok := strings.CutSuffix(name, "_SERVICE_HOST"); ok && value != "" && hosts[prefix] == value {
@@ -63,7 +66,8 @@ func findServiceLinks(all map[string]string) map[string]string {
 		// PREFIX_SERVICE_PORT, and PREFIX_SERVICE_PORT_NAME for a port with a name. The Service's
 		// name and the port's may both hold "service-port".
 		for i := range name {
-			if rest := name[i:]; (rest == "_SERVICE_PORT" || strings.HasPrefix(rest, "_SERVICE_PORT_")) && ports[[2]string{name[:i], value}] {
+			isPort := name[i:] == "_SERVICE_PORT" || strings.HasPrefix(name[i:], "_SERVICE_PORT_")
+			if isPort && ports[[2]string{name[:i], value}] {
 				links[name] = name[:i]
 			}
 		}

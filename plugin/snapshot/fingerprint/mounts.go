@@ -3,7 +3,6 @@ package fingerprint
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io/fs"
 	"net/netip"
@@ -19,13 +18,13 @@ func (b *builder) addMounts(list mounts.List) {
 	for _, m := range list {
 		options := slices.DeleteFunc(slices.Clone(m.Options), func(o string) bool { return strings.HasPrefix(o, "context=") })
 		description := append([]string{string(m.Kind), m.Type}, sorted(options)...)
-		add(b, "mount "+m.Destination, description)
-		switch source := SourceOf(m.Destination); {
+		add(b, "mount:"+ID(m.Destination), description)
+		switch {
 		case m.Kind == mounts.Image:
-			add(b, source, m.Origin)
+			add(b, SourceOf(m.Destination), m.Origin)
 		case m.Kind == mounts.Host, m.Kind == mounts.Persistent:
 			// Two workloads that differ only in their data must not stand in for each other unasked.
-			addAutomatic(b, source, m.Origin)
+			b.parts[SourceOf(m.Destination)] = AutomaticPart(m.Origin)
 		case m.Kind == mounts.Content:
 			b.addContent(m)
 		case isNameService(m):
@@ -35,44 +34,40 @@ func (b *builder) addMounts(list mounts.List) {
 }
 
 // ChangedContent names the volumes whose content is no longer what it was when f was computed.
-func (f Fingerprint) ChangedContent(mounts mounts.List, pod Pod) (Differences, error) {
+func (f Fingerprint) ChangedContent(list mounts.List, pod Pod) (Differences, error) {
 	b := &builder{pod: pod, parts: Fingerprint{}}
 	var changed Differences
-	for _, m := range mounts {
-		name := Content(m.Destination)
-		recorded, compared := f[name]
-		switch {
-		case !compared:
+	for _, m := range list {
+		id := Content(m.Destination)
+		if _, compared := f[id]; !compared {
 			continue
-		case isNameService(m):
-			b.addNameService(m)
-		default:
-			b.addContent(m)
 		}
-		if b.parts[name] != recorded {
-			changed = append(changed, name)
+		b.addMounts(mounts.List{m})
+		if b.parts[id] != f[id] {
+			changed = append(changed, id.String())
 		}
 	}
 	return changed, b.err
 }
 
 func (b *builder) addContent(m mounts.Mount) {
-	name, sum := Content(m.Destination), sha256.New()
+	id := Content(m.Destination)
+	sum := sha256.New()
 	err := eachFile(m, func(file string, mode fs.FileMode, content string) {
-		if token, ok := parseToken(content); ok && token.Kubernetes.Pod.UID == b.pod.UID {
+		if token, ok := b.pod.ownToken(content); ok {
 			content = token.lastingClaims()
 			if !b.pod.Declared {
 				b.serviceAccount = token.serviceAccount()
 			}
 		} else {
-			b.checkPerPod(name, content)
+			b.checkPerPod(id, content)
 		}
 		fmt.Fprintf(sum, "%q %o %d\n%s", file, mode.Perm(), len(content), content)
 	})
 	if err != nil {
 		b.fail(fmt.Errorf("read the volume at %q: %w", m.Destination, err))
 	}
-	b.parts[name] = Part{Digest: hex.EncodeToString(sum.Sum(nil))}
+	b.parts[id] = Part{Digest: hex.EncodeToString(sum.Sum(nil))}
 }
 
 // eachFile reads a volume of kubelet's. A name begins with a slash, or is "" for a mount of one file.
@@ -86,9 +81,12 @@ func eachFile(m mounts.Mount, use func(name string, mode fs.FileMode, content st
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
-		info, statErr := entry.Info()
-		data, readErr := os.ReadFile(path)
-		if err := errors.Join(statErr, readErr); err != nil {
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		if err != nil {
 			return err
 		}
 		use(strings.TrimPrefix(path, root), info.Mode(), string(data))

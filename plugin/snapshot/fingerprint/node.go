@@ -29,7 +29,8 @@ func ReadNode(criuVersion string) (Node, error) {
 	var cgroups unix.Statfs_t
 	if err := unix.Statfs("/sys/fs/cgroup", &cgroups); err != nil {
 		return node, fmt.Errorf("find the cgroup version: %w", err)
-	} else if cgroups.Type == unix.CGROUP2_SUPER_MAGIC {
+	}
+	if cgroups.Type == unix.CGROUP2_SUPER_MAGIC {
 		node.CgroupVersion = 2
 	}
 	var names unix.Utsname
@@ -40,7 +41,8 @@ func ReadNode(criuVersion string) (Node, error) {
 
 	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
 	for line := range strings.Lines(string(cpuinfo)) {
-		switch key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) {
+		key, value, _ := strings.Cut(line, ":")
+		switch strings.TrimSpace(key) {
 		case "processor":
 			node.CPUs++
 		case "flags", "Features":

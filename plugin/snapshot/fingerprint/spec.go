@@ -2,7 +2,6 @@ package fingerprint
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -12,40 +11,52 @@ import (
 
 func (b *builder) addProcess(process *specs.Process) {
 	b.addText(Command, process.Args...)
-	b.addText("working directory", process.Cwd)
+	b.addText("working-directory", process.Cwd)
 	add(b, "terminal", process.Terminal)
-	add(b, "group list", slices.Compact(slices.Sorted(slices.Values(process.User.AdditionalGids))))
+	add(b, "group-list", sorted(process.User.AdditionalGids))
 	add(b, "user", specs.User{UID: process.User.UID, GID: process.User.GID, Umask: process.User.Umask})
 	caps := cmp.Or(process.Capabilities, &specs.LinuxCapabilities{})
-	add(b, "capability set", [][]string{sorted(caps.Bounding), sorted(caps.Effective), sorted(caps.Inheritable), sorted(caps.Permitted), sorted(caps.Ambient)})
+	add(b, "capability-set", [][]string{
+		sorted(caps.Bounding), sorted(caps.Effective), sorted(caps.Inheritable), sorted(caps.Permitted), sorted(caps.Ambient),
+	})
 	add(b, "no-new-privileges", process.NoNewPrivileges)
-	add(b, "rlimit list", slices.SortedFunc(slices.Values(process.Rlimits), func(a, b specs.POSIXRlimit) int { return cmp.Compare(a.Type, b.Type) }))
-	add(b, "AppArmor profile", process.ApparmorProfile)
+	byType := func(a, b specs.POSIXRlimit) int { return cmp.Compare(a.Type, b.Type) }
+	add(b, "rlimit-list", slices.SortedFunc(slices.Values(process.Rlimits), byType))
+	add(b, "apparmor-profile", process.ApparmorProfile)
 	// A label is user:role:type:level, and each pod has a level of its own.
 	label := strings.SplitN(process.SelinuxLabel, ":", 4)
-	add(b, "SELinux label", label[:min(len(label), 3)])
-	add(b, "scheduling policy", specs.Process{Scheduler: process.Scheduler, IOPriority: process.IOPriority})
+	add(b, "selinux-label", label[:min(len(label), 3)])
+	add(b, "scheduling-policy", specs.Process{Scheduler: process.Scheduler, IOPriority: process.IOPriority})
 }
 
 func (b *builder) addIsolation(spec *specs.Spec, podSysctls map[string]string) {
 	linux := spec.Linux
-	add(b, "seccomp profile", linux.Seccomp)
-	add(b, "read-only root", spec.Root.Readonly)
-	add(b, "masked path list", [][]string{sorted(linux.MaskedPaths), sorted(linux.ReadonlyPaths)})
-	add(b, "sysctl list", []map[string]string{linux.Sysctl, podSysctls})
-	add(b, "device list", slices.SortedFunc(slices.Values(linux.Devices), func(a, b specs.LinuxDevice) int { return cmp.Compare(a.Path, b.Path) }))
-	add(b, "OCI hook list", spec.Hooks)
+	add(b, "seccomp-profile", linux.Seccomp)
+	add(b, "read-only-root", spec.Root.Readonly)
+	add(b, "masked-path-list", [][]string{sorted(linux.MaskedPaths), sorted(linux.ReadonlyPaths)})
+	add(b, "sysctl-list", []map[string]string{linux.Sysctl, podSysctls})
+	byPath := func(a, b specs.LinuxDevice) int { return cmp.Compare(a.Path, b.Path) }
+	add(b, "device-list", slices.SortedFunc(slices.Values(linux.Devices), byPath))
+	add(b, "oci-hook-list", spec.Hooks)
 	for _, ns := range linux.Namespaces {
 		sharing, err := sharingOf(ns)
 		b.fail(err)
-		add(b, fmt.Sprintf("sharing of the %s namespace", ns.Type), sharing)
+		add(b, "sharing:"+ID(ns.Type), sharing)
 	}
 
-	// What is left counts too, so that a field which the OCI spec gains is not overlooked.
+	// A confinement that is overlooked could be shed by a restore, so the rest counts too.
+	// A field that the OCI spec gains changes this digest only in a container that sets it.
 	rest := *linux
-	rest.Seccomp, rest.MaskedPaths, rest.ReadonlyPaths, rest.Sysctl, rest.Devices, rest.Namespaces, rest.Resources = nil, nil, nil, nil, nil, nil, nil
-	rest.CgroupsPath, rest.MountLabel = "", ""
-	add(b, "runtime configuration", rest)
+	rest.Seccomp = nil
+	rest.MaskedPaths = nil
+	rest.ReadonlyPaths = nil
+	rest.Sysctl = nil
+	rest.Devices = nil
+	rest.Namespaces = nil
+	rest.Resources = nil
+	rest.CgroupsPath = ""
+	rest.MountLabel = ""
+	add(b, "runtime-configuration", rest)
 }
 
 // sharingOf looks behind the path, because a container joins even the node's namespaces by way of its sandbox.
@@ -69,17 +80,17 @@ func sharingOf(ns specs.LinuxNamespace) (string, error) {
 func (b *builder) addLimits(resources *specs.LinuxResources, nodeCPUs int) {
 	resources = cmp.Or(resources, &specs.LinuxResources{})
 	limits := LimitsOf(resources)
-	add(b, "memory limit", limits.Memory)
-	add(b, "CPU limit", limits.MilliCPU)
-	add(b, "process limit", resources.Pids)
-	add(b, "device access", resources.Devices)
+	add(b, "memory-limit", limits.Memory)
+	add(b, "cpu-limit", limits.MilliCPU)
+	add(b, "process-limit", resources.Pids)
+	add(b, "device-access", resources.Devices)
 	hugePages := map[string]uint64{}
 	for _, limit := range resources.HugepageLimits {
 		if limit.Limit > 0 {
 			hugePages[limit.Pagesize] = limit.Limit
 		}
 	}
-	add(b, "huge page limit", hugePages)
+	add(b, "huge-page-limit", hugePages)
 
 	cpus := nodeCPUs
 	if resources.CPU != nil && resources.CPU.Cpus != "" {
@@ -87,7 +98,7 @@ func (b *builder) addLimits(resources *specs.LinuxResources, nodeCPUs int) {
 		cpus, err = countCPUs(resources.CPU.Cpus)
 		b.fail(err)
 	}
-	add(b, "number of CPUs", cpus)
+	add(b, "number-of-cpus", cpus)
 }
 
 // Limits are those that can change while a container runs. Zero is no limit.
@@ -102,8 +113,10 @@ func LimitsOf(resources *specs.LinuxResources) (limits Limits) {
 		limits.Memory = max(*memory.Limit, 0)
 	}
 	if cpu := resources.CPU; cpu != nil && cpu.Quota != nil {
-		const kernelPeriod = 100_000
-		period := cmp.Or(*cmp.Or(cpu.Period, new(uint64)), kernelPeriod)
+		period := uint64(100_000) // the kernel's default
+		if cpu.Period != nil && *cpu.Period != 0 {
+			period = *cpu.Period
+		}
 		limits.MilliCPU = max(*cpu.Quota, 0) * 1000 / int64(period)
 	}
 	return limits

@@ -11,8 +11,6 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 )
 
-const serviceAccountSubject = "system:serviceaccount:"
-
 // token holds claims of a service account's JSON Web Token.
 type token struct {
 	Subject    string          `json:"sub"`
@@ -34,7 +32,7 @@ func ServiceAccountUID(list mounts.List, pod Pod) string {
 			continue
 		}
 		text, _ := os.ReadFile(filepath.Join(m.Source, "token")) // the pod may mount another volume there
-		if t, ok := parseToken(string(text)); ok && t.Kubernetes.Pod.UID == pod.UID {
+		if t, ok := pod.ownToken(string(text)); ok {
 			return t.Kubernetes.ServiceAccount.UID
 		}
 	}
@@ -46,21 +44,24 @@ func Tokens(m mounts.Mount, pod Pod) map[string]string {
 	tokens := map[string]string{}
 	// A volume that cannot be read has no fingerprint either.
 	_ = eachFile(m, func(name string, _ fs.FileMode, content string) {
-		if t, ok := parseToken(content); ok && t.Kubernetes.Pod.UID == pod.UID {
+		if _, ok := pod.ownToken(content); ok {
 			tokens[m.Destination+name] = content
 		}
 	})
 	return tokens
 }
 
-func parseToken(text string) (t token, ok bool) {
+// ownToken reports false unless text is a token that is bound to the pod.
+func (p Pod) ownToken(text string) (t token, ok bool) {
 	sections := strings.SplitN(text, ".", 4)
 	if len(sections) != 3 {
 		return t, false
 	}
 	claims, err := base64.RawURLEncoding.DecodeString(sections[1])
-	ok = err == nil && json.Unmarshal(claims, &t) == nil && strings.HasPrefix(t.Subject, serviceAccountSubject)
-	return t, ok
+	if err != nil || json.Unmarshal(claims, &t) != nil {
+		return t, false
+	}
+	return t, strings.HasPrefix(t.Subject, "system:serviceaccount:") && t.Kubernetes.Pod.UID == p.UID
 }
 
 // lastingClaims are the same in every replica's token, and after each rotation.

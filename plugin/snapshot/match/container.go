@@ -2,7 +2,6 @@ package match
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -32,6 +31,7 @@ type Container struct {
 	Mounts      mounts.List
 	Pod         fingerprint.Pod
 	Fingerprint fingerprint.Fingerprint
+	Node        fingerprint.Node
 	// Standing is nil until the container runs.
 	Standing *Standing
 }
@@ -51,6 +51,9 @@ type Standing struct {
 	// Limits are the container's limits now.
 	Limits  fingerprint.Limits
 	Traffic Traffic
+	// Writing and Deleted are the paths of files that its processes hold: those that are open for writing,
+	// and those that have lost their names. The freeze tells them.
+	Writing, Deleted []string
 	// Generators names those that a clone would share with its source. The dump tells them.
 	Generators []string
 }
@@ -59,26 +62,4 @@ type Standing struct {
 func (c Container) Ignores(destination string) bool {
 	v := c.VolumeAt(destination)
 	return slices.Contains(c.Settings.IgnoreVolumes, v.Name) || slices.Contains(c.Settings.IgnoreVolumes, v.Path)
-}
-
-// IgnoresPart reports whether a fingerprint's part is about such a volume.
-func (c Container) IgnoresPart(name string) bool {
-	_, rest, ok := strings.Cut(name, " /")
-	destination := "/" + rest
-	return ok && slices.Contains(fingerprint.VolumeParts(destination), name) && c.Ignores(destination)
-}
-
-// Uncompared names the parts that the fingerprint leaves out.
-func (c Container) Uncompared() []string {
-	var parts []string
-	for _, m := range c.Mounts {
-		switch {
-		case c.Ignores(m.Destination):
-			parts = append(parts, fingerprint.VolumeParts(m.Destination)...)
-		case c.VolumeAt(m.Destination).PerPod:
-			// Each pod has its own, which is told by its content. The evidence has that.
-			parts = append(parts, fingerprint.SourceOf(m.Destination))
-		}
-	}
-	return parts
 }

@@ -7,7 +7,7 @@ import (
 
 // Drift names what a new pod would find to be other than s needs, although s fitted c at its create.
 // It tells the user what to expect. No restore goes by it.
-func Drift(c Container, s Source) fingerprint.Differences {
+func Drift(c Container, s snapshot.Manifest) fingerprint.Differences {
 	var differences fingerprint.Differences
 	if c.Automatic {
 		differences, _ = c.Fingerprint.ChangedContent(c.Mounts, c.Pod) // a new pod gets its own copy of what cannot be read
@@ -19,7 +19,7 @@ func Drift(c Container, s Source) fingerprint.Differences {
 		}
 		now := snapshot.Tree{Destination: m.Destination, Start: c.readExternal(m)}
 		if !c.fitsExternal(now, s) {
-			differences = append(differences, fingerprint.Content(m.Destination))
+			differences = append(differences, fingerprint.Content(m.Destination).String())
 		}
 	}
 	return differences

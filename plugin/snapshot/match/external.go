@@ -85,17 +85,17 @@ func (c Container) notCompared(destination, cause string) Obstacle {
 	return found.unless(c.ignoring(destination))
 }
 
-func compareExternal(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
+func compareExternal(c Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
 	var differences fingerprint.Differences
 	for _, tree := range own.External {
 		if !tree.Ignored && !c.fitsExternal(tree, s) {
-			differences = append(differences, fingerprint.Content(tree.Destination))
+			differences = append(differences, fingerprint.Content(tree.Destination).String())
 		}
 	}
 	return differences
 }
 
-func (c Container) fitsExternal(own snapshot.Tree, s Source) bool {
+func (c Container) fitsExternal(own snapshot.Tree, s snapshot.Manifest) bool {
 	if s.Evidence != nil {
 		theirs := s.Evidence.External.At(own.Destination)
 		return theirs.Ignored || own.Start.Equal(theirs.Freeze)

@@ -14,7 +14,7 @@ func recordServiceLinks(c Container, e *snapshot.Evidence) {
 
 // compareServiceLinks is needed because a process remembers the addresses in its environment. A
 // snapshot that is asked for by name is a pod as it was, and so need not know of later Services.
-func compareServiceLinks(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
+func compareServiceLinks(c Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
 	if s.Evidence == nil {
 		return nil
 	}

@@ -4,8 +4,6 @@
 package match
 
 import (
-	"time"
-
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
@@ -19,18 +17,22 @@ type rule struct {
 	// judge names what stands in the way. It goes by as much as is known: a template has no evidence.
 	judge func(Container, snapshot.Evidence) []Obstacle
 	// compare names what a container has found to be other than a snapshot needs.
-	compare func(c Container, own snapshot.Evidence, s Source) fingerprint.Differences
+	compare func(c Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences
 }
 
 // The first obstacle gives a refusal its reason, so those that nothing can lift come first.
 var rules = []rule{
 	{judge: judgeSupport},
+	{judge: judgeReservedPaths},
+	{judge: judgeHeldFiles},
 	{judge: judgeKnown},
 	{judge: judgeTerminating},
 	{judge: judgePerPod},
 	{judge: judgeProbe},
 	{judge: judgeJob},
 	{judge: judgePostStart},
+	{compare: compareSpec},
+	{compare: compareNode},
 	{record: recordNamespace, judge: judgeNamespace, compare: compareNamespace},
 	{record: recordServiceLinks, compare: compareServiceLinks},
 	{record: recordHostname, compare: compareHostname},
@@ -77,8 +79,8 @@ func Judge(c Container, e snapshot.Evidence) Obstacles {
 	return found
 }
 
-// Compare names what keeps a container from being a clone of s, beside their fingerprints.
-func Compare(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
+// Compare names what keeps a container from being a clone of s.
+func Compare(c Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
 	var differences fingerprint.Differences
 	for _, r := range rules {
 		if r.compare != nil {
@@ -86,14 +88,4 @@ func Compare(c Container, own snapshot.Evidence, s Source) fingerprint.Differenc
 		}
 	}
 	return differences
-}
-
-// Source is a snapshot, as far as the rules need it.
-type Source struct {
-	// Evidence is nil for a snapshot of a release that kept none.
-	Evidence    *snapshot.Evidence
-	Fingerprint fingerprint.Fingerprint
-	Created     time.Time
-	// Imported is set for a snapshot that an operator has put into this namespace.
-	Imported bool
 }

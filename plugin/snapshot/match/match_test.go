@@ -47,16 +47,16 @@ func mounted(t *testing.T, c Container, kind mounts.Kind, content string) Contai
 }
 
 // captured runs start between the container's create and its freeze.
-func captured(c Container, start func(dir string)) Source {
+func captured(c Container, start func(dir string)) snapshot.Manifest {
 	atCreate := Record(c)
 	if start != nil {
 		start(c.Mounts[0].Source)
 	}
 	c.Standing = &Standing{Frozen: true}
-	return Source{Evidence: new(Recheck(c, atCreate)), Created: time.Now()}
+	return snapshot.Manifest{Evidence: new(Recheck(c, atCreate)), Created: time.Now()}
 }
 
-func fits(c Container, s Source) bool {
+func fits(c Container, s snapshot.Manifest) bool {
 	c.Capture = false
 	return len(Compare(c, Record(c), s)) == 0
 }
@@ -71,11 +71,13 @@ func reasons(found Obstacles) (all []reason.Reason) {
 func TestIgnoredVolumeTakesItsPartsOutOfAComparison(t *testing.T) {
 	c := server()
 	c.Volumes, c.Settings.IgnoreVolumes = []snapshot.PodVolume{{Name: "flags", Path: "/etc/my flags"}}, []string{"flags"}
-	for part, want := range map[string]bool{
+	for part, want := range map[fingerprint.ID]bool{
 		fingerprint.Content("/etc/my flags"): true, fingerprint.VolumeAt("/etc/my flags"): true,
-		"mount /etc/my flags": false, fingerprint.Content("/etc/other"): false, fingerprint.Image: false,
+		fingerprint.SourceOf("/etc/my flags/"): true,
+		"mount:/etc/my flags":                  false, fingerprint.Content("/etc/other"): false, fingerprint.Image: false,
 	} {
-		if c.IgnoresPart(part) != want {
+		source := snapshot.Manifest{Fingerprint: fingerprint.Fingerprint{part: {Digest: "other"}}}
+		if fits(c, source) != want {
 			t.Errorf("%q: want %v", part, want)
 		}
 	}
@@ -84,7 +86,7 @@ func TestIgnoredVolumeTakesItsPartsOutOfAComparison(t *testing.T) {
 func TestPastedLinesLiftAllAtOnce(t *testing.T) {
 	c := server()
 	c.Settings.PerPodEnv = []string{"EARLIER"}
-	c.PostStart, c.PerPod = true, []string{fingerprint.Env("POD_IP"), fingerprint.Env("it's:[odd]")}
+	c.PostStart, c.PerPod = true, []fingerprint.ID{fingerprint.Env("POD_IP"), fingerprint.Env("it's:[odd]")}
 	c.Volumes = []snapshot.PodVolume{{Name: "disk", Path: "/dev/disk", Block: true}, {Name: "null", Path: "/dev/other", Block: true}}
 	found := Judge(c, snapshot.Evidence{})
 	want := []reason.Reason{reason.PerPodValue, reason.PerPodValue, reason.PostStartHook, reason.VolumeNotCompared, reason.VolumeNotCompared}
@@ -185,17 +187,17 @@ func TestNamespaceThatWasMadeAgain(t *testing.T) {
 	now := time.Now()
 	for name, tc := range map[string]struct {
 		own    snapshot.Evidence
-		source Source
+		source snapshot.Manifest
 		want   bool
 	}{
-		"the same":                {snapshot.Evidence{NamespaceUID: "a", ServiceAccountUID: "1"}, Source{Evidence: &snapshot.Evidence{NamespaceUID: "a"}}, true},
-		"another":                 {snapshot.Evidence{NamespaceUID: "a"}, Source{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Created: now}, false},
-		"the same account":        {snapshot.Evidence{ServiceAccountUID: "1"}, Source{Evidence: &snapshot.Evidence{ServiceAccountUID: "1"}}, true},
-		"another account":         {snapshot.Evidence{ServiceAccountUID: "1"}, Source{Evidence: &snapshot.Evidence{ServiceAccountUID: "2"}}, false},
-		"known on one side":       {snapshot.Evidence{}, Source{Evidence: &snapshot.Evidence{NamespaceUID: "a"}}, false},
-		"no evidence, and later":  {snapshot.Evidence{NamespaceUID: "a"}, Source{Created: now}, true},
-		"no evidence, and before": {snapshot.Evidence{NamespaceUID: "a"}, Source{Created: now.Add(-time.Hour)}, false},
-		"imported":                {snapshot.Evidence{NamespaceUID: "a"}, Source{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Imported: true}, true},
+		"the same":                {snapshot.Evidence{NamespaceUID: "a", ServiceAccountUID: "1"}, snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "a"}}, true},
+		"another":                 {snapshot.Evidence{NamespaceUID: "a"}, snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Created: now}, false},
+		"the same account":        {snapshot.Evidence{ServiceAccountUID: "1"}, snapshot.Manifest{Evidence: &snapshot.Evidence{ServiceAccountUID: "1"}}, true},
+		"another account":         {snapshot.Evidence{ServiceAccountUID: "1"}, snapshot.Manifest{Evidence: &snapshot.Evidence{ServiceAccountUID: "2"}}, false},
+		"known on one side":       {snapshot.Evidence{}, snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "a"}}, false},
+		"no evidence, and later":  {snapshot.Evidence{NamespaceUID: "a"}, snapshot.Manifest{Created: now}, true},
+		"no evidence, and before": {snapshot.Evidence{NamespaceUID: "a"}, snapshot.Manifest{Created: now.Add(-time.Hour)}, false},
+		"imported":                {snapshot.Evidence{NamespaceUID: "a"}, snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Origin: snapshot.Imported}, true},
 	} {
 		c := Container{Facts: snapshot.Facts{NamespaceCreated: now.Add(-time.Minute)}}
 		if got := Compare(c, tc.own, tc.source); (len(got) == 0) != tc.want {
@@ -214,5 +216,16 @@ func TestNodeMemoryCountsWithoutALimit(t *testing.T) {
 	source.Evidence.NodeMemory *= 2
 	if fits(c, source) {
 		t.Error("a machine of half the size fits")
+	}
+}
+
+func TestFilesHeldOnAVolumeThatOutlivesThePod(t *testing.T) {
+	for kind, want := range map[mounts.Kind]int{mounts.Persistent: 2, mounts.Scratch: 0} {
+		c := mounted(t, server(), kind, "")
+		c.Mounts[0].Path = "/data"
+		c.Standing = &Standing{Writing: []string{"/tmp/log", "/data/a", "/data/b"}, Deleted: []string{"/data/c"}}
+		if found := Judge(c, Record(c)); len(found.List) != want {
+			t.Errorf("%s: got %v, want %d obstacles", kind, found.List, want)
+		}
 	}
 }

@@ -25,12 +25,12 @@ func judgeNamespace(c Container, e snapshot.Evidence) []Obstacle {
 }
 
 // compareNamespace keeps a namespace that is made again from inheriting the memory of the last one.
-func compareNamespace(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
-	if s.Outlived(own.NamespaceUID, c.NamespaceCreated) {
+func compareNamespace(c Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
+	if Outlived(s, own.NamespaceUID, c.NamespaceCreated) {
 		return fingerprint.Differences{"the namespace, which was made again,"}
 	}
 	theirs := s.Evidence
-	if s.Imported || theirs == nil || own.NamespaceUID != "" && theirs.NamespaceUID != "" {
+	if s.Origin == snapshot.Imported || theirs == nil || own.NamespaceUID != "" && theirs.NamespaceUID != "" {
 		return nil
 	}
 	// A service account does not outlive its namespace.
@@ -44,9 +44,9 @@ func compareNamespace(c Container, own snapshot.Evidence, s Source) fingerprint.
 }
 
 // Outlived reports whether the snapshot is known to be from an earlier namespace than the one described.
-func (s Source) Outlived(namespaceUID string, created time.Time) bool {
+func Outlived(s snapshot.Manifest, namespaceUID string, created time.Time) bool {
 	switch {
-	case s.Imported || namespaceUID == "":
+	case s.Origin == snapshot.Imported || namespaceUID == "":
 		return false
 	case s.Evidence != nil && s.Evidence.NamespaceUID != "":
 		return s.Evidence.NamespaceUID != namespaceUID

@@ -6,7 +6,6 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // judgePerPod spares a freeze for a snapshot that would fit no other pod.
@@ -17,7 +16,7 @@ func judgePerPod(c Container, _ snapshot.Evidence) []Obstacle {
 	const cause = "%.200s is made from this pod's own name, UID or IP, so no other pod could match; "
 	var found []Obstacle
 	for _, part := range c.PerPod {
-		variable, isVariable := fingerprint.Variable(part)
+		variable, isVariable := part.Variable()
 		switch {
 		case !isVariable:
 			found = append(found, obstacle(reason.PerPodValue, cause+"take it out of the pod, and read the value from %s after a restore",

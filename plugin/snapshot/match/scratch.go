@@ -90,17 +90,17 @@ func judgeScratch(c Container, e snapshot.Evidence) []Obstacle {
 	return found
 }
 
-func compareScratch(c Container, own snapshot.Evidence, s Source) fingerprint.Differences {
+func compareScratch(c Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
 	var differences fingerprint.Differences
 	for _, tree := range own.Scratch {
 		if !tree.Ignored && !c.fitsScratch(tree, s) {
-			differences = append(differences, fingerprint.Content(tree.Destination))
+			differences = append(differences, fingerprint.Content(tree.Destination).String())
 		}
 	}
 	return differences
 }
 
-func (c Container) fitsScratch(own snapshot.Tree, s Source) bool {
+func (c Container) fitsScratch(own snapshot.Tree, s snapshot.Manifest) bool {
 	if s.Evidence == nil {
 		// The restore finds out whether an init container's files are the snapshot's.
 		return own.Start.Empty || !c.Restarted

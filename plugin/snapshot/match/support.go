@@ -7,6 +7,12 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
+// Unsupported returns the obstacles that the facts alone show, and that no setting can lift.
+func Unsupported(facts snapshot.Facts) Obstacles {
+	c := Container{Facts: facts}
+	return Obstacles{List: append(judgeSupport(c, snapshot.Evidence{}), judgeReservedPaths(c, snapshot.Evidence{})...)}
+}
+
 // judgeSupport refuses the containers that `runc restore` would not bring back as `runc create` makes them.
 func judgeSupport(c Container, _ snapshot.Evidence) []Obstacle {
 	var found []Obstacle

@@ -30,7 +30,7 @@ func recordTokens(c Container, e *snapshot.Evidence) {
 	}
 }
 
-func compareTokens(_ Container, own snapshot.Evidence, s Source) fingerprint.Differences {
+func compareTokens(_ Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
 	if s.Evidence == nil {
 		return nil
 	}

@@ -8,9 +8,6 @@ import (
 	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
-// PagesMountPoint is where a container sees the page files that it maps.
-const PagesMountPoint = "/.rekindle"
-
 // Checkout is one container's own view of a snapshot. It is made of hard links, so it costs no
 // space and is unharmed by the snapshot's removal.
 type Checkout string
@@ -23,7 +20,7 @@ func (s Store) Checkout(containerID string) Checkout {
 // Checkouts lists the IDs of the containers that have one.
 func (s Store) Checkouts() ([]string, error) { return disk.Names(s.path("containers")) }
 
-// PagesDir is mounted at PagesMountPoint.
+// PagesDir is mounted at settings.PagesMountPoint.
 func (c Checkout) PagesDir() string { return filepath.Join(string(c), "pages") }
 
 // Dir is laid out like the snapshot, with the images to restore in Images. It serves as CRIU's work directory.

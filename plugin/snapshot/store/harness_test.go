@@ -37,7 +37,9 @@ func parts(more ...string) fingerprint.Fingerprint {
 	f := fingerprint.Fingerprint{}
 	for _, part := range append([]string{"image=1", "command=1"}, more...) {
 		name, digest, _ := strings.Cut(part, "=")
-		f[name] = fingerprint.Part{Digest: digest, AutomaticOnly: name == "revision"}
+		var id fingerprint.ID
+		_ = id.UnmarshalText([]byte(name)) // it never fails
+		f[id] = fingerprint.Part{Digest: digest, AutomaticOnly: name == "revision"}
 	}
 	return f
 }

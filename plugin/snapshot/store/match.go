@@ -72,7 +72,7 @@ func (q Query) Among(snapshots []Snapshot) (Snapshot, error) {
 		if len(differences) == 0 {
 			return snapshot, q.usable(snapshot)
 		}
-		if (q.Source != nil || !differences.Unrelated()) && (closest == nil || len(differences) < len(closest)) {
+		if (q.Source != nil || !q.Fingerprint.Unrelated(snapshot.Fingerprint)) && (closest == nil || len(differences) < len(closest)) {
 			closest = differences
 			miss = new(reason.SnapshotMismatch.Because("the closest snapshot, %s of pod %s, does not fit: %s", snapshot.ID, snapshot.Pod, differences))
 		}
@@ -97,11 +97,10 @@ func (s Snapshot) GoesBy(name string, owner *string) bool {
 }
 
 func (q Query) differences(s Snapshot) fingerprint.Differences {
-	scope := fingerprint.Scope{Automatic: q.Source == nil, PerPodEnv: slices.Concat(q.Settings.PerPodEnv, s.Settings.PerPodEnv)}
-	c := match.Container{Use: match.Use{Automatic: scope.Automatic}, Facts: q.Facts, Settings: q.Settings, Fingerprint: q.Fingerprint}
-	// A PodSnapshot's own ignoreVolumes comes after its source's fingerprint was taken.
-	inSpec := slices.DeleteFunc(q.Fingerprint.Differences(s.Fingerprint, scope), c.IgnoresPart)
-	return slices.Concat(inSpec, q.Node.Lacks(s.Node), match.Compare(c, q.Evidence, s.Source()))
+	c := match.Container{
+		Use: match.Use{Automatic: q.Source == nil}, Facts: q.Facts, Settings: q.Settings, Fingerprint: q.Fingerprint, Node: q.Node,
+	}
+	return match.Compare(c, q.Evidence, s.Manifest)
 }
 
 func (q Query) usable(s Snapshot) error {
@@ -132,17 +131,12 @@ func Named(snapshots []Snapshot, name string, owner *string) []Snapshot {
 	})
 }
 
-// Source describes the snapshot to the rules.
-func (m Snapshot) Source() match.Source {
-	return match.Source{Evidence: m.Evidence, Fingerprint: m.Fingerprint, Created: m.Created, Imported: m.Origin == snapshot.Imported}
-}
-
 // Covers reports whether a container that starts as the other snapshot's source did would restore m unasked.
 // An equal key is not enough for that, because it leaves out what the source found.
 func Covers(m, other snapshot.Manifest) bool {
 	if !m.Picked() || !other.Picked() || m.Key() != other.Key() {
 		return false
 	}
-	c := match.Container{Use: match.Use{Automatic: true}, Settings: other.Settings, Fingerprint: other.Fingerprint}
-	return len(match.Compare(c, *other.Evidence, Snapshot{Manifest: m}.Source())) == 0
+	c := match.Container{Use: match.Use{Automatic: true}, Settings: other.Settings, Fingerprint: other.Fingerprint, Node: m.Node}
+	return len(match.Compare(c, *other.Evidence, m)) == 0
 }

@@ -3,7 +3,6 @@ package explain
 import (
 	"slices"
 
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
@@ -35,11 +34,9 @@ func (e *Explanation) judge(request settings.Pod, c podspec.Container, chosen se
 	}
 }
 
-// judgeSupport is judge for a container whose settings are not known. It keeps what no setting could lift.
+// judgeSupport is judge for a container whose settings are not known.
 func (e *Explanation) judgeSupport(c podspec.Container) {
-	for _, outcome := range match.Judge(match.Container{Facts: c.Facts(settings.Container{})}, snapshot.Evidence{}).Each() {
-		if outcome.Reason == reason.Unsupported {
-			e.ruleOut(outcome.About(c.Name))
-		}
+	for _, outcome := range match.Unsupported(c.Facts(settings.Container{})).Each() {
+		e.ruleOut(outcome.About(c.Name))
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -21,7 +20,6 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // handler is the runtime handler's usual name.
@@ -61,7 +59,8 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 	}
 	for _, name := range request.Select(sources.Containers, nil) {
 		container, _ := podspec.Find(pod, name)
-		checkContainer(e, pod, container)
+		e.noteDevices(container)
+		e.noteVolumes(container)
 		choice := sources.Choose(name, container.NamedPorts())
 		if choice.Mistake != nil {
 			e.ruleOut(settings.Outcome(choice.Mistake))
@@ -123,7 +122,7 @@ func checkPod(e *Explanation, pod *corev1.Pod) {
 	}
 }
 
-func checkContainer(e *Explanation, pod *corev1.Pod, c podspec.Container) {
+func (e *Explanation) noteDevices(c podspec.Container) {
 	for _, resource := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
 		if !podspec.IsGPU(resource) && strings.Contains(string(resource), "/") {
 			e.note("container %q: if %s is a device, holding it open prevents a capture", c.Name, resource)
@@ -132,19 +131,13 @@ func checkContainer(e *Explanation, pod *corev1.Pod, c podspec.Container) {
 	if len(c.Resources.Claims)+len(c.VolumeDevices) > 0 {
 		e.note("container %q: holding a claimed device open prevents a capture", c.Name)
 	}
-	for _, mount := range c.VolumeMounts {
-		var source corev1.VolumeSource
-		if at := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }); at >= 0 {
-			source = pod.Spec.Volumes[at].VolumeSource
-		}
-		readOnly := mount.ReadOnly || source.ConfigMap != nil || source.Secret != nil || source.Projected != nil || source.DownwardAPI != nil || source.Image != nil
-		switch at := path.Clean(mount.MountPath); {
-		case at == store.PagesMountPoint:
-			e.ruleOut(reason.NotPrepared.Because("container %q: Rekindle needs %s; mount the volume elsewhere", c.Name, at))
-		case at == settings.ControlDir && readOnly:
-			e.ruleOut(reason.Unsupported.Because("container %q: its volume at %s cannot be written to; make it an emptyDir, or remove it", c.Name, at))
-		case !readOnly && source.EmptyDir == nil:
-			e.note("container %q: the volume at %s is not captured. A pod starts cold once it has changed, and a file that is open for writing there prevents a capture", c.Name, at)
+}
+
+func (e *Explanation) noteVolumes(c podspec.Container) {
+	for _, v := range c.Facts(settings.Container{}).Volumes {
+		if !v.ReadOnly && !v.Block && c.Volume(v.Name).EmptyDir == nil {
+			e.note("container %q: the volume at %s is not captured. A pod starts cold once it has changed, "+
+				"and a file that is open for writing there prevents a capture", c.Name, v.Path)
 		}
 	}
 }

@@ -7,6 +7,11 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
+// compareNode is needed because a process goes on using the CPU features that it has found.
+func compareNode(c Container, _ snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
+	return c.Node.Lacks(s.Node)
+}
+
 // recordNodeMemory is needed because, without a limit, runtimes size their heaps and caches by the node.
 func recordNodeMemory(c Container, e *snapshot.Evidence) {
 	var info unix.Sysinfo_t
@@ -16,7 +21,7 @@ func recordNodeMemory(c Container, e *snapshot.Evidence) {
 }
 
 // compareNodeMemory allows a tenth, because equal machines reserve different amounts at boot.
-func compareNodeMemory(_ Container, own snapshot.Evidence, s Source) fingerprint.Differences {
+func compareNodeMemory(_ Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
 	if s.Evidence == nil {
 		return nil
 	}
