@@ -33,7 +33,7 @@ func TestLayout(t *testing.T) {
 	all := []string{"hooks", "criu", "plugin", "nri", "install", "cmd", "test", "internal"}
 	mayImport := map[string][]string{
 		"hooks": nil, "criu": nil, "internal": nil, "plugin": {"hooks", "criu", "internal"},
-		"nri": {"plugin", "hooks"}, "install": {"plugin", "criu", "nri"}, "cmd": all, "test": all,
+		"nri": {"plugin", "hooks"}, "install": {"plugin", "criu", "nri", "internal"}, "cmd": all, "test": all,
 	}
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		packages := strings.Fields(line)

@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -86,8 +87,8 @@ func withdrawn() reason.Outcome {
 // success waits for the first try to push an automatic snapshot. Nothing else would tell whoever
 // asked, who may be about to give up the node.
 func (g *gate) success(s store.Snapshot) exchange.Answer {
-	if state := s.Sharing(g.d.config.Registry); state.Reason == reason.Pushing && s.Request == "" {
-		return exchange.Answer{Outcome: state}
+	if state := s.Sharing(g.d.config.Registry); state.State == snapshot.Pushing && !s.Owned() {
+		return exchange.Answer{Outcome: state.Outcome()}
 	}
 	return exchange.Answer{Outcome: captured(s), Final: true, Snapshot: s.FullSummary(g.d.config.Registry)}
 }
@@ -241,7 +242,7 @@ func (g *gate) existing(asked exchange.Request) (store.Snapshot, error) {
 	if source := g.plan.Request.RestoreFrom; source != nil {
 		q.Owner = g.d.cluster.Owner(q.Namespace, source.Name) // the plan's is as old as the container
 	}
-	snapshot, err := g.d.store.Find(g.plan.Request, g.plan.Settings.OnRestoreFailure, q)
+	snapshot, err := g.d.store.Find(g.plan.Request, q)
 	if err != nil {
 		return snapshot, err
 	}

@@ -135,7 +135,7 @@ func (g *gate) checkName(o order) error {
 	if err := settings.CheckName(o.name); err != nil {
 		return settings.Outcome(err)
 	}
-	_, taken := g.d.findSnapshot(g.plan, func(s store.Snapshot) bool { return s.Name == o.name && s.Request != "" })
+	_, taken := g.d.findSnapshot(g.plan, func(s store.Snapshot) bool { return s.Name == o.name && s.Owned() })
 	if owner := g.d.cluster.Owner(g.pod.Namespace, o.name); (taken || owner != nil && *owner != "") && o.request == "" {
 		return reason.InvalidSettings.Because("%s: the name %q belongs to a PodSnapshot; delete that, or choose another name", settings.AnnotationCheckpoint, o.name)
 	}

@@ -8,8 +8,8 @@ func (g *gate) showPush() {
 	if g.d.sharer == nil || summary == nil || summary.Registry == reason.Pushed {
 		return
 	}
-	if s, ok := g.d.store.Lookup(g.pod.Namespace, summary.ID); ok && s.Sharing(g.d.config.Registry).Reason != summary.Registry {
-		g.report.Push, g.progress.Snapshot = s.Sharing(g.d.config.Registry), s.Summary(g.d.config.Registry)
+	if s, ok := g.d.store.Lookup(g.pod.Namespace, summary.ID); ok && s.Sharing(g.d.config.Registry).Outcome().Reason != summary.Registry {
+		g.report.Push, g.progress.Snapshot = s.Sharing(g.d.config.Registry).Outcome(), s.Summary(g.d.config.Registry)
 		g.save()
 		g.publish()
 	}

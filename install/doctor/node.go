@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -13,10 +12,10 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/install/internal/host"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/network"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -203,7 +202,7 @@ func checkStore(cfg config.Config) Check {
 		return Warning.Because("%s", problem).WithFix("%s", fix)
 	}
 	for _, s := range all {
-		if trouble := cmp.Or(s.Unreadable, s.Health.Quarantine); trouble != nil {
+		if trouble := s.Trouble(); trouble != nil {
 			return Warning.Because("%v", trouble).WithFix("see `rekindle snapshots`; `rekindle rm %s` removes it", s.ID)
 		}
 	}
@@ -246,7 +245,7 @@ func checkRegistry(ctx context.Context, cfg config.Config) Check {
 	}
 	all, _ := store.Store(cfg.StoreDir).All() // the store's check reports that
 	for _, s := range all {
-		if state := s.Sharing(cfg.Registry); state.Reason == reason.PushFailed {
+		if state := s.Sharing(cfg.Registry); state.State == snapshot.PushFailed {
 			return Warning.Because("%s", state.Message).WithFix("check that the account may push, and that the registry has room")
 		}
 	}

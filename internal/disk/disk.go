@@ -1,15 +1,26 @@
-// Package disk reads and writes the JSON records that Rekindle's processes share.
+// Package disk replaces files whole, and reads, writes and locks the JSON records that Rekindle's processes share.
+//
+// One rule says what waits for the disk. A record does not: it goes with a boot or can be made again, and a
+// restore writes some. Any other file does, with its directory, so that it survives a power cut.
 package disk
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"path/filepath"
-
-	"golang.org/x/sys/unix"
+	"syscall"
 )
+
+// ErrMalformed is wrapped by the error for a record that was read whole, and cannot be decoded.
+var ErrMalformed = errors.New("malformed record")
+
+// Lost reports whether err shows a file to be missing or malformed. Any other error may pass, and
+// says nothing about the file.
+func Lost(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, ErrMalformed)
+}
 
 // Read decodes the record at path.
 func Read[T any](path string) (T, error) {
@@ -19,39 +30,32 @@ func Read[T any](path string) (T, error) {
 		return record, err
 	}
 	if err := json.Unmarshal(data, &record); err != nil {
-		return record, fmt.Errorf("decode %s: %w", path, err)
+		return record, fmt.Errorf("%w %s: %w", ErrMalformed, path, err)
 	}
 	return record, nil
 }
 
-// Write replaces the record at path, so that readers see the old one or the new one. Only root can read it.
+// Write replaces the record at path, without waiting for the disk. Only root can read it.
 func Write[T any](path string, record T) error {
 	data, err := json.Marshal(record)
 	if err != nil {
 		return err
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
-	if err != nil {
+	return replace(path, func(f *os.File) error {
+		_, err := f.Write(data)
 		return err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	return nil
+	})
 }
 
-// Lock waits for an exclusive lock on path. It lasts until every copy of the file is closed.
-func Lock(path string) (*os.File, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// Names lists a directory. One that does not exist yet is empty.
+func Names(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
-	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX); err != nil {
-		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), f.Close())
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
 	}
-	return f, nil
+	return names, err
 }

@@ -43,7 +43,7 @@ func (a *Agent) removeOrphan(ctx context.Context, s store.Snapshot) error {
 		return err
 	}
 	slog.Info("removed a snapshot of a deleted namespace", "namespace", s.Namespace, "snapshot", s.ID)
-	if a.daemon.Sharing == nil || s.Origin != "" {
+	if a.daemon.Sharing == nil || s.Origin != snapshot.Captured {
 		return nil
 	}
 	return a.daemon.Sharing.Delete(ctx, s)

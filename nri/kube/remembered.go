@@ -74,7 +74,7 @@ func (a *Agent) recordLifecycles(node *corev1.Node) error {
 	snapshots, err := a.store.All()
 	for _, s := range snapshots {
 		spec, exists := lifecycles[s.Lifecycle]
-		if exists && s.Unreadable == nil && s.Name == "" && !s.Fingerprint.HasLifecycle(fingerprint.LifecycleSpec(spec)) {
+		if exists && s.Unreadable == nil && s.Expires() && !s.Fingerprint.HasLifecycle(fingerprint.LifecycleSpec(spec)) {
 			err = errors.Join(err, a.store.Remove(s))
 		}
 	}

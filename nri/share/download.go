@@ -66,7 +66,7 @@ func (s *Sharer) finish(d *Download, err error, took time.Duration) {
 	slog.Info("fetch", "namespace", d.Namespace, "snapshot", d.ID, "reason", outcome.Reason, "message", outcome.Message)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if outcome.Reason == reason.SnapshotDamaged {
+	if snapshot.ProblemOf(err) == snapshot.Damaged {
 		s.spoilt[d.ID] = spoilage{outcome, time.Now()}
 	}
 	delete(s.downloads, d.ID)
@@ -120,7 +120,7 @@ func (s *Sharer) reserve(bytes int64) int64 {
 func (s *Sharer) overtaken(e *registry.Entry) bool {
 	local, _ := s.store.In(e.Namespace) // then the commit fails too
 	for _, other := range local {
-		if m := e.Manifest; m.Name != "" && other.Name == m.Name && other.Container == m.Container && other.Created.After(m.Created) && (other.Request != "" || m.Request == "") {
+		if m := e.Manifest; m.Is(snapshot.Named) && other.Name == m.Name && other.Container == m.Container && other.Created.After(m.Created) && (other.Owned() || !m.Owned()) {
 			return true
 		}
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
-	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -51,10 +51,10 @@ func (s *Sharer) findNamed(namespace, name string, owner *string, containers []s
 	entries, err := s.find(registry.ByName(namespace, name), containers)
 	local, _ := s.store.In(namespace) // what cannot be listed cannot be restored
 	for _, old := range local {
-		if old.Name == name && old.Request == "" && slices.ContainsFunc(entries, func(e *registry.Entry) bool {
+		if old.Name == name && !old.Owned() && slices.ContainsFunc(entries, func(e *registry.Entry) bool {
 			return e.Manifest.Container == old.Container && e.Manifest.Created.After(old.Created) && len(s.Machine.Lacks(e.Manifest.Node)) == 0
 		}) {
-			err = errors.Join(err, s.store.Remove(old))
+			err = errors.Join(err, s.store.DropName(old))
 		}
 	}
 	return entries, err
@@ -63,7 +63,7 @@ func (s *Sharer) findNamed(namespace, name string, owner *string, containers []s
 // Anticipate starts the downloads that a pod is likely to need. It spares the registry where the node seems to have them.
 func (s *Sharer) Anticipate(want exchange.Want) error {
 	hinted := func(candidate store.Snapshot) bool {
-		return candidate.Picked() && slices.Contains(want.Hints, candidate.Hint) && candidate.Health.Quarantine == nil && !candidate.Expired(time.Now())
+		return candidate.Picked() && slices.Contains(want.Hints, candidate.Hint) && candidate.Trouble() == nil && !candidate.Expired(time.Now())
 	}
 	local, _ := s.store.In(want.Namespace) // what cannot be listed is fetched
 	if len(s.incoming(want.Namespace, hinted)) > 0 || slices.ContainsFunc(local, hinted) {
@@ -91,7 +91,7 @@ func (s *Sharer) startDownloads(want exchange.Want) ([]*Download, error) {
 	}
 	owner := s.Cluster.Owner(want.Namespace, want.Name)
 	local, _ := s.store.In(want.Namespace) // what cannot be listed is fetched
-	if have := store.Named(local, want.Name, owner); len(have) > 0 && len(have) >= len(want.Containers) && have[0].Request != "" {
+	if have := store.Named(local, want.Name, owner); len(have) > 0 && len(have) >= len(want.Containers) && have[0].Owned() {
 		return nil, nil // a PodSnapshot never changes
 	}
 	entries, err := s.findNamed(want.Namespace, want.Name, owner, want.Containers)
@@ -118,11 +118,11 @@ func (s *Sharer) fetchSuitable(entries []*registry.Entry) (downloads []*Download
 	miss := reason.NoSnapshot.Because("the registry has no such snapshot")
 	covered := map[string]bool{}
 	for _, e := range entries {
-		if e.Manifest.Name == "" && !e.Manifest.Picked() {
+		if e.Manifest.Retired() {
 			continue
 		}
 		lacks := s.Machine.Lacks(e.Manifest.Node)
-		if e.Manifest.Automatic && e.Manifest.Node.Shape() != s.Machine.Shape() {
+		if e.Manifest.Is(snapshot.Automatic) && e.Manifest.Node.Shape() != s.Machine.Shape() {
 			lacks = append(lacks, "the number of CPUs, the page size or the cgroup version")
 		}
 		if len(lacks) > 0 {
@@ -144,30 +144,33 @@ func (s *Sharer) fetchSuitable(entries []*registry.Entry) (downloads []*Download
 // Obtain starts or joins the download of the snapshot that fits a container, in the order of
 // [store.Store.Find]. It returns nil if the node has that one.
 func (s *Sharer) Obtain(p record.Plan, found record.Result) (*Download, error) {
-	q := p.Query(found)
-	var namedMiss error
-	if q.Source = p.Request.RestoreFrom; q.Source != nil {
-		d, err := s.obtain(q, func() ([]*registry.Entry, error) {
-			return s.findNamed(q.Namespace, q.Source.Name, q.Owner, []string{cmp.Or(q.Source.Container, q.Container)})
-		})
-		if err == nil || p.Request.Mode != settings.ModeAuto || p.Settings.OnRestoreFailure == settings.Fail {
-			return d, err
-		}
-		if _, miss := s.store.Match(q); miss == nil {
-			return nil, err // the runtime must know that the node's copy is not confirmed
-		}
-		namedMiss, q.Source = err, nil
-		if _, err := s.store.Match(q); err == nil {
+	var firstMiss error
+	for _, q := range p.Query(found).Attempts(p.Request) {
+		if q.Source == nil && s.has(q) {
 			return nil, nil
 		}
+		d, err := s.obtain(q, func() ([]*registry.Entry, error) {
+			if q.Source != nil {
+				return s.findNamed(q.Namespace, q.Source.Name, q.Owner, []string{q.SourceContainer()})
+			}
+			return s.find(registry.ByKey(q.Namespace, p.Key(found)), []string{q.Container})
+		})
+		if err == nil {
+			return d, nil
+		}
+		if s.has(q) {
+			return nil, err // the runtime must know that the node's copy is not confirmed
+		}
+		if firstMiss == nil {
+			firstMiss = err
+		}
 	}
-	d, err := s.obtain(q, func() ([]*registry.Entry, error) {
-		return s.find(registry.ByKey(q.Namespace, p.Key(found)), []string{q.Container})
-	})
-	if err != nil {
-		err = cmp.Or(namedMiss, err)
-	}
-	return d, err
+	return nil, firstMiss
+}
+
+func (s *Sharer) has(q store.Query) bool {
+	_, miss := s.store.Match(q)
+	return miss == nil
 }
 
 func (s *Sharer) obtain(q store.Query, lookUp func() ([]*registry.Entry, error)) (*Download, error) {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -27,23 +27,23 @@ func (s *Sharer) keepPushing() {
 	for ok := s.await(s.Ready, nil); ok; {
 		all, _ := s.store.All() // what can be listed is pushed
 		waiting, next := map[string]retry{}, time.Now().Add(longestRetry)
-		for _, snapshot := range all {
-			state := snapshot.Sharing(s.Config.Registry).Reason
-			if due := state == reason.Pushing || state == reason.PushFailed; (due || state == reason.Pushed) && s.expired(snapshot.Manifest) {
-				s.record(snapshot, reason.NotShared.Because("snapshot %s is older than maxAge or registry_expiry_hours; the next node that starts cold pushes another", snapshot.ID))
+		for _, snap := range all {
+			state := snap.Sharing(s.Config.Registry).State
+			if due := state == snapshot.Pushing || state == snapshot.PushFailed; (due || state == snapshot.Pushed) && s.expired(snap.Manifest) {
+				s.record(snap, snapshot.NotShared.Because("snapshot %s is older than maxAge or registry_expiry_hours; the next node that starts cold pushes another", snap.ID))
 				continue
 			} else if !due {
 				continue
 			}
-			r := retries[snapshot.ID]
+			r := retries[snap.ID]
 			if !r.at.After(time.Now()) {
-				if s.pushAndRecord(snapshot) {
+				if s.pushAndRecord(snap) {
 					continue
 				}
 				r.pause = min(max(2*r.pause, firstRetry), longestRetry)
 				r.at = time.Now().Add(r.pause)
 			}
-			if waiting[snapshot.ID] = r; r.at.Before(next) {
+			if waiting[snap.ID] = r; r.at.Before(next) {
 				next = r.at
 			}
 		}
@@ -52,30 +52,30 @@ func (s *Sharer) keepPushing() {
 	}
 }
 
-func (s *Sharer) pushAndRecord(snapshot store.Snapshot) (pushed bool) {
+func (s *Sharer) pushAndRecord(snap store.Snapshot) (pushed bool) {
 	began := time.Now()
-	entry, err := s.push(snapshot)
-	var outcome reason.Outcome
+	entry, err := s.push(snap)
+	var outcome snapshot.Sharing
 	switch {
 	case s.ctx.Err() != nil:
 		return false
 	case err != nil:
-		outcome = reason.PushFailed.Because("snapshot %s is not in the registry yet, and is tried again: %.600s", snapshot.ID, err.Error())
-	case entry.ID != snapshot.ID:
-		outcome = reason.Pushed.Because("the registry has snapshot %s of pod %s, which serves in place of %s", entry.ID, entry.Manifest.Pod, snapshot.ID)
+		outcome = snapshot.PushFailed.Because("snapshot %s is not in the registry yet, and is tried again: %.600s", snap.ID, err.Error())
+	case entry.ID != snap.ID:
+		outcome = snapshot.Pushed.Because("the registry has snapshot %s of pod %s, which serves in place of %s", entry.ID, entry.Manifest.Pod, snap.ID)
 	default:
-		outcome = reason.Pushed.Because("snapshot %s was pushed in %v", snapshot.ID, time.Since(began).Round(time.Millisecond))
+		outcome = snapshot.Pushed.Because("snapshot %s was pushed in %v", snap.ID, time.Since(began).Round(time.Millisecond))
 	}
-	s.Metrics.Pushed(outcome.Reason)
-	slog.Info("push", "namespace", snapshot.Namespace, "containerID", snapshot.ContainerID, "snapshot", snapshot.ID, "reason", outcome.Reason, "message", outcome.Message)
-	s.record(snapshot, outcome)
+	s.Metrics.Pushed(outcome.Outcome().Reason)
+	slog.Info("push", "namespace", snap.Namespace, "containerID", snap.ContainerID, "snapshot", snap.ID, "reason", outcome.Outcome().Reason, "message", outcome.Message)
+	s.record(snap, outcome)
 	return err == nil
 }
 
-func (s *Sharer) record(snapshot store.Snapshot, outcome reason.Outcome) {
+func (s *Sharer) record(snap store.Snapshot, outcome snapshot.Sharing) {
 	// A message that differs only in an address or an ID is no news.
-	if snapshot.Sharing(s.Config.Registry).Reason != outcome.Reason {
-		if err := snapshot.RecordPush(s.Config.Registry, outcome); err != nil {
+	if snap.Sharing(s.Config.Registry).State != outcome.State {
+		if err := snap.RecordPush(s.Config.Registry, outcome); err != nil {
 			slog.Warn("a push is not on record", "error", err)
 		}
 		s.notePushes()
@@ -83,7 +83,7 @@ func (s *Sharer) record(snapshot store.Snapshot, outcome reason.Outcome) {
 	}
 }
 
-func (s *Sharer) push(snapshot store.Snapshot) (*registry.Entry, error) {
+func (s *Sharer) push(snap store.Snapshot) (*registry.Entry, error) {
 	if off := s.Cluster.Disabled(); off != nil {
 		return nil, *off
 	}
@@ -96,9 +96,9 @@ func (s *Sharer) push(snapshot store.Snapshot) (*registry.Entry, error) {
 		return nil, err
 	}
 	defer func() { _ = scratch.Discard() }() // or the next daemon does
-	entry, err := session.Push(s.ctx, snapshot, string(scratch.Dir), func(present *registry.Entry) bool { return s.serves(present, snapshot) })
+	entry, err := session.Push(s.ctx, snap, string(scratch.Dir), func(present *registry.Entry) bool { return s.serves(present, snap) })
 	// The order to delete it may have come before there was anything to delete.
-	if err == nil && snapshot.Request != "" && s.Cluster.Withdrawn(snapshot.Request) {
+	if err == nil && snap.Owned() && s.Cluster.Withdrawn(snap.Request) {
 		_ = s.report(session.Delete(s.ctx, entry)) // a sweep makes up for a failure
 	}
 	return entry, err
@@ -106,7 +106,7 @@ func (s *Sharer) push(snapshot store.Snapshot) (*registry.Entry, error) {
 
 // serves reports whether the registry's snapshot should stay in place of the node's.
 func (s *Sharer) serves(present *registry.Entry, own store.Snapshot) bool {
-	if own.Name != "" {
+	if own.Is(snapshot.Named) {
 		return present.Manifest.Created.After(own.Created)
 	}
 	// One that does not fit what the node's source found is out of date, unless the node's is.
@@ -131,10 +131,10 @@ func (s *Sharer) notePushes() {
 	pushes, failures := exchange.Pushes{}, 0
 	for _, own := range all {
 		switch state := own.Sharing(s.Config.Registry); {
-		case own.Request == "" || len(pushes) == published:
-		case state.Reason == reason.Pushed:
+		case !own.Owned() || len(pushes) == published:
+		case state.State == snapshot.Pushed:
 			pushes[own.ID] = ""
-		case (state.Reason == reason.PushFailed || state.Reason == reason.NotShared) && failures < publishedFailures:
+		case (state.State == snapshot.PushFailed || state.State == snapshot.NotShared) && failures < publishedFailures:
 			pushes[own.ID], failures = state.Message, failures+1
 		}
 	}

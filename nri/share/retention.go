@@ -61,7 +61,7 @@ func (s *Sharer) report(err error) error {
 // disowned reports whether a snapshot's PodSnapshot is known to be gone.
 func (s *Sharer) disowned(snapshot store.Snapshot) bool {
 	owner := s.Cluster.Owner(snapshot.Namespace, snapshot.Name)
-	return snapshot.Request != "" && owner != nil && *owner != snapshot.Request
+	return snapshot.Owned() && owner != nil && *owner != snapshot.Request
 }
 
 // Prune has the fetched copies of deleted PodSnapshots removed.
@@ -104,7 +104,7 @@ func (s *Sharer) sweepIfDue() error {
 	done, err := session.Sweep(ctx, last, func(e *registry.Entry) bool {
 		// The margin is for a PodSnapshot that is newer than the list, and for the nodes' clocks.
 		m := e.Manifest
-		return s.expired(m) || m.Name != "" && unknown == nil && owners[cache.NewObjectName(e.Namespace, m.Name)] != m.Request && listed.Sub(m.Created) > sweepPeriod
+		return s.expired(m) || m.Is(snapshot.Named) && unknown == nil && owners[cache.NewObjectName(e.Namespace, m.Name)] != m.Request && listed.Sub(m.Created) > sweepPeriod
 	})
 	s.Metrics.Deleted(reason.Deleted, done.Deleted)
 	slog.Info("sweep", "deleted", done.Deleted, "resealed", done.Resealed, "key", session.KeyID())

@@ -107,7 +107,7 @@ func explain(err error) reason.Outcome {
 }
 
 func (s *Sharer) expired(m snapshot.Manifest) bool {
-	return m.Name == "" && (m.Expired(time.Now()) || time.Since(m.Created) > time.Duration(s.Config.RegistryExpiryHours)*time.Hour)
+	return m.Expires() && (m.Expired(time.Now()) || time.Since(m.Created) > time.Duration(s.Config.RegistryExpiryHours)*time.Hour)
 }
 
 // warn tells the operator of something that concerns no pod.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -112,14 +113,10 @@ func unusedPause(overLimit int) time.Duration {
 
 // wouldHaveUsed reports whether the container started cold although a snapshot had been made that fits it.
 func (j *job) wouldHaveUsed(streak store.Streak) bool {
-	switch j.Result.Outcome.Reason {
-	case reason.SnapshotExpired, reason.SnapshotDamaged, reason.SnapshotQuarantined,
-		reason.RestoreFailed, reason.RestoreInterrupted, reason.PostRestoreFailed:
-		return true
-	case reason.NoSnapshot:
+	if j.Result.Miss == snapshot.Absent {
 		return streak.Captured == j.start() // it has been removed
 	}
-	return false
+	return j.Result.Miss.Unusable()
 }
 
 func (c *Capturer) capturesOf(workload string) (count int) {
@@ -133,7 +130,7 @@ func (c *Capturer) capturesOf(workload string) (count int) {
 
 func (j *job) unused(snapshots int, notBefore time.Time) reason.Outcome {
 	differs := "each pod differs from the one before"
-	if j.Result.Outcome.Reason != reason.NoSnapshot {
+	if j.Result.Miss != snapshot.Absent {
 		differs = j.Result.Outcome.Message
 	}
 	return reason.Unused.Because("no pod on this node has restored the last %d snapshots of this container: %s. "+

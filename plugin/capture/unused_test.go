@@ -8,6 +8,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -46,7 +47,7 @@ func TestWhichColdStartsAreCaptured(t *testing.T) {
 		"ordinals":               {func(r *Request, i int) { r.Plan.Pod.Ordinal = fmt.Sprint("db-", i) }, starts},
 		"rollouts":               {func(r *Request, i int) { r.Plan.Hint = fmt.Sprint("hash", i) }, starts},
 		"captures by name":       {func(r *Request, _ int) { r.Name = "warm" }, starts},
-		"snapshots that expired": {func(r *Request, _ int) { r.Result.Outcome.Reason = reason.SnapshotExpired }, starts},
+		"snapshots that expired": {func(r *Request, _ int) { r.Result.Miss = snapshot.Expired }, starts},
 		"alike, and never used":  {func(r *Request, _ int) { *r = coldStart(0) }, maxUnused + secondChances},
 	} {
 		s, captured := store.Store(t.TempDir()), 0

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -24,6 +25,14 @@ type circumstances struct{ timedOut, outOfMemory bool }
 // blame holds a failure against the snapshot, unless it lies with this pod. If the record cannot be
 // written, as on a full disk, the next pod finds out for itself.
 func (r *restoration) blame(err error, around circumstances) error {
+	switch snapshot.ProblemOf(err) {
+	case snapshot.Damaged, snapshot.Unreadable:
+		_ = r.snapshot.Strike(r.plan.Pod.UID, err)
+		return err
+	case snapshot.Differs:
+		_ = r.snapshot.MarkOutdated()
+		return err
+	}
 	outcome := reason.Of(err, reason.RestoreFailed)
 	switch outcome.Reason {
 	case reason.RestoreFailed, reason.PostRestoreFailed:
@@ -34,10 +43,6 @@ func (r *restoration) blame(err error, around circumstances) error {
 		}
 		log := filepath.Join(string(r.checkout.Dir()), criu.RestoreLog)
 		return r.store.KeepLog(log, r.plan.ContainerID, err)
-	case reason.SnapshotDamaged:
-		_ = r.snapshot.Strike(r.plan.Pod.UID, outcome)
-	case reason.SnapshotMismatch:
-		_ = r.snapshot.MarkOutdated()
 	}
 	return err
 }

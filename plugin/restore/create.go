@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -54,6 +55,11 @@ func Create(cfg config.Config, call runc.Call) (restored bool, err error) {
 	}
 
 	c.result.Outcome, c.result.Cgroup = reason.Of(err, reason.RestoreFailed), ""
+	if problem := snapshot.ProblemOf(err); problem != "" {
+		c.result.Miss = problem
+	} else if c.result.Snapshot != "" {
+		c.result.Miss = snapshot.Failed
+	}
 	_, spoilt := errors.AsType[spoiltError](err)
 	c.result.Refused = spoilt || (c.failed && c.plan.Settings.OnRestoreFailure == settings.Fail)
 	forReplicas := c.plan.Request.Mode == settings.ModeAuto || c.plan.Facts.Bake
@@ -88,8 +94,9 @@ func (c *creation) run() error {
 	}
 	if attempt, interrupted, ok := CleanUpAbandoned(c.state, c.plan); ok {
 		c.failed = true
-		if snapshot, err := c.store.Get(attempt.Snapshot); err == nil {
-			_ = snapshot.Excuse(c.plan.Pod.UID, interrupted) // without the record, the pod tries once more
+		c.result.Miss = snapshot.Failed
+		if snap, err := c.store.Get(attempt.Snapshot); err == nil {
+			_ = snap.Excuse(c.plan.Pod.UID, interrupted) // without the record, the pod tries once more
 		}
 		return errors.Join(interrupted, c.state.ForgetAttempt(c.plan))
 	}

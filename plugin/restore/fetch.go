@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -13,7 +14,6 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -22,26 +22,25 @@ const lookUpLimit = 2 * time.Second
 // findAnywhere looks in the store, and has the daemon fill that from the registry if it may help.
 func (c *creation) findAnywhere(request settings.Pod) (store.Snapshot, error) {
 	inStore := func() (store.Snapshot, error) {
-		return c.store.Find(request, c.plan.Settings.OnRestoreFailure, c.plan.Query(c.result))
+		return c.store.Find(request, c.plan.Query(c.result))
 	}
 	snap, miss := inStore()
 	// Another node may have used an annotation's name again. A PodSnapshot's UID rules that out.
-	settled := miss == nil && (request.RestoreFrom == nil || snap.Request != "")
-	if asksNothing := request.RestoreFrom == nil && request.Mode != settings.ModeAuto; !c.plan.Shared || settled || asksNothing {
+	settled := miss == nil && (request.RestoreFrom == nil || snap.Owned())
+	if asksNothing := len(c.plan.Query(c.result).Attempts(request)) == 0; !c.plan.Shared || settled || asksNothing {
 		return snap, miss
 	}
 	began := time.Now()
 	remoteMiss := c.awaitFetch()
 	c.result.Waited = time.Since(began)
 	snap, miss = inStore()
-	if unconfirmed := snap.Origin == snapshot.Fetched && !snap.Automatic && snap.Request == ""; miss == nil && unconfirmed && remoteMiss != nil {
+	if miss == nil && snap.MayBeOverwritten() && remoteMiss != nil {
 		return store.Snapshot{}, remoteMiss.Reason.Because("the node's copy of %q is not used, because the name may have been used again: %s", snap.Name, remoteMiss.Message)
 	} else if miss == nil || remoteMiss == nil {
 		return snap, miss
 	}
-	local := reason.Of(miss, reason.NoSnapshot)
 	if remoteMiss.Reason == reason.NoSnapshot {
-		return snap, local.Reason.Because("%s. The registry has none that fits", local.Message)
+		return snap, fmt.Errorf("%w. The registry has none that fits", miss)
 	}
 	return snap, *remoteMiss
 }

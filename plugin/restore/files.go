@@ -116,7 +116,7 @@ func (r *restoration) checkExternalFiles(context.Context) error {
 	for _, file := range r.snapshot.External {
 		info, err := r.lstat(file.Path)
 		if err != nil || info.Size() != file.Size || !info.ModTime().Equal(file.Modified) {
-			return reason.SnapshotMismatch.Because("snapshot %s does not fit: %q, which its process held open, differs", r.snapshot.ID, file.Path)
+			return snapshot.Differs.Because("snapshot %s does not fit: %q, which its process held open, differs", r.snapshot.ID, file.Path)
 		}
 	}
 	return nil

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
 // Descriptor describes a snapshot that travels between nodes.
@@ -33,54 +31,58 @@ const (
 // ValidID reports whether id has the form of a snapshot's ID.
 func ValidID(id string) bool { return len(id) == 16 && strings.Trim(id, "0123456789abcdef") == "" }
 
-// ValidName leaves no way out of the snapshot's directory, and none to its records. It is compiled
-// on first use, or each call of the runtime would pay for that.
-var ValidName = sync.OnceValue(func() *regexp.Regexp {
+// portableName is compiled on first use, or each call of the runtime would pay for that.
+var portableName = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^((checkpoint|mapped)/\w[\w.-]{0,200}|rootfs-diff\.tar|volume-\d{1,4}\.tar|spec\.json|dump\.log|stats-dump)$`)
 })
 
-// Size adds up the files of a parcel that has been checked.
-func (p Descriptor) Size() (bytes int64) {
-	for _, f := range p.Files {
+// Portable reports whether the file travels with its snapshot. No such name leads out of the
+// snapshot's directory, or to the store's own records.
+func (f File) Portable() bool { return portableName().MatchString(f.Name) }
+
+// ValidNamespace reports whether a namespace's name is safe as a directory's.
+func ValidNamespace(name string) bool {
+	return filepath.IsLocal(name) && name == filepath.Base(name) && name != "."
+}
+
+// Size adds up the files of a descriptor that has been checked.
+func (d Descriptor) Size() (bytes int64) {
+	for _, f := range d.Files {
 		bytes += f.Size
 	}
 	return bytes
 }
 
 // Check refuses what no capture would have made.
-func (p Descriptor) Check() error {
-	if p.Manifest.Version > FormatVersion {
-		return TooNew(p.ID, p.Manifest.Version)
+func (d Descriptor) Check() error {
+	switch {
+	case d.Manifest.Version > FormatVersion:
+		return FormatTooNew(d.ID, d.Manifest.Version)
+	case !ValidNamespace(d.Namespace) || !ValidID(d.ID) || d.Manifest.Version < 1:
+		return Damaged.Because("snapshot %.16q has no valid ID, namespace or version", d.ID)
+	case len(d.Files) == 0 || len(d.Files) > maxFiles:
+		return Damaged.Because("snapshot %q has %d files, and may have 1 to %d", d.ID, len(d.Files), maxFiles)
 	}
-	damaged := func(format string, args ...any) error {
-		return reason.SnapshotDamaged.Because("snapshot %.16q "+format, append([]any{p.ID}, args...)...)
-	}
-	if !ValidNamespace(p.Namespace) || !ValidID(p.ID) || p.Manifest.Version < 1 {
-		return damaged("has no valid ID, namespace or version")
-	} else if len(p.Files) == 0 || len(p.Files) > maxFiles {
-		return damaged("has %d files, and may have 1 to %d", len(p.Files), maxFiles)
-	}
-	seen, room := map[string]bool{}, int64(maxBytes)
-	for _, f := range p.Files {
-		switch {
-		case !ValidName().MatchString(f.Name) || seen[f.Name]:
-			return damaged("lists %.100q twice, or has no place for it", f.Name)
-		case f.Size < 0 || f.Size > room:
-			return damaged("is over %d GiB", maxBytes>>30)
+	seen := map[string]bool{}
+	room := int64(maxBytes)
+	for _, f := range d.Files {
+		if !f.Portable() || seen[f.Name] {
+			return Damaged.Because("snapshot %q lists %.100q twice, or has no place for it", d.ID, f.Name)
 		}
-		seen[f.Name], room = true, room-f.Size
+		if f.Size < 0 || f.Size > room {
+			return Damaged.Because("snapshot %q is over %d GiB", d.ID, maxBytes>>30)
+		}
+		seen[f.Name] = true
+		room -= f.Size
 	}
-	if slices.ContainsFunc(p.Manifest.PageFiles, func(name string) bool { return !seen["checkpoint/"+name] }) {
-		return damaged("maps a file that it does not have")
+	if slices.ContainsFunc(d.Manifest.PageFiles, func(name string) bool { return !seen["checkpoint/"+name] }) {
+		return Damaged.Because("snapshot %q maps a file that it does not have", d.ID)
 	}
 	return nil
 }
 
-func TooNew(id string, version int) reason.Outcome {
-	return reason.SnapshotTooNew.Because("snapshot %.16s has format %d, and this release reads up to %d; upgrade Rekindle on this node", id, version, FormatVersion)
-}
-
-// ValidNamespace reports whether a namespace's name is safe as a directory's.
-func ValidNamespace(name string) bool {
-	return filepath.IsLocal(name) && name == filepath.Base(name) && name != "."
+// FormatTooNew is the error for a snapshot whose version is above FormatVersion.
+func FormatTooNew(id string, version int) Error {
+	return TooNew.Because("snapshot %.16s has format %d, and this release reads up to %d; upgrade Rekindle on this node",
+		id, version, FormatVersion)
 }

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
@@ -11,18 +12,18 @@ type Health struct {
 	LastUsed time.Time `json:"lastUsed,omitzero"`
 	// Strikes counts the pods whose clones have failed since one last lived.
 	Strikes int `json:"strikes,omitempty"`
-	// Failed lists the pods in which it has failed, the latest last.
+	// Failed lists the pods in which the snapshot has failed, the latest last.
 	Failed []FailedPod `json:"failed,omitempty"`
 	// Proven is set once a clone has lived long enough to vouch for the snapshot.
 	Proven bool `json:"proven,omitempty"`
 	// Outdated is set once a pod has found other files than the snapshot's process held.
 	Outdated bool `json:"outdated,omitempty"`
-	// Quarantine says why the snapshot is no longer restored.
-	Quarantine    *reason.Outcome `json:"quarantine,omitempty"`
-	QuarantinedAt time.Time       `json:"quarantinedAt,omitzero"`
-	// Push is how the last try to put it into the repository PushedTo ended.
-	Push     reason.Outcome `json:"push,omitzero"`
-	PushedTo string         `json:"pushedTo,omitempty"`
+	// Quarantine says why the snapshot is no longer restored. Its problem is Quarantined or Damaged.
+	Quarantine    *Error    `json:"quarantine,omitempty"`
+	QuarantinedAt time.Time `json:"quarantinedAt,omitzero"`
+	// Push is how the last push to the repository PushedTo ended.
+	Push     Sharing `json:"push,omitzero"`
+	PushedTo string  `json:"pushedTo,omitempty"`
 }
 
 // FailedPod is a pod in which a snapshot's clones have failed.
@@ -33,4 +34,40 @@ type FailedPod struct {
 	Last string `json:"last"`
 	// Struck is set while the pod is one of the snapshot's strikes.
 	Struck bool `json:"struck,omitempty"`
+}
+
+// ShareState is where a snapshot stands with a registry. Records on disk hold these values, so they never change.
+type ShareState string
+
+// The states. A snapshot that has nothing to do with a registry has none.
+const (
+	Pushing      ShareState = "Pushing"
+	Pushed       ShareState = "Pushed"
+	PushFailed   ShareState = "PushFailed"
+	NotShared    ShareState = "NotShared"
+	FromRegistry ShareState = "Fetched"
+)
+
+var shareReasons = map[ShareState]reason.Reason{
+	Pushing:      reason.Pushing,
+	Pushed:       reason.Pushed,
+	PushFailed:   reason.PushFailed,
+	NotShared:    reason.NotShared,
+	FromRegistry: reason.Fetched,
+}
+
+// Sharing is a state with its message for the user.
+type Sharing struct {
+	State   ShareState `json:"reason"`
+	Message string     `json:"message"`
+}
+
+// Because returns the state with a formatted message.
+func (s ShareState) Because(format string, args ...any) Sharing {
+	return Sharing{State: s, Message: fmt.Sprintf(format, args...)}
+}
+
+// Outcome reports the state in conditions, events and metrics.
+func (s Sharing) Outcome() reason.Outcome {
+	return reason.Outcome{Reason: shareReasons[s.State], Message: s.Message}
 }

@@ -19,9 +19,9 @@ type Manifest struct {
 	Version int `json:"version"`
 	// Name is empty for a snapshot that nobody asked for by name.
 	Name string `json:"name,omitempty"`
-	// Request is the ID of the request that it was captured for, and goes with: a PodSnapshot's UID.
+	// Request is the UID of the PodSnapshot that the snapshot belongs to, if it does.
 	Request string `json:"request,omitempty"`
-	// Automatic snapshots are restored into every container that they fit.
+	// Automatic snapshots are restored into every container that they fit. See [Manifest.Kind].
 	Automatic bool      `json:"automatic"`
 	Created   time.Time `json:"created"`
 	// Generation counts the quarantined snapshots that this one follows without a break.
@@ -32,9 +32,8 @@ type Manifest struct {
 	// Hint is the hash of its pod's template, which another node knows long before a fingerprint.
 	Hint string `json:"hint,omitempty"`
 	// HostMounts is set if its container had a host volume, whose content is the node's own.
-	HostMounts bool `json:"hostMounts,omitempty"`
-	// Origin is empty on the node that captured it.
-	Origin Origin `json:"origin,omitempty"`
+	HostMounts bool   `json:"hostMounts,omitempty"`
+	Origin     Origin `json:"origin,omitempty"`
 
 	Pod         string       `json:"pod"`
 	PodUID      string       `json:"podUID"`
@@ -44,7 +43,7 @@ type Manifest struct {
 	Image       Image        `json:"image"`
 	// Started is when the source container started.
 	Started time.Time `json:"started"`
-	// WarmUp is how long the first process of its line took from a cold start to being warm.
+	// WarmUp is how long the source, or the cold start that the source was a clone of, took to become warm.
 	WarmUp time.Duration `json:"warmUp,omitempty"`
 	// Lifecycle names the ClusterLifecycle that applied, whether or not it existed.
 	Lifecycle string `json:"lifecycle,omitempty"`
@@ -66,6 +65,16 @@ type Manifest struct {
 	// External are the held files on persistent and host volumes.
 	External []ExternalFile `json:"external,omitempty"`
 }
+
+// Origin says how a snapshot came to the node.
+type Origin string
+
+// The origins.
+const (
+	Captured Origin = ""
+	Fetched  Origin = "registry"
+	Imported Origin = "import"
+)
 
 // Image names a container's image.
 type Image struct {
@@ -91,12 +100,6 @@ type ExternalFile struct {
 func (m Manifest) Key() string {
 	return m.Fingerprint.Key(fingerprint.Scope{Automatic: true, PerPodEnv: m.Settings.PerPodEnv})
 }
-
-// Picked reports whether a container that the snapshot fits restores it unasked.
-func (m Manifest) Picked() bool { return m.Automatic && m.Evidence != nil }
-
-// Retired reports whether nothing leads to the snapshot any more: it has neither evidence nor a name.
-func (m Manifest) Retired() bool { return m.Automatic && m.Evidence == nil && m.Name == "" }
 
 // Expired reports whether the snapshot is too old to be restored automatically.
 func (m Manifest) Expired(now time.Time) bool {

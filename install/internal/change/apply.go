@@ -2,7 +2,6 @@ package change
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
 // Diff shows what applying the set would change. It is empty if that is nothing.
@@ -110,19 +111,10 @@ func (s *Set) make(c change) error {
 	if err := makeDirs(filepath.Dir(path)); err != nil {
 		return err
 	}
-	staged := filepath.Join(filepath.Dir(path), ".rekindle-"+rand.Text())
-	defer os.Remove(staged)
-	if err := c.stage(staged, path); err != nil {
-		return err
+	if c.target != "" {
+		return disk.ReplaceLink(path, c.target)
 	}
-	if err := os.Rename(staged, path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return disk.Replace(path, func(f *os.File) error { return c.fill(f, path) })
 }
 
 // makeDirs overrides the umask, with which an image's /etc could be closed to all but root.
@@ -139,10 +131,7 @@ func makeDirs(dir string) error {
 	return os.Chmod(dir, 0o755)
 }
 
-func (c change) stage(staged, replaced string) error {
-	if c.target != "" {
-		return os.Symlink(c.target, staged)
-	}
+func (c change) fill(f *os.File, replaced string) error {
 	var content io.Reader = bytes.NewReader(c.text)
 	if c.source != "" {
 		source, err := os.Open(c.source)
@@ -152,11 +141,6 @@ func (c change) stage(staged, replaced string) error {
 		defer source.Close()
 		content = source
 	}
-	f, err := os.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
 	if old, err := os.Stat(replaced); err == nil && c.text != nil {
 		owner := old.Sys().(*syscall.Stat_t)
 		if err := f.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
@@ -164,6 +148,8 @@ func (c change) stage(staged, replaced string) error {
 		}
 		c.mode = old.Mode().Perm()
 	}
-	_, err = io.Copy(f, content)
-	return errors.Join(err, f.Chmod(c.mode), f.Sync())
+	if _, err := io.Copy(f, content); err != nil {
+		return err
+	}
+	return f.Chmod(c.mode)
 }

@@ -96,6 +96,8 @@ func (p Plan) Describe(r Result, b Bundle, use match.Use) match.Container {
 type Result struct {
 	Runc    runc.Container `json:"runc"`
 	Outcome reason.Outcome `json:"outcome"`
+	// Miss is set if the container looked for a snapshot, and was not restored.
+	Miss snapshot.Problem `json:"miss,omitempty"`
 	// Snapshot is the ID of the snapshot that was restored or tried.
 	Snapshot string        `json:"snapshot,omitempty"`
 	Duration time.Duration `json:"duration,omitempty"`

@@ -221,7 +221,7 @@ func TestBadMembers(t *testing.T) {
 		{"missing", replace(pagesFile), "lacks 1 files"},
 		{"repeated", replace(pagesFile, pages, pages), "its list does not"},
 		{"extra", replace(pagesFile, pages, regular("checkpoint/more.img", "x")), "its list does not"},
-		{"extra at the end", replace("mapped/mm-1.img", regular("mapped/mm-1.img", "mapped"), regular("manifest.json", "{}")), "its list does not"},
+		{"extra at the end", replace("volume-0.tar", regular("volume-0.tar", "volume"), regular("manifest.json", "{}")), "its list does not"},
 		{"second list", replace(pagesFile, pages, regular(listMember, "{}")), "its list does not"},
 		{"second config", replace(pagesFile, pages, regular("config.dump", "{}")), "its list does not"},
 		{"path upwards", replace(pagesFile, pages, regular("../../../../../outside", "x")), "its list does not"},

@@ -40,7 +40,7 @@ func (im Importer) Import(r io.Reader) (snap store.Snapshot, err error) {
 	present, err := im.Store.In(l.Namespace)
 	for _, s := range present {
 		// It would take the place of one with its name, or with its ID.
-		if s.Request != "" && (s.Name == l.Manifest.Name || s.ID == l.ID) {
+		if s.Owned() && (s.Name == l.Manifest.Name || s.ID == l.ID) {
 			return snap, fmt.Errorf("the name %q belongs to a PodSnapshot on this node, which this would replace; delete that first", s.Name)
 		}
 	}
@@ -94,7 +94,7 @@ func readNote(in *tar.Reader, name string) ([]byte, error) {
 func (l list) unpack(in *tar.Reader, dir store.Dir) error {
 	awaited := map[string]int{}
 	for i, file := range l.Files {
-		awaited[store.MemberName(file)] = i
+		awaited[memberName(file)] = i
 	}
 	for skippable := map[string]bool{metadata.ConfigDumpFile: true, metadata.CheckpointDirectory + "/": true}; ; {
 		header, err := in.Next()

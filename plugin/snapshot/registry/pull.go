@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -26,7 +27,7 @@ const (
 )
 
 func damaged(err error) error {
-	return reason.SnapshotDamaged.Because("the registry's snapshot is damaged: %.300s; the next capture replaces it", err.Error())
+	return snapshot.Damaged.Because("the registry's snapshot is damaged: %.300s; the next capture replaces it", err.Error())
 }
 
 // blameContent tells a blob that is gone or altered from a transfer that has failed.

@@ -48,9 +48,9 @@ func (s Subject) named() bool {
 // subjectsOf returns all that a snapshot is found by. The first is its own.
 func subjectsOf(p snapshot.Descriptor) []Subject {
 	switch m := p.Manifest; {
-	case m.Request != "":
+	case m.Owned():
 		return []Subject{ByOwner(p.Namespace, m.Request)}
-	case m.Name != "":
+	case m.Is(snapshot.Named):
 		return []Subject{ByName(p.Namespace, m.Name)}
 	case m.Hint != "":
 		return []Subject{ByKey(p.Namespace, m.Key()), ByHint(p.Namespace, m.Hint)}

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
 // contents lists a snapshot's files, to tell damage. It does not stand against someone who is root on the node.
@@ -53,7 +52,7 @@ func seal(dir Dir) (contents, error) {
 	}
 	// The disk writes the large files while the CPU sums them.
 	flushed := make(chan error, 1)
-	go func() { flushed <- flush(large...) }()
+	go func() { flushed <- disk.Sync(large...) }()
 	sealed := make(contents, len(names))
 	for i, name := range names {
 		sealed[i], err = sealFile(dir, name)
@@ -96,7 +95,8 @@ func (cs contents) size() (total int64) {
 func (cs contents) paths(top Dir) []string {
 	var files, dirs []string
 	for _, c := range cs {
-		files, dirs = append(files, top.file(c.Name)), append(dirs, filepath.Dir(top.file(c.Name)))
+		files = append(files, top.file(c.Name))
+		dirs = append(dirs, filepath.Dir(top.file(c.Name)))
 	}
 	return append(files, slices.Compact(dirs)...)
 }
@@ -113,33 +113,38 @@ func (s Snapshot) verified(thorough bool) (contents, error) {
 		return nil, *s.Unreadable
 	}
 	listed, err := disk.Read[contents](s.Dir.file(contentsFile))
-	if err != nil || len(listed) == 0 {
-		return nil, s.damaged(contentsFile, errors.New("cannot be read"))
+	if err != nil {
+		return nil, s.readError(contentsFile, err)
+	}
+	if len(listed) == 0 {
+		return nil, s.damaged(contentsFile, "is empty")
 	}
 	for _, c := range listed {
-		if err := c.verify(s.Dir, thorough); err != nil {
-			return nil, s.damaged(c.Name, err)
+		if err := s.verifyFile(c, thorough); err != nil {
+			return nil, err
 		}
 	}
 	return listed, nil
 }
 
-func (s Snapshot) damaged(name string, problem error) error {
-	return reason.SnapshotDamaged.Because("snapshot %s is damaged: %s %v; the next capture replaces it", s.ID, name, problem)
-}
-
-func (c content) verify(dir Dir, thorough bool) error {
-	info, err := os.Lstat(dir.file(c.Name))
+func (s Snapshot) verifyFile(want content, thorough bool) error {
+	info, err := os.Lstat(s.Dir.file(want.Name))
 	switch {
-	case err != nil || !filepath.IsLocal(c.Name) || !info.Mode().IsRegular():
-		return errors.New("is missing")
-	case info.Size() != c.Size:
-		return fmt.Errorf("has %d bytes instead of %d", info.Size(), c.Size)
-	case !thorough && c.Size > alwaysRead && info.ModTime().Equal(sealedAt):
+	case err != nil:
+		return s.readError(want.Name, err)
+	case !filepath.IsLocal(want.Name) || !info.Mode().IsRegular():
+		return s.damaged(want.Name, "is missing")
+	case info.Size() != want.Size:
+		return s.damaged(want.Name, fmt.Sprintf("has %d bytes instead of %d", info.Size(), want.Size))
+	case !thorough && want.Size > alwaysRead && info.ModTime().Equal(sealedAt):
 		return nil
 	}
-	if found, err := measure(dir, c.Name); err != nil || found != c {
-		return errors.New("fails its checksum")
+	found, err := measure(s.Dir, want.Name)
+	if err != nil {
+		return s.readError(want.Name, err)
+	}
+	if found != want {
+		return s.damaged(want.Name, "fails its checksum")
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -51,7 +50,8 @@ func TestVerify(t *testing.T) {
 			check(t, tc.damage(snapshot.Dir.file(tc.file)))
 			snapshot = reopen(t, s, snapshot)
 
-			for _, err := range []error{snapshot.Verify(true), snapshot.Export(io.Discard)} {
+			_, described := snapshot.Describe()
+			for _, err := range []error{snapshot.Verify(true), described} {
 				if reasonOf(err) != reason.SnapshotDamaged || !strings.Contains(err.Error(), strings.TrimSuffix(tc.file, ".json")) {
 					t.Errorf("thoroughly: %v", err)
 				}

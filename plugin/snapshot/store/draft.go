@@ -20,11 +20,14 @@ type Draft struct {
 
 // NewDraft makes an empty draft. The caller commits or discards it.
 func (s Store) NewDraft() (Draft, error) {
-	id := make([]byte, 8)
-	_, _ = rand.Read(id) // never fails
-	d := Draft{Dir: Dir(s.path("staging", hex.EncodeToString(id))), store: s, id: hex.EncodeToString(id)}
-	if err := errors.Join(os.MkdirAll(d.Images(), 0o700), os.MkdirAll(d.MappedImages(), 0o700)); err != nil {
-		return d, errors.Join(err, d.Discard())
+	random := make([]byte, 8)
+	_, _ = rand.Read(random) // never fails
+	id := hex.EncodeToString(random)
+	d := Draft{Dir: Dir(s.path("staging", id)), store: s, id: id}
+	for _, dir := range []string{d.Images(), d.MappedImages()} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return d, errors.Join(err, d.Discard())
+		}
 	}
 	return d, nil
 }
@@ -47,30 +50,45 @@ func (d Draft) Commit(namespace string, m snapshot.Manifest) (Snapshot, error) {
 	if err != nil {
 		return Snapshot{}, err
 	}
-	contents, err := seal(d.Dir)
-	if err != nil {
+	if err := d.complete(&m); err != nil {
 		return Snapshot{}, err
 	}
-	m.Version, m.Size = snapshot.FormatVersion, contents.size()
-	if err := disk.Write(d.file(manifestFile), m); err != nil {
-		return Snapshot{}, err
-	}
-	manifest, err := sealFile(d.Dir, manifestFile)
-	if err != nil {
-		return Snapshot{}, err
-	}
-	contents = append(contents, manifest)
-	if err := disk.Write(d.file(contentsFile), contents); err != nil {
-		return Snapshot{}, err
-	}
-	if err := errors.Join(flush(d.file(contentsFile)), flush(contents.paths(d.Dir)...), os.MkdirAll(parent, 0o700)); err != nil {
+	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return Snapshot{}, err
 	}
 	committed := Snapshot{ID: d.id, Namespace: namespace, Dir: Dir(filepath.Join(parent, d.id)), Manifest: m}
+	// A snapshot from another node keeps its ID. An earlier copy stays until this one is on the disk.
+	if earlier, ok := d.store.Lookup(namespace, d.id); ok {
+		if err := d.store.Remove(earlier); err != nil {
+			return Snapshot{}, err
+		}
+	}
 	if err := os.Rename(string(d.Dir), string(committed.Dir)); err != nil {
 		return Snapshot{}, err
 	}
-	return committed, flush(parent, filepath.Dir(parent))
+	return committed, disk.Sync(parent, filepath.Dir(parent))
+}
+
+// complete seals the files, adds the manifest and the list of contents, and waits for the disk.
+func (d Draft) complete(m *snapshot.Manifest) error {
+	listed, err := seal(d.Dir)
+	if err != nil {
+		return err
+	}
+	m.Version = snapshot.FormatVersion
+	m.Size = listed.size()
+	if err := disk.Write(d.file(manifestFile), m); err != nil {
+		return err
+	}
+	manifest, err := sealFile(d.Dir, manifestFile)
+	if err != nil {
+		return err
+	}
+	listed = append(listed, manifest)
+	if err := disk.Write(d.file(contentsFile), listed); err != nil {
+		return err
+	}
+	return disk.Sync(append([]string{d.file(contentsFile)}, listed.paths(d.Dir)...)...)
 }
 
 // CheckWritable tries what a capture and a restore need of the file system.
@@ -79,7 +97,8 @@ func (s Store) CheckWritable() error {
 	if err != nil {
 		return err
 	}
-	if err = os.WriteFile(d.Spec(), nil, 0o600); err == nil {
+	err = os.WriteFile(d.Spec(), nil, 0o600)
+	if err == nil {
 		err = os.Link(d.Spec(), d.Layer())
 	}
 	return errors.Join(err, d.Discard())

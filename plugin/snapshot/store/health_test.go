@@ -15,22 +15,22 @@ import (
 // d damage, v a clone that vouches, and u the user's word.
 func replay(t *testing.T, history string) (Store, Snapshot) {
 	s := Store(t.TempDir())
-	snapshot := commit(t, s, manifest("a", "", 0))
+	snap := commit(t, s, manifest("a", "", 0))
 	for step := range strings.FieldsSeq(history) {
 		switch pod := step[1:]; step[0] {
 		case 's':
-			check(t, snapshot.Strike(pod, reason.RestoreFailed.Because("boom")))
+			check(t, snap.Strike(pod, reason.RestoreFailed.Because("boom")))
 		case 'o':
-			check(t, snapshot.Excuse(pod, reason.RestoreFailed.Because("boom")))
+			check(t, snap.Excuse(pod, reason.RestoreFailed.Because("boom")))
 		case 'd':
-			check(t, snapshot.Strike(pod, reason.SnapshotDamaged.Because("torn")))
+			check(t, snap.Strike(pod, snapshot.Damaged.Because("torn")))
 		case 'v':
-			check(t, snapshot.Vouch(pod))
+			check(t, snap.Vouch(pod))
 		case 'u':
-			check(t, snapshot.Unquarantine())
+			check(t, snap.Unquarantine())
 		}
 	}
-	return s, reopen(t, s, snapshot)
+	return s, reopen(t, s, snap)
 }
 
 func TestStrikes(t *testing.T) {
@@ -52,8 +52,8 @@ func TestAPodGivesUpForItself(t *testing.T) {
 		"s1 s1": false, "s1 s1 s1": true, "o1 s1 o1": true, "s1 v2 s1 v2 s1 v2": true,
 		"s1 s1 v1 s1": false, "s2 s2 s2": false, "s1 s1 s1 u": false,
 	} {
-		_, snapshot := replay(t, history)
-		if err := snapshot.CheckPod("1"); (err != nil) != want {
+		_, snap := replay(t, history)
+		if err := snap.CheckPod("1"); (err != nil) != want {
 			t.Errorf("after %s: %v, want an error: %v", history, err, want)
 		}
 	}
@@ -64,8 +64,8 @@ func TestFailedPodsAreBounded(t *testing.T) {
 	for pod := range maxFailedPods + 5 {
 		fmt.Fprint(&history, " o", pod)
 	}
-	_, snapshot := replay(t, history.String())
-	if failed := snapshot.Health.Failed; len(failed) != maxFailedPods || failed[0].UID != "5" {
+	_, snap := replay(t, history.String())
+	if failed := snap.Health.Failed; len(failed) != maxFailedPods || failed[0].UID != "5" {
 		t.Errorf("%d pods are on record, from %s on", len(failed), failed[0].UID)
 	}
 }
@@ -73,30 +73,30 @@ func TestFailedPodsAreBounded(t *testing.T) {
 func TestNoStrikeIsLost(t *testing.T) {
 	const clones = 16
 	s := Store(t.TempDir())
-	snapshot := commit(t, s, manifest("a", "", 0))
-	write(t, snapshot.Dir.file(healthFile), `{"strikes":`)
+	snap := commit(t, s, manifest("a", "", 0))
+	write(t, snap.Dir.file(healthFile), `{"strikes":`)
 	var striking sync.WaitGroup
 	for pod := range clones {
 		striking.Go(func() {
-			if err := snapshot.Strike(fmt.Sprint(pod), reason.RestoreFailed.Because("boom")); err != nil {
+			if err := snap.Strike(fmt.Sprint(pod), reason.RestoreFailed.Because("boom")); err != nil {
 				t.Error(err)
 			}
 		})
 	}
 	striking.Wait()
-	if got := reopen(t, s, snapshot).Health.Strikes; got != clones {
+	if got := reopen(t, s, snap).Health.Strikes; got != clones {
 		t.Errorf("%d strikes, want %d", got, clones)
 	}
 
 	// A clone may outlive its snapshot.
-	check(t, s.Remove(snapshot))
-	check(t, snapshot.Vouch("1"))
+	check(t, s.Remove(snap))
+	check(t, snap.Vouch("1"))
 	wantPods(t, s)
 }
 
 func TestSuccessor(t *testing.T) {
 	at := time.Unix(1_800_000_000, 0)
-	failed := snapshot.Health{Quarantine: &reason.Outcome{Reason: reason.SnapshotQuarantined}, QuarantinedAt: at}
+	failed := snapshot.Health{Quarantine: &snapshot.Error{Problem: snapshot.Quarantined}, QuarantinedAt: at}
 	for _, tc := range []struct {
 		name       string
 		health     snapshot.Health
@@ -110,7 +110,7 @@ func TestSuccessor(t *testing.T) {
 		{"the third", failed, 2, 3, at.Add(20 * time.Minute)},
 		{"the hundredth", failed, 99, 100, at.Add(24 * time.Hour)},
 		{"once proven", snapshot.Health{Quarantine: failed.Quarantine, Proven: true}, 3, 1, time.Time{}},
-		{"damaged", snapshot.Health{Quarantine: &reason.Outcome{Reason: reason.SnapshotDamaged}}, 3, 1, time.Time{}},
+		{"damaged", snapshot.Health{Quarantine: &snapshot.Error{Problem: snapshot.Damaged}}, 3, 1, time.Time{}},
 	} {
 		next, notBefore := Snapshot{Manifest: snapshot.Manifest{Generation: tc.generation}, Health: tc.health}.Successor()
 		if next != tc.next || !notBefore.Equal(tc.notBefore) {

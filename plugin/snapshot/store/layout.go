@@ -9,6 +9,8 @@ const (
 	manifestFile = "manifest.json"
 	contentsFile = "contents.json"
 	healthFile   = "health.json"
+	// unnamedFile marks a snapshot that has lost its name, because its manifest cannot change.
+	unnamedFile = "unnamed"
 )
 
 // Dir is the directory of a snapshot, committed or not. CRIU's log and statistics lie at its top.

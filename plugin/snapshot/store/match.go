@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
@@ -26,27 +25,43 @@ type Query struct {
 	Node        fingerprint.Node
 }
 
-// Find returns the snapshot that a pod's annotations lead to: the named one, or else an automatic one.
-func (s Store) Find(request settings.Pod, onFailure settings.FailurePolicy, q Query) (Snapshot, error) {
-	var namedMiss error
-	if q.Source = request.RestoreFrom; q.Source != nil {
-		snapshot, err := s.Match(q)
-		if err == nil || request.Mode != settings.ModeAuto || onFailure == settings.Fail {
-			return snapshot, err
-		}
-		namedMiss, q.Source = err, nil
+// Attempts returns the queries that a pod's annotations lead to, in their order: by name, and then automatic.
+// A pod that must not start cold takes no automatic snapshot in place of the one that it names.
+func (q Query) Attempts(request settings.Pod) []Query {
+	named, automatic := q, q
+	named.Source = request.RestoreFrom
+	automatic.Source = nil
+	switch {
+	case request.RestoreFrom == nil && request.Mode == settings.ModeAuto:
+		return []Query{automatic}
+	case request.RestoreFrom == nil:
+		return nil
+	case request.Mode == settings.ModeAuto && q.Settings.OnRestoreFailure != settings.Fail:
+		return []Query{named, automatic}
 	}
-	if request.Mode != settings.ModeAuto {
-		return Snapshot{}, reason.NotRequested.Because("no restore was asked for; set %s to restore a snapshot by name", settings.AnnotationRestoreFrom)
-	}
-	snapshot, err := s.Match(q)
-	if err != nil {
-		err = cmp.Or(namedMiss, err)
-	}
-	return snapshot, err
+	return []Query{named}
 }
 
-// Match returns the newest snapshot that fits. Otherwise the error is a [reason.Outcome] about the
+// Find returns the snapshot of the first of q's attempts that has one, or else the first attempt's error.
+func (s Store) Find(request settings.Pod, q Query) (Snapshot, error) {
+	var firstMiss error
+	for _, attempt := range q.Attempts(request) {
+		snap, miss := s.Match(attempt)
+		if miss == nil {
+			return snap, nil
+		}
+		if firstMiss == nil {
+			firstMiss = miss
+		}
+	}
+	if firstMiss != nil {
+		return Snapshot{}, firstMiss
+	}
+	return Snapshot{}, reason.NotRequested.Because("no restore was asked for; set %s to restore a snapshot by name",
+		settings.AnnotationRestoreFrom)
+}
+
+// Match returns the newest snapshot that fits. Otherwise the error is a [snapshot.Error] about the
 // closest one, and a snapshot that fits but is expired or quarantined comes with it.
 func (s Store) Match(q Query) (Snapshot, error) {
 	snapshots, err := s.In(q.Namespace)
@@ -58,42 +73,48 @@ func (s Store) Match(q Query) (Snapshot, error) {
 
 // Among is [Store.Match] for a namespace's snapshots from anywhere, the newest first.
 func (q Query) Among(snapshots []Snapshot) (Snapshot, error) {
-	var miss *reason.Outcome
-	var closest fingerprint.Differences
-	for _, snapshot := range snapshots {
-		if snapshot.Unreadable != nil {
-			miss = cmp.Or(miss, snapshot.Unreadable)
+	var unreadable error
+	var closest Snapshot
+	var fewest fingerprint.Differences
+	for _, snap := range snapshots {
+		if snap.Unreadable != nil {
+			unreadable = *snap.Unreadable
 			continue
 		}
-		if !q.considers(snapshot) {
+		if !q.considers(snap) {
 			continue
 		}
-		differences := q.differences(snapshot)
+		differences := q.differences(snap)
 		if len(differences) == 0 {
-			return snapshot, q.usable(snapshot)
+			return snap, q.usable(snap)
 		}
-		if (q.Source != nil || !q.Fingerprint.Unrelated(snapshot.Fingerprint)) && (closest == nil || len(differences) < len(closest)) {
-			closest = differences
-			miss = new(reason.SnapshotMismatch.Because("the closest snapshot, %s of pod %s, does not fit: %s", snapshot.ID, snapshot.Pod, differences))
+		related := q.Source != nil || !q.Fingerprint.Unrelated(snap.Fingerprint)
+		if related && (fewest == nil || len(differences) < len(fewest)) {
+			closest, fewest = snap, differences
 		}
 	}
-	return Snapshot{}, *cmp.Or(miss, new(q.none()))
+	switch {
+	case fewest != nil:
+		return Snapshot{}, snapshot.Differs.Because("the closest snapshot, %s of pod %s, does not fit: %s",
+			closest.ID, closest.Pod, fewest)
+	case unreadable != nil:
+		return Snapshot{}, unreadable
+	case q.Source == nil:
+		return Snapshot{}, snapshot.Absent.Because("this node has no snapshot of the container yet")
+	}
+	return Snapshot{}, snapshot.Absent.Because(
+		"this node has no snapshot %q of a container %q in namespace %s; check %s, or capture one with %s",
+		q.Source.Name, q.SourceContainer(), q.Namespace, settings.AnnotationRestoreFrom, settings.AnnotationCheckpoint)
 }
+
+// SourceContainer is the name of the container whose snapshot a query by name looks for.
+func (q Query) SourceContainer() string { return cmp.Or(q.Source.Container, q.Container) }
 
 func (q Query) considers(s Snapshot) bool {
 	if q.Source == nil {
 		return s.Picked()
 	}
-	return s.GoesBy(q.Source.Name, q.Owner) && s.Container == cmp.Or(q.Source.Container, q.Container)
-}
-
-// GoesBy reports whether a name still stands for the snapshot. owner is as in [Query]. The node that
-// captured a PodSnapshot is told of its deletion, and one that fetched it must know.
-func (s Snapshot) GoesBy(name string, owner *string) bool {
-	if owner == nil {
-		return s.Name == name && (s.Request == "" || s.Origin == "")
-	}
-	return s.Name == name && s.Request == *owner
+	return s.GoesBy(q.Source.Name, q.Owner) && s.Container == q.SourceContainer()
 }
 
 func (q Query) differences(s Snapshot) fingerprint.Differences {
@@ -104,31 +125,26 @@ func (q Query) differences(s Snapshot) fingerprint.Differences {
 }
 
 func (q Query) usable(s Snapshot) error {
-	switch {
-	case s.Health.Quarantine != nil:
-		return *s.Health.Quarantine
-	case q.Source == nil && s.Expired(time.Now()):
-		return reason.SnapshotExpired.Because("snapshot %s is older than maxAge; the next capture replaces it", s.ID)
+	if err := s.Trouble(); err != nil {
+		return err
+	}
+	if q.Source == nil && s.Expired(time.Now()) {
+		return snapshot.Expired.Because("snapshot %s is older than maxAge; the next capture replaces it", s.ID)
 	}
 	return nil
 }
 
-func (q Query) none() reason.Outcome {
-	if q.Source == nil {
-		return reason.NoSnapshot.Because("this node has no snapshot of the container yet")
-	}
-	return reason.NoSnapshot.Because("this node has no snapshot %q of a container %q in namespace %s; check %s, or capture one with %s",
-		q.Source.Name, cmp.Or(q.Source.Container, q.Container), q.Namespace, settings.AnnotationRestoreFrom, settings.AnnotationCheckpoint)
-}
-
 // Named picks the newest snapshot of each container that goes by a name, from a list with the newest first.
 func Named(snapshots []Snapshot, name string, owner *string) []Snapshot {
+	var newest []Snapshot
 	seen := map[string]bool{}
-	return slices.DeleteFunc(slices.Clone(snapshots), func(s Snapshot) bool {
-		skip := s.Unreadable != nil || !s.GoesBy(name, owner) || seen[s.Container]
-		seen[s.Container] = seen[s.Container] || !skip
-		return skip
-	})
+	for _, s := range snapshots {
+		if s.Unreadable == nil && s.GoesBy(name, owner) && !seen[s.Container] {
+			seen[s.Container] = true
+			newest = append(newest, s)
+		}
+	}
+	return newest
 }
 
 // Covers reports whether a container that starts as the other snapshot's source did would restore m unasked.

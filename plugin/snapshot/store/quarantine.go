@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
@@ -19,10 +18,10 @@ const (
 )
 
 // recordFailure returns the pod's entry, which is then the last.
-func recordFailure(h *snapshot.Health, podUID string, cause reason.Outcome) *snapshot.FailedPod {
+func recordFailure(h *snapshot.Health, podUID string, cause error) *snapshot.FailedPod {
 	pod := failedPod(h, podUID)
 	pod.Failures++
-	pod.Last = fmt.Sprintf("%.300s", cause.Message)
+	pod.Last = fmt.Sprintf("%.300s", cause.Error())
 	forgetPod(h, podUID)
 	h.Failed = append(h.Failed, pod)
 	h.Failed = h.Failed[max(len(h.Failed)-maxFailedPods, 0):]
@@ -45,7 +44,8 @@ func forgetPod(h *snapshot.Health, podUID string) {
 // Vouch records a clone that has lived long enough, and is Ready.
 func (s Snapshot) Vouch(podUID string) error {
 	return s.update(func(h *snapshot.Health) {
-		h.Strikes, h.Proven = 0, true
+		h.Strikes = 0
+		h.Proven = true
 		forgetPod(h, podUID)
 		for i := range h.Failed {
 			h.Failed[i].Struck = false
@@ -54,13 +54,20 @@ func (s Snapshot) Vouch(podUID string) error {
 }
 
 // Excuse records a failure that is known to be the pod's own. It does not count against the snapshot.
-func (s Snapshot) Excuse(podUID string, cause reason.Outcome) error {
+func (s Snapshot) Excuse(podUID string, cause error) error {
 	return s.update(func(h *snapshot.Health) { recordFailure(h, podUID, cause) })
 }
 
 // Strike records a failure that may be the snapshot's. A pod counts once, however often it fails.
-// Damage quarantines the snapshot at once.
-func (s Snapshot) Strike(podUID string, cause reason.Outcome) error {
+// Damage quarantines the snapshot at once, and a read that has failed never does.
+func (s Snapshot) Strike(podUID string, cause error) error {
+	if snapshot.ProblemOf(cause) == snapshot.Unreadable {
+		return s.update(func(h *snapshot.Health) {
+			recordFailure(h, podUID, cause)
+			// If it lasts, a new automatic snapshot may take this one's place.
+			h.Outdated = h.Outdated || len(h.Failed) >= maxStrikes
+		})
+	}
 	return s.update(func(h *snapshot.Health) {
 		pod := recordFailure(h, podUID, cause)
 		if !pod.Struck {
@@ -70,11 +77,11 @@ func (s Snapshot) Strike(podUID string, cause reason.Outcome) error {
 		switch {
 		case h.Quarantine != nil:
 			return
-		case cause.Reason == reason.SnapshotDamaged:
-			h.Quarantine = &cause
+		case snapshot.ProblemOf(cause) == snapshot.Damaged:
+			h.Quarantine = new(snapshot.Damaged.Because("%v", cause))
 		case h.Strikes >= maxStrikes:
-			h.Quarantine = new(reason.SnapshotQuarantined.Because(
-				"snapshot %s is quarantined after its clones failed in %d pods in a row, the last with: %s. "+
+			h.Quarantine = new(snapshot.Quarantined.Because(
+				"snapshot %s is quarantined after its clones failed in %d pods in a row, the last with: %v. "+
 					"If the cause lay elsewhere, run `rekindle unquarantine %[1]s` on the node", s.ID, h.Strikes, cause))
 		default:
 			return
@@ -89,7 +96,7 @@ func (s Snapshot) CheckPod(podUID string) error {
 	if pod.Failures < maxTries {
 		return nil
 	}
-	return reason.RestoreFailed.Because(
+	return snapshot.Failed.Because(
 		"this pod no longer tries snapshot %s, which failed in it %d times in a row, the last with: %s. "+
 			"Other pods still restore it. To try again, replace the pod, or run `rekindle unquarantine %[1]s` on the node",
 		s.ID, pod.Failures, pod.Last)
@@ -97,16 +104,15 @@ func (s Snapshot) CheckPod(podUID string) error {
 
 // Unquarantine forgets the snapshot's failures, so that every pod tries it again. It refuses one that is damaged.
 func (s Snapshot) Unquarantine() error {
-	if s.Unreadable != nil {
-		return *s.Unreadable
-	}
-	if s.Damaged() {
+	if s.Unreadable != nil || s.Damaged() {
 		if err := s.Verify(true); err != nil {
 			return err
 		}
 	}
 	return s.update(func(h *snapshot.Health) {
-		h.Strikes, h.Failed = 0, nil
-		h.Quarantine, h.QuarantinedAt = nil, time.Time{}
+		h.Strikes = 0
+		h.Failed = nil
+		h.Quarantine = nil
+		h.QuarantinedAt = time.Time{}
 	})
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // Quota bounds the store.
@@ -32,8 +31,8 @@ func QuotaOf(cfg config.Config) Quota {
 // fits. If it cannot fit, nothing is evicted. written is how much of it is on the disk already.
 func (s Store) MakeRoom(quota Quota, size, written int64) error {
 	evicted, err := s.evictions(quota, size, written)
-	for _, snapshot := range evicted {
-		err = errors.Join(err, s.Remove(snapshot))
+	for _, snap := range evicted {
+		err = errors.Join(err, s.Remove(snap))
 	}
 	return err
 }
@@ -59,40 +58,57 @@ func (s Store) evictions(quota Quota, size, written int64) ([]Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	var disk unix.Statfs_t
-	if err := errors.Join(os.MkdirAll(string(s), 0o700), unix.Statfs(string(s), &disk)); err != nil {
+	if err := os.MkdirAll(string(s), 0o700); err != nil {
 		return nil, err
 	}
-	overQuota := Usage(all) + size - quota.Bytes
-	overDisk := int64(disk.Blocks)*disk.Frsize/100*quota.MinFreePercent + size - written - int64(disk.Bavail)*disk.Frsize
-
-	spare := slices.DeleteFunc(all, func(s Snapshot) bool {
-		return s.Name != "" && s.Origin != snapshot.Fetched || s.Version > snapshot.FormatVersion || s.mapped()
-	})
-	slices.SortFunc(spare, func(a, b Snapshot) int { return a.lastUse().Compare(b.lastUse()) })
-	const mebibyte = 1 << 20
-	switch freeable := Usage(spare); {
-	case overQuota > freeable:
-		return nil, reason.StoreFull.Because("a snapshot of about %d MiB does not fit the node's quota of %d MiB; raise store_quota_mib, or remove snapshots with `rekindle rm`", size/mebibyte, quota.Bytes/mebibyte)
-	case overDisk > freeable:
-		return nil, reason.StoreFull.Because("a snapshot of about %d MiB would leave less than %d%% of the node's disk free; free some space, or lower min_free_percent", size/mebibyte, quota.MinFreePercent)
+	var stat unix.Statfs_t
+	if err := unix.Statfs(string(s), &stat); err != nil {
+		return nil, err
 	}
+	reserve := int64(stat.Blocks) * stat.Frsize / 100 * quota.MinFreePercent
+	overDisk := reserve + size - written - int64(stat.Bavail)*stat.Frsize
+	overQuota := Usage(all) + size - quota.Bytes
+
+	spare := slices.DeleteFunc(all, func(snap Snapshot) bool { return !snap.spare() })
+	freeable := Usage(spare)
+	if overQuota > freeable {
+		return nil, reason.StoreFull.Because("a snapshot of about %d MiB does not fit the node's quota of %d MiB; "+
+			"raise store_quota_mib, or remove snapshots with `rekindle rm`", size>>20, quota.Bytes>>20)
+	}
+	if overDisk > freeable {
+		return nil, reason.StoreFull.Because("a snapshot of about %d MiB would leave less than %d%% of the node's disk free; "+
+			"free some space, or lower min_free_percent", size>>20, quota.MinFreePercent)
+	}
+	slices.SortFunc(spare, func(a, b Snapshot) int { return a.lastUse().Compare(b.lastUse()) })
 	count := 0
 	for excess := max(overQuota, overDisk); excess > 0 && count < len(spare); count++ {
-		excess -= Usage(spare[count : count+1])
+		excess -= spare[count].DiskUsage()
 	}
 	return spare[:count], nil
+}
+
+// spare reports whether the snapshot may be evicted now. One that cannot be read may have a name.
+func (s Snapshot) spare() bool {
+	if s.Unreadable != nil {
+		return s.Damaged()
+	}
+	return s.Evictable() && !s.mapped()
 }
 
 // Usage adds up the sizes of snapshots.
 func Usage(snapshots []Snapshot) (bytes int64) {
 	for _, s := range snapshots {
-		if s.Unreadable != nil {
-			s.Size = files.DiskUsage(string(s.Dir))
-		}
-		bytes += s.Size
+		bytes += s.DiskUsage()
 	}
 	return bytes
+}
+
+// DiskUsage is the snapshot's size, also if its manifest cannot tell it.
+func (s Snapshot) DiskUsage() int64 {
+	if s.Unreadable != nil {
+		return files.DiskUsage(string(s.Dir))
+	}
+	return s.Size
 }
 
 // mapped reports whether a container has the snapshot's pages, so that removing it would free little.
@@ -111,30 +127,4 @@ func (s Snapshot) lastUse() time.Time {
 		return s.Created
 	}
 	return s.Health.LastUsed
-}
-
-// maxVariants is how many automatic snapshots of one key stay, whose sources found different things.
-const maxVariants = 3
-
-// Supersede removes the snapshots that a new one leaves with no purpose, and those beyond reading.
-func (s Store) Supersede(newest Snapshot) error {
-	snapshots, err := s.In(newest.Namespace)
-	variants := 1
-	for _, old := range snapshots {
-		obsolete := old.Name == newest.Name && old.Container == newest.Container
-		if old.Name == "" {
-			obsolete = Covers(newest.Manifest, old.Manifest)
-		}
-		if !obsolete && old.Name == "" && old.Picked() && newest.Picked() && old.Key() == newest.Key() {
-			variants++
-			obsolete = variants > maxVariants
-		}
-		if old.Unreadable != nil {
-			obsolete = old.Unreadable.Reason == reason.SnapshotDamaged
-		}
-		if obsolete && old.ID != newest.ID {
-			err = errors.Join(err, s.Remove(old))
-		}
-	}
-	return err
 }

@@ -18,7 +18,7 @@ func TestMakeRoom(t *testing.T) {
 	check(t, commit(t, s, manifest("used", "", 7*time.Hour)).MarkUsed())
 	commit(t, s, manifest("old", "", 6*time.Hour))
 	commit(t, s, manifest("young", "", time.Hour))
-	check(t, commit(t, s, manifest("sick", "", 0)).Strike("x", reason.SnapshotDamaged.Because("torn")))
+	check(t, commit(t, s, manifest("sick", "", 0)).Strike("x", snapshot.Damaged.Because("torn")))
 	all, quota := []string{"named", "mapped", "used", "young", "old", "sick"}, Quota{Bytes: 6 * size}
 
 	// Each step starts from what the last one left.

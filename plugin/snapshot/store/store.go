@@ -19,7 +19,6 @@ import (
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
@@ -32,8 +31,9 @@ type Snapshot struct {
 	Dir           Dir
 	snapshot.Manifest
 	Health snapshot.Health
-	// Unreadable is set if this release cannot read the manifest, which is then incomplete.
-	Unreadable *reason.Outcome
+	// Unreadable is set if the snapshot's records could not be read, so that its kind or health is not known.
+	// Its problem is Damaged, TooNew or Unreadable.
+	Unreadable *snapshot.Error
 }
 
 func (s Store) path(elements ...string) string {
@@ -56,8 +56,8 @@ func (s Store) In(namespace string) ([]Snapshot, error) {
 	ids, err := disk.Names(dir)
 	var snapshots []Snapshot
 	for _, id := range ids {
-		if snapshot, ok := open(namespace, Dir(filepath.Join(dir, id))); ok {
-			snapshots = append(snapshots, snapshot)
+		if snap, ok := open(namespace, Dir(filepath.Join(dir, id))); ok {
+			snapshots = append(snapshots, snap)
 		}
 	}
 	slices.SortFunc(snapshots, func(a, b Snapshot) int { return cmp.Or(b.Created.Compare(a.Created), cmp.Compare(a.ID, b.ID)) })
@@ -70,32 +70,10 @@ func (s Store) All() ([]Snapshot, error) {
 	var all []Snapshot
 	for _, namespace := range namespaces {
 		snapshots, listErr := s.In(namespace)
-		all, err = append(all, snapshots...), errors.Join(err, listErr)
+		all = append(all, snapshots...)
+		err = errors.Join(err, listErr)
 	}
 	return all, err
-}
-
-// open reports false for a snapshot that has just been removed.
-func open(namespace string, dir Dir) (Snapshot, bool) {
-	s := Snapshot{ID: filepath.Base(string(dir)), Namespace: namespace, Dir: dir}
-	var err error
-	s.Manifest, err = disk.Read[snapshot.Manifest](dir.file(manifestFile))
-	if err != nil {
-		if _, err := os.Stat(string(dir)); errors.Is(err, fs.ErrNotExist) {
-			return s, false
-		}
-		// Another version's fields need not decode.
-		header, _ := disk.Read[struct{ Version int }](dir.file(manifestFile))
-		s.Version = header.Version
-	}
-	switch {
-	case s.Version > snapshot.FormatVersion:
-		s.Unreadable = new(snapshot.TooNew(s.ID, s.Version))
-	case err != nil || s.Version < 1:
-		s.Unreadable = new(reason.SnapshotDamaged.Because("the manifest of snapshot %s cannot be read; the next capture replaces it", s.ID))
-	}
-	s.Health = readHealth(dir)
-	return s, true
 }
 
 // Lookup finds a snapshot by its namespace and its whole ID.
@@ -124,12 +102,12 @@ func (s Store) Get(id string) (Snapshot, error) {
 }
 
 // Remove takes a snapshot out of the store. Containers that map its pages keep them.
-func (s Store) Remove(snapshot Snapshot) error {
+func (s Store) Remove(snap Snapshot) error {
 	if err := os.MkdirAll(s.path("staging"), 0o700); err != nil {
 		return err
 	}
-	leaving := s.path("staging", snapshot.ID)
-	if err := os.Rename(string(snapshot.Dir), leaving); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	leaving := s.path("staging", snap.ID)
+	if err := os.Rename(string(snap.Dir), leaving); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return os.RemoveAll(leaving)

@@ -8,65 +8,63 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
-// Describe verifies all of the snapshot, and describes it.
+// Describe verifies all of the snapshot, and describes it for another node.
 func (s Snapshot) Describe() (snapshot.Descriptor, error) {
+	d := snapshot.Descriptor{ID: s.ID, Namespace: s.Namespace, Manifest: s.Manifest}
 	listed, err := s.verified(true)
-	p := snapshot.Descriptor{ID: s.ID, Namespace: s.Namespace, Manifest: s.Manifest}
+	if err != nil {
+		return d, err
+	}
 	for _, c := range listed {
-		if snapshot.ValidName().MatchString(c.Name) {
-			p.Files = append(p.Files, snapshot.File{c.Name, c.Size})
+		file := snapshot.File{Name: c.Name, Size: c.Size}
+		if file.Portable() {
+			d.Files = append(d.Files, file)
 		}
 	}
-	if err != nil {
-		return p, err
-	}
-	return p, p.Check()
-}
-
-// Path returns that of a file which a checked parcel lists.
-func (d Dir) Path(f snapshot.File) string { return d.file(f.Name) }
-
-// Incoming is a draft for a parcel's files.
-type Incoming struct {
-	Draft
-	parcel snapshot.Descriptor
-}
-
-// Receive makes the parcel's files, empty. The caller fills them, and commits or discards the arrival.
-func (s Store) Receive(p snapshot.Descriptor) (a Incoming, err error) {
-	if err := p.Check(); err != nil {
-		return a, err
-	}
-	if a.Draft, err = s.NewDraft(); err != nil {
-		return a, err
-	}
-	a.parcel, a.id = p, p.ID
-	for _, f := range p.Files {
-		if err := os.WriteFile(a.Path(f), nil, 0o600); err != nil {
-			return a, errors.Join(err, a.Discard())
-		}
-	}
-	return a, nil
-}
-
-// Accept commits the snapshot under the ID that it has elsewhere, in place of any that it supersedes.
-func (a Incoming) Accept(origin snapshot.Origin) (Snapshot, error) {
-	m := a.parcel.Manifest
-	m.Origin = origin
-	if present, ok := a.store.Lookup(a.parcel.Namespace, a.id); ok {
-		if err := a.store.Remove(present); err != nil {
-			return Snapshot{}, err
-		}
-	}
-	snapshot, err := a.Commit(a.parcel.Namespace, m)
-	if err != nil {
-		return snapshot, fmt.Errorf("commit the snapshot: %w", err)
-	}
-	// Its age would make it the first to be evicted.
-	return snapshot, errors.Join(snapshot.MarkUsed(), a.store.Supersede(snapshot))
+	return d, d.Check()
 }
 
 // Described returns the snapshot that a descriptor would become, without a directory.
 func Described(d snapshot.Descriptor) Snapshot {
 	return Snapshot{ID: d.ID, Namespace: d.Namespace, Manifest: d.Manifest}
+}
+
+// Path returns the path of a file that a checked descriptor lists.
+func (d Dir) Path(f snapshot.File) string { return d.file(f.Name) }
+
+// Incoming is a draft for the files of a snapshot from another node.
+type Incoming struct {
+	Draft
+	descriptor snapshot.Descriptor
+}
+
+// Receive makes the described files, empty. The caller fills them, and accepts or discards the result.
+func (s Store) Receive(d snapshot.Descriptor) (Incoming, error) {
+	if err := d.Check(); err != nil {
+		return Incoming{}, err
+	}
+	draft, err := s.NewDraft()
+	if err != nil {
+		return Incoming{}, err
+	}
+	draft.id = d.ID
+	for _, f := range d.Files {
+		if err := os.WriteFile(draft.Path(f), nil, 0o600); err != nil {
+			return Incoming{}, errors.Join(err, draft.Discard())
+		}
+	}
+	return Incoming{Draft: draft, descriptor: d}, nil
+}
+
+// Accept commits the snapshot under the ID that it has elsewhere, in place of any that it supersedes.
+func (in Incoming) Accept(origin snapshot.Origin) (Snapshot, error) {
+	m := in.descriptor.Manifest
+	m.Origin = origin
+	snap, err := in.Commit(in.descriptor.Namespace, m)
+	if err != nil {
+		return snap, fmt.Errorf("commit the snapshot: %w", err)
+	}
+	// Its age would make it the first to be evicted.
+	err = snap.MarkUsed()
+	return snap, errors.Join(err, in.store.Supersede(snap))
 }

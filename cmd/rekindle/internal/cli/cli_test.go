@@ -142,7 +142,7 @@ func TestUnquarantine(t *testing.T) {
 	mended, damaged := n.add(snapshot.Manifest{Name: "mended"}), n.add(snapshot.Manifest{Name: "damaged"})
 	n.write(damaged.Dir.Layer(), "CONTENT")
 	for _, s := range []store.Snapshot{mended, damaged} {
-		n.check(s.Strike("pod", reason.SnapshotDamaged.Because("a read failed")))
+		n.check(s.Strike("pod", snapshot.Damaged.Because("a read failed")))
 	}
 	n.output("unquarantine", mended.ID)
 	if _, err := n.run("unquarantine", damaged.ID); !strings.Contains(fmt.Sprint(err), "is damaged") {

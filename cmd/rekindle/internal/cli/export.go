@@ -2,14 +2,13 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/archive"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -47,19 +46,7 @@ func exportFile(path string, export func(io.Writer) error) error {
 	if info, err := os.Lstat(path); path == "" || (err == nil && !info.Mode().IsRegular()) {
 		return fmt.Errorf("%q is not a regular file; give a file's name, or - for standard output", path)
 	}
-	f, err := os.CreateTemp(filepath.Dir(path), ".rekindle-export-")
-	if err != nil {
-		return fmt.Errorf("write %q: %w", path, errors.Unwrap(err))
-	}
-	defer os.Remove(f.Name())
-	defer f.Close()
-	if err := export(f); err != nil {
-		return err
-	}
-	if err := f.Sync(); err != nil {
-		return err
-	}
-	return os.Rename(f.Name(), path)
+	return disk.Replace(path, func(f *os.File) error { return export(f) })
 }
 
 // interruptible stops writing once ctx ends. main catches Ctrl-C, so nothing else would stop an export.

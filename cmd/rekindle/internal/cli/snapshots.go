@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"io"
 	"time"
 
@@ -35,7 +36,7 @@ func listingOf(s store.Snapshot) listing {
 	l := listing{
 		ID: s.ID, Namespace: s.Namespace, Name: s.Name, Pod: s.Pod, Container: s.Container,
 		Image: s.Image.Name, Created: s.Created.UTC(), Path: string(s.Dir),
-		Bytes: store.Usage([]store.Snapshot{s}), MappedBytes: s.MappedBytes,
+		Bytes: s.DiskUsage(), MappedBytes: s.MappedBytes,
 		// A retired snapshot keeps its kind, as an expired one does. The state tells that it is not restored.
 		Automatic: s.Picked() || s.Retired(),
 	}
@@ -44,18 +45,20 @@ func listingOf(s store.Snapshot) listing {
 }
 
 func stateOf(s store.Snapshot) (state, message string) {
-	trouble := cmp.Or(s.Unreadable, s.Health.Quarantine)
+	trouble := s.Trouble()
 	switch {
 	case s.Damaged():
-		return "Damaged", trouble.Message
+		return "Damaged", trouble.Error()
+	case snapshot.ProblemOf(trouble) == snapshot.TooNew:
+		return "TooNew", trouble.Error()
 	case s.Unreadable != nil:
-		return "TooNew", trouble.Message
+		return "Unreadable", trouble.Error()
 	case s.Retired():
 		return "Retired", "an earlier release made it, and kept no evidence that a clone would be right, so no pod restores it; " +
 			"the next cold start is captured anew, and `rekindle rm` removes this one"
 	case trouble != nil:
-		return "Quarantined", trouble.Message
-	case s.Name == "" && s.Expired(time.Now()):
+		return "Quarantined", trouble.Error()
+	case s.Expires() && s.Expired(time.Now()):
 		return "Expired", ""
 	}
 	return "Ready", ""
@@ -72,7 +75,7 @@ func (n node) snapshotsCommand() *cobra.Command {
 		listings := make([]listing, len(all))
 		for i, s := range all {
 			listings[i] = listingOf(s)
-			listings[i].Registry = s.Sharing(cfg.Registry).Reason
+			listings[i].Registry = s.Sharing(cfg.Registry).Outcome().Reason
 		}
 		return write(cmd, output, listings, listingTable)
 	})

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 )
 
@@ -65,16 +66,10 @@ func (f File) write(_ context.Context, text []byte) error {
 	if err := os.MkdirAll(filepath.Dir(string(f)), 0o700); err != nil {
 		return err
 	}
-	staged, err := os.CreateTemp(filepath.Dir(string(f)), ".keys-")
-	if err != nil {
+	return disk.Replace(string(f), func(staged *os.File) error {
+		_, err := staged.Write(text)
 		return err
-	}
-	defer os.Remove(staged.Name())
-	_, err = staged.Write(text)
-	if err := errors.Join(err, staged.Sync(), staged.Close()); err != nil {
-		return err
-	}
-	return os.Rename(staged.Name(), string(f))
+	})
 }
 
 const secretKey = "keys"

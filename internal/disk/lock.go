@@ -2,11 +2,23 @@ package disk
 
 import (
 	"errors"
-	"io/fs"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
+
+// Lock waits for an exclusive lock on path. It lasts until every copy of the file is closed.
+func Lock(path string) (*os.File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX); err != nil {
+		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), f.Close())
+	}
+	return f, nil
+}
 
 // WriteLocked is Write for a record that is locked from the moment that it appears.
 func WriteLocked[T any](path string, record T) (*os.File, error) {
@@ -31,21 +43,9 @@ func Locked(path string) (bool, error) {
 		return false, err
 	}
 	defer f.Close()
-	if err = unix.Flock(int(f.Fd()), unix.LOCK_SH|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
+	err = unix.Flock(int(f.Fd()), unix.LOCK_SH|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
 		return true, nil
 	}
 	return false, err
-}
-
-// Names lists a directory. One that does not exist yet is empty.
-func Names(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
-	}
-	return names, err
 }
