@@ -81,7 +81,8 @@ func freezeTime(ctx context.Context, client *cri.Client) (results []result, err 
 }
 
 // runPod returns a pod's container once the pod is ready.
-func runPod(ctx context.Context, c kubernetes.Interface, name string, template *corev1.PodTemplateSpec) (containerID string, err error) {
+func runPod(ctx context.Context, c kubernetes.Interface, name string,
+	template *corev1.PodTemplateSpec) (containerID string, err error) {
 	pods := c.CoreV1().Pods(namespace)
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: template.Annotations}, Spec: template.Spec}
 	if _, err := pods.Create(ctx, pod, metav1.CreateOptions{}); err != nil {
@@ -108,7 +109,8 @@ func connectCluster() (kubernetes.Interface, error) {
 }
 
 func removePods(ctx context.Context, c kubernetes.Interface) error {
-	err := c.CoreV1().Pods(namespace).DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(1))}, metav1.ListOptions{})
+	soon := metav1.DeleteOptions{GracePeriodSeconds: new(int64(1))}
+	err := c.CoreV1().Pods(namespace).DeleteCollection(ctx, soon, metav1.ListOptions{})
 	return errors.Join(err, wait.For(ctx, observe.Patience, "the pods to go", func(ctx context.Context) error {
 		left, err := c.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{})
 		if err != nil || len(left.Items) > 0 {
@@ -152,7 +154,9 @@ func captureAgainstKubelet(ctx context.Context, client *cri.Client) ([]result, e
 			return err
 		}
 		began := time.Now()
-		answer, err := c.CoreV1().RESTClient().Post().AbsPath("/api/v1/nodes", testenv.NodeName, "proxy/checkpoint", namespace, "plain/main").Param("timeout", "300").DoRaw(ctx)
+		answer, err := c.CoreV1().RESTClient().Post().
+			AbsPath("/api/v1/nodes", testenv.NodeName, "proxy/checkpoint", namespace, "plain/main").
+			Param("timeout", "300").DoRaw(ctx)
 		if r.baseline.addTime(time.Since(began)); err != nil {
 			return fmt.Errorf("%w: %s", err, answer)
 		}

@@ -28,7 +28,8 @@ func chart(points []result) string {
 
 	var svg strings.Builder
 	draw := func(format string, args ...any) { fmt.Fprintf(&svg, format+"\n", args...) }
-	draw(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" width="%[1]d" font-family="sans-serif" font-size="13" fill="#444">`, width, height)
+	draw(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %d %d" width="%[1]d" `+
+		`font-family="sans-serif" font-size="13" fill="#444">`, width, height)
 	draw(`<rect width="100%%" height="100%%" fill="white"/>`)
 	draw(`<text x="%d" y="24" font-size="15" font-weight="bold">Restore time of a Python service, by its memory</text>`, left)
 	for ms := 0.0; ms <= ceiling; ms += step {

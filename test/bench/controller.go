@@ -62,7 +62,10 @@ func controllerAtScale(ctx context.Context, _ *cri.Client) ([]result, error) {
 	var through, direct, bound samples
 	bound.addTime(200 * time.Millisecond)
 	for i := range 21 {
-		if err := errors.Join(timeRequest(ctx, c, source, i, true, &through), timeRequest(ctx, c, source, i, false, &direct)); err != nil {
+		if err := timeRequest(ctx, c, source, i, true, &through); err != nil {
+			return nil, err
+		}
+		if err := timeRequest(ctx, c, source, i, false, &direct); err != nil {
 			return nil, err
 		}
 	}
@@ -116,9 +119,13 @@ func makeCrowd(ctx context.Context, c client.Client) error {
 			Final:    true,
 			Snapshot: &exchange.Snapshot{ID: "0123456789abcdef", Container: "main", Bytes: 1 << 30, Settings: settings},
 		}
-		report := exchange.Encode(exchange.PodReport{PodUID: string(pod.UID), Selected: []string{"main"}, Containers: map[string]exchange.ContainerReport{
-			"main": {Answers: map[string]exchange.Answer{string(s.UID): answer}},
-		}})
+		report := exchange.Encode(exchange.PodReport{
+			PodUID:   string(pod.UID),
+			Selected: []string{"main"},
+			Containers: map[string]exchange.ContainerReport{
+				"main": {Answers: map[string]exchange.Answer{string(s.UID): answer}},
+			},
+		})
 		return c.Patch(ctx, pod, client.RawPatch(types.MergePatchType, exchange.Annotations{exchange.ReportKey: &report}.Patch("")))
 	}); err != nil {
 		return err
@@ -173,7 +180,8 @@ func timeRequest(ctx context.Context, c client.Client, pod *corev1.Pod, round in
 	id := fmt.Sprint("bare-", round)
 	s.Spec.Containers = append(s.Spec.Containers, never)
 	annotate := func(value *string) error {
-		return c.Patch(ctx, pod, client.RawPatch(types.MergePatchType, exchange.Annotations{exchange.RequestPrefix + id: value}.Patch("")))
+		patch := exchange.Annotations{exchange.RequestPrefix + id: value}.Patch("")
+		return c.Patch(ctx, pod, client.RawPatch(types.MergePatchType, patch))
 	}
 	settings, err := json.Marshal(s.Spec.Containers)
 	if err != nil {

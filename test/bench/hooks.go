@@ -48,7 +48,8 @@ func postRestoreCost(ctx context.Context, client *cri.Client) ([]result, error) 
 // application's own clock tells when preCheckpoint arrived.
 func captureDelay(ctx context.Context, client *cri.Client) ([]result, error) {
 	const period = time.Second
-	settings := fmt.Sprintf("checkpointReadinessProbe: {httpGet: {path: /warm, port: 8080}}, lifecycle: {preCheckpoint: %[1]s, postCheckpoint: %[1]s, postRestore: %[1]s}", httpHook)
+	settings := "checkpointReadinessProbe: {httpGet: {path: /warm, port: 8080}}, " +
+		fmt.Sprintf("lifecycle: {preCheckpoint: %[1]s, postCheckpoint: %[1]s, postRestore: %[1]s}", httpHook)
 	const application = `
 import time
 warm_at, delays = None, []

@@ -44,14 +44,18 @@ func pushAsImages(ctx context.Context, dir string) (gzipImage, zstdImage string,
 		if err := errors.Join(tagErr, err); err != nil {
 			return err
 		}
-		image, err := mutate.AppendLayers(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), layer)
+		base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
+		image, err := mutate.AppendLayers(base, layer)
 		if err != nil {
 			return err
 		}
-		return remote.Write(tag, image, remote.WithContext(ctx), remote.WithAuth(&authn.Basic{Username: testenv.RegistryUser, Password: string(password)}),
+		account := &authn.Basic{Username: testenv.RegistryUser, Password: string(password)}
+		return remote.Write(tag, image, remote.WithContext(ctx), remote.WithAuth(account),
 			remote.WithTransport(&http.Transport{TLSClientConfig: &tls.Config{RootCAs: pool}}))
 	}
 	gzipImage = testenv.RegistryAddress + "/bench:gzip"
 	zstdImage = testenv.RegistryAddress + "/bench:zstd"
-	return gzipImage, zstdImage, errors.Join(push(gzipImage, compression.GZip, types.OCILayer), push(zstdImage, compression.ZStd, types.OCILayerZStd))
+	return gzipImage, zstdImage, errors.Join(
+		push(gzipImage, compression.GZip, types.OCILayer),
+		push(zstdImage, compression.ZStd, types.OCILayerZStd))
 }

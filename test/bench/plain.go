@@ -36,7 +36,8 @@ func plainCheckpoint(r *fleet.Replica) (images string, took time.Duration, err e
 		return "", 0, err
 	}
 	began := time.Now()
-	err = command.Run(plainRunc("--root", runcRoot, "checkpoint", "--leave-running", "--image-path", images, "--work-path", images, r.ID))
+	err = command.Run(plainRunc("--root", runcRoot, "checkpoint", "--leave-running",
+		"--image-path", images, "--work-path", images, r.ID))
 	return images, time.Since(began), err
 }
 

@@ -37,7 +37,10 @@ func againstRelease(ctx context.Context, client *cri.Client) (results []result, 
 	for i := range modelFiles {
 		shards[fmt.Sprint("shard-", i)] = "weights"
 	}
-	err = errors.Join(testenv.BundleWith(ctx, released, *releasePrograms), shards.Write(model), testenv.NeedImage(ctx, testenv.JavaImage))
+	err = errors.Join(
+		testenv.BundleWith(ctx, released, *releasePrograms),
+		shards.Write(model),
+		testenv.NeedImage(ctx, testenv.JavaImage))
 	if err != nil {
 		return nil, err
 	}

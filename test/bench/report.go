@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -40,10 +39,17 @@ type row struct {
 func writeFiles(dir, name string, results []result) error {
 	var rows []row
 	for _, r := range results {
-		rows = append(rows, row{r.name, r.measured.unit, r.measured.values, r.baseline.values, r.ratio(), r.faster, r.target, r.met()})
+		rows = append(rows, row{r.name, r.measured.unit, r.measured.values, r.baseline.values,
+			r.ratio(), r.faster, r.target, r.met()})
 	}
 	encoded, err := json.MarshalIndent(rows, "", "  ")
-	if err := errors.Join(err, os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, name+".json"), append(encoded, '\n'), 0o644)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dir, name+".json"), append(encoded, '\n'), 0o644); err != nil {
 		return err
 	}
 	if points := slices.DeleteFunc(slices.Clone(results), func(r result) bool { return r.mebibytes == 0 }); len(points) > 0 {

@@ -51,7 +51,8 @@ func (d duel) end(ctx context.Context) error {
 	return errors.Join(d.own.Forget(ctx), os.RemoveAll(d.images))
 }
 
-// stages are the time of the runtime's calls, and those from CRI's CreateContainer to the end of a first read of all the data, and of a first write.
+// stages are the time of the runtime's calls, and those from CRI's CreateContainer to the end of a first read
+// of all the data, and of a first write.
 type stages struct{ restored, read, written samples }
 
 func (s *stages) add(ctx context.Context, r *fleet.Replica, checksum string) error {
@@ -65,7 +66,8 @@ func (s *stages) add(ctx context.Context, r *fleet.Replica, checksum string) err
 }
 
 func (d duel) fight(ctx context.Context, rounds int, state cacheState) (own, plain stages, err error) {
-	round := func(times *stages, dir, checksum string, restore func(context.Context) (*fleet.Replica, error), check func(context.Context, *fleet.Replica) error) func() error {
+	round := func(times *stages, dir, checksum string, restore func(context.Context) (*fleet.Replica, error),
+		check func(context.Context, *fleet.Replica) error) func() error {
 		return func() error {
 			if err := errors.Join(state.set(dir), primeMemory(d.mebibytes)); err != nil {
 				return err

@@ -21,7 +21,8 @@ func withRegistry(ctx context.Context, measure func() error) error {
 	if err := testenv.Registry.Start(ctx); err != nil {
 		return err
 	}
-	if err := command.Run(command.New(ctx, "rekindle", "install", "--set=registry="+testenv.RegistryRepository, "--registry-files="+testenv.RegistryDir)); err != nil {
+	flags := []string{"--set=registry=" + testenv.RegistryRepository, "--registry-files=" + testenv.RegistryDir}
+	if err := testenv.Install(ctx, testenv.Bundle(), flags...); err != nil {
 		return err
 	}
 	return errors.Join(measure(), testenv.Reinstall(ctx), testenv.Registry.Stop(ctx))
@@ -69,7 +70,8 @@ func pull(ctx context.Context, client *cri.Client, reference string, times *samp
 	}
 	image := &runtimeapi.ImageSpec{Image: reference}
 	began := time.Now()
-	if _, err := client.Images.PullImage(ctx, &runtimeapi.PullImageRequest{Image: image, Auth: &runtimeapi.AuthConfig{Username: testenv.RegistryUser, Password: string(password)}}); err != nil {
+	account := &runtimeapi.AuthConfig{Username: testenv.RegistryUser, Password: string(password)}
+	if _, err := client.Images.PullImage(ctx, &runtimeapi.PullImageRequest{Image: image, Auth: account}); err != nil {
 		return err
 	}
 	times.addTime(time.Since(began))

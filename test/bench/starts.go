@@ -9,12 +9,15 @@ import (
 )
 
 // compareStarts times clones of one service and the starts of another, through CRI.
-func compareStarts(ctx context.Context, r result, rounds int, own *fleet.Fleet, baseline func(context.Context) (*fleet.Replica, error)) ([]result, error) {
+func compareStarts(ctx context.Context, r result, rounds int, own *fleet.Fleet,
+	baseline func(context.Context) (*fleet.Replica, error)) ([]result, error) {
 	c, err := capture(ctx, own)
 	if err != nil {
 		return nil, err
 	}
-	err = inTurns(rounds, func() error { return timeStart(ctx, &r.measured, c.start) }, func() error { return timeStart(ctx, &r.baseline, baseline) })
+	err = inTurns(rounds,
+		func() error { return timeStart(ctx, &r.measured, c.start) },
+		func() error { return timeStart(ctx, &r.baseline, baseline) })
 	return []result{r}, errors.Join(err, own.Forget(ctx))
 }
 
@@ -23,7 +26,8 @@ func largeAgainstSmall(ctx context.Context, client *cri.Client) ([]result, error
 	if err != nil {
 		return nil, err
 	}
-	results, err := compareStarts(ctx, result{name: "A restore of 4 GiB, against 32 MiB", target: 1.5}, 11, fleet.New(client, fleet.Probe, fleet.Model(4096, 0)...), small.start)
+	large := fleet.New(client, fleet.Probe, fleet.Model(4096, 0)...)
+	results, err := compareStarts(ctx, result{name: "A restore of 4 GiB, against 32 MiB", target: 1.5}, 11, large, small.start)
 	return results, errors.Join(err, small.Forget(ctx))
 }
 
@@ -34,5 +38,7 @@ func againstColdStart(ctx context.Context, client *cri.Client) ([]result, error)
 }
 
 func againstEmpty(ctx context.Context, client *cri.Client) ([]result, error) {
-	return compareStarts(ctx, result{name: "A small restore, against an empty container's start"}, 21, fleet.New(client, fleet.Probe, smallService...), fleet.Plain(client, "empty").Start)
+	small := fleet.New(client, fleet.Probe, smallService...)
+	empty := fleet.Plain(client, "empty")
+	return compareStarts(ctx, result{name: "A small restore, against an empty container's start"}, 21, small, empty.Start)
 }

@@ -34,11 +34,14 @@ func withStopwatch(measure func() error) error {
 	if err := errors.Join(err, os.MkdirAll(stopwatchDir, 0o700), os.WriteFile(realRuntime, nil, 0o700)); err != nil {
 		return err
 	}
-	if err := errors.Join(syscall.Mount(runtimePath, realRuntime, "", syscall.MS_BIND, ""), syscall.Mount("", realRuntime, "", syscall.MS_PRIVATE, ""),
+	if err := errors.Join(
+		syscall.Mount(runtimePath, realRuntime, "", syscall.MS_BIND, ""),
+		syscall.Mount("", realRuntime, "", syscall.MS_PRIVATE, ""),
 		syscall.Mount(self, runtimePath, "", syscall.MS_BIND, "")); err != nil {
 		return err
 	}
-	return errors.Join(measure(), syscall.Unmount(runtimePath, syscall.MNT_DETACH), syscall.Unmount(realRuntime, syscall.MNT_DETACH))
+	measured := measure()
+	return errors.Join(measured, syscall.Unmount(runtimePath, syscall.MNT_DETACH), syscall.Unmount(realRuntime, syscall.MNT_DETACH))
 }
 
 // runtimeTook adds up a container's create and start.
@@ -64,7 +67,8 @@ func runStopwatch(args []string) error {
 		if call.Command == "start" {
 			return os.WriteFile(timeFile(call.ID, "start"), []byte("0s"), 0o600)
 		}
-		cmd = plainRunc(slices.Concat(call.Globals, []string{"restore", "--detach", "--no-subreaper", "--bundle", call.Bundle, "--pid-file", call.PIDFile,
+		cmd = plainRunc(slices.Concat(call.Globals, []string{"restore", "--detach", "--no-subreaper",
+			"--bundle", call.Bundle, "--pid-file", call.PIDFile,
 			"--image-path", string(images), "--work-path", string(images), call.ID})...)
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr

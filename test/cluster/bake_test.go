@@ -29,7 +29,8 @@ func TestBake(t *testing.T) {
 	tmpl.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "holds", MountPath: "/holds"}}
 	tmpl.Spec.Volumes = []corev1.Volume{{Name: "holds", VolumeSource: hostPath(holds)}}
 	kube.SetUp(tmpl, "print(token)",
-		"Handler.do_GET = lambda self: self.answer(503 if self.path == '/warm' and not os.path.exists('/holds/warm') else 200, token)")
+		"def held(path): return path == '/warm' and not os.path.exists('/holds/warm')",
+		"Handler.do_GET = lambda self: self.answer(503 if held(self.path) else 200, token)")
 	s.Apply(manifest(t, deployment("web", 0, tmpl)))
 	s.Apply("---\n{apiVersion: v1, kind: Service, metadata: {name: front}, spec: {selector: {tier: front}, ports: [{port: 8080}]}}")
 	leftOver := func() string { return s.Kubectl("get", "jobs,pods,podsnapshots", "-o", "name") }
@@ -67,7 +68,12 @@ func TestBakeByNameAndInVain(t *testing.T) {
 	unprobed := kube.Template()
 	kube.SetUp(crashing, "os._exit(3)")
 	unprobed.Spec.Containers[0].ReadinessProbe = nil
-	for want, tmpl := range map[string]*corev1.PodTemplateSpec{"exited with code 3": crashing, "add a readinessProbe": unprobed, "--name": manual()} {
+	hopeless := map[string]*corev1.PodTemplateSpec{
+		"exited with code 3":   crashing,
+		"add a readinessProbe": unprobed,
+		"--name":               manual(),
+	}
+	for want, tmpl := range hopeless {
 		begin(t, s, "bake", "-f", inFile(t, manifest(t, deployment("other", 1, tmpl)))).fails(want)
 	}
 	writer := kube.Template()
@@ -113,7 +119,8 @@ func TestBakeOfAWorkerThatClaimsAtItsStart(t *testing.T) {
 	address := string(queue.Server(8080))
 	worker := kube.Template()
 	kube.SetUp(worker, "import time, urllib.request",
-		fmt.Sprintf("def tell(event): urllib.request.urlopen('http://%s/eval', f'events.append({event!r})'.encode()).close()", address),
+		fmt.Sprintf("def tell(event): urllib.request.urlopen('http://%s/eval', f'events.append({event!r})'.encode()).close()",
+			address),
 		"signal.signal(signal.SIGTERM, lambda *_: time.sleep(6) or tell('finished') or os._exit(0))", "tell('claimed')")
 	file := inFile(t, manifest(t, deployment("worker", 1, worker)))
 

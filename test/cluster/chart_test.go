@@ -48,7 +48,8 @@ func decodeAll(t *testing.T, text string) (objects []rendered) {
 func TestChartTemplates(t *testing.T) {
 	t.Parallel()
 	render := func(flags ...string) []rendered {
-		output, err := exec.CommandContext(t.Context(), "helm", append([]string{"template", "rekindle", "../../install/chart"}, flags...)...).Output()
+		args := append([]string{"template", "rekindle", "../../install/chart"}, flags...)
+		output, err := exec.CommandContext(t.Context(), "helm", args...).Output()
 		assert.Must(t, err)
 		return decodeAll(t, string(output))
 	}
@@ -77,7 +78,11 @@ func TestChartTemplates(t *testing.T) {
 			if c.LivenessProbe == nil || c.ReadinessProbe == nil || len(c.Resources.Requests) != 2 || len(c.Resources.Limits) != 2 {
 				t.Errorf("container %s lacks a probe, a request or a limit", c.Name)
 			}
-			if s := c.SecurityContext; o.Kind != "DaemonSet" && (!*s.RunAsNonRoot || !*s.ReadOnlyRootFilesystem || !slices.Contains(s.Capabilities.Drop, "ALL")) {
+			s := c.SecurityContext
+			if o.Kind == "DaemonSet" {
+				continue
+			}
+			if !*s.RunAsNonRoot || !*s.ReadOnlyRootFilesystem || !slices.Contains(s.Capabilities.Drop, "ALL") {
 				t.Errorf("container %s has %+v", c.Name, s)
 			}
 		}
@@ -86,7 +91,8 @@ func TestChartTemplates(t *testing.T) {
 
 	for value, want := range map[string]*int{"0": new(0), "2": new(2), "null": nil} {
 		objects := render("--set=controller.replicas=" + value)
-		if got := objects[slices.IndexFunc(objects, func(o rendered) bool { return o.Kind == "Deployment" })].Spec.Replicas; !reflect.DeepEqual(got, want) {
+		controller := slices.IndexFunc(objects, func(o rendered) bool { return o.Kind == "Deployment" })
+		if got := objects[controller].Spec.Replicas; !reflect.DeepEqual(got, want) {
 			t.Errorf("controller.replicas=%s gives %v", value, got)
 		}
 	}
@@ -129,7 +135,8 @@ func TestChartAdoptsWhatIsThere(t *testing.T) {
 	s.Kubectl("delete", "crd", "clusterlifecycles.rekindle.dev")
 	system.Kubectl("scale", "deployment/rekindle-controller", "--replicas=1")
 	system.Eventually("the controller to wait", func() error {
-		if log, err := exec.CommandContext(ctx, "kubectl", "-n", system.Name, "logs", "deployment/rekindle-controller").Output(); !strings.Contains(string(log), "waiting for the API server, the CRDs") {
+		log, err := exec.CommandContext(ctx, "kubectl", "-n", system.Name, "logs", "deployment/rekindle-controller").Output()
+		if !strings.Contains(string(log), "waiting for the API server, the CRDs") {
 			return fmt.Errorf("its log is %q (%w)", log, err)
 		}
 		return nil

@@ -38,7 +38,8 @@ func TestCheckpointOnRequest(t *testing.T) {
 func TestSeveralContainers(t *testing.T) {
 	s := kube.NewSpace(t)
 	tmpl := kube.Template()
-	tmpl.Annotations[kube.ContainersKey] = "- {name: main, " + kube.HTTPLifecycle + "}\n- {name: sidecar, memory: Copy, " + kube.WarmProbe + "}"
+	tmpl.Annotations[kube.ContainersKey] = "- {name: main, " + kube.HTTPLifecycle + "}\n" +
+		"- {name: sidecar, memory: Copy, " + kube.WarmProbe + "}"
 	sidecar := kube.Puppet("sidecar", 8081)
 	bystander := kube.Puppet("bystander", 8082)
 	setup := kube.Puppet("setup", 8083)
@@ -177,11 +178,15 @@ func TestKubeletsOwnVolumes(t *testing.T) {
 		{Name: "POD_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}},
 		{Name: "KIND", Value: "pod"},
 	}
-	main.VolumeMounts = []corev1.VolumeMount{{Name: "settings", MountPath: "/settings"}, {Name: "settings", MountPath: "/level", SubPath: "level"}}
+	main.VolumeMounts = []corev1.VolumeMount{
+		{Name: "settings", MountPath: "/settings"},
+		{Name: "settings", MountPath: "/level", SubPath: "level"},
+	}
 	tmpl.Spec.Volumes = []corev1.Volume{{Name: "settings", VolumeSource: corev1.VolumeSource{
 		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: "settings"}},
 	}}}
-	kube.SetUp(tmpl, "held = [open(path) for path in ('/var/run/secrets/kubernetes.io/serviceaccount/token', '/settings/level', '/level')]")
+	kube.SetUp(tmpl, "paths = '/var/run/secrets/kubernetes.io/serviceaccount/token', '/settings/level', '/level'",
+		"held = [open(path) for path in paths]")
 	s.Run(tmpl).Captured()
 	assert.Equal(t, "held files are the clone's own",
 		kube.Eval[bool](s.Run(tmpl).Restored(), "all(f.read() == open(f.name).read() for f in held)"), true)

@@ -34,7 +34,8 @@ func TestControllerIsKilledInTheMiddleOfEachRequest(t *testing.T) {
 	id := s.ExpectSnapshot("warm", ready, "Captured").Status.Containers[0].SnapshotID
 	awaitNoRequest(source)
 	s.Eventually("the lifecycle to leave the Node", func() error {
-		if text := s.Kubectl("get", "node", testenv.NodeName, "-o", "jsonpath={.metadata.annotations}"); strings.Contains(text, s.Name) {
+		text := s.Kubectl("get", "node", testenv.NodeName, "-o", "jsonpath={.metadata.annotations}")
+		if strings.Contains(text, s.Name) {
 			return fmt.Errorf("it has %s", text)
 		}
 		return nil
@@ -85,7 +86,8 @@ func TestControllerMayDoLittle(t *testing.T) {
 
 func TestNodeOfAnOlderRelease(t *testing.T) {
 	s := kube.NewSpace(t)
-	contains(t, "what the node publishes", s.Kubectl("get", "node", testenv.NodeName, "-o", `jsonpath={.metadata.annotations.node\.rekindle\.dev/info}`),
+	info := s.Kubectl("get", "node", testenv.NodeName, "-o", `jsonpath={.metadata.annotations.node\.rekindle\.dev/info}`)
+	contains(t, "what the node publishes", info,
 		`"version":`, "lifecycle.postRestore.exec.command")
 	node := fakeNode(t, s, `{"version":"v0.0.1","features":["requests","lifecycles","name"]}`)
 	tmpl := manual()

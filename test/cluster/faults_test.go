@@ -82,7 +82,8 @@ func serverByCRI(t *testing.T, p *kube.Pod) observe.Server {
 	filter := &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.name": p.Name}}
 	listed, err := client.Runtime.ListPodSandbox(t.Context(), &runtimeapi.ListPodSandboxRequest{Filter: filter})
 	assert.Must(t, err)
-	sandbox, err := client.Runtime.PodSandboxStatus(t.Context(), &runtimeapi.PodSandboxStatusRequest{PodSandboxId: listed.GetItems()[0].GetId()})
+	request := &runtimeapi.PodSandboxStatusRequest{PodSandboxId: listed.GetItems()[0].GetId()}
+	sandbox, err := client.Runtime.PodSandboxStatus(t.Context(), request)
 	assert.Must(t, err)
 	return observe.ServerOn(sandbox.GetStatus().GetNetwork().GetIp(), 8080)
 }

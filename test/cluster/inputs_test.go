@@ -26,7 +26,8 @@ const readData = "with open('/data/value') as f: value = f.read().strip()"
 
 func TestInitContainerThatWritesThePodsName(t *testing.T) {
 	bothWays(t, true, func(tr *trial) bool {
-		tr.template.Spec.InitContainers = []corev1.Container{shell("init", "cat /etc/hostname > /data/value", tr.mount("data", emptyDir()))}
+		data := tr.mount("data", emptyDir())
+		tr.template.Spec.InitContainers = []corev1.Container{shell("init", "cat /etc/hostname > /data/value", data)}
 		kube.SetUp(tr.template, readData)
 		tr.captured(tr.run())
 		second := tr.reports(tr.run(), kube.Restored, "SnapshotMismatch", "content of /data differs")
@@ -39,7 +40,8 @@ func TestInitContainerThatCopiesAConfigMap(t *testing.T) {
 		tr.Kubectl("create", "configmap", "settings", "--from-literal=value=info")
 		input := corev1.VolumeMount{Name: "settings", MountPath: "/settings"}
 		tr.template.Spec.Volumes = []corev1.Volume{{Name: input.Name, VolumeSource: configMap("settings")}}
-		tr.template.Spec.InitContainers = []corev1.Container{shell("init", "cp /settings/value /data/", input, tr.mount("data", emptyDir()))}
+		data := tr.mount("data", emptyDir())
+		tr.template.Spec.InitContainers = []corev1.Container{shell("init", "cp /settings/value /data/", input, data)}
 		kube.SetUp(tr.template, readData)
 		first := tr.captured(tr.run())
 		unchanged := tr.restored(tr.run())
@@ -76,7 +78,8 @@ func TestVolumesThatStayWarm(t *testing.T) {
 		assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), &corev1.PersistentVolumeClaim{
 			ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: "models"}, Spec: tr.claim(),
 		}))
-		tr.mount("models", corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "models", ReadOnly: true}})
+		claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "models", ReadOnly: true}
+		tr.mount("models", corev1.VolumeSource{PersistentVolumeClaim: claim})
 		tr.mount("login", corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "login"}})
 		tr.mount("settings", configMap("settings"))
 		reader := tr.mount("scratch", emptyDir())
@@ -104,7 +107,7 @@ func TestGenericEphemeralVolumeGoesByItsContent(t *testing.T) {
 		first := tr.captured(runWith("same"))
 		second := tr.restored(runWith("same"))
 		third := tr.reports(runWith("other"), kube.Restored, "SnapshotMismatch", "content of /data differs")
-		return fmt.Sprint(kube.Eval[string](first, "value"), " ", kube.Eval[string](second, "value"), " ", kube.Eval[string](third, "value"))
+		return kube.Eval[string](first, "value") + " " + kube.Eval[string](second, "value") + " " + kube.Eval[string](third, "value")
 	})
 }
 

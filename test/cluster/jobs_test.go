@@ -38,7 +38,8 @@ func (tr *trial) job(completions int32, source string) batchv1.JobSpec {
 
 // createJob creates the Job work.
 func (tr *trial) createJob(spec batchv1.JobSpec) {
-	assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: "work"}, Spec: spec}))
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: tr.Name, Name: "work"}, Spec: spec}
+	assert.Must(tr.t, tr.Objects.Create(tr.t.Context(), job))
 }
 
 // output waits for a Job, and returns its pods' logs in order.
@@ -92,7 +93,8 @@ func TestJobThatWaitsForItsHooksStartsWarm(t *testing.T) {
 		tr.createJob(tr.job(3, waitForRelease+"print(claim()); time.sleep(1)"))
 		output := tr.output("work")
 		if tr.rekindle {
-			restored := tr.Kubectl("get", "pods", "-o", `jsonpath={.items[*].status.conditions[?(@.type=="rekindle.dev/Restored")].status}`)
+			restored := tr.Kubectl("get", "pods", "-o",
+				`jsonpath={.items[*].status.conditions[?(@.type=="rekindle.dev/Restored")].status}`)
 			assert.Equal(tr.t, "pods that were restored", strings.Count(restored, "True"), 2)
 		}
 		return output

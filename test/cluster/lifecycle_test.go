@@ -32,7 +32,8 @@ func TestClusterLifecycle(t *testing.T) {
 	assert.Equal(t, "the running clone", clone.Token(), source.Token())
 
 	tmpl.Annotations[lifecycleKey] = "missing"
-	s.Run(tmpl).Expect(kube.Restored, "False", "InvalidSettings", `no ClusterLifecycle "missing"`).Ready().AwaitEvents("InvalidSettings")
+	misnamed := s.Run(tmpl).Expect(kube.Restored, "False", "InvalidSettings", `no ClusterLifecycle "missing"`)
+	misnamed.Ready().AwaitEvents("InvalidSettings")
 }
 
 func TestDefaultLifecycle(t *testing.T) {

@@ -163,7 +163,8 @@ func TestPodSnapshotGetsAnApplicationWhileItWaits(t *testing.T) {
 	s.ExpectSnapshot("warm", ready, "Captured")
 	assert.Equal(t, "what the source was told", kube.Eval[string](source, "' '.join(events)"), "checkpointing captured")
 
-	s.Apply(kube.PodSnapshotYAML("wrong", "name: "+source.Name, "containers: [{name: main, checkpointTimeoutSeconds: 2, lifecycle: {postCheckpoint: {httpPost: {port: 1}}}}]"))
+	s.Apply(kube.PodSnapshotYAML("wrong", "name: "+source.Name,
+		"containers: [{name: main, checkpointTimeoutSeconds: 2, lifecycle: {postCheckpoint: {httpPost: {port: 1}}}}]"))
 	s.ExpectSnapshot("wrong", failed, "PostCheckpointFailed")
 	assert.Equal(t, "how it was released all the same", kube.Eval[string](source, "' '.join(events[2:])"), "checkpointing captured")
 	awaitStored(t, s, 1)

@@ -12,7 +12,8 @@ import (
 
 // Each answers with a value that it drew at its start, which only its clones share.
 const (
-	nodeServer = `const drawn = crypto.randomUUID(); require('http').createServer((_, response) => response.end(drawn)).listen(8080)`
+	nodeServer = `const drawn = crypto.randomUUID();
+require('http').createServer((_, response) => response.end(drawn)).listen(8080)`
 	javaServer = `cat > /tmp/Server.java <<END
 public class Server {
   public static void main(String[] args) throws Exception {
@@ -26,7 +27,8 @@ END
 exec java /tmp/Server.java`
 	// Workers of another user would need CAP_SYS_RESOURCE, which a test host may lack.
 	nginxServer = `cd /tmp; cat /proc/sys/kernel/random/uuid > index.html
-echo 'user root; daemon off; pid /tmp/nginx.pid; error_log stderr; events {} http { server { listen 8080; root /tmp; } }' > nginx.conf
+echo 'user root; daemon off; pid /tmp/nginx.pid; error_log stderr;
+events {} http { server { listen 8080; root /tmp; } }' > nginx.conf
 exec nginx -c /tmp/nginx.conf`
 	gunicornServer = `cd /tmp; cat > app.py <<END
 import uuid

@@ -31,7 +31,8 @@ func plainTemplate() *corev1.PodTemplateSpec {
 }
 
 func sizes(s *kube.Space, workloads ...string) string {
-	return strings.Join(strings.Fields(s.Kubectl(append([]string{"get", "--no-headers", "-o", "custom-columns=:.spec.replicas"}, workloads...)...)), " ")
+	table := s.Kubectl(append([]string{"get", "--no-headers", "-o", "custom-columns=:.spec.replicas"}, workloads...)...)
+	return strings.Join(strings.Fields(table), " ")
 }
 
 func awaitSizes(s *kube.Space, want string, workloads ...string) {
@@ -65,8 +66,14 @@ func TestSuspendAndResumeInOrder(t *testing.T) {
 	meta := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: s.Name, Name: name} }
 	s.Kubectl("create", "service", "clusterip", "web", "--tcp=8080") // first, so that every pod has its variables
 	s.Apply(manifest(t, web) + manifest(t, deployment("other", 1, plainTemplate())))
-	assert.Must(t, s.Objects.Create(t.Context(), &appsv1.StatefulSet{ObjectMeta: meta("db"), Spec: appsv1.StatefulSetSpec{Selector: db.Spec.Selector, Template: db.Spec.Template}}))
-	assert.Must(t, s.Objects.Create(t.Context(), &appsv1.DaemonSet{ObjectMeta: meta("agent"), Spec: appsv1.DaemonSetSpec{Selector: agent.Spec.Selector, Template: agent.Spec.Template}}))
+	assert.Must(t, s.Objects.Create(t.Context(), &appsv1.StatefulSet{
+		ObjectMeta: meta("db"),
+		Spec:       appsv1.StatefulSetSpec{Selector: db.Spec.Selector, Template: db.Spec.Template},
+	}))
+	assert.Must(t, s.Objects.Create(t.Context(), &appsv1.DaemonSet{
+		ObjectMeta: meta("agent"),
+		Spec:       appsv1.DaemonSetSpec{Selector: agent.Spec.Selector, Template: agent.Spec.Template},
+	}))
 	for _, pod := range s.NewPods(6) {
 		pod.Ready()
 	}
@@ -197,15 +204,19 @@ func TestRedisKeepsItsKeysThroughASuspend(t *testing.T) {
 	})
 }
 
-const scaledObjects = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: scaledobjects.keda.sh}, spec: {
+const scaledObjects = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: scaledobjects.keda.sh}, spec: {
   group: keda.sh, scope: Namespaced, names: {kind: ScaledObject, plural: scaledobjects},
-  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+  versions: [{name: v1alpha1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
 
 func TestSuspendRefusesBeforeAnythingChanges(t *testing.T) {
 	s := kube.NewSpace(t)
 	unprobed := kube.Template()
 	unprobed.Spec.Containers[0].ReadinessProbe = nil
-	s.Apply(manifest(t, deployment("first", 1, plainTemplate())) + manifest(t, deployment("web", 1, unprobed)) + manifest(t, deployment("manual", 1, manual())))
+	s.Apply(manifest(t, deployment("first", 1, plainTemplate())) +
+		manifest(t, deployment("web", 1, unprobed)) +
+		manifest(t, deployment("manual", 1, manual())))
 	for _, pod := range s.NewPods(3) {
 		pod.Ready()
 	}
@@ -257,7 +268,8 @@ func TestCheckpointWithDependenciesQuiesced(t *testing.T) {
 	s.Kubectl("rollout", "status", "deploy/client")
 	begin(t, s, "checkpoint", podOf(s, "client").Name, "--quiesce", "deploy/client").fails("did not opt in")
 	quiesced := func(name string, flags ...string) *run {
-		return begin(t, s, append([]string{"checkpoint", source.Name, "--name", name, "--quiesce", "deploy/client deploy/parked"}, flags...)...)
+		args := []string{"checkpoint", source.Name, "--name", name, "--quiesce", "deploy/client deploy/parked"}
+		return begin(t, s, append(args, flags...)...)
 	}
 	resumed := func() {
 		t.Helper()

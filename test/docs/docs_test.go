@@ -132,7 +132,8 @@ func TestResourcesAreValid(t *testing.T) {
 	for _, manifest := range manifests {
 		if strings.Contains(manifest, "apiVersion: rekindle.dev/") {
 			found++
-			if _, _, err := serializer.NewCodecFactory(kinds, serializer.EnableStrict).UniversalDeserializer().Decode([]byte(manifest), nil, nil); err != nil {
+			decoder := serializer.NewCodecFactory(kinds, serializer.EnableStrict).UniversalDeserializer()
+			if _, _, err := decoder.Decode([]byte(manifest), nil, nil); err != nil {
 				t.Errorf("%v in:\n%s", err, manifest)
 			}
 		}
@@ -215,9 +216,10 @@ func TestEveryNameIsDocumented(t *testing.T) {
 		{"condition", reference, inSource("plugin/status/*.go", `PodConditionType = "(.+)"`)},
 		{"listing field", reference, inSource("cmd/rekindle/internal/cli/snapshots.go", `json:"(\w+)`)},
 		{"identity field", "docs/workloads.md", inSource("plugin/restore/identity.go", `json:"(\w+)`)},
-		{"resource field", "docs/api.md", slices.DeleteFunc(inSource("plugin/api/*/podsnapshot.go", `json:"(\w+)`), func(name string) bool {
-			return slices.Contains([]string{"metadata", "items", "source", "podRef", "uid"}, name)
-		})},
+		{"resource field", "docs/api.md",
+			slices.DeleteFunc(inSource("plugin/api/*/podsnapshot.go", `json:"(\w+)`), func(name string) bool {
+				return slices.Contains([]string{"metadata", "items", "source", "podRef", "uid"}, name)
+			})},
 		{"command's field", "docs/api.md", inSource("cmd/rekindle/internal/[^c]*/*.go", `json:"(\w+)`)},
 		{"config key", reference, fieldNames(reflect.TypeFor[config.Config](), "toml")},
 		{"setting", reference, fieldNames(reflect.TypeFor[settings.Container](), "json")},

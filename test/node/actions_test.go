@@ -23,7 +23,8 @@ func TestEveryActionOnEveryTransport(t *testing.T) {
 		"httpPost": func(string) string { return hook },
 	} {
 		t.Run(name, func(t *testing.T) {
-			lifecycle := fmt.Sprintf("lifecycle: {preCheckpoint: %s, postCheckpoint: %s, postRestore: %s}", transport("pre"), transport("post"), transport("restore"))
+			lifecycle := fmt.Sprintf("lifecycle: {preCheckpoint: %s, postCheckpoint: %s, postRestore: %s}",
+				transport("pre"), transport("post"), transport("restore"))
 			w := newWorkload(t, warmProbe, lifecycle).setup(`
 os.mkdir('/tmp/told')
 def note(action):
@@ -71,7 +72,8 @@ func TestPostRestoreFileThatIsThereAlready(t *testing.T) {
 func TestSignalToAProcessBehindAShell(t *testing.T) {
 	signal := "signal: {name: SIGUSR1, process: python3}"
 	w := newWorkload(t, "checkpointReadinessProbe: {"+signal+"}", "lifecycle: {postRestore: {"+signal+"}}")
-	w.container.Command = append([]string{"sh", "-c", `"$@"; exit`, "sh"}, observe.Puppet("signal.signal(signal.SIGUSR1, lambda *_: events.append('restored'))")...)
+	puppet := observe.Puppet("signal.signal(signal.SIGUSR1, lambda *_: events.append('restored'))")
+	w.container.Command = append([]string{"sh", "-c", `"$@"; exit`, "sh"}, puppet...)
 	w.source()
 	w.clone().awaitEvents("restored")
 }
@@ -87,10 +89,17 @@ func TestIdentity(t *testing.T) {
 	seeds := map[string]bool{}
 	for range 2 {
 		clone := w.clone()
-		ipv6 := eval[string](clone, "next(socket.inet_ntop(socket.AF_INET6, bytes.fromhex(l[:32])) for l in open('/proc/net/if_inet6') if l.startswith('fd'))")
+		ipv6 := eval[string](clone, `
+line = next(line for line in open('/proc/net/if_inet6') if line.startswith('fd'))
+socket.inet_ntop(socket.AF_INET6, bytes.fromhex(line[:32]))`)
 		got := eval[identity](clone, "json.load(open('/snapshot-control/identity.json'))")
-		assert.Equal(t, "identity", strings.Join([]string{got.PodName, got.Namespace, got.PodUID, got.NodeName, got.Snapshot, got.Env["POD_NAME"], strings.Join(got.PodIPs, ",")}, " "),
-			strings.Join([]string{clone.Pod.Name, w.pod.Namespace, clone.Pod.UID, testenv.NodeName, w.snapshots()[0].ID, clone.Pod.Name, clone.Pod.IP + "," + ipv6}, " "))
+		assert.Equal(t, "podName", got.PodName, clone.Pod.Name)
+		assert.Equal(t, "namespace", got.Namespace, w.pod.Namespace)
+		assert.Equal(t, "podUID", got.PodUID, clone.Pod.UID)
+		assert.Equal(t, "nodeName", got.NodeName, testenv.NodeName)
+		assert.Equal(t, "snapshot", got.Snapshot, w.snapshots()[0].ID)
+		assert.Equal(t, "env", got.Env["POD_NAME"], clone.Pod.Name)
+		assert.Equal(t, "podIPs", strings.Join(got.PodIPs, ","), clone.Pod.IP+","+ipv6)
 		assert.Equal(t, "length of the seed", len(got.Seed), 64)
 		seeds[got.Seed] = true
 	}

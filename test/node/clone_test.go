@@ -66,7 +66,8 @@ func TestCrashedContainerIsRestored(t *testing.T) {
 
 func TestCloneThatEndsAtOnceKeepsItsExitCode(t *testing.T) {
 	w := newWorkload(t, "checkpointReadinessProbe: {file: {path: /tmp/warm}}", "lifecycle: {postRestore: {file: {path: /tmp/go}}}")
-	w.container.Command = []string{"sh", "-c", "touch /tmp/warm; until [ -e /tmp/go ]; do sleep 0.05; done; sleep 0.02; echo done; exit 7"}
+	const script = "touch /tmp/warm; until [ -e /tmp/go ]; do sleep 0.05; done; sleep 0.02; echo done; exit 7"
+	w.container.Command = []string{"sh", "-c", script}
 	w.source()
 	clone := w.clone()
 	assert.Equal(t, "exit code", clone.awaitExit().GetExitCode(), 7)

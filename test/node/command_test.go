@@ -58,7 +58,8 @@ func TestMetrics(t *testing.T) {
 	w.clone()
 	for _, series := range []string{
 		`rekindle_captures_total{reason="Captured"}`, "rekindle_restores_total", `rekindle_fallbacks_total{reason="NoSnapshot"}`,
-		"rekindle_freeze_duration_seconds_count", "rekindle_restore_duration_seconds_count", "rekindle_store_bytes", "rekindle_store_snapshots",
+		"rekindle_freeze_duration_seconds_count", "rekindle_restore_duration_seconds_count",
+		"rekindle_store_bytes", "rekindle_store_snapshots",
 	} {
 		if metric(t, series) == 0 {
 			t.Errorf("%s is zero", series)

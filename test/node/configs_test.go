@@ -32,7 +32,8 @@ func in(t table, path ...string) table {
 // dumpIn returns what this lane's containerd makes of a config in an image.
 func dumpIn(t *testing.T, root, config string) (dump table) {
 	t.Helper()
-	const script = `mount --bind "$0/etc" /etc && mount --bind "$0/var/lib" /var/lib && touch "$1" && exec containerd --config "$1" config dump`
+	const script = `mount --bind "$0/etc" /etc && mount --bind "$0/var/lib" /var/lib &&
+touch "$1" && exec containerd --config "$1" config dump`
 	output, err := exec.CommandContext(t.Context(), "unshare", "--mount", "sh", "-c", script, root, config).Output()
 	if exit, ok := err.(*exec.ExitError); ok { //nolint:errorlint // it is not wrapped
 		t.Fatalf("%v: %s", err, exit.Stderr)
@@ -47,7 +48,8 @@ func render(t *testing.T, config string) {
 	for _, path := range templates {
 		base, _, _ := strings.Cut(readFile(t, config), "[debug]")
 		var rendered strings.Builder
-		assert.Must(t, template.Must(template.New("").Parse(readFile(t, path)+`{{define "base"}}{{.}}{{end}}`)).Execute(&rendered, base))
+		parsed := template.Must(template.New("").Parse(readFile(t, path) + `{{define "base"}}{{.}}{{end}}`))
+		assert.Must(t, parsed.Execute(&rendered, base))
 		assert.Must(t, os.WriteFile(config, []byte(rendered.String()), 0o644))
 	}
 }
@@ -89,7 +91,8 @@ func TestContainerdReadsWhatTheInstallerWrote(t *testing.T) {
 			if err != nil {
 				assert.Must(t, os.Remove(root+config))
 			}
-			assert.Must(t, install.Install(t.Context(), install.Options{Root: root, From: programs, DefaultRuntime: &asDefault, Out: io.Discard}))
+			options := install.Options{Root: root, From: programs, DefaultRuntime: &asDefault, Out: io.Discard}
+			assert.Must(t, install.Install(t.Context(), options))
 			render(t, root+config)
 			expectOnlyRekindleAdded(t, before, dumpIn(t, root, config), asDefault)
 		})
@@ -106,7 +109,8 @@ func expectOnlyRekindleAdded(t *testing.T, before, after table, asDefault bool) 
 	base := cri(before)["default_runtime_name"].(string)
 	handler := in(cri(after), "runtimes", "rekindle")
 	nri := in(after, "plugins", "io.containerd.nri.v1.nri")
-	if nri["disable"] != false || nri["disable_connections"] != false || strings.Contains(fmt.Sprint(after["disabled_plugins"]), "nri") {
+	pluginDisabled := strings.Contains(fmt.Sprint(after["disabled_plugins"]), "nri")
+	if nri["disable"] != false || nri["disable_connections"] != false || pluginDisabled {
 		t.Errorf("NRI is %v, and %v are disabled", nri, after["disabled_plugins"])
 	}
 	assert.Equal(t, "the runtime", fmt.Sprint(in(handler, "options")["BinaryName"]), "/opt/rekindle/current/bin/rekindle-runtime")

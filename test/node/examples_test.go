@@ -68,7 +68,8 @@ func TestExamplesRenewThemselves(t *testing.T) {
 func TestHooksNeedNoShellNoWritableRootAndNoRoot(t *testing.T) {
 	for name, c := range map[string]struct{ settings, told string }{
 		"file": {
-			"checkpointReadinessProbe: {file: {path: /snapshot-control/warm}}, lifecycle: {postCheckpoint: {file: {path: /snapshot-control/resume}}}",
+			"checkpointReadinessProbe: {file: {path: /snapshot-control/warm}}, " +
+				"lifecycle: {postCheckpoint: {file: {path: /snapshot-control/resume}}}",
 			"file",
 		},
 		"http":   {warmProbe + ", lifecycle: {postCheckpoint: " + hook + "}", "skipped"},
@@ -96,5 +97,6 @@ func TestIOUringAndMPTCPAreOff(t *testing.T) {
 	r.check(`
 import ctypes, errno
 io_uring_setup = 425
-ctypes.CDLL(None, use_errno=True).syscall(io_uring_setup, 1, ctypes.create_string_buffer(120)) == -1 and ctypes.get_errno() == errno.ENOSYS`)
+ring = ctypes.CDLL(None, use_errno=True).syscall(io_uring_setup, 1, ctypes.create_string_buffer(120))
+ring == -1 and ctypes.get_errno() == errno.ENOSYS`)
 }

@@ -101,7 +101,12 @@ func TestFailingCRIU(t *testing.T) {
 
 func TestPostRestoreThatNeverSucceeds(t *testing.T) {
 	w := fragileWorkload(t, httpLifecycle, "restoreTimeoutSeconds: 1")
-	w.container.Command = append(w.container.Command, "def on_hook(event):\n  if event == 'restored': print('from the clone'); return 500\n  return 200")
+	w.container.Command = append(w.container.Command, `
+def on_hook(event):
+    if event == 'restored':
+        print('from the clone')
+        return 500
+    return 200`)
 	token := w.source().token()
 	first := w.snapshots()[0].ID
 

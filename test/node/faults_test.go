@@ -179,9 +179,11 @@ func (r *replica) running() bool {
 
 // sandboxLives asks the kernel too, because CRI learns a moment later that a memory limit has killed one.
 func (s *scene) sandboxLives(r *replica) bool {
-	sandbox, err := s.w.client.Runtime.PodSandboxStatus(r.t.Context(), &runtimeapi.PodSandboxStatusRequest{PodSandboxId: r.Pod.ID, Verbose: true})
+	request := &runtimeapi.PodSandboxStatusRequest{PodSandboxId: r.Pod.ID, Verbose: true}
+	sandbox, err := s.w.client.Runtime.PodSandboxStatus(r.t.Context(), request)
 	var info struct{ PID int }
-	if err != nil || sandbox.GetStatus().GetState() != runtimeapi.PodSandboxState_SANDBOX_READY || json.Unmarshal([]byte(sandbox.GetInfo()["info"]), &info) != nil {
+	ready := err == nil && sandbox.GetStatus().GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
+	if !ready || json.Unmarshal([]byte(sandbox.GetInfo()["info"]), &info) != nil {
 		return false
 	}
 	command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", info.PID))

@@ -16,7 +16,8 @@ func TestFilesComeBackAsOfTheFreeze(t *testing.T) {
 		mount("configmap", "/config", map[string]string{"level": "debug"}).
 		setup(`
 import shutil, tempfile
-held = [open(directory + '/held', 'w+') for directory in ('/tmp', '/data', '/dev/shm', '/snapshot-control')] + [tempfile.TemporaryFile('w+')]
+held = [open(directory + '/held', 'w+') for directory in ('/tmp', '/data', '/dev/shm', '/snapshot-control')]
+held.append(tempfile.TemporaryFile('w+'))
 for f in held:
     f.write('before'); f.flush()
 os.remove('/app/example.py')

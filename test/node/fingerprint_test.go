@@ -89,7 +89,8 @@ func TestWhatIsLeftOutStillRestores(t *testing.T) {
 	w.pod.Hostname = "another-host"
 	w.pod.Annotations["example.com/other"] = "x"
 	w.limit(&runtimeapi.LinuxContainerResources{CpuShares: 512, OomScoreAdj: 500})
-	w.pod.Annotations[containersKey] = `[{"name": "main", "memory": "auto", "perPodEnv": ["POD_NAME"],` + "\r\n" + `"checkpointReadinessProbe": {"httpGet": {"path": "/warm", "port": "8080"}}}]`
+	w.pod.Annotations[containersKey] = `[{"name": "main", "memory": "auto", "perPodEnv": ["POD_NAME"],` + "\r\n" +
+		`"checkpointReadinessProbe": {"httpGet": {"path": "/warm", "port": "8080"}}}]`
 	assert.Equal(t, "hostname", eval[string](w.clone(), "socket.gethostname()"), "another-host")
 }
 

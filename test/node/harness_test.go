@@ -152,7 +152,8 @@ func (w *workload) create() *replica {
 		env.Value = []byte(strings.NewReplacer("$(name)", pod.Name, "$(uid)", pod.UID).Replace(string(env.Value)))
 	}
 	for i, v := range w.volumes {
-		r.config.Mounts = append(r.config.Mounts, v.layOut(w.t, filepath.Join(podDir, "volumes", "kubernetes.io~"+v.plugin, fmt.Sprint("volume-", i))))
+		dir := filepath.Join(podDir, "volumes", "kubernetes.io~"+v.plugin, fmt.Sprint("volume-", i))
+		r.config.Mounts = append(r.config.Mounts, v.layOut(w.t, dir))
 	}
 	r.Container, err = pod.Create(w.t.Context(), r.config)
 	assert.Must(w.t, err)

@@ -75,7 +75,8 @@ func TestUpgradeAndRollbackDisturbNothing(t *testing.T) {
 	assert.Equal(t, "the daemon after a second install", pidOf(t, testenv.Rekindled), daemon)
 
 	next := filepath.Join(t.TempDir(), "next")
-	succeed(t, []string{"sh", "-ec", `cp -a "$0" "$1"; for program in "$1"/bin/rekindle*; do echo >>"$program"; done`, testenv.Bundle(), next})
+	const copyAndChange = `cp -a "$0" "$1"; for program in "$1"/bin/rekindle*; do echo >>"$program"; done`
+	succeed(t, []string{"sh", "-ec", copyAndChange, testenv.Bundle(), next})
 	for _, bundle := range []string{next, testenv.Bundle()} {
 		succeed(t, []string{bundle + "/bin/rekindle", "install"}, "Restarting rekindled")
 		assert.Equal(t, "the runtime",
@@ -107,7 +108,10 @@ func TestUninstallLeavesWhatPodsNeed(t *testing.T) {
 	restarted.remove()
 
 	succeed(t, words("rekindle uninstall"), "is uninstalled", "snapshots in /var/lib/rekindle stay")
-	for _, path := range []string{"/opt/rekindle", "/etc/rekindle", "/run/rekindle", "/usr/local/bin/rekindle", "/etc/systemd/system/rekindled.service", "/var/lib/rekindle/containers"} {
+	for _, path := range []string{
+		"/opt/rekindle", "/etc/rekindle", "/run/rekindle", "/usr/local/bin/rekindle",
+		"/etc/systemd/system/rekindled.service", "/var/lib/rekindle/containers",
+	} {
 		if _, err := os.Lstat(path); err == nil {
 			t.Errorf("%s is left", path)
 		}
@@ -130,7 +134,8 @@ func expectRollback(t *testing.T) {
 	target, err := os.Readlink(program)
 	assert.Must(t, errors.Join(err, os.Remove(program)))
 	t.Cleanup(func() { assert.Must(t, errors.Join(os.Remove(program), os.Symlink(target, program))) })
-	assert.Must(t, os.WriteFile(program, []byte("#!/bin/sh\ngrep -rq rekindle-runtime /etc/containerd && exit 1\nexec "+target+"\n"), 0o755))
+	script := "#!/bin/sh\ngrep -rq rekindle-runtime /etc/containerd && exit 1\nexec " + target + "\n"
+	assert.Must(t, os.WriteFile(program, []byte(script), 0o755))
 
 	before := readFile(t, containerdConfig)
 	succeed(t, words("rekindle install --dry-run"), "+BinaryName", "containerd would be restarted")

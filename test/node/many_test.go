@@ -57,7 +57,8 @@ func TestManyRestores(t *testing.T) {
 			}
 		})
 		stage.ExpectNoLeaks(t)
-		for series, slack := range map[string]float64{"process_open_fds": 1.25, "go_goroutines": 1.25, "process_resident_memory_bytes": 1.15} {
+		slacks := map[string]float64{"process_open_fds": 1.25, "go_goroutines": 1.25, "process_resident_memory_bytes": 1.15}
+		for series, slack := range slacks {
 			now := metric(t, series)
 			if done == settledAfter {
 				settled[series] = now

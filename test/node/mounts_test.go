@@ -25,7 +25,8 @@ def describe():
         for path in [top] + sorted(entry.path for entry in os.scandir(top)):
             s = os.lstat(path)
             if s.st_dev == os.stat(top).st_dev:
-                yield repr((path, oct(s.st_mode), s.st_uid, s.st_gid, s.st_rdev, s.st_size, int(s.st_mtime), os.path.islink(path) and os.readlink(path)))
+                target = os.path.islink(path) and os.readlink(path)
+                yield repr((path, oct(s.st_mode), s.st_uid, s.st_gid, s.st_rdev, s.st_size, int(s.st_mtime), target))
 '\n'.join(describe())`
 
 func TestCloneHasItsSourcesMounts(t *testing.T) {

@@ -19,7 +19,8 @@ func TestHotSpotHeapIsMappedExactly(t *testing.T) {
 			w := newWorkload(t, "checkpointReadinessProbe: {httpGet: {path: /, port: 8080}}")
 			w.container.Image = &runtimeapi.ImageSpec{Image: testenv.JavaImage}
 			w.container.Command = []string{
-				"java", "-XX:+Use" + collector + "GC", "-Xms8m", "-Xmx512m", "-XX:MinHeapFreeRatio=5", "-XX:MaxHeapFreeRatio=10", "-XX:TieredStopAtLevel=1",
+				"java", "-XX:+Use" + collector + "GC", "-Xms8m", "-Xmx512m",
+				"-XX:MinHeapFreeRatio=5", "-XX:MaxHeapFreeRatio=10", "-XX:TieredStopAtLevel=1",
 				"-XX:+UseAdaptiveSizePolicyWithSystemGC", "-XX:GCTimeRatio=0", "/app/Heap.java", "96",
 			}
 			ask := func(r *replica, path string) string {
@@ -90,7 +91,8 @@ for block in blocks: ctypes.memset(block, 1, 100_000)
 for block in blocks[:-1]: libc.free(ctypes.c_void_p(block))
 def discarded_pages_are_zeros():
     buffers = [libc.valloc(1 << 16) for _ in range(40)]
-    return all(libc.madvise(ctypes.c_void_p(b), 1 << 16, mmap.MADV_DONTNEED) == 0 and not any(ctypes.string_at(b, 1 << 16)) for b in buffers)`)
+    return all(libc.madvise(ctypes.c_void_p(b), 1 << 16, mmap.MADV_DONTNEED) == 0 and not any(ctypes.string_at(b, 1 << 16))
+               for b in buffers)`)
 		w.source()
 		assert.Equal(t, "zeros under "+mode, eval[bool](w.clone(), "discarded_pages_are_zeros()"), exact)
 	}

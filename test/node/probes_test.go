@@ -48,7 +48,8 @@ func TestProbesHoldBackTheCapture(t *testing.T) {
 }
 
 func TestProbePacing(t *testing.T) {
-	w := newWorkload(t, "checkpointReadinessProbe: {httpGet: {path: /warm, port: 8080}, initialDelaySeconds: 2, successThreshold: 2}").
+	const paced = "checkpointReadinessProbe: {httpGet: {path: /warm, port: 8080}, initialDelaySeconds: 2, successThreshold: 2}"
+	w := newWorkload(t, paced).
 		setup(`
 import time
 answers, asked = [200, 503, 200, 200, 200], []

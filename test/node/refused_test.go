@@ -73,9 +73,14 @@ s.setsockopt(0, socket.IP_ADD_MEMBERSHIP, socket.inet_aton('239.1.2.3') + socket
 			"left the container's process tree",
 			func(w *workload) { w.pod.SharePID = true },
 		},
-		{"datagram socket of the node", "s = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); s.connect('/host/statsd')", "Unix datagram socket outside the pod", func(w *workload) {
-			w.container.Mounts = []*runtimeapi.Mount{{HostPath: hostDir, ContainerPath: "/host"}}
-		}},
+		{
+			"datagram socket of the node",
+			"s = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM); s.connect('/host/statsd')",
+			"Unix datagram socket outside the pod",
+			func(w *workload) {
+				w.container.Mounts = []*runtimeapi.Mount{{HostPath: hostDir, ContainerPath: "/host"}}
+			},
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			w := newWorkload(t, warmProbe, httpLifecycle, "ignoreVolumes: [/data]").mount("csi", "/data", nil).setup(preamble, c.setup)

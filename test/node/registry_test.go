@@ -52,8 +52,15 @@ func (d depot) snapshot(node fingerprint.Node, size int) store.Snapshot {
 	assert.Must(d.t, err)
 	pages := make([]byte, size)
 	_, _ = rand.Read(pages)
-	assert.Must(d.t, errors.Join(os.WriteFile(draft.Images()+"/pages-1.img", append(pages, secretText...), 0o600), os.WriteFile(draft.Layer(), nil, 0o600)))
-	s, err := draft.Commit("secret-namespace", snapshot.Manifest{Automatic: true, Created: time.Now(), Container: "main", Node: node, Settings: settings.Container{Name: "main"}})
+	assert.Must(d.t, os.WriteFile(draft.Images()+"/pages-1.img", append(pages, secretText...), 0o600))
+	assert.Must(d.t, os.WriteFile(draft.Layer(), nil, 0o600))
+	s, err := draft.Commit("secret-namespace", snapshot.Manifest{
+		Automatic: true,
+		Created:   time.Now(),
+		Container: "main",
+		Node:      node,
+		Settings:  settings.Container{Name: "main"},
+	})
 	assert.Must(d.t, err)
 	return s
 }
@@ -137,7 +144,8 @@ func TestVariantsAreFoundThroughPagedTags(t *testing.T) {
 		// Distribution 2 gives all tags at once.
 		var list struct{ Tags []string }
 		_ = json.Unmarshal(proxy.Answer(r, next).Body.Bytes(), &list)
-		list.Tags = slices.DeleteFunc(slices.Sorted(slices.Values(list.Tags)), func(tag string) bool { return tag <= r.URL.Query().Get("last") })
+		slices.Sort(list.Tags)
+		list.Tags = slices.DeleteFunc(list.Tags, func(tag string) bool { return tag <= r.URL.Query().Get("last") })
 		if pages.Add(1); len(list.Tags) > 1 {
 			w.Header().Set("Link", fmt.Sprintf(`<%s?last=%s&n=1>; rel="next"`, r.URL.Path, list.Tags[0]))
 			list.Tags = list.Tags[:1]
@@ -153,7 +161,8 @@ func TestVariantsAreFoundThroughPagedTags(t *testing.T) {
 func TestExpiringTokensAndRateLimits(t *testing.T) {
 	d := newDepot(t)
 	helper := filepath.Join(d.Config.RegistryDir, "docker-credential-test")
-	assert.Must(t, os.WriteFile(helper, []byte("#!/bin/sh\necho '{\"Username\": \"helped\", \"Secret\": \"by a helper\"}'\n"), 0o755))
+	const script = "#!/bin/sh\necho '{\"Username\": \"helped\", \"Secret\": \"by a helper\"}'\n"
+	assert.Must(t, os.WriteFile(helper, []byte(script), 0o755))
 	assert.Must(t, os.WriteFile(filepath.Join(d.Config.RegistryDir, "config.json"), []byte(`{"credsStore": "test"}`), 0o600))
 	t.Setenv("PATH", d.Config.RegistryDir+":"+os.Getenv("PATH"))
 

@@ -19,7 +19,12 @@ func TestReleasedFiles(t *testing.T) {
 	}
 	reinstallAfterwards(t)
 	unpacked := t.TempDir()
-	succeed(t, []string{"sh", "-ec", `cd "$0"/dist; sha256sum -c SHA256SUMS; tar -xzf rekindle-*-linux-*.tar.gz --strip-components=1 -C "$1"; ctr images import --local rekindle-*-image.tar`, *released, unpacked})
+	const script = `
+cd "$0"/dist
+sha256sum -c SHA256SUMS
+tar -xzf rekindle-*-linux-*.tar.gz --strip-components=1 -C "$1"
+ctr images import --local rekindle-*-image.tar`
+	succeed(t, []string{"sh", "-ec", script, *released, unpacked})
 	for name, command := range map[string][]string{
 		"tarball":    {unpacked + "/bin/rekindle", "install"},
 		"go install": {filepath.Join(*released, "gobin/rekindle"), "install", "--criu", testenv.Bundle() + "/criu/criu"},

@@ -106,7 +106,8 @@ http {
 const token = require('crypto').randomUUID();
 require('fs').watch('/etc', () => {});
 require('http').createServer((request, response) => request.url == '/' ? response.end(token) :
-  require('child_process').exec('echo forked', (_, out) => require('fs').promises.stat('/').then(() => response.end(out)))).listen(8080);`
+  require('child_process').exec('echo forked', (_, out) =>
+    require('fs').promises.stat('/').then(() => response.end(out)))).listen(8080);`
 	tomcat = `cd /tomcat
 echo '<%! String token = java.util.UUID.randomUUID().toString(); %><%= token %>' > webapps/ROOT/index.jsp
 echo '<% System.gc(); %><%= 6 * 7 %>' > webapps/ROOT/compiled-later.jsp
@@ -136,13 +137,15 @@ func TestRealServers(t *testing.T) {
 		{
 			"nginx",
 			testenv.ServersImage,
-			"mkdir /tmp/site; head -c9 /dev/urandom | base64 > /tmp/site/index.html; echo proxied > /tmp/site/work; echo '" + nginxConfig + "' > /tmp/nginx.conf; exec nginx -c /tmp/nginx.conf",
+			"mkdir /tmp/site; head -c9 /dev/urandom | base64 > /tmp/site/index.html; echo proxied > /tmp/site/work; " +
+				"echo '" + nginxConfig + "' > /tmp/nginx.conf; exec nginx -c /tmp/nginx.conf",
 			httpGet("/"),
 			httpGet("/proxy"),
 			"proxied",
 		},
 		{"Redis", testenv.ServersImage, "cd /tmp; exec redis-server --port 8080 --protected-mode no --appendonly yes",
-			redis(`EVAL "redis.call('SETNX', 'token', redis.call('TIME')[2])" 0`, "GET token"), redis("BGSAVE", "INCRBY counter 42"), ":42"},
+			redis(`EVAL "redis.call('SETNX', 'token', redis.call('TIME')[2])" 0`, "GET token"),
+			redis("BGSAVE", "INCRBY counter 42"), ":42"},
 		{"Tomcat", testenv.ServersImage, tomcat, httpGet("/"), httpGet("/compiled-later.jsp"), "42"},
 		{"Node", testenv.NodeImage, "exec node -e \"" + nodeApp + "\"", httpGet("/"), httpGet("/work"), "forked"},
 		{"Go", testenv.WorkloadsImage, "exec listener", httpGet("/"), httpGet("/collect"), "collected"},

@@ -25,7 +25,11 @@ func TestSmoke(t *testing.T) {
 	assert.Must(t, err)
 	defer func() { assert.Must(t, pod.Remove(ctx)) }()
 	container, err := pod.Run(ctx, &runtimeapi.ContainerConfig{
-		Command: []string{"python3", "-uc", "import signal, sklearn, socket; s = socket.create_server(('', 8080)); print('listening'); signal.pause()"},
+		Command: []string{"python3", "-uc", `
+import signal, sklearn, socket
+s = socket.create_server(('', 8080))
+print('listening')
+signal.pause()`},
 		Linux: &runtimeapi.LinuxContainerConfig{SecurityContext: &runtimeapi.LinuxContainerSecurityContext{
 			Seccomp: &runtimeapi.SecurityProfile{ProfileType: runtimeapi.SecurityProfile_RuntimeDefault},
 		}},

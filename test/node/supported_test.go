@@ -67,8 +67,10 @@ func TestSocketsComeBack(t *testing.T) {
 		{"IPv6 listeners", `
 v6 = dict(family=socket.AF_INET6)
 dual, loop6 = socket.create_server(('::', 7001), dualstack_ipv6=True, **v6), socket.create_server(('::1', 7002), **v6)
-pod6, mapped = socket.create_server((own(socket.AF_INET6), 7003), **v6), socket.create_server(('::ffff:' + own(socket.AF_INET), 7004), dualstack_ipv6=True, **v6)`,
-			"accepts(dual, ('::ffff:127.0.0.1', 7001)) and accepts(loop6, ('::1', 7002)) and accepts(pod6, (own(socket.AF_INET6), 7003)) and accepts(mapped, ('::ffff:' + own(socket.AF_INET), 7004))"},
+pod6 = socket.create_server((own(socket.AF_INET6), 7003), **v6)
+mapped = socket.create_server(('::ffff:' + own(socket.AF_INET), 7004), dualstack_ipv6=True, **v6)`, `
+(accepts(dual, ('::ffff:127.0.0.1', 7001)) and accepts(loop6, ('::1', 7002)) and
+ accepts(pod6, (own(socket.AF_INET6), 7003)) and accepts(mapped, ('::ffff:' + own(socket.AF_INET), 7004)))`},
 		{"link-local listener", `
 def link_local(port):
     while True:
@@ -149,7 +151,8 @@ tap.send(b'1')`,
 netlink = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)
 netlink.bind((0, 1))
 raw = socket.socket(type=socket.SOCK_RAW, proto=1)`,
-			"netlink.getsockname()[1] == 1 and raw.sendto(b'\\x08\\0\\xf7\\xff\\0\\0\\0\\0', ('127.0.0.1', 0)) and len(raw.recv(99)) > 0",
+			"netlink.getsockname()[1] == 1 and " +
+				"raw.sendto(b'\\x08\\0\\xf7\\xff\\0\\0\\0\\0', ('127.0.0.1', 0)) and len(raw.recv(99)) > 0",
 		},
 	})
 }
@@ -310,7 +313,8 @@ signal.signal(signal.SIGALRM, print)
 signal.setitimer(signal.ITIMER_REAL, 9999)
 timer = os.timerfd_create(time.CLOCK_MONOTONIC)
 os.timerfd_settime(timer, initial=0.1, interval=0.1)`,
-			"os.read(timer, 8) and os.read(timer, 8) and 9000 < signal.getitimer(signal.ITIMER_REAL)[0] < 9999 and time.monotonic() > began",
+			"os.read(timer, 8) and os.read(timer, 8) and " +
+				"9000 < signal.getitimer(signal.ITIMER_REAL)[0] < 9999 and time.monotonic() > began",
 		},
 		{
 			"epoll, eventfd, memfd and pidfd",
@@ -321,7 +325,8 @@ epoll.register(event, select.EPOLLIN)
 memfd = os.memfd_create('m')
 os.write(memfd, b'm')
 pidfd = os.pidfd_open(cat.pid)`,
-			"len(epoll.poll(0)) == 1 and os.eventfd_read(event) == 5 and os.pread(memfd, 9, 0) == b'm' and signal.pidfd_send_signal(pidfd, 0) is None",
+			"len(epoll.poll(0)) == 1 and os.eventfd_read(event) == 5 and " +
+				"os.pread(memfd, 9, 0) == b'm' and signal.pidfd_send_signal(pidfd, 0) is None",
 		},
 		{"pseudo-terminal", "master, slave = os.openpty()", "os.write(slave, b'p'); os.read(master, 9) == b'p'"},
 		{"System V IPC", `
@@ -331,13 +336,16 @@ semaphore, queue = libc.semget(2, 1, 0o3600), libc.msgget(3, 0o3600)
 libc.semctl(semaphore, 0, 16, 7); libc.msgsnd(queue, struct.pack('l', 1) + b'q', 1, 0)`,
 			`
 b = ctypes.create_string_buffer(16)
-ctypes.string_at(libc.shmat(libc.shmget(1, 0, 0), 0, 0), 1) == b'v' and libc.semctl(semaphore, 0, 12) == 7 and libc.msgrcv(queue, b, 8, 0, 0o4000) == 1`},
+(ctypes.string_at(libc.shmat(libc.shmget(1, 0, 0), 0, 0), 1) == b'v' and
+ libc.semctl(semaphore, 0, 12) == 7 and libc.msgrcv(queue, b, 8, 0, 0o4000) == 1)`},
 		{"POSIX semaphores and shared memory", `
 import multiprocessing, multiprocessing.shared_memory
 libc.sem_open.restype = ctypes.c_void_p
 named = ctypes.c_void_p(libc.sem_open(b'/named', os.O_CREAT, 0o600, 1))
 block = multiprocessing.shared_memory.SharedMemory('block', True, 9); block.buf[0] = 9
-pool = multiprocessing.Pool(2)`, "libc.sem_trywait(named) == 0 and open('/dev/shm/sem.named', 'rb').read(1) == b'\\0' and open('/dev/shm/block', 'rb').read(1) == b'\\x09' and pool.map(abs, [-1, -2]) == [1, 2]"},
+pool = multiprocessing.Pool(2)`, `
+(libc.sem_trywait(named) == 0 and open('/dev/shm/sem.named', 'rb').read(1) == b'\0' and
+ open('/dev/shm/block', 'rb').read(1) == b'\x09' and pool.map(abs, [-1, -2]) == [1, 2])`},
 	})
 }
 

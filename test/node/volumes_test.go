@@ -89,7 +89,8 @@ func TestWhatASocketOnAVolumeGaveIsNotShared(t *testing.T) {
 			}
 		}()
 		w.setup("with socket.socket(socket.AF_UNIX) as s: s.connect('/agent/socket'); identity = s.recv(9).decode()")
-		first := w.start().reports(observe.Capture, "OpenedConnections", `Unix socket in the volume at "/agent"`, "allow: [Connections]")
+		first := w.start()
+		first.reports(observe.Capture, "OpenedConnections", `Unix socket in the volume at "/agent"`, "allow: [Connections]")
 		return eval[string](first, "identity") + " " + eval[string](w.start().settled(), "identity")
 	}, warmProbe)
 }
@@ -99,7 +100,8 @@ const countStarts = "with open('/data/starts', 'a') as f: f.write('x')"
 func TestStartThatWritesToAVolumeIsRepeated(t *testing.T) {
 	bothWays(t, "xx", func(w *workload) string {
 		w.persist("/data", false)
-		w.setup(countStarts).start().reports(observe.Capture, "VolumeChanged", `"/data" changed while it started`, "ignoreVolumes: [/data]")
+		first := w.setup(countStarts).start()
+		first.reports(observe.Capture, "VolumeChanged", `"/data" changed while it started`, "ignoreVolumes: [/data]")
 		return eval[string](w.start().settled(), "open('/data/starts').read()")
 	}, warmProbe)
 }

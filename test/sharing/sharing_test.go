@@ -34,7 +34,8 @@ func says(t *testing.T, text, fragment string) {
 
 // on returns a pod that starts slowly enough for a download to be worth its wait.
 func on(node string, annotations ...string) *corev1.PodTemplateSpec {
-	tmpl := kube.Template("checkpointReadinessProbe: {httpGet: {path: /warm, port: http}, initialDelaySeconds: 4}", kube.HTTPLifecycle)
+	const slowProbe = "checkpointReadinessProbe: {httpGet: {path: /warm, port: http}, initialDelaySeconds: 4}"
+	tmpl := kube.Template(slowProbe, kube.HTTPLifecycle)
 	kube.SetUp(tmpl, "import numpy; weights = numpy.arange(4 << 20)")
 	tmpl.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node}
 	if len(annotations) > 0 {
@@ -69,7 +70,8 @@ func awaitInRegistry(t *testing.T, s *kube.Space, uid string, want int) {
 		if err != nil {
 			return err
 		}
-		if entries, err := session.Find(t.Context(), registry.ByOwner(s.Name, uid), nil, fingerprint.Node{}); err != nil || len(entries) != want {
+		entries, err := session.Find(t.Context(), registry.ByOwner(s.Name, uid), nil, fingerprint.Node{})
+		if err != nil || len(entries) != want {
 			return fmt.Errorf("it has %d snapshots (%w)", len(entries), err)
 		}
 		return nil
@@ -113,7 +115,8 @@ func TestDeletedNameNeverGivesTheOldSnapshot(t *testing.T) {
 	uid := checkpoint(t, s, first)
 	s.Kubectl("delete", "podsnapshot", "warm")
 	s.Eventually("the report of the refusal", func() error {
-		if events := s.Kubectl("get", "events", "-n", "default", "--field-selector=reason=DeletionRefused"); !strings.Contains(events, "node/"+other) {
+		events := s.Kubectl("get", "events", "-n", "default", "--field-selector=reason=DeletionRefused")
+		if !strings.Contains(events, "node/"+other) {
 			return errors.New(events)
 		}
 		if strings.Contains(s.Kubectl("get", "node", other, "-o=jsonpath={.metadata.annotations}"), uid) {

@@ -26,7 +26,8 @@ func Bundle() string {
 
 // BundleWith makes dir a copy of the node's bundle with other programs, such as an earlier release's.
 func BundleWith(ctx context.Context, dir, programs string) error {
-	return command.Run(command.New(ctx, "sh", "-ec", `cp -aT "$0" "$1"; cp --remove-destination "$2"/* "$1"/bin/`, Bundle(), dir, programs))
+	const script = `cp -aT "$0" "$1"; cp --remove-destination "$2"/* "$1"/bin/`
+	return command.Run(command.New(ctx, "sh", "-ec", script, Bundle(), dir, programs))
 }
 
 // Install upgrades or rolls back this node to the bundle in dir.

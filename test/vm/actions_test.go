@@ -17,7 +17,8 @@ func TestPostRestoreReachesARestrictedProcess(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newSpace(t)
-			tmpl := template("checkpointReadinessProbe: {file: {path: /snapshot-control/warm}}", "lifecycle: {postRestore: {timeoutSeconds: 30, "+c.action+"}}")
+			tmpl := template("checkpointReadinessProbe: {file: {path: /snapshot-control/warm}}",
+				"lifecycle: {postRestore: {timeoutSeconds: 30, "+c.action+"}}")
 			tmpl.Spec.Containers[0].Command = []string{"listener"}
 			s.Run(tmpl).Captured()
 			awaitLog(s.Run(tmpl).Restored(), "told: "+c.told)

@@ -15,8 +15,10 @@ import ctypes
 libc = ctypes.CDLL(None)
 getenv = libc.getenv; getenv.restype = ctypes.c_void_p
 def confinement():
-    status = [line for line in open('/proc/self/status') if line.startswith(('Uid', 'Gid', 'Groups', 'Cap', 'NoNewPrivs', 'Seccomp'))]
-    files = ['/proc/self/' + name for name in ('cgroup', 'attr/current', 'oom_score_adj', 'limits')] + ['/sys/fs/cgroup/memory.max', '/sys/fs/cgroup/cpu.max']
+    fields = 'Uid', 'Gid', 'Groups', 'Cap', 'NoNewPrivs', 'Seccomp'
+    status = [line for line in open('/proc/self/status') if line.startswith(fields)]
+    files = ['/proc/self/' + name for name in ('cgroup', 'attr/current', 'oom_score_adj', 'limits')]
+    files += ['/sys/fs/cgroup/memory.max', '/sys/fs/cgroup/cpu.max']
     facts = {
         'passes the filter': libc.personality(0x40000) != -1,  # which only seccomp refuses
         'root is read-only': os.statvfs('/').f_flag & os.ST_RDONLY != 0,
@@ -65,7 +67,8 @@ for f in held: print(token, file=f, end='', flush=True)`)
 
 	kube.Eval[int](clone, "print('by descriptor'); os.write(os.open('/dev/stdout', os.O_WRONLY), b'by path\\n')")
 	awaitLog(clone, "by descriptor\nby path\n")
-	assert.Equal(t, "exec", s.Kubectl("exec", clone.Name, "--", "sh", "-c", "grep -q puppet /proc/1/cmdline && id -u && cat /proc/self/cgroup"), "1000\n0::/\n")
+	const inspect = "grep -q puppet /proc/1/cmdline && id -u && cat /proc/self/cgroup"
+	assert.Equal(t, "exec", s.Kubectl("exec", clone.Name, "--", "sh", "-c", inspect), "1000\n0::/\n")
 
 	kube.Eval[*struct{}](clone, "import threading; threading.Timer(1, os.kill, [1, signal.SIGTERM]).start()")
 	assert.Equal(t, "exit code", clone.AwaitRestart(1).LastTerminationState.Terminated.ExitCode, 42)

@@ -16,7 +16,8 @@ import (
 )
 
 func TestDoctorPasses(t *testing.T) {
-	if report := inGuest(t, "rekindle doctor --self-test"); !strings.Contains(report, "and restored in") || strings.Contains(report, "Warning") {
+	report := inGuest(t, "rekindle doctor --self-test")
+	if !strings.Contains(report, "and restored in") || strings.Contains(report, "Warning") {
 		t.Errorf("the doctor says:\n%s", report)
 	}
 }
@@ -49,7 +50,8 @@ func bareCluster(t *testing.T) {
 		assert.Must(t, errors.Join(err, testenv.ApplyManifests(context.Background())))
 	})
 	assert.Must(t, testenv.Controller.Stop(t.Context()))
-	assert.Must(t, command.Run(command.New(t.Context(), "kubectl", "delete", "runtimeclass/rekindle", "crd/podsnapshots.rekindle.dev", "crd/clusterlifecycles.rekindle.dev")))
+	assert.Must(t, command.Run(command.New(t.Context(), "kubectl", "delete",
+		"runtimeclass/rekindle", "crd/podsnapshots.rekindle.dev", "crd/clusterlifecycles.rekindle.dev")))
 }
 
 func installChart(t *testing.T, system *kube.Space, version string, values ...string) {
@@ -57,7 +59,10 @@ func installChart(t *testing.T, system *kube.Space, version string, values ...st
 	chart, err := testenv.Chart(t.Context(), version)
 	assert.Must(t, err)
 	const hostname = `.nodeSelector.kubernetes\.io/hostname=`
-	system.InstallChart(chart, append(values, "node"+hostname+testenv.GuestName(), "controller"+hostname+testenv.NodeName, "node.settings.min_free_percent=1")...)
+	system.InstallChart(chart, append(values,
+		"node"+hostname+testenv.GuestName(),
+		"controller"+hostname+testenv.NodeName,
+		"node.settings.min_free_percent=1")...)
 	system.ChartPods("node", 1)
 	system.ChartPods("controller", 1)
 	assert.Equal(t, "the guest's release", inGuest(t, "rekindle --version"), "rekindle version "+version)
@@ -72,7 +77,10 @@ func uninstallChart(t *testing.T, system *kube.Space) {
 		return nil
 	})
 	system.Helm("uninstall", "rekindle", "--wait")
-	assert.Equal(t, "what is left", inGuest(t, `ls -d /opt/rekindle /etc/rekindle /etc/containerd/*.d /etc/systemd/system/rekindled* 2>/dev/null || true; pgrep rekindled || true`), "")
+	const leftovers = `
+ls -d /opt/rekindle /etc/rekindle /etc/containerd/*.d /etc/systemd/system/rekindled* 2>/dev/null || true
+pgrep rekindled || true`
+	assert.Equal(t, "what is left", inGuest(t, leftovers), "")
 	assert.Equal(t, "the guest's label",
 		system.Kubectl("get", "node", testenv.GuestName(), `-o=jsonpath={.metadata.labels.rekindle\.dev/ready}`), "")
 	system.Kubectl("get", "crd", "podsnapshots.rekindle.dev", "clusterlifecycles.rekindle.dev")
@@ -124,7 +132,9 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	system.ChartPods("controller", 1)
 	system.Eventually("the installer to be back", func() error {
 		const want = "1 true" // the reboot alone
-		if got := system.Kubectl("get", "pods", "-l", "app.kubernetes.io/component=node", "-o=jsonpath={.items[*].status.containerStatuses[0]['restartCount','ready']}"); got != want {
+		got := system.Kubectl("get", "pods", "-l", "app.kubernetes.io/component=node",
+			"-o=jsonpath={.items[*].status.containerStatuses[0]['restartCount','ready']}")
+		if got != want {
 			return fmt.Errorf("its restarts and readiness are %q", got)
 		}
 		return nil

@@ -67,7 +67,8 @@ func copyGoLicences(ctx context.Context, to string) error {
 	if err != nil {
 		return err
 	}
-	list := command.New(ctx, "go", "list", "-deps", "-f", `{{with .Module}}{{.Path}} {{.Dir}}{{else}}go {{.Root}}{{end}}`, "./cmd/...")
+	const nameAndDir = `{{with .Module}}{{.Path}} {{.Dir}}{{else}}go {{.Root}}{{end}}`
+	list := command.New(ctx, "go", "list", "-deps", "-f", nameAndDir, "./cmd/...")
 	list.Dir = root
 	listed, err := command.Output(list)
 	if err != nil {
@@ -81,7 +82,8 @@ func copyGoLicences(ctx context.Context, to string) error {
 			return fmt.Errorf("the module %s has no licence file", module)
 		}
 		for _, entry := range entries {
-			err = errors.Join(err, parts.CopyFile(filepath.Join(dir, entry.Name()), filepath.Join(to, strings.ReplaceAll(module, "/", "_")+"."+entry.Name()), 0o644))
+			name := strings.ReplaceAll(module, "/", "_") + "." + entry.Name()
+			err = errors.Join(err, parts.CopyFile(filepath.Join(dir, entry.Name()), filepath.Join(to, name), 0o644))
 		}
 	}
 	return err

@@ -3,7 +3,6 @@ package bundle
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -29,13 +28,19 @@ func Dist(ctx context.Context, out, version string, arches []string) (names []st
 			return nil, err
 		}
 		names = append(names, b.Name()+".tar.gz")
-		if err := errors.Join(saveTar(filepath.Join(out, b.Name()+".tar.gz"), unpacked, b.Name()), image.Add(arch, unpacked)); err != nil {
+		if err := saveTar(filepath.Join(out, b.Name()+".tar.gz"), unpacked, b.Name()); err != nil {
+			return nil, err
+		}
+		if err := image.Add(arch, unpacked); err != nil {
 			return nil, err
 		}
 	}
 	imageName := "rekindle-" + version + "-image.tar"
 	chartName := "rekindle-" + version + ".tgz"
-	if err := errors.Join(image.Save(filepath.Join(out, imageName)), SaveChart(filepath.Join(out, chartName), version)); err != nil {
+	if err := image.Save(filepath.Join(out, imageName)); err != nil {
+		return nil, err
+	}
+	if err := SaveChart(filepath.Join(out, chartName), version); err != nil {
 		return nil, err
 	}
 	names = append(names, imageName, chartName)
@@ -57,7 +62,16 @@ func SaveChart(file, version string) error {
 	description := filepath.Join(dir, "Chart.yaml")
 	text, err := os.ReadFile(description)
 	text = regexp.MustCompile(`(?m)^(version|appVersion): .*`).ReplaceAll(text, []byte("$1: "+version))
-	if err := errors.Join(err, os.WriteFile(description, text, 0o644), os.Remove(crds), os.CopyFS(crds, os.DirFS(filepath.Join(root, "install", "crds")))); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(description, text, 0o644); err != nil {
+		return err
+	}
+	if err := os.Remove(crds); err != nil {
+		return err
+	}
+	if err := os.CopyFS(crds, os.DirFS(filepath.Join(root, "install", "crds"))); err != nil {
 		return err
 	}
 	return saveTar(file, dir, "rekindle")

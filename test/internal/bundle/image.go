@@ -38,7 +38,8 @@ func (i *Image) Add(arch, dir string) (err error) {
 			return err
 		}
 	}
-	image, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
+	base := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
+	image, err := mutate.ConfigFile(base, &v1.ConfigFile{
 		OS: "linux", Architecture: arch, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			Entrypoint: []string{"/rekindle/bin/rekindle"}, User: "65532:65532",
@@ -48,7 +49,8 @@ func (i *Image) Add(arch, dir string) (err error) {
 	if err == nil {
 		image, err = mutate.AppendLayers(image, layer)
 	}
-	i.platforms = append(i.platforms, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}}})
+	platform := &v1.Platform{OS: "linux", Architecture: arch}
+	i.platforms = append(i.platforms, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
 	return err
 }
 

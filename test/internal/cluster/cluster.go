@@ -14,7 +14,13 @@ import (
 
 // Boot starts Kubernetes, and returns once a pod can be created and run.
 func Boot(ctx context.Context) error {
-	if err := errors.Join(node.AddAddress(apiServiceIP+"/32"), writeIdentities(), defineControlPlane(ctx), defineKubelet(ctx, node.First)); err != nil {
+	if err := node.AddAddress(apiServiceIP + "/32"); err != nil {
+		return err
+	}
+	if err := writeIdentities(); err != nil {
+		return err
+	}
+	if err := errors.Join(defineControlPlane(ctx), defineKubelet(ctx, node.First)); err != nil {
 		return err
 	}
 	if err := etcd.Client().Start(ctx); err != nil {

@@ -58,7 +58,8 @@ func writeControllerIdentity(ctx context.Context) error {
 	}
 	const year = 365 * 24 * 60 * 60
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(year))}}
-	token, err := client.CoreV1().ServiceAccounts("rekindle-system").CreateToken(ctx, string(Controller), request, metav1.CreateOptions{})
+	accounts := client.CoreV1().ServiceAccounts("rekindle-system")
+	token, err := accounts.CreateToken(ctx, string(Controller), request, metav1.CreateOptions{})
 	if err != nil {
 		return fmt.Errorf("making the controller's token: %w", err)
 	}

@@ -18,7 +18,8 @@ func findMirror(ctx context.Context) (string, error) {
 		return mirror, nil
 	}
 	// Without --no-release-info, apt lists only sources that it has updated.
-	sources, err := command.Output(command.New(ctx, "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(COMPONENT)"))
+	list := command.New(ctx, "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(COMPONENT)")
+	sources, err := command.Output(list)
 	if err != nil {
 		return "", fmt.Errorf("reading apt's sources: %w", err)
 	}

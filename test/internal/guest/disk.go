@@ -46,7 +46,8 @@ func makeDisk(ctx context.Context, p Parts, host node.Config) error {
 	if err := r.copy(ctx, p.System, "/"); err != nil {
 		return err
 	}
-	for source, target := range map[string]string{prefix: prefix, host.CNIPlugins: config.CNIPlugins, cluster.CredentialDir: cluster.CredentialDir} {
+	copies := map[string]string{prefix: prefix, host.CNIPlugins: config.CNIPlugins, cluster.CredentialDir: cluster.CredentialDir}
+	for source, target := range copies {
 		if err := r.copy(ctx, source, target); err != nil {
 			return err
 		}
@@ -85,7 +86,8 @@ func (r root) configure(config node.Config) error {
 	files["/etc/machine-id"] = strings.Repeat("2", 32) + "\n"
 	files["/etc/systemd/journald.conf.d/console.conf"] = "[Journal]\nTTYPath=/dev/hvc0\nRateLimitBurst=0\n"
 	// The units' variables.
-	files["/etc/default/node"] = fmt.Sprintf("IP=%s\nFIRST_IP=%s\nKUBELET_ARGS=%s\n", Number.IP(), node.FirstIP, strings.Join(cluster.KubeletArgs(Number), " "))
+	files["/etc/default/node"] = fmt.Sprintf("IP=%s\nFIRST_IP=%s\nKUBELET_ARGS=%s\n",
+		Number.IP(), node.FirstIP, strings.Join(cluster.KubeletArgs(Number), " "))
 	entries, err := units.ReadDir("units")
 	if err != nil {
 		return err

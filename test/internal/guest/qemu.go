@@ -35,7 +35,8 @@ func startQEMU(ctx context.Context, p Parts) error {
 		"-kernel", filepath.Join(p.System, "vmlinuz"), "-append", kernelArgs, "-serial", "stdio",
 		// The kernel has NVMe built in, and so needs no initial RAM disk.
 		"-drive", "id=disk,if=none,format=raw,cache=unsafe,file="+diskFile, "-device", "nvme,drive=disk,serial=disk",
-		"-netdev", "tap,id=net,script=no,downscript=no,ifname="+tap.Name, "-device", "virtio-net,netdev=net,romfile=,mac="+Number.MAC().String(),
+		"-netdev", "tap,id=net,script=no,downscript=no,ifname="+tap.Name,
+		"-device", "virtio-net,netdev=net,romfile=,mac="+Number.MAC().String(),
 		"-chardev", "file,id=journal,path="+m.Log("journal"), "-device", "virtio-serial", "-device", "virtconsole,chardev=journal",
 	)
 	for _, dir := range p.QEMU.Firmware {

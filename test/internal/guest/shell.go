@@ -20,7 +20,8 @@ func Run(ctx context.Context, script string) (string, error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	const success = "\nexit status 0\n"
-	if _, err := fmt.Fprintf(conn, "(set -e\n%s\n) </dev/null 2>&1; printf '\\nexit status %%d\\n' $?; exit\n", script); err != nil {
+	const withStatus = "(set -e\n%s\n) </dev/null 2>&1; printf '\\nexit status %%d\\n' $?; exit\n"
+	if _, err := fmt.Fprintf(conn, withStatus, script); err != nil {
 		return "", err
 	}
 	answer, err := io.ReadAll(conn)

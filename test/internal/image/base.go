@@ -28,7 +28,9 @@ func (r recipe) searchPath() string {
 	return "PATH=" + systemPath
 }
 
-var commonPackages = []string{"base-files", "base-passwd", "bash", "coreutils", "dash", "findutils", "grep", "hostname", "libc-bin", "procps", "sed"}
+var commonPackages = []string{
+	"base-files", "base-passwd", "bash", "coreutils", "dash", "findutils", "grep", "hostname", "libc-bin", "procps", "sed",
+}
 
 const commonSetup = `
 	cp /usr/share/base-passwd/passwd.master /etc/passwd

@@ -28,7 +28,9 @@ type condaSet struct {
 	unneeded []string
 }
 
-var neverNeeded = []string{"conda-meta", "include", "man", "lib/*.a", "share/doc", "share/info", "share/locale", "share/man", "share/terminfo"}
+var neverNeeded = []string{
+	"conda-meta", "include", "man", "lib/*.a", "share/doc", "share/info", "share/locale", "share/man", "share/terminfo",
+}
 
 // install fetches the packages into dir, to be run at final.
 func (c condaSet) install(ctx context.Context, dir, final, scratch string) error {

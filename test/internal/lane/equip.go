@@ -111,7 +111,8 @@ func installParts(ctx context.Context, m machine.Machine, lane Lane) (config nod
 		return config, err
 	}
 
-	programs = append(programs, distribution, config.Runtime.Runc, filepath.Join(config.CNIPlugins, "checkpointctl"), "/opt/rekindle/current/bin/rekindled")
+	programs = append(programs, distribution, config.Runtime.Runc,
+		filepath.Join(config.CNIPlugins, "checkpointctl"), "/opt/rekindle/current/bin/rekindled")
 	for _, name := range []string{"containerd", "containerd-shim-runc-v2", "ctr"} {
 		programs = append(programs, filepath.Join(containerd, name))
 	}

@@ -66,7 +66,8 @@ func (m Machine) overlayFolders() error {
 		if err := errors.Join(os.MkdirAll(upper, 0o755), os.Mkdir(upper+"-work", 0o755)); err != nil {
 			return err
 		}
-		if err := mount("overlay", folder, "overlay", 0, fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%[2]s-work", folder, upper)); err != nil {
+		options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%[2]s-work", folder, upper)
+		if err := mount("overlay", folder, "overlay", 0, options); err != nil {
 			return fmt.Errorf("%w (REKINDLE_CACHE must be outside of it, on a filesystem that overlayfs can write to)", err)
 		}
 	}

@@ -48,7 +48,11 @@ options.SystemdCgroup = %[5]t
 func (c Config) containerdFile() string {
 	version := 4
 	plugin := "io.containerd.cri.v1.runtime"
-	places := fmt.Sprintf("cni.bin_dirs = [%q]\n\n[plugins.'io.containerd.cri.v1.images']\nregistry.config_path = '/etc/containerd/certs.d'\npinned_images.sandbox = %q", c.CNIPlugins, image.Pause)
+	places := fmt.Sprintf(`cni.bin_dirs = [%q]
+
+[plugins.'io.containerd.cri.v1.images']
+registry.config_path = '/etc/containerd/certs.d'
+pinned_images.sandbox = %q`, c.CNIPlugins, image.Pause)
 	if c.ContainerdLine == "1.7" {
 		version = 2
 		plugin = "io.containerd.grpc.v1.cri"

@@ -41,7 +41,12 @@ func Boot(ctx context.Context, config Config) error {
 	}
 	// There the chart's pod finds it too.
 	const standIn = "/usr/local/bin/" + Systemctl
-	if err := errors.Join(os.RemoveAll("/opt/rekindle"), os.RemoveAll("/usr/local/bin/rekindle"), os.RemoveAll(standIn), os.Symlink("/proc/1/exe", standIn)); err != nil {
+	for _, path := range []string{"/opt/rekindle", "/usr/local/bin/rekindle", standIn} {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	if err := os.Symlink("/proc/1/exe", standIn); err != nil {
 		return err
 	}
 	m, _ := machine.Current()

@@ -80,7 +80,8 @@ func copyLicences(root, scratch, to string) (err error) {
 	for _, text := range texts {
 		err = errors.Join(err, CopyFile(text, filepath.Join(to, "common-licenses", filepath.Base(text)), 0o644))
 	}
-	sources := "CRIU and its libraries are unmodified files of these Debian packages.\nDebian's archive and its snapshots have the source of each version.\n\n"
+	sources := "CRIU and its libraries are unmodified files of these Debian packages.\n" +
+		"Debian's archive and its snapshots have the source of each version.\n\n"
 	for _, archive := range debian.Archives(scratch) {
 		sources += strings.ReplaceAll(filepath.Base(archive), "%3a", ":") + "\n"
 	}

@@ -10,6 +10,7 @@ import (
 // GetRegistry returns the path of Debian's build of CNCF Distribution.
 func GetRegistry(ctx context.Context) (string, error) {
 	const program = "usr/bin/docker-registry"
-	prefix, err := relinked(ctx, "registry", "Distribution", debian.Selection{Suite: runtimeSuite, Packages: []string{"docker-registry"}}, program)
+	selection := debian.Selection{Suite: runtimeSuite, Packages: []string{"docker-registry"}}
+	prefix, err := relinked(ctx, "registry", "Distribution", selection, program)
 	return filepath.Join(prefix, program), err
 }

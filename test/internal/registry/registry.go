@@ -54,7 +54,10 @@ func Start(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := errors.Join(Service.DefineWith(ctx, []string{"OTEL_TRACES_EXPORTER=none"}, "serve", Dir+"/registry.yaml"), Service.Client().Start(ctx)); err != nil {
+	if err := Service.DefineWith(ctx, []string{"OTEL_TRACES_EXPORTER=none"}, "serve", Dir+"/registry.yaml"); err != nil {
+		return err
+	}
+	if err := Service.Client().Start(ctx); err != nil {
 		return err
 	}
 	return Service.Await(ctx, func(ctx context.Context) error {

@@ -29,7 +29,8 @@ func (p *Pod) Create(ctx context.Context, config *runtimeapi.ContainerConfig) (*
 	if err := os.MkdirAll(filepath.Dir(logPath), 0o755); err != nil {
 		return nil, err
 	}
-	created, err := p.client.Runtime.CreateContainer(ctx, &runtimeapi.CreateContainerRequest{PodSandboxId: p.ID, Config: config, SandboxConfig: p.sandbox})
+	request := &runtimeapi.CreateContainerRequest{PodSandboxId: p.ID, Config: config, SandboxConfig: p.sandbox}
+	created, err := p.client.Runtime.CreateContainer(ctx, request)
 	if err != nil {
 		return nil, fmt.Errorf("creating container %s in pod %s: %w", config.Metadata.Name, p.Name, err)
 	}

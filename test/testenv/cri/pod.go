@@ -66,7 +66,8 @@ func (c *Client) RunPod(ctx context.Context, config PodConfig) (*Pod, error) {
 	if err := os.MkdirAll(pod.sandbox.LogDirectory, 0o755); err != nil {
 		return nil, err
 	}
-	started, err := c.Runtime.RunPodSandbox(ctx, &runtimeapi.RunPodSandboxRequest{Config: pod.sandbox, RuntimeHandler: config.RuntimeHandler})
+	request := &runtimeapi.RunPodSandboxRequest{Config: pod.sandbox, RuntimeHandler: config.RuntimeHandler}
+	started, err := c.Runtime.RunPodSandbox(ctx, request)
 	if err != nil {
 		return nil, fmt.Errorf("running pod %s: %w", config.Name, err)
 	}

@@ -82,7 +82,8 @@ func (d *driver) GetInfo(context.Context, *registration.InfoRequest) (*registrat
 	return &registration.PluginInfo{Type: registration.CSIPlugin, Name: d.name, SupportedVersions: []string{"1.0.0"}}, nil
 }
 
-func (*driver) NotifyRegistrationStatus(context.Context, *registration.RegistrationStatus) (*registration.RegistrationStatusResponse, error) {
+func (*driver) NotifyRegistrationStatus(context.Context,
+	*registration.RegistrationStatus) (*registration.RegistrationStatusResponse, error) {
 	return &registration.RegistrationStatusResponse{}, nil
 }
 
@@ -102,6 +103,7 @@ func (d *driver) NodePublishVolume(_ context.Context, r *spec.NodePublishVolumeR
 	return &spec.NodePublishVolumeResponse{}, os.WriteFile(filepath.Join(r.GetTargetPath(), "value"), []byte(content), 0o644)
 }
 
-func (*driver) NodeUnpublishVolume(_ context.Context, r *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {
+func (*driver) NodeUnpublishVolume(_ context.Context,
+	r *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {
 	return &spec.NodeUnpublishVolumeResponse{}, os.RemoveAll(r.GetTargetPath())
 }

@@ -26,7 +26,8 @@ func (s *Space) Helm(args ...string) string {
 // InstallChart installs or upgrades the release rekindle, with values as for --set, and waits for its pods.
 func (s *Space) InstallChart(chart string, values ...string) string {
 	s.t.Helper()
-	args := []string{"upgrade", "--install", "rekindle", chart, "--wait", "--timeout=4m", "--set=image.pullPolicy=Never,image.repository=" + testenv.ImageRepository}
+	args := []string{"upgrade", "--install", "rekindle", chart, "--wait", "--timeout=4m",
+		"--set=image.pullPolicy=Never,image.repository=" + testenv.ImageRepository}
 	for _, value := range values {
 		args = append(args, "--set="+value)
 	}
@@ -37,7 +38,8 @@ func (s *Space) InstallChart(chart string, values ...string) string {
 func (s *Space) ChartPods(component string, count int) (pods []corev1.Pod) {
 	s.t.Helper()
 	s.Eventually("the pods of "+component, func() error {
-		list, err := s.Client.CoreV1().Pods(s.Name).List(s.t.Context(), metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=" + component})
+		ofComponent := metav1.ListOptions{LabelSelector: "app.kubernetes.io/component=" + component}
+		list, err := s.Client.CoreV1().Pods(s.Name).List(s.t.Context(), ofComponent)
 		pods = list.Items
 		if err != nil || len(pods) != count {
 			return fmt.Errorf("there are %d, want %d (%w)", len(pods), count, err)

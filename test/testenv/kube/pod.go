@@ -89,7 +89,8 @@ func (p *Pod) Token() string { return Eval[string](p, "token") }
 func (p *Pod) AwaitEvents(reasons ...string) (events []corev1.Event) {
 	p.t.Helper()
 	p.Eventually("the events", func() error {
-		list, err := p.Client.CoreV1().Events(p.Space.Name).List(p.t.Context(), metav1.ListOptions{FieldSelector: "source=rekindled,involvedObject.name=" + p.Name})
+		ofPod := metav1.ListOptions{FieldSelector: "source=rekindled,involvedObject.name=" + p.Name}
+		list, err := p.Client.CoreV1().Events(p.Space.Name).List(p.t.Context(), ofPod)
 		var got []string
 		for _, event := range list.Items {
 			got = append(got, event.Reason)

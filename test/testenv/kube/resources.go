@@ -50,12 +50,18 @@ func (s *Space) Apply(manifest string) {
 
 // PodSnapshotYAML is a manifest, given what stands in podRef and what follows source, in YAML's flow style.
 func PodSnapshotYAML(name, podRef, rest string) string {
-	return fmt.Sprintf("apiVersion: rekindle.dev/v1alpha1\nkind: PodSnapshot\nmetadata: {name: %s}\nspec: {source: {podRef: {%s}}, %s}", name, podRef, rest)
+	return fmt.Sprintf(`apiVersion: rekindle.dev/v1alpha1
+kind: PodSnapshot
+metadata: {name: %s}
+spec: {source: {podRef: {%s}}, %s}`, name, podRef, rest)
 }
 
 // LifecycleYAML is a manifest, given its settings in YAML's flow style.
 func LifecycleYAML(name string, settings ...string) string {
-	return fmt.Sprintf("apiVersion: rekindle.dev/v1alpha1\nkind: ClusterLifecycle\nmetadata: {name: %s}\nspec: {%s}", name, strings.Join(settings, ", "))
+	return fmt.Sprintf(`apiVersion: rekindle.dev/v1alpha1
+kind: ClusterLifecycle
+metadata: {name: %s}
+spec: {%s}`, name, strings.Join(settings, ", "))
 }
 
 // SetLifecycle applies a ClusterLifecycle. The test's end deletes it, or empties the default.
@@ -100,7 +106,8 @@ func (s *Space) ExpectSnapshot(name, state, reason string, fragments ...string) 
 	return ps
 }
 
-func hasCondition(conditions []metav1.Condition, generation int64, kind string, holds bool, reason string, fragments []string) error {
+func hasCondition(conditions []metav1.Condition, generation int64,
+	kind string, holds bool, reason string, fragments []string) error {
 	c := meta.FindStatusCondition(conditions, kind)
 	if c == nil || c.ObservedGeneration != generation || (c.Status == metav1.ConditionTrue) != holds || c.Reason != reason ||
 		slices.ContainsFunc(fragments, func(fragment string) bool { return !strings.Contains(c.Message, fragment) }) {

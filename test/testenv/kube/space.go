@@ -40,7 +40,8 @@ func NewSpace(t *testing.T) *Space {
 	s := &Space{t: t, Client: kubernetes.NewForConfigOrDie(config)}
 	s.Objects, err = Connect()
 	assert.Must(t, err)
-	namespace, err := s.Client.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}, metav1.CreateOptions{})
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
+	namespace, err = s.Client.CoreV1().Namespaces().Create(t.Context(), namespace, metav1.CreateOptions{})
 	assert.Must(t, err)
 	s.Name = namespace.Name
 	t.Cleanup(func() {
@@ -64,7 +65,8 @@ func NewSpace(t *testing.T) *Space {
 // Eventually waits until check has no complaint, also in a test's clean-up.
 func (s *Space) Eventually(what string, check func() error) {
 	s.t.Helper()
-	assert.Must(s.t, wait.For(context.WithoutCancel(s.t.Context()), observe.Patience, what, func(context.Context) error { return check() }))
+	ctx := context.WithoutCancel(s.t.Context())
+	assert.Must(s.t, wait.For(ctx, observe.Patience, what, func(context.Context) error { return check() }))
 }
 
 // Kubectl runs kubectl in the namespace, and returns what it printed.
@@ -111,7 +113,8 @@ func (s *Space) Run(template *corev1.PodTemplateSpec) *Pod {
 	s.t.Helper()
 	meta := *template.ObjectMeta.DeepCopy()
 	meta.GenerateName = "pod-"
-	created, err := s.Client.CoreV1().Pods(s.Name).Create(s.t.Context(), &corev1.Pod{ObjectMeta: meta, Spec: template.Spec}, metav1.CreateOptions{})
+	pod := &corev1.Pod{ObjectMeta: meta, Spec: template.Spec}
+	created, err := s.Client.CoreV1().Pods(s.Name).Create(s.t.Context(), pod, metav1.CreateOptions{})
 	assert.Must(s.t, err)
 	return &Pod{Space: s, Name: created.Name}
 }

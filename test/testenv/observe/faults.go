@@ -20,5 +20,6 @@ func BreakCRIU(dir, script string) (repair func(), err error) {
 	if err := os.WriteFile(broken, []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
 		return nil, err
 	}
-	return sync.OnceFunc(func() { _ = syscall.Unmount(cfg.CRIU, syscall.MNT_DETACH) }), syscall.Mount(broken, cfg.CRIU, "", syscall.MS_BIND, "")
+	repair = sync.OnceFunc(func() { _ = syscall.Unmount(cfg.CRIU, syscall.MNT_DETACH) })
+	return repair, syscall.Mount(broken, cfg.CRIU, "", syscall.MS_BIND, "")
 }

@@ -45,7 +45,10 @@ func Logged(containerID string, step Step) ([]Entry, error) {
 	var entries []Entry
 	for line := range strings.Lines(log) {
 		var entry Entry
-		if strings.Contains(line, containerID) && json.Unmarshal([]byte(line), &entry) == nil && entry.ContainerID == containerID && entry.Step == step {
+		if !strings.Contains(line, containerID) || json.Unmarshal([]byte(line), &entry) != nil {
+			continue
+		}
+		if entry.ContainerID == containerID && entry.Step == step {
 			entries = append(entries, entry)
 		}
 	}

@@ -38,7 +38,8 @@ func Snapshots(ctx context.Context, namespace string) ([]Snapshot, error) {
 func RemoveSnapshots(ctx context.Context, namespace string) error {
 	snapshots, err := Snapshots(ctx, namespace)
 	for _, s := range snapshots {
-		if out, err := exec.CommandContext(ctx, "rekindle", "rm", s.ID).CombinedOutput(); err != nil && !strings.Contains(string(out), "has no snapshot") {
+		out, err := exec.CommandContext(ctx, "rekindle", "rm", s.ID).CombinedOutput()
+		if err != nil && !strings.Contains(string(out), "has no snapshot") {
 			return fmt.Errorf("rekindle rm: %w: %s", err, out)
 		}
 	}

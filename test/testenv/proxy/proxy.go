@@ -60,7 +60,10 @@ func New(t *testing.T) *Proxy {
 
 	p := &Proxy{Password: string(read(testenv.RegistryUser))}
 	p.Set(nil)
-	p.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*p.fault.Load())(w, r, registry) }))
+	p.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fault := *p.fault.Load()
+		fault(w, r, registry)
+	}))
 	p.Server.Config.ErrorLog = quiet
 	p.StartTLS()
 	t.Cleanup(func() {

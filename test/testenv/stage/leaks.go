@@ -49,7 +49,13 @@ func ExpectNoLeaks(t *testing.T) {
 				left = append(left, "the mount "+strings.Fields(mount)[1])
 			}
 		}
-		for _, dir := range []string{cfg.StateDir + "/containers", cfg.StateDir + "/pods", cfg.StoreDir + "/containers", cfg.StoreDir + "/staging", "/run/containerd/runc/k8s.io"} {
+		for _, dir := range []string{
+			cfg.StateDir + "/containers",
+			cfg.StateDir + "/pods",
+			cfg.StoreDir + "/containers",
+			cfg.StoreDir + "/staging",
+			"/run/containerd/runc/k8s.io",
+		} {
 			entries, _ := filepath.Glob(dir + "/*")
 			left = append(left, entries...)
 		}

@@ -25,7 +25,8 @@ type Step struct {
 // Steps lists those of a capture, and then those of a restore.
 func Steps() []Step {
 	return []Step{
-		{Name: "checkpointing"}, {Name: "pause"}, {Name: "checkpoint"}, {Name: "pre-dump"}, {Name: "post-dump"}, {Name: "resume"}, {Name: "captured"},
+		{Name: "checkpointing"}, {Name: "pause"}, {Name: "checkpoint"}, {Name: "pre-dump"},
+		{Name: "post-dump"}, {Name: "resume"}, {Name: "captured"},
 		{"restore", true}, {"pre-restore", true}, {"post-restore", true}, {"restored", true},
 	}
 }
@@ -41,8 +42,9 @@ type Stage struct {
 // A puppet on the stage needs these settings and this Python, so that its hooks can be held.
 const (
 	hook      = "{httpPost: {path: /hook, port: 8080}, timeoutSeconds: 60}"
-	Lifecycle = "lifecycle: {preCheckpoint: " + hook + ", postCheckpoint: " + hook + ", postRestore: " + hook + "}, ignoreVolumes: [/holds]"
-	Hooks     = `
+	Lifecycle = "lifecycle: {preCheckpoint: " + hook + ", postCheckpoint: " + hook + ", postRestore: " + hook + "}, " +
+		"ignoreVolumes: [/holds]"
+	Hooks = `
 import time
 def on_hook(event):
     if os.path.exists('/holds/' + event):

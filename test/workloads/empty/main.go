@@ -1,4 +1,5 @@
-// Command empty answers with an empty JSON string and does nothing else. Benchmarks take its start as the least that one can cost.
+// Command empty answers with an empty JSON string and does nothing else.
+// Benchmarks take its start as the least that one can cost.
 package main
 
 import (
