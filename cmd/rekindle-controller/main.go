@@ -19,7 +19,8 @@ func main() {
 	var addresses controller.Addresses
 	flag.StringVar(&addresses.Health, "health-address", "", "serve /healthz and /readyz at this `host:port`")
 	flag.StringVar(&addresses.Metrics, "metrics-address", "", "serve /metrics at this `host:port`")
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}

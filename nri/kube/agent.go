@@ -48,28 +48,29 @@ type Agent struct {
 	daemon         Daemon
 	queue          Queue[job]
 	defaultRuntime atomic.Bool
-	// recordedLifecycles is the Node's annotation as it was when the store was last brought in line with it.
-	recordedLifecycles *string
 }
 
 // job is an item of the agent's queue. Only an order has an ID.
 type job struct {
-	task task
-	id   string
+	*task
+	id string
 }
 
-// task is a kind of job. Its text is for the log.
-type task string
+// task is a kind of job. Each goes by the present state of the watches, and so is safe to repeat.
+type task struct {
+	run     func(*Agent, context.Context, job) error
+	failure string
+}
 
-const (
-	label            task = "label the Node; `rekindle doctor` has the fix"
-	publish          task = "annotate the Node"
-	recordSwitch     task = "record the cluster's switch"
-	recordLifecycles task = "record the lifecycles"
-	removeOrphans    task = "remove the snapshots of deleted namespaces"
-	removeRequested  task = "remove a request's snapshots"
-	unshare          task = "delete a PodSnapshot from the registry"
-	prefetch         task = "answer an order to prefetch"
+var (
+	label            = &task{(*Agent).label, "the Node is not labelled yet; `rekindle doctor` has the fix"}
+	publish          = &task{(*Agent).publish, "the Node's annotations are not up to date"}
+	recordSwitch     = &task{(*Agent).recordSwitch, "could not record the cluster's switch"}
+	recordLifecycles = &task{(*Agent).recordLifecycles, "could not record the lifecycles"}
+	removeOrphans    = &task{(*Agent).removeOrphans, "snapshots of a deleted namespace may stay for now"}
+	removeRequested  = &task{(*Agent).removeRequested, "could not remove a request's snapshots"}
+	unshare          = &task{(*Agent).unshare, "could not delete a PodSnapshot from the registry"}
+	prefetch         = &task{(*Agent).prefetch, "could not answer an order to prefetch"}
 )
 
 // NewAgent returns an agent, which does nothing until it runs.
@@ -94,10 +95,11 @@ func (a *Agent) Run(ctx context.Context, daemon Daemon) {
 	}
 	a.daemon = daemon
 	api, err := a.cluster.connect(ctx)
+	if ctx.Err() != nil {
+		return
+	}
 	if err != nil {
-		if ctx.Err() == nil {
-			slog.Error("the kubeconfig cannot be used", "error", err)
-		}
+		slog.Error("the kubeconfig cannot be used", "error", err)
 		return
 	}
 	var watches sync.WaitGroup
@@ -119,12 +121,14 @@ func (a *Agent) podChanged(_, pod *corev1.Pod) {
 	}
 }
 
-func (a *Agent) nodeChanged(_, node *corev1.Node) {
+func (a *Agent) nodeChanged(before, node *corev1.Node) {
 	if node == nil {
 		return
 	}
 	a.queue.Add(job{task: publish})
-	a.queue.Add(job{task: recordLifecycles})
+	if before == nil || before.Annotations[exchange.LifecyclesKey] != node.Annotations[exchange.LifecyclesKey] {
+		a.queue.Add(job{task: recordLifecycles})
+	}
 	a.addUnlessFailing(job{task: label})
 	for id := range exchange.Removals(node.Annotations) {
 		a.queue.Add(job{removeRequested, id})
@@ -158,36 +162,9 @@ func (a *Agent) ownerChanged(before, after *metav1.PartialObjectMetadata) {
 }
 
 func (a *Agent) work(ctx context.Context, j job) error {
-	err := a.try(ctx, j)
+	err := j.run(a, ctx, j)
 	if err != nil && ctx.Err() == nil {
-		slog.Warn("could not "+string(j.task), "id", j.id, "error", err)
+		slog.Warn(j.failure, "id", j.id, "error", err)
 	}
 	return err
-}
-
-func (a *Agent) try(ctx context.Context, j job) error {
-	switch j.task {
-	case recordSwitch:
-		return a.cluster.recordSwitch()
-	case removeOrphans:
-		return a.removeOrphans(ctx)
-	}
-	node := a.cluster.node()
-	if node == nil {
-		return nil // the job is queued again when the Node appears
-	}
-	switch j.task {
-	case label:
-		return a.label(ctx, node)
-	case recordLifecycles:
-		return a.recordLifecycles(node)
-	case removeRequested:
-		return a.removeRequested(ctx, node, j.id)
-	case unshare:
-		return a.unshare(ctx, node, j)
-	case prefetch:
-		return a.prefetch(ctx, node, j.id)
-	default:
-		return a.publish(ctx, node)
-	}
 }

@@ -6,6 +6,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -46,9 +47,9 @@ type Cluster struct {
 
 // New returns a cluster that knows only what the last daemon has recorded, until an [Agent] runs.
 func New(cfg config.Config) *Cluster {
-	c := &Cluster{config: cfg, nodeName: cfg.Node()}
+	c := &Cluster{config: cfg, nodeName: cfg.Node(), withdrawn: map[string]time.Time{}}
 	c.api.Store(&connection{})
-	c.withdrawn = readRecord[map[string]time.Time](c, store.WithdrawnFile)
+	maps.Copy(c.withdrawn, readRecord[map[string]time.Time](c, store.WithdrawnFile))
 	return c
 }
 

@@ -16,19 +16,15 @@ const maxMessage = 1024
 
 // current picks the newest of a pod's reports, of which there is at least one, and the newest for each name.
 func current(reports []Report) (newest Report, byName map[string]Report) {
-	newest, byName = reports[0], map[string]Report{}
-	for _, r := range reports {
-		if r.Created.After(newest.Created) {
-			newest = r
-		}
-		if earlier, ok := byName[r.Container]; !ok || r.Created.After(earlier.Created) {
-			byName[r.Container] = r
-		}
+	byName = map[string]Report{}
+	for _, r := range slices.SortedFunc(slices.Values(reports), func(a, b Report) int { return a.Created.Compare(b.Created) }) {
+		byName[r.Container] = r
+		newest = r
 	}
 	return newest, byName
 }
 
-// podReport is conditions for programs.
+// podReport says to programs what the conditions say to people.
 func podReport(uid types.UID, reports []Report) exchange.PodReport {
 	newest, byName := current(reports)
 	report := exchange.PodReport{PodUID: string(uid), Selected: newest.Selected, Containers: map[string]exchange.ContainerReport{}}
@@ -43,48 +39,45 @@ func podReport(uid types.UID, reports []Report) exchange.PodReport {
 // conditions sums up the reports of a pod's containers.
 func conditions(reports []Report) []corev1.PodCondition {
 	newest, byName := current(reports)
-	selected := make([]Report, len(newest.Selected))
-	for i, name := range newest.Selected {
-		var ok bool
-		if selected[i], ok = byName[name]; !ok {
-			selected[i] = Report{Container: name, Restore: NotStarted(), Capture: NotStarted()}
+	var captures, restores, freezes []reason.Outcome
+	for _, name := range newest.Selected {
+		r, started := byName[name]
+		if !started {
+			r = Report{Restore: NotStarted(), Capture: NotStarted()}
 		}
+		freeze := reason.FreezeAhead.Because("it may yet be frozen for a capture")
+		if r.Settled {
+			freeze = reason.NoFreezeAhead.Because("no freeze lies ahead")
+		}
+		captures = append(captures, r.Capture.About(name))
+		restores = append(restores, r.Restore.About(name))
+		freezes = append(freezes, freeze.About(name))
 	}
 	return []corev1.PodCondition{
-		sumUp(reason.ConditionCheckpointed, reason.Captured, selected, func(r Report) reason.Outcome { return r.Capture }),
-		sumUp(reason.ConditionRestored, reason.Restored, selected, func(r Report) reason.Outcome { return r.Restore }),
-		sumUp(reason.ConditionSettled, reason.NoFreezeAhead, selected, func(r Report) reason.Outcome {
-			if r.Settled {
-				return reason.NoFreezeAhead.Because("no freeze lies ahead")
-			}
-			return reason.FreezeAhead.Because("it may yet be frozen for a capture")
-		}),
+		sumUp(reason.ConditionCheckpointed, reason.Captured, captures),
+		sumUp(reason.ConditionRestored, reason.Restored, restores),
+		sumUp(reason.ConditionSettled, reason.NoFreezeAhead, freezes),
 	}
 }
 
 // NotStarted is the outcome of a container that has yet to start.
 func NotStarted() reason.Outcome { return reason.Pending.Because("it has not started yet") }
 
-// sumUp is True if every container has the wanted reason. Otherwise it speaks of those that do not.
-func sumUp(kind corev1.PodConditionType, wanted reason.Reason, reports []Report, outcomeOf func(Report) reason.Outcome) corev1.PodCondition {
+// sumUp is True if every outcome has the wanted reason. Otherwise it has the first other reason, Pending last.
+func sumUp(kind corev1.PodConditionType, wanted reason.Reason, outcomes []reason.Outcome) corev1.PodCondition {
 	condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, Reason: string(wanted)}
-	var good, bad []string
-	for _, r := range reports {
-		outcome := outcomeOf(r)
-		if outcome.Reason == wanted {
-			good = append(good, outcome.About(r.Container).Message)
-			continue
-		}
-		if len(bad) == 0 || condition.Reason == string(reason.Pending) {
-			condition.Status, condition.Reason = corev1.ConditionFalse, string(outcome.Reason)
-		}
-		bad = append(bad, outcome.About(r.Container).Message)
+	others := slices.DeleteFunc(slices.Clone(outcomes), func(o reason.Outcome) bool { return o.Reason == wanted })
+	if len(others) > 0 {
+		first := slices.IndexFunc(others, func(o reason.Outcome) bool { return o.Reason != reason.Pending })
+		condition.Status = corev1.ConditionFalse
+		condition.Reason = string(others[max(first, 0)].Reason)
+		outcomes = others
 	}
-	if len(bad) > 0 {
-		good = bad
+	var messages []string
+	for _, outcome := range slices.Compact(outcomes) { // a mistake in the annotations is the outcome of each container
+		messages = append(messages, outcome.Message)
 	}
-	// A mistake in the annotations is the outcome of each container.
-	condition.Message = clip(strings.Join(slices.Compact(good), ". "))
+	condition.Message = clip(strings.Join(messages, ". "))
 	return condition
 }
 

@@ -29,7 +29,10 @@ func TestConditionSumsUpTheContainers(t *testing.T) {
 		{[]Report{report("a", 1, warm), report("b", 1, cold)}, `False NoSnapshot container "b": cold`},
 		{[]Report{report("a", 1, warm)}, `False Pending container "b": it has not started yet`},
 		{[]Report{report("b", 1, cold)}, `False NoSnapshot container "a": it has not started yet. container "b": cold`},
-		{[]Report{report("a", 1, warm), report("a", 3, cold), report("a", 2, warm), report("b", 1, warm)}, `False NoSnapshot container "a": cold`},
+		{
+			[]Report{report("a", 1, warm), report("a", 3, cold), report("a", 2, warm), report("b", 1, warm)},
+			`False NoSnapshot container "a": cold`,
+		},
 		{[]Report{report("a", 1, typo), report("b", 1, typo)}, `False InvalidSettings typo`},
 	} {
 		c := conditions(tc.reports)[1]
@@ -50,8 +53,11 @@ func TestCheckpointedAndSettled(t *testing.T) {
 		{reason.Captured, true, "True True"},
 	} {
 		a, b := report("a", 1, NotStarted()), report("b", 1, NotStarted())
-		a.Capture.Reason, a.Settled, b.Capture.Reason, b.Settled = reason.Captured, true, tc.capture, tc.settled
-		if c := conditions([]Report{a, b}); c[0].Type != reason.ConditionCheckpointed || c[2].Type != reason.ConditionSettled || fmt.Sprintf("%s %s", c[0].Status, c[2].Status) != tc.want {
+		a.Capture.Reason, a.Settled = reason.Captured, true
+		b.Capture.Reason, b.Settled = tc.capture, tc.settled
+		c := conditions([]Report{a, b})
+		got := fmt.Sprintf("%s %s", c[0].Status, c[2].Status)
+		if c[0].Type != reason.ConditionCheckpointed || c[2].Type != reason.ConditionSettled || got != tc.want {
 			t.Errorf("%s: got %+v, want %s", tc.capture, c, tc.want)
 		}
 	}
@@ -64,7 +70,8 @@ func TestLongMessagesAreClippedBetweenCharacters(t *testing.T) {
 }
 
 func TestEventKeys(t *testing.T) {
-	waiting, failed, typo := reason.WaitingForCheckpointReadiness.Because, reason.RestoreFailed.Because, reason.InvalidSettings.Because
+	waiting := reason.WaitingForCheckpointReadiness.Because
+	failed, typo := reason.RestoreFailed.Because, reason.InvalidSettings.Because
 	for _, tc := range []struct {
 		name string
 		a, b Report
@@ -76,18 +83,20 @@ func TestEventKeys(t *testing.T) {
 		{"one wait", report("a", 1, waiting("refused")), report("a", 1, waiting("503")), true},
 		{"one mistake in the pod", report("a", 1, typo("x")), report("b", 2, typo("x")), true},
 	} {
-		a, sendA := eventOf(tc.a, tc.a.Restore, time.Now())
-		b, sendB := eventOf(tc.b, tc.b.Restore, time.Now())
-		if !sendA || !sendB || (a.key == b.key) != tc.same {
-			t.Errorf("%s: keys %q (%v) and %q (%v)", tc.name, a.key, sendA, b.key, sendB)
+		a, b := tc.a.events(), tc.b.events()
+		if len(a) != 1 || len(b) != 1 || (a[0].key == b[0].key) != tc.same {
+			t.Errorf("%s: the events are %v and %v", tc.name, a, b)
 		}
 	}
 }
 
 func TestWhatMakesNoEvent(t *testing.T) {
-	for why, age := range map[reason.Reason]time.Duration{reason.Pending: 0, reason.Capturing: 0, reason.NotRequested: 0, reason.Restored: time.Hour} {
-		if _, send := eventOf(Report{}, reason.Outcome{Reason: why}, time.Now().Add(-age)); send {
-			t.Errorf("%s, %v ago, makes an event", why, age)
+	for _, why := range []reason.Reason{reason.Pending, reason.Capturing, reason.NotRequested, reason.Pushing} {
+		if events := report("a", 1, reason.Outcome{Reason: why}).events(); len(events) > 0 {
+			t.Errorf("%s makes %v", why, events)
 		}
+	}
+	if events := report("unselected", 1, reason.Restored.Because("warm")).events(); len(events) > 0 {
+		t.Errorf("a container that is not selected makes %v", events)
 	}
 }

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -21,34 +24,41 @@ import (
 const eventLife = 30 * time.Minute
 
 type event struct {
+	reason.Outcome
 	// key is the same for events that say the same, so that the API server keeps one of them.
-	key     string
-	reason  reason.Reason
-	message string
-	at      time.Time
+	key string
+	at  time.Time
 }
 
-func eventOf(r Report, outcome reason.Outcome, at time.Time) (event, bool) {
-	e := event{reason: outcome.Reason, message: clip(outcome.About(r.Container).Message), at: at}
-	switch {
-	case !slices.Contains(r.Selected, r.Container), outcome.Reason == "":
-		return e, false
-	case outcome.Reason == reason.Pending, outcome.Reason == reason.Capturing, outcome.Reason == reason.NotRequested, outcome.Reason == reason.Pushing:
-		return e, false
-	case outcome.Reason.AboutSettings():
-		e.key = r.Pod.UID + e.message
-	case outcome.Reason == reason.WaitingForCheckpointReadiness:
-		e.key = r.ContainerID
-	default:
-		e.key = r.ContainerID + e.message
+// events returns what a report has to say as events.
+func (r Report) events() []event {
+	if !slices.Contains(r.Selected, r.Container) {
+		return nil
 	}
-	return e, time.Since(at) < eventLife
+	all := []event{r.event(r.Restore, r.RestoreAt), r.event(r.Capture, r.CaptureAt), r.event(r.Push, time.Now())}
+	return slices.DeleteFunc(all, func(e event) bool { return eventType(e.Reason) == "" })
 }
 
-func (e event) kind() string {
-	switch e.reason {
+func (r Report) event(outcome reason.Outcome, at time.Time) event {
+	outcome = outcome.About(r.Container)
+	subject := r.ContainerID + clip(outcome.Message)
+	if outcome.Reason.AboutSettings() {
+		subject = r.Pod.UID + clip(outcome.Message) // each container reports the pod's mistake
+	}
+	if outcome.Reason == reason.WaitingForCheckpointReadiness {
+		subject = r.ContainerID // the message follows the probe's last answer
+	}
+	return event{Outcome: outcome, key: string(outcome.Reason) + subject, at: at}
+}
+
+// eventType returns "" for a reason that is not worth an event.
+func eventType(why reason.Reason) string {
+	switch why {
+	case "", reason.Pending, reason.Capturing, reason.NotRequested, reason.Pushing:
+		return ""
 	case reason.Restored, reason.Captured, reason.Skipped, reason.Terminating, reason.WaitingForCheckpointReadiness,
-		reason.NoSnapshot, reason.SnapshotMismatch, reason.SnapshotExpired, reason.Disabled, reason.Pushed, reason.NotShared, reason.FetchTooSlow:
+		reason.NoSnapshot, reason.SnapshotMismatch, reason.SnapshotExpired, reason.Disabled,
+		reason.Pushed, reason.NotShared, reason.FetchTooSlow:
 		return corev1.EventTypeNormal
 	}
 	return corev1.EventTypeWarning
@@ -60,24 +70,38 @@ func (r *Reporter) WarnOfNode(ctx context.Context, outcome reason.Outcome) error
 	if node == nil {
 		return nil
 	}
-	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
-	return r.sendAbout(ctx, about, node.Name, event{key: outcome.Message, reason: outcome.Reason, message: clip(outcome.Message), at: time.Now()})
+	return r.send(ctx, "Node", node, event{Outcome: outcome, key: string(outcome.Reason) + outcome.Message, at: time.Now()})
 }
 
-func (r *Reporter) send(ctx context.Context, pod *corev1.Pod, e event) error {
-	return r.sendAbout(ctx, corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}, pod.Spec.NodeName, e)
-}
-
-func (r *Reporter) sendAbout(ctx context.Context, about corev1.ObjectReference, nodeName string, e event) error {
-	sum := sha256.Sum256([]byte(string(e.reason) + e.key))
-	_, err := r.cluster.api.Load().core.Events(cmp.Or(about.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", strings.TrimRight(fmt.Sprintf("%.200s", about.Name), ".-"), sum[:8])},
-		InvolvedObject: about, Type: e.kind(), Reason: string(e.reason), Message: e.message,
-		Source:         corev1.EventSource{Component: "rekindled", Host: nodeName},
+// send returns an error only if another try may succeed.
+func (r *Reporter) send(ctx context.Context, kind string, about metav1.Object, e event) error {
+	if time.Since(e.at) >= eventLife {
+		return nil
+	}
+	prefix := strings.TrimRight(fmt.Sprintf("%.200s", about.GetName()), ".-")
+	sum := sha256.Sum256([]byte(e.key))
+	_, err := r.cluster.api.Load().core.Events(cmp.Or(about.GetNamespace(), metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", prefix, sum[:8])},
+		InvolvedObject: corev1.ObjectReference{
+			APIVersion: "v1", Kind: kind, Namespace: about.GetNamespace(), Name: about.GetName(), UID: about.GetUID(),
+		},
+		Type: eventType(e.Reason), Reason: string(e.Reason), Message: clip(e.Message),
+		Source:         corev1.EventSource{Component: "rekindled", Host: r.cluster.nodeName},
 		FirstTimestamp: metav1.NewTime(e.at), LastTimestamp: metav1.NewTime(e.at), Count: 1,
 	}, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}
+	if rejected(err) {
+		slog.Warn("the API server has rejected an event", "namespace", about.GetNamespace(), "name", about.GetName(), "error", err)
+		return nil
+	}
 	return err
+}
+
+// rejected reports whether the API server would give the same request the same error again.
+func rejected(err error) bool {
+	answer, ok := errors.AsType[*apierrors.StatusError](err)
+	passing := []int32{http.StatusUnauthorized, http.StatusRequestTimeout, http.StatusTooManyRequests}
+	return ok && answer.ErrStatus.Code/100 == 4 && !slices.Contains(passing, answer.ErrStatus.Code)
 }

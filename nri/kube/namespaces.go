@@ -15,7 +15,7 @@ import (
 )
 
 // removeOrphans removes the snapshots of namespaces that have been deleted, or made again.
-func (a *Agent) removeOrphans(ctx context.Context) error {
+func (a *Agent) removeOrphans(ctx context.Context, _ job) error {
 	if !a.cluster.api.Load().namespaces.synced() {
 		return nil
 	}

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -17,8 +16,8 @@ import (
 
 // label labels the Node once the node's checks pass. It leaves the label if they fail later:
 // pods then start cold, while without it they could not be scheduled, and a DaemonSet's would be deleted.
-func (a *Agent) label(ctx context.Context, node *corev1.Node) error {
-	if node.Labels[exchange.ReadyLabel] == "true" {
+func (a *Agent) label(ctx context.Context, _ job) error {
+	if node := a.cluster.node(); node == nil || node.Labels[exchange.ReadyLabel] == "true" {
 		return nil
 	}
 	if err := a.daemon.Check(ctx); err != nil {
@@ -28,30 +27,43 @@ func (a *Agent) label(ctx context.Context, node *corev1.Node) error {
 }
 
 // publish tells the controller what the node can do, and what it has pushed.
-func (a *Agent) publish(ctx context.Context, node *corev1.Node) error {
+func (a *Agent) publish(ctx context.Context, _ job) error {
 	info := exchange.ThisRelease()
 	info.DefaultRuntime = a.defaultRuntime.Load()
 	info.Sharing = a.daemon.Sharing != nil
-	var pushes string
+	var pushes exchange.Pushes
 	if info.Sharing {
-		if all := a.daemon.Sharing.Pushes(); len(all) > 0 {
-			pushes = exchange.Encode(all)
-		}
+		pushes = a.daemon.Sharing.Pushes()
 	}
-	err := a.annotate(ctx, node, exchange.InfoKey, exchange.Encode(info))
-	return errors.Join(err, a.annotate(ctx, node, exchange.PushesKey, pushes))
+	if err := a.annotate(ctx, exchange.InfoKey, exchange.Encode(info)); err != nil {
+		return err
+	}
+	if len(pushes) == 0 {
+		return a.removeAnnotation(ctx, exchange.PushesKey)
+	}
+	return a.annotate(ctx, exchange.PushesKey, exchange.Encode(pushes))
 }
 
-// annotate gives one of the Node's annotations a value, unless it has it. An empty value removes the annotation.
-func (a *Agent) annotate(ctx context.Context, node *corev1.Node, key, value string) error {
-	current, exists := node.Annotations[key]
-	if value == "" && exists {
-		return a.patch(ctx, exchange.Annotations{key: nil}.Patch(""))
-	}
-	if value != current {
-		return a.patch(ctx, exchange.Annotations{key: &value}.Patch(""))
+// annotations returns none while the watch does not have the Node.
+func (a *Agent) annotations() map[string]string {
+	if node := a.cluster.node(); node != nil {
+		return node.Annotations
 	}
 	return nil
+}
+
+func (a *Agent) annotate(ctx context.Context, key, value string) error {
+	if node := a.cluster.node(); node == nil || node.Annotations[key] == value {
+		return nil
+	}
+	return a.patch(ctx, exchange.Annotations{key: &value}.Patch(""))
+}
+
+func (a *Agent) removeAnnotation(ctx context.Context, key string) error {
+	if _, exists := a.annotations()[key]; !exists {
+		return nil
+	}
+	return a.patch(ctx, exchange.Annotations{key: nil}.Patch(""))
 }
 
 func (a *Agent) patch(ctx context.Context, patch []byte) error {

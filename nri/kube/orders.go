@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
@@ -15,22 +13,22 @@ import (
 const unshareRetries = 8
 
 // removeRequested leaves the order on the Node until the withdrawal is on disk and the snapshots are gone.
-func (a *Agent) removeRequested(ctx context.Context, node *corev1.Node, requestID string) error {
-	namespace, ordered := exchange.Removals(node.Annotations)[requestID]
+func (a *Agent) removeRequested(ctx context.Context, j job) error {
+	namespace, ordered := exchange.Removals(a.annotations())[j.id]
 	if !ordered {
 		return nil
 	}
-	recordErr := a.cluster.recordWithdrawal(requestID) // the removal goes on: it may be what a full disk needs
-	a.daemon.Withdrawn(requestID)
-	removeErr := a.store.RemoveRequested(namespace, requestID)
+	recordErr := a.cluster.recordWithdrawal(j.id) // the removal goes on: it may be what a full disk needs
+	a.daemon.Withdrawn(j.id)
+	removeErr := a.store.RemoveRequested(namespace, j.id)
 	if err := errors.Join(recordErr, removeErr); err != nil {
 		return err
 	}
-	return a.annotate(ctx, node, exchange.RemovalPrefix+requestID, "")
+	return a.removeAnnotation(ctx, exchange.RemovalPrefix+j.id)
 }
 
-func (a *Agent) unshare(ctx context.Context, node *corev1.Node, j job) error {
-	namespace, ordered := exchange.Unshares(node.Annotations)[j.id]
+func (a *Agent) unshare(ctx context.Context, j job) error {
+	namespace, ordered := exchange.Unshares(a.annotations())[j.id]
 	if ordered && a.daemon.Sharing != nil && a.queue.NumRequeues(j) <= unshareRetries {
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
@@ -38,13 +36,12 @@ func (a *Agent) unshare(ctx context.Context, node *corev1.Node, j job) error {
 			return err
 		}
 	}
-	return a.annotate(ctx, node, exchange.UnsharePrefix+j.id, "")
+	return a.removeAnnotation(ctx, exchange.UnsharePrefix+j.id)
 }
 
 // prefetch takes the order off the Node, or else writes the failure into it.
-func (a *Agent) prefetch(ctx context.Context, node *corev1.Node, id string) error {
-	key := exchange.PrefetchPrefix + id
-	order, ordered := exchange.Prefetches(node.Annotations)[id]
+func (a *Agent) prefetch(ctx context.Context, j job) error {
+	order, ordered := exchange.Prefetches(a.annotations())[j.id]
 	if !ordered || order.Failure != nil {
 		return nil
 	}
@@ -52,13 +49,10 @@ func (a *Agent) prefetch(ctx context.Context, node *corev1.Node, id string) erro
 	if a.daemon.Sharing != nil {
 		err = a.daemon.Sharing.Prefetch(ctx, order.Want)
 	}
-	node = a.cluster.node()
-	if node == nil || node.Annotations[key] == "" {
-		return nil // whoever asked has left
-	}
-	if err == nil {
-		return a.annotate(ctx, node, key, "")
+	key := exchange.PrefetchPrefix + j.id
+	if abandoned := a.annotations()[key] == ""; err == nil || abandoned {
+		return a.removeAnnotation(ctx, key)
 	}
 	order.Failure = new(reason.Of(err, reason.RegistryUnavailable))
-	return a.annotate(ctx, node, key, exchange.Encode(order))
+	return a.annotate(ctx, key, exchange.Encode(order))
 }

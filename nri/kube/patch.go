@@ -31,7 +31,8 @@ func (r *Reporter) Patch(ctx context.Context, pod *corev1.Pod, report exchange.P
 	changed := pod.Annotations[exchange.ReportKey] != text
 	for i, condition := range wanted {
 		current := podspec.Condition(pod, condition.Type)
-		if wanted[i].LastTransitionTime = current.LastTransitionTime; current.Status != condition.Status {
+		wanted[i].LastTransitionTime = current.LastTransitionTime
+		if current.Status != condition.Status {
 			wanted[i].LastTransitionTime = metav1.Now()
 		}
 		changed = changed || current != wanted[i]
@@ -40,13 +41,15 @@ func (r *Reporter) Patch(ctx context.Context, pod *corev1.Pod, report exchange.P
 		return nil
 	}
 	var patch statusPatch
-	patch.Metadata.UID, patch.Status.Conditions = pod.UID, wanted
+	patch.Status.Conditions = wanted
+	patch.Metadata.UID = pod.UID
 	patch.Metadata.Annotations = exchange.Annotations{exchange.ReportKey: &text}
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}
-	_, err = r.cluster.api.Load().core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
+	pods := r.cluster.api.Load().core.Pods(pod.Namespace)
+	_, err = pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

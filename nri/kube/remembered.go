@@ -1,14 +1,14 @@
 package kube
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
@@ -30,8 +30,8 @@ func (c *Cluster) Disabled() *reason.Outcome {
 	if !c.Configured() || !c.switchedOff() {
 		return nil
 	}
-	return new(reason.Disabled.Because("capture and restore are off in this cluster; remove %s from the RuntimeClass %s to turn them on",
-		podspec.DisabledKey, podspec.RuntimeClass))
+	return new(reason.Disabled.Because("capture and restore are off in this cluster; "+
+		"remove %s from the RuntimeClass %s to turn them on", podspec.DisabledKey, podspec.RuntimeClass))
 }
 
 // switchedOff reports the cluster's switch, as it was last heard of.
@@ -45,11 +45,11 @@ func (c *Cluster) switchedOff() bool {
 	return class != nil && podspec.Disables(class)
 }
 
-func (c *Cluster) recordSwitch() error {
-	if !c.switchedOff() {
-		return os.RemoveAll(c.path(store.DisabledFile))
+func (a *Agent) recordSwitch(context.Context, job) error {
+	if !a.cluster.switchedOff() {
+		return os.RemoveAll(a.cluster.path(store.DisabledFile))
 	}
-	return writeRecord(c, store.DisabledFile, true)
+	return writeRecord(a.cluster, store.DisabledFile, true)
 }
 
 // Lifecycles returns the ClusterLifecycles, as they were last heard of.
@@ -65,12 +65,8 @@ func (c *Cluster) Lifecycles() exchange.Lifecycles {
 
 // recordLifecycles also removes the automatic snapshots that were made under another version of a lifecycle.
 // A snapshot with a name stays, but no longer fits a pod that does not name it.
-func (a *Agent) recordLifecycles(node *corev1.Node) error {
-	published := node.Annotations[exchange.LifecyclesKey]
-	if a.recordedLifecycles != nil && *a.recordedLifecycles == published {
-		return nil
-	}
-	lifecycles := exchange.PublishedLifecycles(node.Annotations)
+func (a *Agent) recordLifecycles(context.Context, job) error {
+	lifecycles := a.cluster.Lifecycles()
 	snapshots, err := a.store.All()
 	for _, s := range snapshots {
 		spec, exists := lifecycles[s.Lifecycle]
@@ -78,12 +74,7 @@ func (a *Agent) recordLifecycles(node *corev1.Node) error {
 			err = errors.Join(err, a.store.Remove(s))
 		}
 	}
-	a.recordedLifecycles = nil
-	err = errors.Join(err, writeRecord(a.cluster, store.LifecyclesFile, lifecycles))
-	if err == nil {
-		a.recordedLifecycles = &published
-	}
-	return err
+	return errors.Join(err, writeRecord(a.cluster, store.LifecyclesFile, lifecycles))
 }
 
 // Withdrawn reports whether the node has been ordered to remove a request's snapshots. It is true before they are
@@ -98,14 +89,9 @@ func (c *Cluster) Withdrawn(requestID string) bool {
 func (c *Cluster) recordWithdrawal(requestID string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	recent := map[string]time.Time{requestID: time.Now()}
-	for id, at := range c.withdrawn {
-		if id != requestID && time.Since(at) < longestCapture {
-			recent[id] = at
-		}
-	}
-	c.withdrawn = recent
-	return writeRecord(c, store.WithdrawnFile, recent)
+	maps.DeleteFunc(c.withdrawn, func(_ string, at time.Time) bool { return time.Since(at) > longestCapture })
+	c.withdrawn[requestID] = time.Now()
+	return writeRecord(c, store.WithdrawnFile, c.withdrawn)
 }
 
 func (c *Cluster) path(file string) string { return filepath.Join(c.config.StoreDir, file) }

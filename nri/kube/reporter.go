@@ -60,18 +60,14 @@ func (r *Reporter) Set(report Report) {
 		pod = &podState{reports: map[string]Report{}}
 		r.pods[report.Pod] = pod
 	}
-	previous := pod.reports[report.ContainerID]
+	said := pod.reports[report.ContainerID].events()
+	for _, e := range report.events() {
+		if !slices.ContainsFunc(said, func(earlier event) bool { return earlier.key == e.key }) {
+			said = append(said, e)
+			pod.unsent = append(pod.unsent, e)
+		}
+	}
 	pod.reports[report.ContainerID] = report
-	if e, ok := eventOf(report, report.Restore, report.RestoreAt); ok && report.Restore != previous.Restore {
-		pod.unsent = append(pod.unsent, e)
-	}
-	stillWaiting := report.Capture.Reason == reason.WaitingForCheckpointReadiness && previous.Capture.Reason == report.Capture.Reason
-	if e, ok := eventOf(report, report.Capture, report.CaptureAt); ok && report.Capture != previous.Capture && !stillWaiting && report.Capture != report.Restore {
-		pod.unsent = append(pod.unsent, e)
-	}
-	if e, ok := eventOf(report, report.Push, time.Now()); ok && report.Push != previous.Push {
-		pod.unsent = append(pod.unsent, e)
-	}
 	r.queue.Add(report.Pod)
 }
 
@@ -79,10 +75,13 @@ func (r *Reporter) Set(report Report) {
 func (r *Reporter) Forget(ref PodRef, containerID string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if pod := r.pods[ref]; pod != nil {
-		if delete(pod.reports, containerID); len(pod.reports) == 0 {
-			delete(r.pods, ref)
-		}
+	pod := r.pods[ref]
+	if pod == nil {
+		return
+	}
+	delete(pod.reports, containerID)
+	if len(pod.reports) == 0 {
+		delete(r.pods, ref)
 	}
 }
 
@@ -111,12 +110,13 @@ func (r *Reporter) sync(ctx context.Context, ref PodRef) error {
 		r.mu.Unlock()
 		return nil
 	}
-	reports, unsent := slices.Collect(maps.Values(state.reports)), state.unsent
+	reports := slices.Collect(maps.Values(state.reports))
+	unsent := state.unsent
 	r.mu.Unlock()
 
 	err := r.Patch(ctx, pod, podReport(pod.UID, reports), conditions(reports))
 	for _, e := range unsent {
-		if sendErr := r.send(ctx, pod, e); sendErr != nil {
+		if sendErr := r.send(ctx, "Pod", pod, e); sendErr != nil {
 			return errors.Join(err, sendErr)
 		}
 		r.mu.Lock()

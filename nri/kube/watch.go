@@ -96,7 +96,8 @@ func newWatch[T any](source cache.ListerWatcher) *watch[T] {
 
 // watchSelected keeps the objects whose field has a value.
 func watchSelected[T any](client cache.Getter, resource, field, value string) *watch[T] {
-	return newWatch[T](cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, fields.OneTermEqualSelector(field, value)))
+	selector := fields.OneTermEqualSelector(field, value)
+	return newWatch[T](cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector))
 }
 
 // watchNames keeps only the identity of each object. Where nodes may not watch them, it logs the effect and goes on trying.

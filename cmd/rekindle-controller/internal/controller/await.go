@@ -17,6 +17,9 @@ import (
 
 // awaitCluster waits for the API server, the CRDs and the controller's rights, in whatever order they come.
 func awaitCluster(ctx context.Context, access *rest.Config, scheme *runtime.Scheme) error {
+	lists := []client.ObjectList{
+		&v1alpha1.PodSnapshotList{}, &v1alpha1.ClusterLifecycleList{}, &corev1.PodList{}, &corev1.NodeList{},
+	}
 	var last string
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
@@ -26,7 +29,7 @@ func awaitCluster(ctx context.Context, access *rest.Config, scheme *runtime.Sche
 			return false, err
 		}
 		// The API server serves a resource once its CRD is Established.
-		for _, list := range []client.ObjectList{&v1alpha1.PodSnapshotList{}, &v1alpha1.ClusterLifecycleList{}, &corev1.PodList{}, &corev1.NodeList{}} {
+		for _, list := range lists {
 			err = errors.Join(err, c.List(ctx, list, client.Limit(1)))
 		}
 		if err != nil && err.Error() != last {

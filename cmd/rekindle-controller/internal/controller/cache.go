@@ -17,13 +17,14 @@ import (
 
 // listingInPages shrinks a list page by page. Where the API server cannot stream one, an informer
 // would hold every pod of the cluster at its full size first.
-func listingInPages(source cache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
-	whole := cache.ToListerWatcherWithContext(source)
+func listingInPages(lw cache.ListerWatcher, of runtime.Object, sync time.Duration, by cache.Indexers) cache.SharedIndexInformer {
+	whole := cache.ToListerWatcherWithContext(lw)
 	return cache.NewSharedIndexInformer(&cache.ListWatch{
 		WatchFuncWithContext: whole.WatchWithContext,
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			// The server ignores the limit for version 0, and the newest version will always do.
-			options.Limit, options.ResourceVersion, options.ResourceVersionMatch = 250, "", ""
+			options.ResourceVersion, options.ResourceVersionMatch = "", ""
+			options.Limit = 250
 			page, err := whole.ListWithContext(ctx, options)
 			if err != nil {
 				return nil, err
@@ -33,7 +34,7 @@ func listingInPages(source cache.ListerWatcher, kind runtime.Object, resync time
 				return err
 			})
 		},
-	}, kind, resync, indexers)
+	}, of, sync, by)
 }
 
 // shrink keeps the controller's memory from growing with the size of other people's objects.
@@ -51,7 +52,8 @@ func shrink(object any) (any, error) {
 				kept[key] = ""
 			}
 		}
-		o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion, Annotations: kept}
+		o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion}
+		o.Annotations = kept
 	case metav1.Object:
 		o.SetManagedFields(nil)
 		o.SetAnnotations(nil)

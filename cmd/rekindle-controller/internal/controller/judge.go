@@ -35,11 +35,14 @@ func isSource(s *v1alpha1.PodSnapshot, pod *corev1.Pod) bool {
 
 // judge takes nil for a pod that is not there, and for the node of one that has none.
 func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectMetadata) verdict {
-	switch ref := s.Spec.Source.PodRef; {
-	case pod == nil:
-		return fail(reason.PodNotFound.Because("namespace %s has no pod %q; create a PodSnapshot of one that runs", s.Namespace, ref.Name))
-	case !isSource(s, pod):
-		return fail(reason.PodNotFound.Because("pod %q is not the one with UID %s; create a PodSnapshot of the present one", ref.Name, cmp.Or(ref.UID, s.Status.PodUID)))
+	ref := s.Spec.Source.PodRef
+	if pod == nil {
+		return fail(reason.PodNotFound.Because("namespace %s has no pod %q; create a PodSnapshot of one that runs",
+			s.Namespace, ref.Name))
+	}
+	if !isSource(s, pod) {
+		return fail(reason.PodNotFound.Because("pod %q is not the one with UID %s; create a PodSnapshot of the present one",
+			ref.Name, cmp.Or(ref.UID, s.Status.PodUID)))
 	}
 
 	ask := requestFor(s, pod)
@@ -51,7 +54,8 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 		if captured[0].Registry != "" {
 			where += ", and on others once it is Shared,"
 		}
-		return verdict{Outcome: reason.Captured.Because("%s restore it with %s: %s", where, settings.AnnotationRestoreFrom, s.Name), snapshots: captured}
+		outcome := reason.Captured.Because("%s restore it with %s: %s", where, settings.AnnotationRestoreFrom, s.Name)
+		return verdict{Outcome: outcome, snapshots: captured}
 	case podspec.Ended(pod), pod.DeletionTimestamp != nil:
 		return fail(reason.PodEnded.Because("pod %q has ended or is being deleted; create a PodSnapshot of one that runs", pod.Name))
 	case answer.Final:
@@ -62,7 +66,8 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 
 	for _, name := range ask.Targets(report.Selected) {
 		if c, ok := podspec.Find(pod, name); ok && c.Finished() && !report.Containers[name].Answers[ask.ID].Final {
-			return fail(reason.PodEnded.Because("in pod %q, container %q has exited and is not restarted; create a PodSnapshot of one that runs", pod.Name, name))
+			return fail(reason.PodEnded.Because(
+				"in pod %q, container %q has exited and is not restarted; create a PodSnapshot of one that runs", pod.Name, name))
 		}
 	}
 
@@ -75,7 +80,8 @@ func judge(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectM
 	}
 	info, runs := exchange.Info(node.Annotations)
 	if !runs {
-		return verdict{Outcome: reason.NodeUnsupported.Because("rekindled has not reported from node %s; install it there, with its kubeconfig set", node.Name)}
+		return verdict{Outcome: reason.NodeUnsupported.Because(
+			"rekindled has not reported from node %s; install it there, with its kubeconfig set", node.Name)}
 	}
 	if lacks := info.Lacks(exchange.Needs(exchange.FeatureRequests, overrides...)); len(lacks) > 0 {
 		return verdict{Outcome: unsupported([]string{describeNode(node.Name, info)}, lacks)}
@@ -97,7 +103,8 @@ func checkRequest(ask exchange.Request, pod *corev1.Pod) ([]settings.Container, 
 	if err != nil {
 		return nil, err
 	}
-	named, present := slices.Clone(ask.Containers), podspec.Names(pod)
+	present := podspec.Names(pod)
+	named := slices.Clone(ask.Containers)
 	for _, s := range overrides {
 		named = append(named, s.Name)
 	}
@@ -120,7 +127,8 @@ func describeNode(name string, info exchange.NodeInfo) string {
 }
 
 func unsupported(nodes, features []string) reason.Outcome {
-	return reason.NodeUnsupported.Because("it needs %s, which Rekindle lacks on %s; upgrade it there", abridge(features), abridge(nodes))
+	return reason.NodeUnsupported.Because("it needs %s, which Rekindle lacks on %s; upgrade it there",
+		abridge(features), abridge(nodes))
 }
 
 func abridge(names []string) string {

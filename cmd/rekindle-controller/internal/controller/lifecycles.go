@@ -30,7 +30,9 @@ const maxPublishedBytes = 64 << 10
 type lifecycles struct{ clients }
 
 func (r lifecycles) register(mgr manager.Manager) error {
-	everything := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
+	everything := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
+		return []reconcile.Request{{}}
+	})
 	return builder.ControllerManagedBy(mgr).Named("clusterlifecycle").
 		Watches(&v1alpha1.ClusterLifecycle{}, everything).
 		WatchesMetadata(&corev1.Node{}, everything, builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
@@ -40,18 +42,18 @@ func (r lifecycles) register(mgr manager.Manager) error {
 
 func (r lifecycles) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	var all v1alpha1.ClusterLifecycleList
-	nodes := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
-	if err := errors.Join(r.List(ctx, &all), r.List(ctx, &nodes)); err != nil {
+	nodes, nodesErr := r.listNodes(ctx)
+	if err := errors.Join(nodesErr, r.List(ctx, &all)); err != nil {
 		return reconcile.Result{}, err
 	}
-	slices.SortFunc(nodes.Items, func(a, b metav1.PartialObjectMetadata) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(nodes, func(a, b metav1.PartialObjectMetadata) int { return cmp.Compare(a.Name, b.Name) })
 	published := fit(all.Items)
-	behind, err := r.publish(ctx, exchange.Encode(published), nodes.Items)
-	releases := releasesOf(nodes.Items)
+	behind, err := r.publish(ctx, exchange.Encode(published), nodes)
+	releases := releasesOf(nodes)
 	for i := range all.Items {
 		l := &all.Items[i]
-		outcome := readiness(l, published, releases, behind)
-		if setCondition(&l.Status.Conditions, l, v1alpha1.Ready, outcome.Reason == reason.Published, outcome) {
+		outcome, ready := readiness(l, published, releases, behind)
+		if setCondition(&l.Status.Conditions, l, v1alpha1.Ready, ready, outcome) {
 			err = errors.Join(err, ignoreStale(r.Status().Update(ctx, l)))
 		}
 	}
@@ -70,14 +72,16 @@ func fit(all []v1alpha1.ClusterLifecycle) exchange.Lifecycles {
 	slices.SortFunc(all, func(a, b v1alpha1.ClusterLifecycle) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name))
 	})
-	published, room := exchange.Lifecycles{}, maxPublishedBytes
+	published := exchange.Lifecycles{}
+	room := maxPublishedBytes
 	for _, l := range all {
 		spec := l.Spec.JSON()
 		if len(spec) > settings.MaxAnnotationBytes {
 			spec = []byte(`"too large"`)
 		}
 		if size := len(l.Name) + len(spec) + len(`"":,`); size <= room {
-			published[l.Name], room = spec, room-size
+			published[l.Name] = spec
+			room -= size
 		}
 	}
 	return published
@@ -87,11 +91,12 @@ func fit(all []v1alpha1.ClusterLifecycle) exchange.Lifecycles {
 func (r lifecycles) publish(ctx context.Context, text string, nodes []metav1.PartialObjectMetadata) (behind []string, err error) {
 	var group errgroup.Group
 	group.SetLimit(16)
-	failures, wanted := make([]error, len(nodes)), digestOf(text)
+	failures := make([]error, len(nodes))
+	wanted := digestOf(text)
 	for i, node := range nodes {
 		if node.Annotations[exchange.LifecyclesKey] != wanted {
 			group.Go(func() error {
-				failures[i] = r.annotate(ctx, nodeStub(node.Name), "", exchange.Annotations{exchange.LifecyclesKey: &text})
+				failures[i] = r.annotate(ctx, nodeStub(node.Name), exchange.LifecyclesKey, &text)
 				return failures[i]
 			})
 		}
@@ -128,26 +133,30 @@ func releasesOf(nodes []metav1.PartialObjectMetadata) (releases []*release) {
 	return releases
 }
 
-func readiness(l *v1alpha1.ClusterLifecycle, published exchange.Lifecycles, releases []*release, behind []string) reason.Outcome {
+func readiness(
+	l *v1alpha1.ClusterLifecycle, published exchange.Lifecycles, releases []*release, behind []string,
+) (_ reason.Outcome, ready bool) {
 	spec := l.Spec.JSON()
 	if _, fits := published[l.Name]; !fits || len(spec) > settings.MaxAnnotationBytes {
-		return reason.TooLarge.Because("a spec may take %d KiB, and all of them together %d KiB; shorten this one, or delete others", settings.MaxAnnotationBytes>>10, maxPublishedBytes>>10)
+		return reason.TooLarge.Because("a spec may take %d KiB, and all of them together %d KiB; shorten this one, or delete others",
+			settings.MaxAnnotationBytes>>10, maxPublishedBytes>>10), false
 	}
 	chosen, err := settings.ParseLifecycle(string(spec))
 	if err != nil {
-		return settings.Outcome(err)
+		return settings.Outcome(err), false
 	}
 	var nodes, features []string
 	for _, r := range releases {
 		if lacks := r.Lacks(exchange.Needs(exchange.FeatureLifecycles, chosen)); len(lacks) > 0 {
-			nodes, features = append(nodes, r.nodes...), append(features, lacks...)
+			nodes = append(nodes, r.nodes...)
+			features = append(features, lacks...)
 		}
 	}
-	switch {
-	case len(nodes) > 0:
-		return unsupported(nodes, slices.Compact(slices.Sorted(slices.Values(features))))
-	case len(behind) > 0:
-		return reason.Pending.Because("it could not yet be written to %s; see the controller's log", abridge(behind))
+	if len(nodes) > 0 {
+		return unsupported(nodes, slices.Compact(slices.Sorted(slices.Values(features)))), false
 	}
-	return reason.Published.Because("every node has it")
+	if len(behind) > 0 {
+		return reason.Pending.Because("it could not yet be written to %s; see the controller's log", abridge(behind)), false
+	}
+	return reason.Published.Because("every node has it"), true
 }

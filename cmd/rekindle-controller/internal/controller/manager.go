@@ -42,9 +42,11 @@ func Run(ctx context.Context, access *rest.Config, addresses Addresses) error {
 			return err
 		}
 	}
-	if err := awaitCluster(ctx, access, scheme); ctx.Err() != nil {
+	err := awaitCluster(ctx, access, scheme)
+	if ctx.Err() != nil {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	mgr, err := manager.New(access, manager.Options{
@@ -57,15 +59,10 @@ func Run(ctx context.Context, access *rest.Config, addresses Addresses) error {
 		return err
 	}
 	c := clients{Client: mgr.GetClient(), live: mgr.GetAPIReader()}
-	if err := errors.Join(
-		mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			ready.Store(mgr.GetCache().WaitForCacheSync(ctx))
-			return nil
-		})),
-		snapshots{c}.register(ctx, mgr), lifecycles{c}.register(mgr),
-	); err != nil {
+	if err := errors.Join(snapshots{c}.register(ctx, mgr), lifecycles{c}.register(mgr)); err != nil {
 		return err
 	}
+	go func() { ready.Store(mgr.GetCache().WaitForCacheSync(ctx)) }()
 	return mgr.Start(ctx)
 }
 
@@ -87,9 +84,26 @@ func nodeStub(name string) *metav1.PartialObjectMetadata {
 	return stub("Node", types.NamespacedName{Name: name})
 }
 
+// getNode returns a Node with no UID and no annotations in place of one that is gone, or was never known.
+func getNode(ctx context.Context, from client.Reader, name string) (*metav1.PartialObjectMetadata, error) {
+	node := nodeStub(name)
+	if name == "" {
+		return node, nil
+	}
+	return node, client.IgnoreNotFound(from.Get(ctx, client.ObjectKeyFromObject(node), node))
+}
+
+func (c clients) listNodes(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
+	nodes := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
+	err := c.List(ctx, &nodes)
+	return nodes.Items, err
+}
+
 // annotate is the one way in which the controller changes a pod or a Node. One that is gone is no error.
-func (c clients) annotate(ctx context.Context, target *metav1.PartialObjectMetadata, uid types.UID, changes exchange.Annotations) error {
-	return client.IgnoreNotFound(c.Patch(ctx, target, client.RawPatch(types.MergePatchType, changes.Patch(string(uid)))))
+// A nil value removes the key. If the target has a UID, the change is kept off a later object of its name.
+func (c clients) annotate(ctx context.Context, target *metav1.PartialObjectMetadata, key string, value *string) error {
+	patch := exchange.Annotations{key: value}.Patch(string(target.UID))
+	return client.IgnoreNotFound(c.Patch(ctx, target, client.RawPatch(types.MergePatchType, patch)))
 }
 
 // ignoreStale drops the error of a write to an object that has changed since. Its event is on the way.

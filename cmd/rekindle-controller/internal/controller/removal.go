@@ -1,15 +1,13 @@
 package controller
 
 import (
-	"cmp"
 	"context"
+	"log/slog"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
@@ -31,19 +29,10 @@ func (r snapshots) remove(ctx context.Context, s *v1alpha1.PodSnapshot) (reconci
 	if !controllerutil.ContainsFinalizer(s, finalizer) {
 		return reconcile.Result{}, nil
 	}
-	if ready := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Ready); ready == nil || ready.Reason != string(reason.Removing) {
-		if err := r.withdraw(ctx, s, r.live); err != nil {
-			return reconcile.Result{}, err
-		}
-		if err := r.orderRemoval(ctx, s); err != nil {
-			return reconcile.Result{}, err
-		}
-		setCondition(&s.Status.Conditions, s, v1alpha1.Ready, false, reason.Removing.Because("the node has been told to remove the snapshot"))
-		if err := r.Status().Update(ctx, s); err != nil {
-			return reconcile.Result{}, err
-		}
+	if err := r.beginRemoval(ctx, s); err != nil {
+		return reconcile.Result{}, err
 	}
-	node, err := r.nodeOf(ctx, s)
+	node, err := getNode(ctx, r.live, s.Status.Node)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -53,23 +42,37 @@ func (r snapshots) remove(ctx context.Context, s *v1alpha1.PodSnapshot) (reconci
 	return reconcile.Result{}, r.changeFinalizers(ctx, s, controllerutil.RemoveFinalizer)
 }
 
-// nodeOf returns a Node with no annotations in place of one that is gone, or was never known.
-func (r snapshots) nodeOf(ctx context.Context, s *v1alpha1.PodSnapshot) (*metav1.PartialObjectMetadata, error) {
-	node := nodeStub(s.Status.Node)
-	if node.Name == "" {
-		return node, nil
+// beginRemoval gives the orders once. The condition is its record, because the node takes an order off when it is done.
+func (r snapshots) beginRemoval(ctx context.Context, s *v1alpha1.PodSnapshot) error {
+	ready := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Ready)
+	if ready != nil && ready.Reason == string(reason.Removing) {
+		return nil
 	}
-	return node, client.IgnoreNotFound(r.live.Get(ctx, client.ObjectKeyFromObject(node), node))
+	if err := r.withdraw(ctx, s, r.live); err != nil {
+		return err
+	}
+	if err := r.orderRemoval(ctx, s); err != nil {
+		return err
+	}
+	removing := reason.Removing.Because("the node has been told to remove the snapshot")
+	setCondition(&s.Status.Conditions, s, v1alpha1.Ready, false, removing)
+	return r.Status().Update(ctx, s)
 }
 
 func (r snapshots) orderRemoval(ctx context.Context, s *v1alpha1.PodSnapshot) error {
-	node, err := r.nodeOf(ctx, s)
-	switch err = cmp.Or(err, r.orderUnshare(ctx, s)); {
-	case err != nil || node.UID == "":
-		return err
-	case len(exchange.Removals(node.Annotations)) >= maxRemovals:
-		log.FromContext(ctx).Info("the node has too many removals waiting; use `rekindle rm` there once it is back", "node", node.Name)
+	if s.Status.Node == "" {
 		return nil
 	}
-	return r.annotate(ctx, node, "", exchange.Annotations{removalKey(s): &s.Namespace})
+	if err := r.orderUnshare(ctx, s); err != nil {
+		return err
+	}
+	node, err := getNode(ctx, r.live, s.Status.Node)
+	if err != nil || node.UID == "" {
+		return err
+	}
+	if len(exchange.Removals(node.Annotations)) >= maxRemovals {
+		slog.Info("the node has too many removals waiting; use `rekindle rm` there once it is back", "node", node.Name)
+		return nil
+	}
+	return r.annotate(ctx, nodeStub(node.Name), removalKey(s), &s.Namespace)
 }

@@ -23,28 +23,39 @@ func awaitsPush(s *v1alpha1.PodSnapshot) bool {
 
 // recordPush sets the condition Shared from a node's annotations.
 func recordPush(s *v1alpha1.PodSnapshot, node *metav1.PartialObjectMetadata) (changed bool) {
-	outcome, pushes := reason.Pushed.Because("pods on every node restore it"), exchange.PublishedPushes(node.Annotations)
-	for _, c := range s.Status.Containers {
-		if failure, tried := pushes[c.SnapshotID]; failure != "" {
-			outcome = reason.PushFailed.Because("%s", failure)
-			break
-		} else if !tried {
-			outcome = reason.Pushing.Because("node %s is pushing it to the registry", s.Status.Node)
-		}
-	}
+	outcome, shared := pushOutcome(s, node)
+	return setCondition(&s.Status.Conditions, s, v1alpha1.Shared, shared, outcome)
+}
+
+func pushOutcome(s *v1alpha1.PodSnapshot, node *metav1.PartialObjectMetadata) (_ reason.Outcome, shared bool) {
 	if info, _ := exchange.Info(node.Annotations); !info.Sharing {
-		outcome = reason.PushFailed.Because("node %s is gone, or has no registry any more; capture it again", s.Status.Node)
+		return reason.PushFailed.Because("node %s is gone, or has no registry any more; capture it again", s.Status.Node), false
 	}
-	return setCondition(&s.Status.Conditions, s, v1alpha1.Shared, outcome.Reason == reason.Pushed, outcome)
+	pushes := exchange.PublishedPushes(node.Annotations)
+	allTried := true
+	for _, c := range s.Status.Containers {
+		failure, tried := pushes[c.SnapshotID]
+		if failure != "" {
+			return reason.PushFailed.Because("%s", failure), false
+		}
+		allTried = allTried && tried
+	}
+	if !allTried {
+		return reason.Pushing.Because("node %s is pushing it to the registry", s.Status.Node), false
+	}
+	return reason.Pushed.Because("pods on every node restore it"), true
 }
 
 func (r snapshots) followPush(ctx context.Context, s *v1alpha1.PodSnapshot) error {
 	if !awaitsPush(s) {
 		return nil
 	}
-	node := nodeStub(s.Status.Node)
-	if err := r.Get(ctx, client.ObjectKeyFromObject(node), node); client.IgnoreNotFound(err) != nil || !recordPush(s, node) {
-		return client.IgnoreNotFound(err)
+	node, err := getNode(ctx, r, s.Status.Node)
+	if err != nil {
+		return err
+	}
+	if !recordPush(s, node) {
+		return nil
 	}
 	return r.Status().Update(ctx, s)
 }
@@ -53,11 +64,11 @@ func (r snapshots) followPush(ctx context.Context, s *v1alpha1.PodSnapshot) erro
 // It asks two, because one that has just died still looks Ready.
 func (r snapshots) orderUnshare(ctx context.Context, s *v1alpha1.PodSnapshot) error {
 	const wanted, mostAsked = 2, 20
-	nodes := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
-	if err := r.List(ctx, &nodes); err != nil || s.Status.Node == "" {
+	nodes, err := r.listNodes(ctx)
+	if err != nil {
 		return err
 	}
-	sharing := slices.DeleteFunc(nodes.Items, func(node metav1.PartialObjectMetadata) bool {
+	sharing := slices.DeleteFunc(nodes, func(node metav1.PartialObjectMetadata) bool {
 		info, _ := exchange.Info(node.Annotations)
 		return !info.Sharing
 	})
@@ -71,10 +82,11 @@ func (r snapshots) orderUnshare(ctx context.Context, s *v1alpha1.PodSnapshot) er
 		if !podspec.NodeReady(node) || len(exchange.Unshares(node.Annotations)) >= maxRemovals {
 			continue
 		}
-		if err := r.annotate(ctx, nodeStub(node.Name), "", exchange.Annotations{exchange.UnsharePrefix + string(s.UID): &s.Namespace}); err != nil {
+		if err := r.annotate(ctx, nodeStub(node.Name), exchange.UnsharePrefix+string(s.UID), &s.Namespace); err != nil {
 			return err
 		}
-		if ordered++; ordered == wanted {
+		ordered++
+		if ordered == wanted {
 			break
 		}
 	}

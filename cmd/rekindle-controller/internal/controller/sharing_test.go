@@ -29,12 +29,16 @@ func TestRecordPush(t *testing.T) {
 	} {
 		s, node := &v1alpha1.PodSnapshot{}, nodeStub("n1")
 		s.Status.Node, s.Status.Containers = "n1", []v1alpha1.ContainerSnapshot{{SnapshotID: "a"}, {SnapshotID: "b"}}
-		node.Annotations = map[string]string{exchange.InfoKey: exchange.Encode(exchange.NodeInfo{Sharing: tc.sharing}), exchange.PushesKey: exchange.Encode(tc.pushes)}
+		node.Annotations = map[string]string{
+			exchange.InfoKey:   exchange.Encode(exchange.NodeInfo{Sharing: tc.sharing}),
+			exchange.PushesKey: exchange.Encode(tc.pushes),
+		}
 		if first, second := recordPush(s, node), recordPush(s, node); !first || second {
 			t.Fatalf("%s: it reports the changes %t and %t, want one", tc.name, first, second)
 		}
 		got := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Shared)
-		if got.Reason != string(tc.want) || !strings.Contains(got.Message, tc.message) || awaitsPush(s) == (tc.want == reason.Pushed) {
+		if got.Reason != string(tc.want) || !strings.Contains(got.Message, tc.message) ||
+			awaitsPush(s) == (tc.want == reason.Pushed) {
 			t.Errorf("%s: got %+v, want %s and %q", tc.name, got, tc.want, tc.message)
 		}
 	}

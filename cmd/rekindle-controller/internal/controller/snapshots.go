@@ -1,14 +1,13 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -43,16 +42,15 @@ func retries() workqueue.TypedRateLimiter[reconcile.Request] {
 }
 
 func (r snapshots) register(ctx context.Context, mgr manager.Manager) error {
-	for name, key := range map[string]func(*v1alpha1.PodSnapshot) []string{
-		byPod: func(s *v1alpha1.PodSnapshot) []string { return []string{s.Spec.Source.PodRef.Name} },
-		byNode: func(s *v1alpha1.PodSnapshot) []string {
-			if finished(s) && !awaitsPush(s) {
-				return nil
-			}
+	podOf := func(o client.Object) []string { return []string{podKey(o.(*v1alpha1.PodSnapshot)).Name} }
+	awaitedNode := func(o client.Object) []string {
+		if s := o.(*v1alpha1.PodSnapshot); !finished(s) || awaitsPush(s) {
 			return []string{s.Status.Node}
-		},
-	} {
-		if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.PodSnapshot{}, name, func(o client.Object) []string { return key(o.(*v1alpha1.PodSnapshot)) }); err != nil {
+		}
+		return nil
+	}
+	for name, keys := range map[string]client.IndexerFunc{byPod: podOf, byNode: awaitedNode} {
+		if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.PodSnapshot{}, name, keys); err != nil {
 			return err
 		}
 	}
@@ -67,7 +65,8 @@ func (r snapshots) enqueueBy(index string) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []reconcile.Request) {
 		var list v1alpha1.PodSnapshotList
 		// This fails only while the controller stops.
-		_ = r.List(ctx, &list, client.InNamespace(changed.GetNamespace()), client.MatchingFields{index: changed.GetName()}, client.UnsafeDisableDeepCopy)
+		_ = r.List(ctx, &list, client.InNamespace(changed.GetNamespace()), client.MatchingFields{index: changed.GetName()},
+			client.UnsafeDisableDeepCopy)
 		for i := range list.Items {
 			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
 		}
@@ -76,7 +75,8 @@ func (r snapshots) enqueueBy(index string) handler.EventHandler {
 }
 
 func finished(s *v1alpha1.PodSnapshot) bool {
-	return meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Ready) || meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Failed)
+	conditions := s.Status.Conditions
+	return meta.IsStatusConditionTrue(conditions, v1alpha1.Ready) || meta.IsStatusConditionTrue(conditions, v1alpha1.Failed)
 }
 
 func podKey(s *v1alpha1.PodSnapshot) types.NamespacedName {
@@ -93,34 +93,38 @@ func (r snapshots) Reconcile(ctx context.Context, request reconcile.Request) (re
 		s = &v1alpha1.PodSnapshot{}
 		err = r.live.Get(ctx, request.NamespacedName, s)
 	}
-	var result reconcile.Result
-	switch {
-	case err != nil:
-	case s.DeletionTimestamp != nil:
-		result, err = r.remove(ctx, s)
-	case finished(s):
-		err = cmp.Or(r.withdraw(ctx, s, r.Client), r.followPush(ctx, s))
-	default:
-		err = r.advance(ctx, s)
+	if err != nil {
+		return reconcile.Result{}, ignoreStale(err)
 	}
-	return result, ignoreStale(err)
+	if s.DeletionTimestamp != nil {
+		result, err := r.remove(ctx, s)
+		return result, ignoreStale(err)
+	}
+	if finished(s) {
+		withdrawErr := r.withdraw(ctx, s, r.Client)
+		return reconcile.Result{}, errors.Join(ignoreStale(withdrawErr), ignoreStale(r.followPush(ctx, s)))
+	}
+	return reconcile.Result{}, ignoreStale(r.advance(ctx, s))
+}
+
+// source returns nil for a pod that is not there, and for the node of one that has none.
+func (r snapshots) source(ctx context.Context, s *v1alpha1.PodSnapshot) (*corev1.Pod, *metav1.PartialObjectMetadata, error) {
+	pod := &corev1.Pod{}
+	if err := r.live.Get(ctx, podKey(s), pod); err != nil {
+		return nil, nil, client.IgnoreNotFound(err)
+	}
+	if pod.Spec.NodeName == "" {
+		return pod, nil, nil
+	}
+	node, err := getNode(ctx, r, pod.Spec.NodeName)
+	return pod, node, err
 }
 
 func (r snapshots) advance(ctx context.Context, s *v1alpha1.PodSnapshot) error {
-	pod := &corev1.Pod{}
-	if err := r.live.Get(ctx, podKey(s), pod); apierrors.IsNotFound(err) {
-		pod = nil
-	} else if err != nil {
+	pod, node, err := r.source(ctx, s)
+	if err != nil {
 		return err
 	}
-	var node *metav1.PartialObjectMetadata
-	if pod != nil && pod.Spec.NodeName != "" {
-		node = nodeStub(pod.Spec.NodeName)
-		if err := r.Get(ctx, client.ObjectKeyFromObject(node), node); client.IgnoreNotFound(err) != nil {
-			return err
-		}
-	}
-
 	v := judge(s, pod, node)
 	if v.ask != nil {
 		if err := r.changeFinalizers(ctx, s, controllerutil.AddFinalizer); err != nil {
@@ -135,7 +139,8 @@ func (r snapshots) advance(ctx context.Context, s *v1alpha1.PodSnapshot) error {
 	}
 	// The status comes before the request, so that whoever deletes it knows which node was asked.
 	before := s.Status.DeepCopy()
-	if v.record(s, pod, node); !equality.Semantic.DeepEqual(before, &s.Status) {
+	v.record(s, pod, node)
+	if !equality.Semantic.DeepEqual(before, &s.Status) {
 		if err := r.Status().Update(ctx, s); err != nil {
 			return err
 		}
@@ -143,17 +148,23 @@ func (r snapshots) advance(ctx context.Context, s *v1alpha1.PodSnapshot) error {
 	if v.ask == nil || pod.Annotations[requestKey(s)] == exchange.Encode(*v.ask) {
 		return nil
 	}
-	return r.annotate(ctx, stub("Pod", podKey(s)), pod.UID, exchange.Annotations{requestKey(s): new(exchange.Encode(*v.ask))})
+	target := stub("Pod", podKey(s))
+	target.UID = pod.UID
+	return r.annotate(ctx, target, requestKey(s), new(exchange.Encode(*v.ask)))
 }
 
 func (v verdict) record(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.PartialObjectMetadata) {
 	if pod != nil && s.Status.Node == "" && isSource(s, pod) {
-		s.Status.PodUID, s.Status.Node = pod.UID, pod.Spec.NodeName
+		s.Status.PodUID = pod.UID
+		s.Status.Node = pod.Spec.NodeName
 	}
-	for _, snapshot := range v.snapshots {
-		captured := v1alpha1.ContainerSnapshot{Name: snapshot.Container, SnapshotID: snapshot.ID, SizeBytes: snapshot.Bytes, ImageDigest: snapshot.ImageDigest}
-		_ = json.Unmarshal(snapshot.Settings, &captured.Settings) // a later node's may not all fit
-		s.Status.Containers, s.Status.SizeBytes = append(s.Status.Containers, captured), s.Status.SizeBytes+snapshot.Bytes
+	for _, taken := range v.snapshots {
+		c := v1alpha1.ContainerSnapshot{
+			Name: taken.Container, SnapshotID: taken.ID, SizeBytes: taken.Bytes, ImageDigest: taken.ImageDigest,
+		}
+		_ = json.Unmarshal(taken.Settings, &c.Settings) // a later node's may not all fit
+		s.Status.Containers = append(s.Status.Containers, c)
+		s.Status.SizeBytes += taken.Bytes
 	}
 	setCondition(&s.Status.Conditions, s, v1alpha1.Ready, len(v.snapshots) > 0, v.Outcome)
 	setCondition(&s.Status.Conditions, s, v1alpha1.Failed, v.failed, v.Outcome)
@@ -162,7 +173,8 @@ func (v verdict) record(s *v1alpha1.PodSnapshot, pod *corev1.Pod, node *metav1.P
 	}
 }
 
-func setCondition(conditions *[]metav1.Condition, owner metav1.Object, kind string, holds bool, outcome reason.Outcome) (changed bool) {
+// setCondition reports whether that was a change.
+func setCondition(conditions *[]metav1.Condition, owner metav1.Object, kind string, holds bool, outcome reason.Outcome) bool {
 	status := metav1.ConditionFalse
 	if holds {
 		status = metav1.ConditionTrue
@@ -187,5 +199,5 @@ func (r snapshots) withdraw(ctx context.Context, s *v1alpha1.PodSnapshot, from c
 	if err := from.Get(ctx, podKey(s), pod); err != nil || !metav1.HasAnnotation(pod.ObjectMeta, requestKey(s)) {
 		return client.IgnoreNotFound(err)
 	}
-	return r.annotate(ctx, stub("Pod", podKey(s)), "", exchange.Annotations{requestKey(s): nil})
+	return r.annotate(ctx, stub("Pod", podKey(s)), requestKey(s), nil)
 }
