@@ -48,7 +48,8 @@ func sampleNode(t *testing.T, name string) dir {
 // newBundle returns the folder of its programs. Nothing is run in an image, so they are only text.
 func newBundle(t *testing.T, version string) string {
 	files := map[string]string{}
-	for _, name := range []string{"bin/rekindle", "bin/rekindled", "bin/rekindle-runtime", "criu/criu", "criu/lib/criu", "licenses/LICENSE"} {
+	names := []string{"bin/rekindle", "bin/rekindled", "bin/rekindle-runtime", "criu/criu", "criu/lib/criu", "licenses/LICENSE"}
+	for _, name := range names {
 		files[name] = name + " " + version
 	}
 	return newDir(t, files).path("bin")
@@ -84,7 +85,8 @@ func (d dir) tree() map[string]string {
 		must(d.t, err)
 		info, err := entry.Info()
 		content, _ := os.Readlink(path)
-		if path = strings.TrimPrefix(path, d.root); entry.Type().IsRegular() {
+		path = strings.TrimPrefix(path, d.root)
+		if entry.Type().IsRegular() {
 			content = d.read(path)
 		}
 		tree[path] = fmt.Sprint(info.Mode(), "\n", content)
@@ -96,7 +98,9 @@ func (d dir) tree() map[string]string {
 func (d dir) expectTree(when string, want map[string]string) {
 	d.t.Helper()
 	got := d.tree()
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(got)), maps.Keys(want))))) {
+	both := maps.Clone(got)
+	maps.Copy(both, want)
+	for _, path := range slices.Sorted(maps.Keys(both)) {
 		if got[path] != want[path] {
 			d.t.Errorf("%s, %s is %q, want %q", when, path, got[path], want[path])
 		}
@@ -105,7 +109,8 @@ func (d dir) expectTree(when string, want map[string]string) {
 
 func (d dir) tryInstall(o install.Options) (string, error) {
 	var report strings.Builder
-	if o.Root, o.Out = d.root, &report; o.From == "" {
+	o.Root, o.Out = d.root, &report
+	if o.From == "" {
 		o.From = newBundle(d.t, "1")
 	}
 	err := install.Install(d.t.Context(), o)

@@ -23,7 +23,8 @@ func TestInstallRepeatsAndUninstallsExactly(t *testing.T) {
 			t.Run(fmt.Sprint(node.Name(), "/default=", asDefault), func(t *testing.T) {
 				d := sampleNode(t, node.Name())
 				before := d.tree()
-				if diff := d.install(install.Options{DryRun: true}); !strings.Contains(diff, `+BinaryName = "/opt/rekindle/current/bin/rekindle-runtime"`) {
+				diff := d.install(install.Options{DryRun: true})
+				if !strings.Contains(diff, `+BinaryName = "/opt/rekindle/current/bin/rekindle-runtime"`) {
 					t.Errorf("the diff lacks the handler:\n%s", diff)
 				}
 				d.expectTree("after a dry run", before)
@@ -93,7 +94,8 @@ func TestK3sBeforeItsFirstStart(t *testing.T) {
 	d := newDir(t, map[string]string{"/usr/local/bin/k3s": ""})
 	before := d.tree()
 	d.install(install.Options{})
-	d.has("/var/lib/rancher/k3s/agent/etc/containerd/config-v3.toml.tmpl", `{{ template "base" . }}`, "runtimes.rekindle]", "SystemdCgroup = true")
+	d.has("/var/lib/rancher/k3s/agent/etc/containerd/config-v3.toml.tmpl",
+		`{{ template "base" . }}`, "runtimes.rekindle]", "SystemdCgroup = true")
 	d.uninstall(install.Options{})
 	d.expectTree("after the uninstall", before)
 }
@@ -137,8 +139,9 @@ func TestConfigThatAToolHasWrittenAnew(t *testing.T) {
 func TestHandlerAddedByHandIsAdopted(t *testing.T) {
 	const runtimes = `[plugins."io.containerd.cri.v1.runtime".containerd.runtimes.`
 	d := newDir(t, map[string]string{
-		containerdConfig: "version = 3\n" + runtimes + "rekindle]\nruntime_type = 'io.containerd.runc.v2'\n" + runtimes + "rekindle.options]\nBinaryName = '/usr/local/bin/rekindle-runtime'\n",
-		daemonConfig:     "criu = '/opt/criu/criu'\n", "/opt/criu/criu": "", "/usr/local/bin/rekindle": "the old one",
+		containerdConfig: "version = 3\n" + runtimes + "rekindle]\nruntime_type = 'io.containerd.runc.v2'\n" +
+			runtimes + "rekindle.options]\nBinaryName = '/usr/local/bin/rekindle-runtime'\n",
+		daemonConfig: "criu = '/opt/criu/criu'\n", "/opt/criu/criu": "", "/usr/local/bin/rekindle": "the old one",
 	})
 	d.install(install.Options{})
 	d.has("/etc/containerd/rekindle.d/99-rekindle.toml", "/opt/rekindle/current/bin/rekindle-runtime")
@@ -196,7 +199,8 @@ func TestProgramsWithoutABundle(t *testing.T) {
 		t.Errorf("without a CRIU: %v", err)
 	}
 	d.write("/usr/sbin/criu", "")
-	if d.install(install.Options{From: programs}); d.settings().CRIU != "/usr/sbin/criu" {
+	d.install(install.Options{From: programs})
+	if d.settings().CRIU != "/usr/sbin/criu" {
 		t.Errorf("CRIU is %s", d.settings().CRIU)
 	}
 }
@@ -223,7 +227,8 @@ func TestSnapshotsStayUnlessPurged(t *testing.T) {
 	d.has(manifest, "{}")
 	d.install(install.Options{})
 	d.uninstall(install.Options{Purge: true})
-	if d.has(theirs, "ours"); d.tree()["/var/lib/rekindle/snapshots"] != "" {
+	d.has(theirs, "ours")
+	if d.tree()["/var/lib/rekindle/snapshots"] != "" {
 		t.Error("the snapshots are left")
 	}
 }
@@ -236,19 +241,27 @@ func TestRefusals(t *testing.T) {
 		files files
 		install.Options
 	}{
-		"config.toml: line 2":                  {files: files{containerdConfig: "version = 2\n[plugins\n"}},
-		"UTF-16":                               {files: files{containerdConfig: "\xff\xfev\x00"}},
-		"version 1":                            {files: files{containerdConfig: "[plugins.cri]\nsystemd_cgroup = true\n"}},
-		"upgrade Rekindle":                     {files: files{containerdConfig: "version = 5\n"}},
-		`version "2"`:                          {files: files{containerdConfig: `version = "2"`}},
-		"has no version":                       {files: files{containerdConfig: old + "]\n"}},
-		"turns off CRI":                        {files: files{containerdConfig: `disabled_plugins = ["cri"]`}},
-		"imports /etc/containerd/gone.toml":    {files: files{containerdConfig: "version = 3\nimports = ['gone.toml']"}},
-		"later version":                        {files: files{containerdConfig: "version = 2\nimports = ['new.toml']", "/etc/containerd/new.toml": "version = 3"}},
-		"not in braces":                        {files: files{containerdConfig: "version = 2\n" + old + "]\nruntimes = {runc = {}}"}},
-		"not Rekindle's":                       {files: files{containerdConfig: "version = 3\n" + current + ".runtimes.rekindle]\nruntime_type = 'io.containerd.kata.v2'"}},
-		"disagree on the default handler":      {files: files{containerdConfig: "version = 3\n" + old + ".runtimes.runc.options]\nSystemdCgroup = true"}},
-		"no record of what it was":             {files: files{containerdConfig: "version = 3\n" + current + "]\ndefault_runtime_name = 'rekindle'\nruntimes.nvidia = {}"}},
+		"config.toml: line 2":               {files: files{containerdConfig: "version = 2\n[plugins\n"}},
+		"UTF-16":                            {files: files{containerdConfig: "\xff\xfev\x00"}},
+		"version 1":                         {files: files{containerdConfig: "[plugins.cri]\nsystemd_cgroup = true\n"}},
+		"upgrade Rekindle":                  {files: files{containerdConfig: "version = 5\n"}},
+		`version "2"`:                       {files: files{containerdConfig: `version = "2"`}},
+		"has no version":                    {files: files{containerdConfig: old + "]\n"}},
+		"turns off CRI":                     {files: files{containerdConfig: `disabled_plugins = ["cri"]`}},
+		"imports /etc/containerd/gone.toml": {files: files{containerdConfig: "version = 3\nimports = ['gone.toml']"}},
+		"later version": {files: files{
+			containerdConfig: "version = 2\nimports = ['new.toml']", "/etc/containerd/new.toml": "version = 3",
+		}},
+		"not in braces": {files: files{containerdConfig: "version = 2\n" + old + "]\nruntimes = {runc = {}}"}},
+		"not Rekindle's": {files: files{
+			containerdConfig: "version = 3\n" + current + ".runtimes.rekindle]\nruntime_type = 'io.containerd.kata.v2'",
+		}},
+		"disagree on the default handler": {files: files{
+			containerdConfig: "version = 3\n" + old + ".runtimes.runc.options]\nSystemdCgroup = true",
+		}},
+		"no record of what it was": {files: files{
+			containerdConfig: "version = 3\n" + current + "]\ndefault_runtime_name = 'rekindle'\nruntimes.nvidia = {}",
+		}},
 		"over 4 MiB":                           {files: files{containerdConfig: strings.Repeat("#\n", 3<<20)}},
 		"not a regular file":                   {files: files{containerdConfig + "/inside": ""}},
 		"before it has been rendered":          {files: files{k3s + "config-v3.toml.tmpl": "version = {{ .Version }}"}},
@@ -256,15 +269,18 @@ func TestRefusals(t *testing.T) {
 		"install.json is damaged":              {files: files{"/etc/rekindle/install.json": "{"}},
 		"change /etc/systemd/system/rekindled": {files: files{"/etc/systemd/system": "a file in the way"}},
 		"lose their isolation": {
-			files{containerdConfig: "version = 3\n" + current + "]\ndefault_runtime_name = 'kata'\nruntimes.kata.runtime_type = 'io.containerd.kata.v2'"},
+			files{containerdConfig: "version = 3\n" + current + "]\ndefault_runtime_name = 'kata'\n" +
+				"runtimes.kata.runtime_type = 'io.containerd.kata.v2'"},
 			install.Options{DefaultRuntime: new(true)},
 		},
-		"is rendered from a template": {files{k3s + "config.toml": "version = 2\n" + old + "]\nruntimes.runc = {}"}, install.Options{DefaultRuntime: new(true)}},
-		"no such key":                 {Options: install.Options{Settings: []string{"quota=1"}}},
-		"whole number":                {Options: install.Options{Settings: []string{"store_quota_mib=1Gi"}}},
-		"no CRIU at /nowhere/criu":    {Options: install.Options{Settings: []string{"criu=/nowhere/criu"}}},
-		"the prefix is":               {Options: install.Options{Prefix: "/opt/a b"}},
-		"rekindle is not in":          {Options: install.Options{From: t.TempDir()}},
+		"is rendered from a template": {
+			files{k3s + "config.toml": "version = 2\n" + old + "]\nruntimes.runc = {}"}, install.Options{DefaultRuntime: new(true)},
+		},
+		"no such key":              {Options: install.Options{Settings: []string{"quota=1"}}},
+		"whole number":             {Options: install.Options{Settings: []string{"store_quota_mib=1Gi"}}},
+		"no CRIU at /nowhere/criu": {Options: install.Options{Settings: []string{"criu=/nowhere/criu"}}},
+		"the prefix is":            {Options: install.Options{Prefix: "/opt/a b"}},
+		"rekindle is not in":       {Options: install.Options{From: t.TempDir()}},
 	} {
 		d := newDir(t, c.files)
 		before := d.tree()

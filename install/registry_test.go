@@ -31,7 +31,9 @@ func (d dir) hasSecrets(within string, want map[string]string) {
 func TestRegistryFiles(t *testing.T) {
 	d := sampleNode(t, "v3-imports")
 	before := d.tree()
-	files := map[string]string{"keys": newKeys(), "config.json": `{"auths": {"registry.example": {"password": "hunter2"}}}`, "ca.crt": "PEM"}
+	files := map[string]string{
+		"keys": newKeys(), "config.json": `{"auths": {"registry.example": {"password": "hunter2"}}}`, "ca.crt": "PEM",
+	}
 	// As the kubelet lays out a volume.
 	source := newDir(t, map[string]string{"notes.txt": "not for the node"})
 	for name, content := range files {
@@ -41,7 +43,8 @@ func TestRegistryFiles(t *testing.T) {
 	given := install.Options{RegistryFiles: source.root}
 
 	diff := d.install(install.Options{RegistryFiles: source.root, DryRun: true})
-	if !strings.Contains(diff, config.DefaultRegistryDir+"/keys") || strings.Contains(diff, "hunter2") || strings.Contains(diff, strings.Split(files["keys"], "\n")[1]) {
+	if !strings.Contains(diff, config.DefaultRegistryDir+"/keys") || strings.Contains(diff, "hunter2") ||
+		strings.Contains(diff, strings.Split(files["keys"], "\n")[1]) {
 		t.Errorf("the diff must name the files, and show none:\n%s", diff)
 	}
 	d.expectTree("after a dry run", before)
@@ -96,7 +99,8 @@ func TestBadRegistryFilesChangeNothing(t *testing.T) {
 		{loop.root, "symbolic links"},
 	} {
 		_, err := d.tryInstall(install.Options{RegistryFiles: tc.source})
-		if err == nil || !strings.Contains(err.Error(), tc.want) || !strings.Contains(err.Error(), tc.source) || strings.Contains(err.Error(), "hunter2") {
+		if err == nil || !strings.Contains(err.Error(), tc.want) || !strings.Contains(err.Error(), tc.source) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Fatalf("got %v, want the path and %q", err, tc.want)
 		}
 		d.expectTree("after "+tc.want, installed)

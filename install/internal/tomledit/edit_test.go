@@ -17,7 +17,9 @@ func randomText(r *rand.Rand) string {
 	var text string
 	for range r.IntN(8) {
 		name, other := pick("a", "b", `"c"`), pick("a", "b", "'c'")
-		text += pick("", "  ", "\t") + pick("", "# [a]", "["+name+"]", "[ "+name+" . "+other+" ]", "x = 1", name+".x='#'", "y = [\n 'a', # ]\n]", "z = '''\n[b]\n'''") + pick("", " # why") + "\n"
+		line := pick("", "# [a]", "["+name+"]", "[ "+name+" . "+other+" ]", "x = 1", name+".x='#'",
+			"y = [\n 'a', # ]\n]", "z = '''\n[b]\n'''")
+		text += pick("", "  ", "\t") + line + pick("", " # why") + "\n"
 	}
 	return pick("", "\ufeff") + strings.ReplaceAll(strings.TrimSuffix(text, pick("", "\n")), "\n", pick("\n", "\r\n"))
 }
@@ -44,12 +46,14 @@ func TestEditsAreExactAndCanBeTakenBack(t *testing.T) {
 		if doc, err = tomledit.Parse(doc.Bytes()); err != nil {
 			t.Fatal(err)
 		}
-		if doc.Note = "Added."; was == "" {
+		doc.Note = "Added."
+		if was == "" {
 			err = doc.Remove(key)
 		} else {
 			err = doc.Set(key, was)
 		}
-		if edited++; err != nil || string(doc.Bytes()) != original {
+		edited++
+		if err != nil || string(doc.Bytes()) != original {
 			t.Fatalf("taking back %s leaves %q, want %q (%v)", key, doc.Bytes(), original, err)
 		}
 	}
@@ -66,11 +70,22 @@ func TestElements(t *testing.T) {
 			t.Fatal(err)
 		}
 		before := tomledit.Strings(doc.Values, key...)
-		if err := doc.Set(key, doc.WithElement(key, `n"ew`)); err != nil || !slices.Equal(tomledit.Strings(doc.Values, key...), append(before, `n"ew`)) {
+		err = doc.Set(key, doc.WithElement(key, `n"ew`))
+		if err != nil || !slices.Equal(tomledit.Strings(doc.Values, key...), append(before, `n"ew`)) {
 			t.Errorf("adding to %s gives %s (%v)", list, doc.Bytes(), err)
 		}
-		if err := doc.Set(key, doc.WithoutElement(key, `n"ew`)); err != nil || !slices.Equal(tomledit.Strings(doc.Values, key...), before) {
+		err = doc.Set(key, doc.WithoutElement(key, `n"ew`))
+		if err != nil || !slices.Equal(tomledit.Strings(doc.Values, key...), before) {
 			t.Errorf("removing from %s gives %s (%v)", list, doc.Bytes(), err)
+		}
+	}
+}
+
+func TestQuotedTextComesBackWhole(t *testing.T) {
+	for _, text := range []string{"", `a"b\c`, "\x00\a\t\r\n\x7f", "<&> é\u2028😀"} {
+		doc, err := tomledit.Parse([]byte("v = " + tomledit.Quote(text)))
+		if err != nil || doc.Values["v"] != text {
+			t.Errorf("%q is quoted as %s (%v)", text, tomledit.Quote(text), err)
 		}
 	}
 }

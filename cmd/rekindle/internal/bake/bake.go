@@ -46,14 +46,10 @@ func Bake(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 	c.Say(w.String(), "job/%s runs the real application; whatever in it does not wait for postCheckpoint "+
 		"can take work from a queue until the Job is removed", job.Name)
 	stored, err = capture(ctx, c, job, name)
-	if reachedOut(err) {
+	if err != nil && reason.Of(err, reason.CaptureFailed).Reason == reason.OpenedConnections {
 		err = fmt.Errorf("%w\nthe bake's pod may have taken real work there; it is stopped as any pod of %s would be", err, w)
 	}
 	return stored, err
-}
-
-func reachedOut(err error) bool {
-	return err != nil && reason.Of(err, reason.CaptureFailed).Reason == reason.OpenedConnections
 }
 
 // capture waits for the snapshot of the Job's pod. name is empty for an automatic one.
@@ -66,13 +62,12 @@ func capture(ctx context.Context, c *kube.Cluster, job *batchv1.Job, name string
 		return snapshot.Ensure(ctx, c, pod)
 	}
 	s := snapshot.Describe(pod, name)
-	if err = snapshot.Capture(ctx, c, s); err != nil && s.UID != "" {
-		// The next run needs the name, and the pod that there would be to look at is about to go.
-		ctx, cancel := kube.ForCleanUp(ctx, 30*time.Second)
-		defer cancel()
-		err = errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, s)))
-	} else if err == nil {
+	err = snapshot.Capture(ctx, c, s)
+	if err == nil {
 		snapshot.AwaitPush(ctx, c, s)
+	} else if s.UID != "" {
+		// The next run needs the name, and the pod that there would be to look at is about to go.
+		err = errors.Join(err, snapshot.Delete(ctx, c, s))
 	}
 	return snapshot.Of(s), err
 }
@@ -106,8 +101,7 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 		if err := errors.Join(checkOrdinals(ctx, c, w, request), checkServices(ctx, c, w, options.Manifests)); err != nil {
 			return nil, "", err
 		}
-	}
-	if name != "" && (request.RestoreFrom == nil || request.RestoreFrom.Name != name) {
+	} else if request.RestoreFrom == nil || request.RestoreFrom.Name != name {
 		c.Say(w.String(), "its pods will restore this snapshot only if you give them %s: %s", settings.AnnotationRestoreFrom, name)
 	}
 	annotations[settings.AnnotationSnapshot] = string(settings.ModeAuto)
@@ -126,7 +120,8 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 
 func nameFor(w workload.Workload, request settings.Pod, given string) (string, error) {
 	containers := podspec.Names(&corev1.Pod{Spec: w.Template.Spec})
-	switch source := request.RestoreFrom; {
+	source := request.RestoreFrom
+	switch {
 	case given != "":
 		return given, nil
 	case source != nil && source.Container != "" && !slices.Contains(containers, source.Container):

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
@@ -43,8 +44,11 @@ func jobFor(ctx context.Context, c client.Reader, w workload.Workload, node stri
 
 	// The grace period stays, because the pod may have work from a queue to finish or hand back.
 	spec := &template.Spec
-	spec.RestartPolicy, spec.EphemeralContainers, spec.NodeName = corev1.RestartPolicyNever, nil, cmp.Or(node, spec.NodeName)
-	if delete(spec.NodeSelector, suspend.Key); spec.NodeName != "" {
+	spec.RestartPolicy = corev1.RestartPolicyNever
+	spec.EphemeralContainers = nil
+	spec.NodeName = cmp.Or(node, spec.NodeName)
+	delete(spec.NodeSelector, suspend.Key)
+	if spec.NodeName != "" {
 		spec.SchedulingGates = nil // the API server refuses a pod with both
 	}
 
@@ -67,7 +71,10 @@ func selectingKeys(ctx context.Context, c client.Reader, w workload.Workload) ([
 	keys := []string{batchv1.JobNameLabel, batchv1.ControllerUidLabel, "job-name", "controller-uid"}
 	var services corev1.ServiceList
 	sets, err := workload.List(ctx, c, workload.ReplicaSet, client.InNamespace(w.Namespace))
-	if err = cmp.Or(err, c.List(ctx, &services, client.InNamespace(w.Namespace))); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := c.List(ctx, &services, client.InNamespace(w.Namespace)); err != nil {
 		return nil, err
 	}
 	selectors := []*metav1.LabelSelector{w.Selector}
@@ -78,7 +85,8 @@ func selectingKeys(ctx context.Context, c client.Reader, w workload.Workload) ([
 		selectors = append(selectors, &metav1.LabelSelector{MatchLabels: service.Spec.Selector})
 	}
 	for _, written := range selectors {
-		if selector, err := metav1.LabelSelectorAsSelector(written); err == nil && selector.Matches(labels.Set(w.Template.Labels)) {
+		selector, err := metav1.LabelSelectorAsSelector(written)
+		if err == nil && selector.Matches(labels.Set(w.Template.Labels)) {
 			requirements, _ := selector.Requirements()
 			for _, r := range requirements {
 				keys = append(keys, r.Key())
@@ -97,15 +105,16 @@ func keepLabelValues(template *corev1.PodTemplateSpec, original map[string]strin
 	for i, field := range fieldRefs(&template.Spec) {
 		key, isLabel := strings.CutPrefix(field.FieldPath, "metadata.labels")
 		key = strings.TrimSuffix(strings.TrimPrefix(key, "['"), "']")
-		value, had := original[key]
-		switch _, has := template.Labels[key]; {
-		case !isLabel || has:
-		case key == "", !had && slices.Contains(addedByControllers, key):
-			return fmt.Errorf("its pods read %s, which would be different in a Job's; "+
-				"give them that value another way", field.FieldPath)
-		case had:
+		if !isLabel || metav1.HasLabel(template.ObjectMeta, key) {
+			continue
+		}
+		if value, had := original[key]; had {
 			standIn := fmt.Sprint("bake.rekindle.dev/label-", i)
-			template.Annotations[standIn], field.FieldPath = value, "metadata.annotations['"+standIn+"']"
+			template.Annotations[standIn] = value
+			field.FieldPath = "metadata.annotations['" + standIn + "']"
+		} else if key == "" || slices.Contains(addedByControllers, key) {
+			return fmt.Errorf("its pods read %s, which would be different in a Job's; give them that value another way",
+				field.FieldPath)
 		}
 	}
 	return nil
@@ -114,13 +123,13 @@ func keepLabelValues(template *corev1.PodTemplateSpec, original map[string]strin
 func fieldRefs(spec *corev1.PodSpec) (fields []*corev1.ObjectFieldSelector) {
 	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
 		for _, env := range c.Env {
-			fields = append(fields, cmp.Or(env.ValueFrom, &corev1.EnvVarSource{}).FieldRef)
+			fields = append(fields, ptr.Deref(env.ValueFrom, corev1.EnvVarSource{}).FieldRef)
 		}
 	}
 	for _, v := range spec.Volumes {
-		files := cmp.Or(v.DownwardAPI, &corev1.DownwardAPIVolumeSource{}).Items
-		for _, source := range cmp.Or(v.Projected, &corev1.ProjectedVolumeSource{}).Sources {
-			files = append(files, cmp.Or(source.DownwardAPI, &corev1.DownwardAPIProjection{}).Items...)
+		files := ptr.Deref(v.DownwardAPI, corev1.DownwardAPIVolumeSource{}).Items
+		for _, source := range ptr.Deref(v.Projected, corev1.ProjectedVolumeSource{}).Sources {
+			files = append(files, ptr.Deref(source.DownwardAPI, corev1.DownwardAPIProjection{}).Items...)
 		}
 		for _, file := range files {
 			fields = append(fields, file.FieldRef)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/rekindle-dev/rekindle/hooks/thread"
 )
@@ -24,7 +26,7 @@ import (
 // RolledBack is the exit code of a change that has cost two restarts of containerd, and is not to be repeated unasked.
 const RolledBack = 3
 
-const firstRetry = 10 * time.Second
+var firstRetry = wait.Backoff{Duration: 10 * time.Second, Factor: 4, Steps: math.MaxInt, Cap: time.Hour}
 
 // Agent is the DaemonSet's pod. It leaves the node as it is when it ends, because it also ends for
 // every upgrade and drain.
@@ -51,8 +53,9 @@ func (a Agent) Run(ctx context.Context) error {
 	if a.Remove {
 		args = []string{"uninstall"}
 	}
-	for wait := firstRetry; ; wait = min(4*wait, time.Hour) {
-		installed := secretsVersion()
+	retry := firstRetry
+	for ctx.Err() == nil {
+		secrets := secretsVersion()
 		err := onNode(ctx, os.Stdout, self, args...)
 		exit, _ := errors.AsType[*exec.ExitError](err)
 		switch {
@@ -60,26 +63,30 @@ func (a Agent) Run(ctx context.Context) error {
 			slog.Error("the change was rolled back; delete this pod to try again")
 			<-ctx.Done()
 		case err != nil:
-			slog.Error("the node was not changed", "error", err, "nextTry", wait)
+			slog.Error("the node was not changed", "error", err, "nextTry", retry.Duration)
 		case a.Remove:
 			a.Ready.Store(true)
 			<-ctx.Done()
+		default:
+			// A check that fails leads to another install, since something may have written containerd's
+			// config anew. So do new keys.
+			for ctx.Err() == nil && a.check(ctx, self) {
+				sleep(ctx, time.Minute)
+				if secretsVersion() != secrets {
+					break
+				}
+				retry = firstRetry
+			}
 		}
-		// A check that fails leads to another install, since something may have written containerd's
-		// config anew. So do new keys.
-		for err == nil && ctx.Err() == nil && a.check(ctx, self) && pause(ctx, time.Minute) && secretsVersion() == installed {
-			wait = firstRetry
-		}
-		if !pause(ctx, wait) {
-			return nil
-		}
+		sleep(ctx, retry.Step())
 	}
+	return nil
 }
 
 // secretsDir is where the chart mounts the registry's files, if there is a registry.
 const secretsDir = "/registry"
 
-// secretsVersion changes whenever kubelet brings those up to date.
+// secretsVersion changes whenever kubelet brings the files in secretsDir up to date.
 func secretsVersion() string {
 	version, _ := os.Readlink(filepath.Join(secretsDir, "..data"))
 	return version
@@ -88,26 +95,27 @@ func secretsVersion() string {
 func (a Agent) check(ctx context.Context, self string) (passed bool) {
 	var report bytes.Buffer
 	passed = onNode(ctx, &report, self, "doctor", "--only", "node") == nil
-	if was := a.Ready.Swap(passed); (!was || !passed) && ctx.Err() == nil {
+	wasReady := a.Ready.Swap(passed)
+	if (!wasReady || !passed) && ctx.Err() == nil {
 		fmt.Print(&report)
 	}
 	return passed
 }
 
-// pause reports false once ctx has ended.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep ends early with ctx.
+func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
-	return ctx.Err() == nil
 }
 
 // onNode runs a program in the namespaces of the node's init. When ctx ends it is left to roll back.
 func onNode(ctx context.Context, output io.Writer, program string, args ...string) error {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
-	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", output, output
+	cmd.Dir = "/"
+	cmd.Stdout, cmd.Stderr = output, output
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	err := <-thread.Go(func() error {
 		if err := joinNode(); err != nil {

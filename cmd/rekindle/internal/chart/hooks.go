@@ -1,8 +1,8 @@
 package chart
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/install"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
@@ -30,7 +31,7 @@ func UpdateCRDs(ctx context.Context, c *kube.Cluster) error {
 		if err := yaml.Unmarshal(manifest, &wanted.Object); err != nil {
 			return err
 		}
-		if err := c.Await(ctx, wanted.GetName(), func() (awaited string, err error) {
+		err := c.Await(ctx, wanted.GetName(), func() (awaited string, err error) {
 			// The answer is the object as it is then. Helm 4 would not install over another owner's fields.
 			crd := wanted.DeepCopy()
 			err = c.Apply(ctx, client.ApplyConfigurationFromUnstructured(crd), client.FieldOwner("helm"), client.ForceOwnership)
@@ -38,7 +39,8 @@ func UpdateCRDs(ctx context.Context, c *kube.Cluster) error {
 				awaited = "waiting for it to be Established"
 			}
 			return awaited, err
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 		c.Say(wanted.GetName(), "up to date")
@@ -60,7 +62,8 @@ const RemoveFlag = "remove"
 // RemoveFromNodes turns the DaemonSet to uninstalling, waits for the nodes that are up, and names
 // those on which something stays.
 func RemoveFromNodes(ctx context.Context, c *kube.Cluster, key client.ObjectKey) error {
-	set, removing := &appsv1.DaemonSet{}, []string{"--" + RemoveFlag}
+	set := &appsv1.DaemonSet{}
+	removing := []string{"--" + RemoveFlag}
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if err := c.Get(ctx, key, set); err != nil {
 			return err
@@ -76,7 +79,9 @@ func RemoveFromNodes(ctx context.Context, c *kube.Cluster, key client.ObjectKey)
 	var nodes corev1.NodeList
 	err = c.Await(ctx, key.Name, func() (string, error) {
 		var pods corev1.PodList
-		if err := cmp.Or(c.Get(ctx, key, set), c.List(ctx, &pods, client.InNamespace(key.Namespace), client.MatchingLabels(set.Spec.Selector.MatchLabels)), c.List(ctx, &nodes)); err != nil {
+		ofSet := client.MatchingLabels(set.Spec.Selector.MatchLabels)
+		err := errors.Join(c.Get(ctx, key, set), c.List(ctx, &pods, client.InNamespace(key.Namespace), ofSet), c.List(ctx, &nodes))
+		if err != nil {
 			return "", err
 		}
 		down := map[string]bool{}
@@ -85,7 +90,7 @@ func RemoveFromNodes(ctx context.Context, c *kube.Cluster, key client.ObjectKey)
 		}
 		left := set.Status.DesiredNumberScheduled
 		for _, pod := range pods.Items {
-			if down[pod.Spec.NodeName] || slices.Equal(pod.Spec.Containers[0].Args, removing) && podspec.Condition(&pod, corev1.PodReady).Status == corev1.ConditionTrue {
+			if down[pod.Spec.NodeName] || slices.Equal(pod.Spec.Containers[0].Args, removing) && workload.IsReady(&pod) {
 				left--
 			}
 		}
@@ -96,7 +101,8 @@ func RemoveFromNodes(ctx context.Context, c *kube.Cluster, key client.ObjectKey)
 	})
 	for _, node := range nodes.Items {
 		if node.Labels[exchange.ReadyLabel] != "" && err == nil {
-			c.Say("node/"+node.Name, "Rekindle stays there, because the node is down, not selected, or has pods on the handler; drain it, and run `rekindle uninstall` there")
+			c.Say("node/"+node.Name, "Rekindle stays there, because the node is down, not selected, or has pods on the handler; "+
+				"drain it, and run `rekindle uninstall` there")
 		}
 	}
 	return err

@@ -2,16 +2,15 @@
 package checkup
 
 import (
-	"cmp"
 	"context"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
@@ -29,11 +28,14 @@ func Cluster(ctx context.Context, c *kube.Cluster, nodeName string) (r doctor.Re
 	class := &nodev1.RuntimeClass{}
 	err := c.Get(ctx, client.ObjectKey{Name: podspec.RuntimeClass}, class)
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
-		r.Add("api-server", doctor.Fail.Because("%v", err).WithFix("check the kubeconfig, and that the API server can be reached"))
+		r.Add("api-server", doctor.Failed(err, "check the kubeconfig, and that the API server can be reached"))
 		return r
 	}
 	r.Add("api-server", doctor.Pass.Because("it answers"))
-	nodes, nodesErr := readNodes(ctx, c, nodeName)
+	nodes, nodesErr := c.Nodes(ctx)
+	if apierrors.IsForbidden(nodesErr) && nodeName != "" { // a kubelet may read only its own
+		nodes, nodesErr = c.Nodes(ctx, client.MatchingFields{"metadata.name": nodeName})
+	}
 	r.Add("runtime-class", checkClass(class, err, nodes))
 	r.Add("nodes", checkNodes(nodes, nodesErr))
 	crds := checkCRDs(c)
@@ -50,18 +52,7 @@ func unreadable(err error) doctor.Check {
 	if apierrors.IsForbidden(err) {
 		return doctor.Skipped.Because("these credentials may not read it; an administrator's may")
 	}
-	return doctor.Fail.Because("%v", err).WithFix("check the API server, and try again")
-}
-
-// readNodes reads all, or where that is forbidden, as it is to a kubelet, this one.
-func readNodes(ctx context.Context, c *kube.Cluster, own string) ([]metav1.PartialObjectMetadata, error) {
-	list := metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
-	err := c.List(ctx, &list)
-	if apierrors.IsForbidden(err) && own != "" {
-		err = c.List(ctx, &list, client.MatchingFields{"metadata.name": own})
-	}
-	return list.Items, err
+	return doctor.Failed(err, "check the API server, and try again")
 }
 
 func checkClass(class *nodev1.RuntimeClass, err error, nodes []metav1.PartialObjectMetadata) doctor.Check {
@@ -72,7 +63,8 @@ func checkClass(class *nodev1.RuntimeClass, err error, nodes []metav1.PartialObj
 				return doctor.Skipped.Because("there is none, and pods need none where Rekindle's is the default handler")
 			}
 		}
-		return doctor.Fail.Because("there is no RuntimeClass %s", podspec.RuntimeClass).WithFix("%s, or apply install/cluster/runtimeclass.yaml", installChart)
+		return doctor.Fail.Because("there is no RuntimeClass %s", podspec.RuntimeClass).
+			WithFix("%s, or apply install/cluster/runtimeclass.yaml", installChart)
 	case err != nil:
 		return unreadable(err)
 	case class.Handler != podspec.RuntimeClass:
@@ -90,7 +82,8 @@ func checkNodes(nodes []metav1.PartialObjectMetadata, err error) doctor.Check {
 	var ready int
 	var failing []string
 	for _, node := range nodes {
-		if _, runs := exchange.Info(node.Annotations); node.Labels[exchange.ReadyLabel] == "true" {
+		_, runs := exchange.Info(node.Annotations)
+		if node.Labels[exchange.ReadyLabel] == "true" {
 			ready++
 		} else if runs {
 			failing = append(failing, node.Name)
@@ -98,9 +91,11 @@ func checkNodes(nodes []metav1.PartialObjectMetadata, err error) doctor.Check {
 	}
 	switch {
 	case len(failing) > 0:
-		return doctor.Warning.Because("rekindled runs on %.300s, which it has not labelled %s", strings.Join(failing, ", "), exchange.ReadyLabel).WithFix("run `rekindle doctor` there")
+		return doctor.Warning.Because("rekindled runs on %.300s, which it has not labelled %s",
+			strings.Join(failing, ", "), exchange.ReadyLabel).WithFix("run `rekindle doctor` there")
 	case ready == 0:
-		return doctor.Fail.Because("no Node has the label %s", exchange.ReadyLabel).WithFix("%s, or run `rekindle install` on a node; check kubeconfig and node_name there", installChart)
+		return doctor.Fail.Because("no Node has the label %s", exchange.ReadyLabel).
+			WithFix("%s, or run `rekindle install` on a node; check kubeconfig and node_name there", installChart)
 	}
 	return doctor.Pass.Because("%d of %d have the label %s", ready, len(nodes), exchange.ReadyLabel)
 }
@@ -110,7 +105,8 @@ func checkCRDs(c *kube.Cluster) doctor.Check {
 	var missing []string
 	kinds := []string{"PodSnapshot", "ClusterLifecycle"}
 	for _, kind := range kinds {
-		if _, err := c.RESTMapper().RESTMapping(v1alpha1.GroupVersion.WithKind(kind).GroupKind(), v1alpha1.GroupVersion.Version); meta.IsNoMatchError(err) {
+		_, err := c.RESTMapper().RESTMapping(v1alpha1.GroupVersion.WithKind(kind).GroupKind(), v1alpha1.GroupVersion.Version)
+		if meta.IsNoMatchError(err) {
 			missing = append(missing, kind)
 		} else if err != nil {
 			return unreadable(err)
@@ -133,33 +129,37 @@ func checkController(ctx context.Context, c *kube.Cluster, hasCRDs bool) doctor.
 	var list appsv1.DeploymentList
 	if err := c.List(ctx, &list, component("controller")); err != nil {
 		return unreadable(err)
-	} else if len(list.Items) == 0 {
+	}
+	if len(list.Items) == 0 {
 		return doctor.Skipped.Because("the chart's is not installed, and nodes work without one")
 	}
-	switch d := list.Items[0]; {
-	case *cmp.Or(d.Spec.Replicas, new(int32(1))) == 0:
+	d := list.Items[0]
+	switch {
+	case ptr.Deref(d.Spec.Replicas, 1) == 0:
 		return doctor.Suspended.Because("it has no replicas, so PodSnapshots and changes to ClusterLifecycles wait; restores go on")
 	case d.Status.ReadyReplicas > 0:
 		return doctor.Pass.Because("%d of %d replicas are ready", d.Status.ReadyReplicas, d.Status.Replicas)
 	case !hasCRDs:
 		return doctor.Fail.Because("it waits for the CRDs").WithFix("upgrade the Helm chart, or apply install/crds")
-	default:
-		return doctor.Fail.Because("no replica is ready").WithFix("see `kubectl -n %s logs deployment/%s`, and its pods' events", d.Namespace, d.Name)
 	}
+	return doctor.Fail.Because("no replica is ready").
+		WithFix("see `kubectl -n %s logs deployment/%s`, and its pods' events", d.Namespace, d.Name)
 }
 
 func checkLifecycle(ctx context.Context, c *kube.Cluster) doctor.Check {
 	l := &v1alpha1.ClusterLifecycle{}
-	if err := c.Get(ctx, client.ObjectKey{Name: settings.DefaultLifecycle}, l); apierrors.IsNotFound(err) {
+	err := c.Get(ctx, client.ObjectKey{Name: settings.DefaultLifecycle}, l)
+	ready := meta.FindStatusCondition(l.Status.Conditions, v1alpha1.Ready)
+	switch {
+	case apierrors.IsNotFound(err):
 		return doctor.Skipped.Because("there is none, so the built-in defaults apply")
-	} else if err != nil {
+	case err != nil:
 		return unreadable(err)
-	}
-	switch ready := meta.FindStatusCondition(l.Status.Conditions, v1alpha1.Ready); {
 	case ready == nil || ready.ObservedGeneration != l.Generation:
 		return doctor.Warning.Because("it has not been published as it is now").WithFix("run the controller")
 	case ready.Status != metav1.ConditionTrue:
-		return doctor.Fail.Because("%s: %s", ready.Reason, ready.Message).WithFix("see `kubectl describe clusterlifecycle %s`", l.Name)
+		return doctor.Fail.Because("%s: %s", ready.Reason, ready.Message).
+			WithFix("see `kubectl describe clusterlifecycle %s`", l.Name)
 	}
 	return doctor.Pass.Because("every node has it")
 }
@@ -168,7 +168,8 @@ func checkInstaller(ctx context.Context, c *kube.Cluster) doctor.Check {
 	var list appsv1.DaemonSetList
 	if err := c.List(ctx, &list, component("node")); err != nil {
 		return unreadable(err)
-	} else if len(list.Items) == 0 {
+	}
+	if len(list.Items) == 0 {
 		return doctor.Skipped.Because("the chart's DaemonSet is not installed, and nodes made from an image need none")
 	}
 	d := list.Items[0]

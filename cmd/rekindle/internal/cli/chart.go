@@ -24,21 +24,12 @@ func chartCommand() *cobra.Command {
 	agent.RunE = func(cmd *cobra.Command, args []string) error {
 		return chart.Agent{Ready: &ready, Remove: *remove, Args: args}.Run(cmd.Context())
 	}
-	cmd.AddCommand(agent,
-		hookCommand("update-crds", 0, func(ctx context.Context, c *kube.Cluster, _ client.ObjectKey) error { return chart.UpdateCRDs(ctx, c) }),
-		hookCommand("remove-from-nodes DAEMONSET", 1, chart.RemoveFromNodes))
-	return cmd
-}
-
-func hookCommand(use string, names int, run func(context.Context, *kube.Cluster, client.ObjectKey) error) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Args: needs(names, names)}
-	a := accessFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := a.connect(cmd)
-		if err != nil {
-			return err
-		}
-		return run(cmd.Context(), c, client.ObjectKey{Namespace: a.namespace(), Name: append(args, "")[0]})
-	}
+	update := newClusterCommand(&cobra.Command{Use: "update-crds", Args: needs(0, 0)})
+	update.runs(func(ctx context.Context, c *kube.Cluster, _ []string) error { return chart.UpdateCRDs(ctx, c) })
+	uninstall := newClusterCommand(&cobra.Command{Use: "remove-from-nodes DAEMONSET", Args: needs(1, 1)})
+	uninstall.runs(func(ctx context.Context, c *kube.Cluster, args []string) error {
+		return chart.RemoveFromNodes(ctx, c, client.ObjectKey{Namespace: uninstall.namespace(), Name: args[0]})
+	})
+	cmd.AddCommand(agent, update.Command, uninstall.Command)
 	return cmd
 }

@@ -20,7 +20,7 @@ import (
 )
 
 func checkpointCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	cmd := newClusterCommand(&cobra.Command{
 		Use:   "checkpoint POD",
 		Short: "Capture a running pod in a PodSnapshot",
 		Long: `Create a PodSnapshot of a pod that opted in, and wait until it is Ready. The pod runs on.
@@ -30,35 +30,32 @@ Other pods restore it with the annotation rekindle.dev/restore-from.`,
   # With its clients, and then its workers, at zero meanwhile
   kubectl rekindle checkpoint db-0 --quiesce deploy/web,deploy/api --quiesce deploy/worker`,
 		Args: needs(1, 1),
-	}
-	a, output, limit, options := accessFlags(cmd), outputFlag(cmd), timeoutFlag(cmd), suspendFlags(cmd)
+	})
+	cmd.addTimeoutFlag()
+	options := suspendFlags(cmd)
+	options.Quiesce = true
 	name := cmd.Flags().String("name", "", "the PodSnapshot's name (default: the pod's, with a random ending)")
 	containers := cmd.Flags().StringSliceP("container", "c", nil, "the containers to capture (default: those that the pod selects)")
-	quiesce := cmd.Flags().StringArray("quiesce", nil, "`stages` to suspend during the capture; repeat the flag, or put spaces between them")
+	quiesce := cmd.Flags().StringArray("quiesce", nil,
+		"`stages` to suspend during the capture; repeat the flag, or put spaces between them")
 	quiesceFile := cmd.Flags().String("quiesce-file", "", "a `file` of such stages")
-	cmd.ValidArgsFunction = a.completePods()
-	_ = cmd.RegisterFlagCompletionFunc("quiesce", a.completeWorkloads(scalable...))
+	cmd.ValidArgsFunction = cmd.completePods()
+	_ = cmd.RegisterFlagCompletionFunc("quiesce", cmd.completeWorkloads(suspend.Kinds))
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	return cmd.runs(func(ctx context.Context, c *kube.Cluster, args []string) (err error) {
 		var stages suspend.Stages
 		if len(*quiesce) > 0 || *quiesceFile != "" {
-			if stages, err = readStages(cmd, strings.Fields(strings.Join(*quiesce, " ")), *quiesceFile, a.namespace()); err != nil {
+			if stages, err = cmd.readStages(strings.Fields(strings.Join(*quiesce, " ")), *quiesceFile); err != nil {
 				return err
 			}
 		}
-		c, err := a.connect(cmd)
-		if err != nil {
-			return err
-		}
-		ctx, cancel := limit.context(cmd)
-		defer cancel()
 		defer func() {
-			if resumeErr := suspend.Unquiesce(ctx, c, stages, limit.Duration); resumeErr != nil {
+			if resumeErr := suspend.Unquiesce(ctx, c, stages, cmd.timeout.Duration); resumeErr != nil {
 				err = errors.Join(err, resumeErr)
-				_ = writeTable(cmd.ErrOrStderr(), suspend.Survey(ctx, c, stages), standingTable)
+				_ = writeTable(cmd.ErrOrStderr(), suspend.Survey(ctx, c, stages, nil), standingTable)
 			}
 		}()
-		pod, err := a.getPod(ctx, c, args[0])
+		pod, err := cmd.getPod(ctx, c, args[0])
 		if err != nil {
 			return err
 		}
@@ -67,27 +64,26 @@ Other pods restore it with the annotation rekindle.dev/restore-from.`,
 		if err := checkQuiesce(ctx, c, pod, s, stages); err != nil {
 			return err
 		}
-		if err := suspend.Quiesce(ctx, c, stages, *options); err != nil {
+		if _, err := suspend.Suspend(ctx, c, stages, *options); err != nil {
 			return err
 		}
 		if err := snapshot.Capture(ctx, c, s); err != nil {
 			return err
 		}
-		if len(stages) == 0 { // which must not stay down for it
+		if len(stages) == 0 { // quiesced workloads must not stay down for the push
 			snapshot.AwaitPush(ctx, c, s)
 		}
 		s.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("PodSnapshot"))
 		s.ManagedFields = nil
-		return write(cmd, output, s, func(w io.Writer, s *v1alpha1.PodSnapshot) { storedTable(w, snapshot.Of(s)) })
-	}
-	return cmd
+		return write(cmd.Command, s, func(w io.Writer, s *v1alpha1.PodSnapshot) { storedTable(w, snapshot.Of(s)) })
+	})
 }
 
-func (a *access) getPod(ctx context.Context, c *kube.Cluster, name string) (*corev1.Pod, error) {
+func (cmd *clusterCommand) getPod(ctx context.Context, c *kube.Cluster, name string) (*corev1.Pod, error) {
 	if !strings.Contains(name, "/") {
 		name = workload.Pod.Prefix() + name
 	}
-	w, err := a.get(ctx, c, name)
+	w, err := workload.Find(ctx, c, name, cmd.namespace())
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +98,8 @@ func (a *access) getPod(ctx context.Context, c *kube.Cluster, name string) (*cor
 func checkQuiesce(ctx context.Context, c *kube.Cluster, pod *corev1.Pod, s *v1alpha1.PodSnapshot, stages suspend.Stages) error {
 	if len(stages) == 0 {
 		return nil
-	} else if !settings.OptedIn(pod.Annotations) {
+	}
+	if !settings.OptedIn(pod.Annotations) {
 		return settings.NotOptedIn()
 	}
 	for _, ref := range slices.Concat(stages...) {

@@ -52,7 +52,8 @@ func (n *node) add(m snapshot.Manifest) store.Snapshot {
 	n.t.Helper()
 	d, err := n.store.NewDraft()
 	n.check(err)
-	for _, path := range []string{d.Spec(), d.Layer(), d.Images() + "/pages-1.img", filepath.Join(string(d.Dir), criu.DumpLog), filepath.Join(string(d.Dir), criu.DumpStats)} {
+	log, stats := filepath.Join(string(d.Dir), criu.DumpLog), filepath.Join(string(d.Dir), criu.DumpStats)
+	for _, path := range []string{d.Spec(), d.Layer(), d.Images() + "/pages-1.img", log, stats} {
 		n.write(path, "content")
 	}
 	snapshot, err := d.Commit("shop", m)
@@ -83,7 +84,9 @@ func TestSnapshots(t *testing.T) {
 	}
 	daysAgo := func(days time.Duration) time.Time { return time.Now().Add(-days * 24 * time.Hour) }
 	brief := settings.Container{MaxAge: settings.Duration(time.Hour)}
-	named := n.add(snapshot.Manifest{Name: "warm", Pod: "a", Container: "main", Created: daysAgo(10), Settings: brief, MappedBytes: 3 << 20})
+	named := n.add(snapshot.Manifest{
+		Name: "warm", Pod: "a", Container: "main", Created: daysAgo(10), Settings: brief, MappedBytes: 3 << 20,
+	})
 	evidence := &snapshot.Evidence{Recorded: true}
 	expired := n.add(snapshot.Manifest{
 		Automatic: true, Evidence: evidence, Pod: "b", Container: "main", Created: daysAgo(11), Settings: brief,

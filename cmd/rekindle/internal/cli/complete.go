@@ -5,39 +5,39 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 )
 
-// fromCluster makes a completion that offers nothing if the cluster is slow or refuses.
-func (a *access) fromCluster(list func(ctx context.Context, c *kube.Cluster, typed string) []string) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
-		const patience = 3 * time.Second
-		a.overrides.Timeout = patience.String()
-		if c, err := a.connect(cmd); err == nil {
+// fromCluster makes a completion that offers nothing if the cluster is slow or refuses. list gets what has been typed.
+func (cmd *clusterCommand) fromCluster(list func(context.Context, *kube.Cluster, string) []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) (offers []string, _ cobra.ShellCompDirective) {
+		cmd.overrides.Timeout = "3s"
+		if c, err := cmd.connect(); err == nil {
 			offers = list(cmd.Context(), c, typed)
 		}
-		return slices.DeleteFunc(offers, func(offer string) bool { return !strings.HasPrefix(offer, typed) }), cobra.ShellCompDirectiveNoFileComp
+		offers = slices.DeleteFunc(offers, func(offer string) bool { return !strings.HasPrefix(offer, typed) })
+		return offers, cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
 // completeWorkloads keeps what has been typed up to the last comma, and a kind as it was spelt.
-func (a *access) completeWorkloads(kinds ...workload.Kind) cobra.CompletionFunc {
-	return a.fromCluster(func(ctx context.Context, c *kube.Cluster, typed string) (offers []string) {
+func (cmd *clusterCommand) completeWorkloads(kinds []workload.Kind) cobra.CompletionFunc {
+	return cmd.fromCluster(func(ctx context.Context, c *kube.Cluster, typed string) (offers []string) {
 		done := typed[:strings.LastIndexByte(typed, ',')+1]
 		spelt, _, hasKind := strings.Cut(typed[len(done):], "/")
 		for _, kind := range kinds {
 			prefix := kind.Prefix()
-			if meant, _ := workload.ParseKind(spelt); hasKind && meant == kind {
+			if hasKind && workload.ParseKind(spelt) == kind {
 				prefix = spelt + "/"
 			}
-			found, _ := workload.List(ctx, c, kind, client.InNamespace(a.namespace()))
+			found, _ := workload.List(ctx, c, kind, client.InNamespace(cmd.namespace()))
 			for _, w := range found {
 				offers = append(offers, done+prefix+w.Name)
 			}
@@ -46,9 +46,9 @@ func (a *access) completeWorkloads(kinds ...workload.Kind) cobra.CompletionFunc 
 	})
 }
 
-func (a *access) completePods() cobra.CompletionFunc {
-	return a.fromCluster(func(ctx context.Context, c *kube.Cluster, _ string) (offers []string) {
-		found, _ := workload.List(ctx, c, workload.Pod, client.InNamespace(a.namespace()))
+func (cmd *clusterCommand) completePods() cobra.CompletionFunc {
+	return cmd.fromCluster(func(ctx context.Context, c *kube.Cluster, _ string) (offers []string) {
+		found, _ := workload.List(ctx, c, workload.Pod, client.InNamespace(cmd.namespace()))
 		for _, w := range found {
 			if w.OptedIn() {
 				offers = append(offers, w.Name)
@@ -58,20 +58,22 @@ func (a *access) completePods() cobra.CompletionFunc {
 	})
 }
 
-func (a *access) completeFlags(cmd *cobra.Command) {
-	// Registering fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("namespace", a.fromCluster(func(ctx context.Context, c *kube.Cluster, _ string) (offers []string) {
+func (cmd *clusterCommand) completeFlags() {
+	namespaces := cmd.fromCluster(func(ctx context.Context, c *kube.Cluster, _ string) (offers []string) {
 		var list corev1.NamespaceList
 		_ = c.List(ctx, &list)
 		for _, namespace := range list.Items {
 			offers = append(offers, namespace.Name)
 		}
 		return offers
-	}))
+	})
+	// Registering fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("namespace", namespaces)
 	_ = cmd.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		config, _ := a.config().RawConfig()
+		config, _ := cmd.config().RawConfig()
 		return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 	})
 }
 
-var scalable = []workload.Kind{workload.Deployment, workload.StatefulSet, workload.DaemonSet}
+// withTemplates are the kinds that users write a pod template in.
+var withTemplates = append(slices.Clone(suspend.Kinds), workload.CronJob)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -21,7 +22,7 @@ type diagnosis struct {
 }
 
 func (n node) doctorCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	cmd := newClusterCommand(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check this node and the cluster, and say how to fix what is wrong",
 		Long: `Check the kernel, CRIU, containerd, the handler, the NRI connection, the store and the cluster's parts.
@@ -29,12 +30,11 @@ Away from a node it checks the cluster alone. It exits with 1 if a check fails.`
 		Example: `  rekindle doctor --self-test
   kubectl rekindle doctor -o json`,
 		Args: needs(0, 0),
-	}
-	a, output := accessFlags(cmd), outputFlag(cmd)
+	})
 	selfTest := cmd.Flags().Bool("self-test", false, "also capture and restore a small container")
 	only := cmd.Flags().String("only", "", "check only the `part` node, or only cluster")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		_, accessErr := a.config().ClientConfig()
+	cmd.RunE = func(_ *cobra.Command, _ []string) error {
+		_, accessErr := cmd.config().ClientConfig()
 		_, configErr := os.Stat(n.configPath)
 		hasAccess := !clientcmd.IsEmptyConfig(accessErr)
 		onNode := *only == "node" || *only == "" && (configErr == nil || !hasAccess || *selfTest)
@@ -48,48 +48,50 @@ Away from a node it checks the cluster alone. It exits with 1 if a check fails.`
 		}
 		var report doctor.Report
 		if onNode {
-			report = checkNode(cmd, *selfTest)
+			report = checkNode(cmd.Context(), *selfTest)
 		}
 		if *only != "node" {
-			report = append(report, n.checkCluster(cmd, a, hasAccess, onNode)...)
+			report = append(report, n.checkCluster(cmd, hasAccess, onNode)...)
 		}
-		if err := write(cmd, output, diagnosis{report.Err() == nil, report}, diagnosisTable); err != nil || report.Err() == nil {
+		ok := report.Err() == nil
+		if err := write(cmd.Command, diagnosis{ok, report}, diagnosisTable); err != nil || ok {
 			return err
 		}
 		return errors.New("a check has failed")
 	}
-	return cmd
+	return cmd.Command
 }
 
-func checkNode(cmd *cobra.Command, selfTest bool) doctor.Report {
-	report := doctor.Node(cmd.Context())
+func checkNode(ctx context.Context, selfTest bool) doctor.Report {
+	report := doctor.Node(ctx)
 	if selfTest && report.Err() != nil {
 		report.Add("self-test", doctor.Skipped.Because("it takes a node that passes its checks"))
 	} else if selfTest {
-		report.Add("self-test", doctor.SelfTest(cmd.Context()))
+		report.Add("self-test", doctor.SelfTest(ctx))
 	}
 	return report
 }
 
 // checkCluster falls back on the kubelet's credentials.
-func (n node) checkCluster(cmd *cobra.Command, a *access, hasAccess, onNode bool) (r doctor.Report) {
+func (n node) checkCluster(cmd *clusterCommand, hasAccess, onNode bool) (r doctor.Report) {
 	cfg, _ := config.Load(n.configPath) // the node's checks report a mistake
 	var nodeName string
 	if onNode {
 		nodeName = cfg.Node()
-		if _, err := os.Stat(cfg.Kubeconfig); !hasAccess && err != nil {
+	}
+	if onNode && !hasAccess {
+		if _, err := os.Stat(cfg.Kubeconfig); err != nil {
 			r.Add("api-server", doctor.Skipped.Because("there is no kubeconfig"))
 			return r
-		} else if !hasAccess {
-			a.rules.ExplicitPath = cfg.Kubeconfig
 		}
+		cmd.rules.ExplicitPath = cfg.Kubeconfig
 	}
-	if a.overrides.Timeout == "0" {
-		a.overrides.Timeout = "20s"
+	if cmd.overrides.Timeout == "0" {
+		cmd.overrides.Timeout = "20s"
 	}
-	c, err := a.connect(cmd)
+	c, err := cmd.connect()
 	if err != nil {
-		r.Add("api-server", doctor.Fail.Because("%v", err).WithFix("check the kubeconfig"))
+		r.Add("api-server", doctor.Failed(err, "check the kubeconfig"))
 		return r
 	}
 	return checkup.Cluster(cmd.Context(), c, nodeName)
@@ -98,7 +100,8 @@ func (n node) checkCluster(cmd *cobra.Command, a *access, hasAccess, onNode bool
 func diagnosisTable(w io.Writer, d diagnosis) {
 	row(w, "CHECK", "STATUS", "DETAIL")
 	for _, c := range d.Checks {
-		if row(w, c.Name, string(c.Status), c.Message); c.Fix != "" {
+		row(w, c.Name, string(c.Status), c.Message)
+		if c.Fix != "" {
 			row(w, "", "", "Fix: "+c.Fix)
 		}
 	}

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +14,7 @@ import (
 )
 
 func explainCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	cmd := newClusterCommand(&cobra.Command{
 		Use:   "explain [WORKLOAD...]",
 		Short: "Say whether workloads can start warm, and what stands in the way",
 		Long: `Say whether workloads can be captured and restored, what stands in the way, and why the last pod
@@ -22,19 +22,14 @@ of each started cold. It changes nothing, and -f works without a cluster.`,
 		Example: `  kubectl rekindle explain deployment/web
   helm template ./chart | kubectl rekindle explain -f -
   kubectl rekindle explain -A -o json`,
-	}
-	a, output, files, all := accessFlags(cmd), outputFlag(cmd), manifestFlag(cmd), allNamespacesFlag(cmd)
+	})
+	files := manifestFlag(cmd)
+	all := cmd.Flags().BoolP("all-namespaces", "A", false, "cover every namespace")
 	cmd.MarkFlagsMutuallyExclusive("filename", "all-namespaces")
-	cmd.ValidArgsFunction = a.completeWorkloads(append(scalable, workload.CronJob)...)
+	cmd.ValidArgsFunction = cmd.completeWorkloads(withTemplates)
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		var workloads []workload.WithPods
-		var facts *explain.Facts
-		if len(*files) > 0 {
-			workloads, facts, err = a.explainManifests(cmd, *files, args)
-		} else {
-			workloads, facts, err = a.explainLive(cmd, args, *all)
-		}
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		workloads, facts, err := cmd.gather(*files, args, *all)
 		if err != nil {
 			return err
 		}
@@ -48,38 +43,44 @@ of each started cold. It changes nothing, and -f works without a cluster.`,
 		if len(explanations) == 0 {
 			cmd.PrintErrln("there is no workload here")
 		}
-		return write(cmd, output, explanations, writeExplanations)
+		return write(cmd.Command, explanations, writeExplanations)
 	}
-	return cmd
+	return cmd.Command
 }
 
-func (a *access) explainLive(cmd *cobra.Command, names []string, all bool) ([]workload.WithPods, *explain.Facts, error) {
-	c, err := a.connect(cmd)
+// gather reads the workloads from the manifests if there are any, and else from the cluster.
+func (cmd *clusterCommand) gather(paths, names []string, all bool) ([]workload.WithPods, *explain.Facts, error) {
+	if len(paths) > 0 {
+		return cmd.gatherManifests(paths, names)
+	}
+	c, err := cmd.connect()
 	if err != nil {
 		return nil, nil, err
 	}
-	workloads, err := a.find(cmd.Context(), c, names, all)
+	workloads, err := cmd.find(cmd.Context(), c, names, all)
 	if err != nil {
 		return nil, nil, err
 	}
 	return workloads, explain.Gather(cmd.Context(), c, commonNamespace(workloads)), nil
 }
 
-func (a *access) explainManifests(cmd *cobra.Command, paths, names []string) (workloads []workload.WithPods, facts *explain.Facts, err error) {
-	declared, others, err := a.readManifests(cmd, paths, names)
+func (cmd *clusterCommand) gatherManifests(paths, names []string) ([]workload.WithPods, *explain.Facts, error) {
+	declared, others, err := cmd.readManifests(paths, names)
 	if err != nil {
 		return nil, nil, err
 	}
+	var workloads []workload.WithPods
 	for _, w := range declared {
 		workloads = append(workloads, workload.WithPods{Workload: w})
 	}
-	if a.overrides.Timeout == "0" {
-		a.overrides.Timeout = "5s" // the cluster only adds to the answer
+	if cmd.overrides.Timeout == "0" {
+		cmd.overrides.Timeout = "5s" // the cluster only adds to the answer
 	}
-	if c, err := a.connect(cmd); err == nil {
-		facts = explain.Gather(cmd.Context(), c, commonNamespace(workloads))
+	facts := &explain.Facts{}
+	if c, err := cmd.connect(); err != nil {
+		facts.Unknown = []string{"only the manifests were checked: " + err.Error()}
 	} else {
-		facts = &explain.Facts{Unknown: []string{"only the manifests were checked: " + err.Error()}}
+		facts = explain.Gather(cmd.Context(), c, commonNamespace(workloads))
 	}
 	for _, object := range others {
 		facts.Assume(object)
@@ -88,13 +89,12 @@ func (a *access) explainManifests(cmd *cobra.Command, paths, names []string) (wo
 }
 
 // commonNamespace is "" for workloads in several.
-func commonNamespace(workloads []workload.WithPods) (namespace string) {
-	for _, w := range workloads {
-		if namespace = cmp.Or(namespace, w.Namespace); namespace != w.Namespace {
-			return ""
-		}
+func commonNamespace(workloads []workload.WithPods) string {
+	elsewhere := func(w workload.WithPods) bool { return w.Namespace != workloads[0].Namespace }
+	if len(workloads) == 0 || slices.ContainsFunc(workloads, elsewhere) {
+		return ""
 	}
-	return namespace
+	return workloads[0].Namespace
 }
 
 func writeExplanations(w io.Writer, explanations []explain.Explanation) {
@@ -118,19 +118,19 @@ func writeExplanations(w io.Writer, explanations []explain.Explanation) {
 		for _, note := range e.Notes {
 			row(w, "  Note: "+note)
 		}
-		writeLastPod(w, e.LastPod)
+		if e.LastPod != nil {
+			writeLastPod(w, e.LastPod)
+		}
 	}
 }
 
 func writeLastPod(w io.Writer, pod *explain.LastPod) {
-	switch {
-	case pod == nil:
-	case pod.Restored, pod.Start.Reason == reason.Pending:
+	if pod.Restored || pod.Start.Reason == reason.Pending {
 		row(w, fmt.Sprintf("  Its last pod, %s: %s", pod.Name, pod.Start.Message))
-	default:
-		row(w, fmt.Sprintf("  Its last pod, %s, started cold on %s. %s: %s", pod.Name, pod.Node, pod.Start.Reason, pod.Start.Message))
-		if pod.Capture != pod.Start {
-			row(w, fmt.Sprintf("  Its capture: %s: %s", pod.Capture.Reason, pod.Capture.Message))
-		}
+		return
+	}
+	row(w, fmt.Sprintf("  Its last pod, %s, started cold on %s. %s: %s", pod.Name, pod.Node, pod.Start.Reason, pod.Start.Message))
+	if pod.Capture != pod.Start {
+		row(w, fmt.Sprintf("  Its capture: %s: %s", pod.Capture.Reason, pod.Capture.Message))
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,28 +18,31 @@ func keysCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "keys",
 		Short: "Make and rotate the keys that encrypt and sign shared snapshots",
-		Args:  needs(0, 0), RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Args:  needs(0, 0),
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	var delay *time.Duration
-	rotate := keysSubcommand("rotate", "Add a key, which nodes begin to use after a delay", func(ring keyring.Ring) (keyring.Ring, error) {
-		if *delay < 0 {
-			return nil, errors.New("--after is negative; give 0s or more")
+	var delay time.Duration
+	create := keysSubcommand(createKeys, "Make the first key", func(ring keyring.Ring) (keyring.Ring, error) {
+		if ring != nil {
+			return nil, errors.New("there are keys already; use `rekindle keys rotate`")
 		}
-		return append(ring, keyring.NewKey(time.Now().Add(*delay))), nil
+		return keyring.Ring{keyring.NewKey(time.Time{})}, nil
 	})
-	delay = rotate.Flags().Duration("after", 10*time.Minute, "how long every node has to get the key")
-	cmd.AddCommand(
-		keysSubcommand(createKeys, "Make the first key", func(ring keyring.Ring) (keyring.Ring, error) {
-			if ring != nil {
-				return nil, errors.New("there are keys already; use `rekindle keys rotate`")
+	list := keysSubcommand("list", "List the keys, without their secrets", func(ring keyring.Ring) (keyring.Ring, error) {
+		return ring, nil
+	})
+	rotate := keysSubcommand("rotate", "Add a key, which nodes begin to use after a delay",
+		func(ring keyring.Ring) (keyring.Ring, error) {
+			if delay < 0 {
+				return nil, errors.New("--after is negative; give 0s or more")
 			}
-			return keyring.Ring{keyring.NewKey(time.Time{})}, nil
-		}),
-		keysSubcommand("list", "List the keys, without their secrets", func(ring keyring.Ring) (keyring.Ring, error) { return ring, nil }),
-		rotate,
-		keysSubcommand("retire", "Remove the keys that are no longer used", func(ring keyring.Ring) (keyring.Ring, error) {
-			return ring[slices.Index(ring, ring.Current(time.Now())):], nil
-		}))
+			return append(ring, keyring.NewKey(time.Now().Add(delay))), nil
+		})
+	rotate.Flags().DurationVar(&delay, "after", 10*time.Minute, "how long every node has to get the key")
+	retire := keysSubcommand("retire", "Remove the keys that are no longer used", func(ring keyring.Ring) (keyring.Ring, error) {
+		return ring[slices.Index(ring, ring.Current(time.Now())):], nil
+	})
+	cmd.AddCommand(create, list, rotate, retire)
 	return cmd
 }
 
@@ -51,42 +55,38 @@ type keyListing struct {
 	From  time.Time `json:"from,omitzero"`
 }
 
-func keysSubcommand(name, short string, change func(keyring.Ring) (keyring.Ring, error)) *cobra.Command {
-	cmd := &cobra.Command{
+func keysSubcommand(name, short string, change keys.Change) *cobra.Command {
+	cmd := newClusterCommand(&cobra.Command{
 		Use: name, Short: short, Args: needs(0, 0),
-		Example: fmt.Sprintf("  kubectl rekindle keys %s -n rekindle-system\n  rekindle keys %[1]s --file /etc/rekindle/registry/keys", name),
-	}
-	a, output := accessFlags(cmd), outputFlag(cmd)
+		Example: fmt.Sprintf("  kubectl rekindle keys %s -n rekindle-system\n"+
+			"  rekindle keys %[1]s --file /etc/rekindle/registry/keys", name),
+	})
 	file := cmd.Flags().String("file", "", "keep the keys in this `file`, instead of a Secret")
 	secret := cmd.Flags().String("secret", "rekindle-keys", "the Secret's `name`, by default in the namespace rekindle-system")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		var place keys.Place = keys.File(*file)
-		if *file == "" {
-			if place, err = a.keysSecret(cmd, *secret); err != nil {
-				return err
-			}
+	checked := func(ring keyring.Ring) (keyring.Ring, error) {
+		if ring == nil && name != createKeys {
+			return nil, errors.New("there are no keys; make them with `rekindle keys create`")
 		}
-		ring, err := keys.Change(cmd.Context(), place, func(ring keyring.Ring) (keyring.Ring, error) {
-			if ring == nil && name != createKeys {
-				return nil, errors.New("there are no keys; make them with `rekindle keys create`")
-			}
-			return change(ring)
-		})
+		return change(ring)
+	}
+	run := func() (keyring.Ring, error) {
+		if *file != "" {
+			return keys.InFile(*file, checked)
+		}
+		c, err := cmd.connect()
+		if err != nil {
+			return nil, err
+		}
+		return keys.InSecret(cmd.Context(), c, cmp.Or(cmd.overrides.Context.Namespace, "rekindle-system"), *secret, checked)
+	}
+	cmd.RunE = func(*cobra.Command, []string) error {
+		ring, err := run()
 		if err != nil {
 			return err
 		}
-		return write(cmd, output, listKeys(ring), keysTable)
+		return write(cmd.Command, listKeys(ring), keysTable)
 	}
-	return cmd
-}
-
-func (a *access) keysSecret(cmd *cobra.Command, name string) (keys.Place, error) {
-	c, err := a.connect(cmd)
-	namespace := "rekindle-system"
-	if a.overrides.Context.Namespace != "" {
-		namespace = a.overrides.Context.Namespace
-	}
-	return keys.Secret(c, namespace, name), err
+	return cmd.Command
 }
 
 func listKeys(ring keyring.Ring) (listings []keyListing) {
@@ -94,7 +94,8 @@ func listKeys(ring keyring.Ring) (listings []keyListing) {
 	for _, k := range ring {
 		listing := keyListing{k.ID(), state, k.From}
 		if k == ring.Current(time.Now()) {
-			listing.State, state = "Current", "Coming"
+			listing.State = "Current"
+			state = "Coming"
 		}
 		listings = append(listings, listing)
 	}

@@ -9,35 +9,38 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/explain"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 )
 
-func manifestFlag(cmd *cobra.Command) *[]string {
+func manifestFlag(cmd *clusterCommand) *[]string {
 	return cmd.Flags().StringArrayP("filename", "f", nil, "a `file` or directory of manifests, or - for standard input")
 }
 
 // readManifests returns the workloads that the names pick, or all, and the other objects.
-func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workloads []workload.Workload, others []runtime.Object, err error) {
-	namespace := a.namespace()
+func (cmd *clusterCommand) readManifests(paths, names []string) ([]workload.Workload, []runtime.Object, error) {
+	var workloads []workload.Workload
+	var others []runtime.Object
+	namespace := cmd.namespace()
 	for _, path := range withDirectoriesListed(paths) {
-		objects, err := readFile(cmd, path, explain.ReadManifest)
+		objects, err := readFile(cmd.Command, path, explain.ReadManifest)
 		if err != nil {
 			return nil, nil, err
 		}
 		for _, object := range objects {
-			if w, ok := workload.Of(object); ok {
-				if given := a.overrides.Context.Namespace; given != "" && cmp.Or(w.Namespace, given) != given {
-					return nil, nil, fmt.Errorf("%s: %s is in namespace %s, and -n is %s; leave out -n", path, w, w.Namespace, given)
-				}
-				w.Namespace, w.Name = cmp.Or(w.Namespace, namespace), cmp.Or(w.Name, w.Object.GetGenerateName())
-				workloads = append(workloads, w)
-			} else {
+			w, ok := workload.Of(object)
+			if !ok {
 				others = append(others, object)
+				continue
 			}
+			w.Namespace = cmp.Or(w.Namespace, namespace)
+			w.Name = cmp.Or(w.Name, w.Object.GetGenerateName())
+			if given := cmd.overrides.Context.Namespace; given != "" && given != w.Namespace {
+				return nil, nil, fmt.Errorf("%s: %s is in namespace %s, and -n is %s; leave out -n", path, w, w.Namespace, given)
+			}
+			workloads = append(workloads, w)
 		}
 	}
 	if len(workloads) == 0 {
@@ -52,9 +55,10 @@ func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workl
 		if err != nil {
 			return nil, nil, err
 		}
+		hasNamespace := strings.Count(name, "/") == 2
 		before := len(picked)
 		for _, w := range workloads {
-			if w.Name == ref.Name && w.Kind == cmp.Or(ref.Kind, w.Kind) && (strings.Count(name, "/") < 2 || w.Namespace == ref.Namespace) {
+			if w.Name == ref.Name && (ref.Kind == "" || w.Kind == ref.Kind) && (!hasNamespace || w.Namespace == ref.Namespace) {
 				picked = append(picked, w)
 			}
 		}
@@ -65,8 +69,8 @@ func (a *access) readManifests(cmd *cobra.Command, paths, names []string) (workl
 	return picked, others, nil
 }
 
-func (a *access) oneFromManifests(cmd *cobra.Command, paths, names []string) (workload.Workload, []runtime.Object, error) {
-	workloads, others, err := a.readManifests(cmd, paths, names)
+func (cmd *clusterCommand) oneFromManifests(paths, names []string) (workload.Workload, []runtime.Object, error) {
+	workloads, others, err := cmd.readManifests(paths, names)
 	if err != nil {
 		return workload.Workload{}, nil, err
 	}

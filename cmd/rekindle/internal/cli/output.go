@@ -16,26 +16,26 @@ import (
 // format is the value of -o. As a flag it is checked before the command has changed anything.
 type format string
 
-func outputFlag(cmd *cobra.Command) *format {
-	f := new(format("table"))
-	cmd.Flags().VarP(f, "output", "o", "output format: table or json")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp))
-	return f
+func addOutputFlag(cmd *cobra.Command) {
+	cmd.Flags().VarP(new(format("table")), "output", "o", "output format: table or json")
+	formats := cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)
+	_ = cmd.RegisterFlagCompletionFunc("output", formats)
 }
 
 func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
-	if *f = format(value); value != "table" && value != "json" {
+	*f = format(value)
+	if value != "table" && value != "json" {
 		return errors.New("use table or json")
 	}
 	return nil
 }
 
-// write prints data as JSON, or else has forPeople print it with tabs between the columns.
-func write[T any](cmd *cobra.Command, f *format, data T, forPeople func(io.Writer, T)) error {
-	if *f == "json" {
+// write prints data as JSON if -o asks for that, or else has forPeople print it with tabs between the columns.
+func write[T any](cmd *cobra.Command, data T, forPeople func(io.Writer, T)) error {
+	if cmd.Flag("output").Value.String() == "json" {
 		encoder := json.NewEncoder(cmd.OutOrStdout())
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(data)

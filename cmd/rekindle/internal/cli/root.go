@@ -30,7 +30,8 @@ func New(configPath string) *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	addGroup("Through the API server:", checkpointCommand(), bakeCommand(), explainCommand(), statusCommand(), suspendCommand(), resumeCommand(), prefetchCommand(), keysCommand())
+	addGroup("Through the API server:", checkpointCommand(), bakeCommand(), explainCommand(), statusCommand(),
+		suspendCommand(), resumeCommand(), prefetchCommand(), keysCommand())
 	addGroup("On a node, as root:", installCommand(), uninstallCommand(), n.doctorCommand(),
 		n.snapshotsCommand(), n.exportCommand(), n.importCommand(), n.removeCommand(), n.unquarantineCommand())
 	root.AddCommand(chartCommand(), trialCommand())
@@ -39,8 +40,10 @@ func New(configPath string) *cobra.Command {
 
 type node struct{ configPath string }
 
+type storeCommand func(cmd *cobra.Command, args []string, cfg config.Config, snapshots store.Store) error
+
 // withStore makes a command's RunE.
-func (n node) withStore(run func(cmd *cobra.Command, args []string, cfg config.Config, snapshots store.Store) error) func(*cobra.Command, []string) error {
+func (n node) withStore(run storeCommand) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		cfg, err := config.Load(n.configPath)
 		if err == nil {

@@ -2,8 +2,11 @@ package cli
 
 import (
 	"cmp"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"context"
+	"errors"
+	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +14,8 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -66,7 +71,7 @@ func stateOf(s store.Snapshot) (state, message string) {
 
 func (n node) snapshotsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "snapshots", Short: "List the node's snapshots", Args: needs(0, 0)}
-	output := outputFlag(cmd)
+	addOutputFlag(cmd)
 	cmd.RunE = n.withStore(func(cmd *cobra.Command, _ []string, cfg config.Config, snapshots store.Store) error {
 		all, err := snapshots.All()
 		if err != nil {
@@ -77,7 +82,7 @@ func (n node) snapshotsCommand() *cobra.Command {
 			listings[i] = listingOf(s)
 			listings[i].Registry = s.Sharing(cfg.Registry).Outcome().Reason
 		}
-		return write(cmd, output, listings, listingTable)
+		return write(cmd, listings, listingTable)
 	})
 	return cmd
 }
@@ -91,5 +96,66 @@ func listingTable(w io.Writer, listings []listing) {
 		}
 		row(w, l.ID, l.Namespace, cmp.Or(l.Name, "-"), cmp.Or(l.Pod, "-"), cmp.Or(l.Container, "-"),
 			mebibytes(l.Bytes), mebibytes(int64(l.MappedBytes)), age, l.State, cmp.Or(string(l.Registry), "-"))
+	}
+}
+
+func (n node) removeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rm ID...",
+		Short: "Remove snapshots",
+		Long: `Remove snapshots. Containers that were restored from them run on, and keep the pages that they map until they exit.
+Without --from-registry a copy in the registry stays, and is fetched again.`,
+		Args: needs(1, math.MaxInt),
+	}
+	fromRegistry := cmd.Flags().Bool("from-registry", false, "delete the registry's copies too")
+	cmd.RunE = n.withStore(forEachID(func(cfg config.Config, s store.Snapshot) error {
+		if *fromRegistry {
+			if err := withdraw(cmd.Context(), cfg, s); err != nil {
+				return err
+			}
+		}
+		return store.Store(cfg.StoreDir).Remove(s)
+	}))
+	return cmd
+}
+
+// forEachID finds every snapshot before it acts on any, so that one wrong ID changes nothing. It prints each ID that is done.
+func forEachID(act func(config.Config, store.Snapshot) error) storeCommand {
+	return func(cmd *cobra.Command, ids []string, cfg config.Config, snapshots store.Store) (err error) {
+		found := make([]store.Snapshot, len(ids))
+		for i, id := range ids {
+			if found[i], err = snapshots.Get(id); err != nil {
+				return err
+			}
+		}
+		for _, s := range found {
+			if err := act(cfg, s); err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), s.ID)
+		}
+		return nil
+	}
+}
+
+func withdraw(ctx context.Context, cfg config.Config, snapshot store.Snapshot) error {
+	if cfg.Registry == "" {
+		return errors.New("this node has no registry; leave --from-registry out")
+	}
+	session, err := (&registry.Client{Config: cfg}).Open()
+	if err != nil {
+		return err
+	}
+	return session.Withdraw(ctx, snapshot)
+}
+
+func (n node) unquarantineCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "unquarantine ID...",
+		Short: "Let pods restore quarantined snapshots again",
+		Long: `Forget the failures of snapshots on this node, so that every pod tries them again.
+A snapshot that was found damaged is checked first, and stays quarantined if it still is.`,
+		Args: needs(1, math.MaxInt),
+		RunE: n.withStore(forEachID(func(_ config.Config, s store.Snapshot) error { return s.Unquarantine() })),
 	}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -9,55 +10,45 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/overview"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 )
 
-func allNamespacesFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().BoolP("all-namespaces", "A", false, "cover every namespace")
-}
-
 func statusCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	cmd := newClusterCommand(&cobra.Command{
 		Use:   "status [WORKLOAD...]",
 		Short: "List workloads with their snapshots, and the time that those have saved",
 		Long: `List the workloads that opted in or are suspended, with their snapshots, their restored and cold
 pods, and the start-up time that the restored ones have saved.`,
 		Example: `  kubectl rekindle status -A
   kubectl rekindle status deployment/web -o json`,
-	}
-	a, output, all := accessFlags(cmd), outputFlag(cmd), allNamespacesFlag(cmd)
-	cmd.ValidArgsFunction = a.completeWorkloads(append(scalable, workload.CronJob)...)
+	})
+	all := cmd.Flags().BoolP("all-namespaces", "A", false, "cover every namespace")
+	cmd.ValidArgsFunction = cmd.completeWorkloads(withTemplates)
 
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := a.connect(cmd)
+	return cmd.runs(func(ctx context.Context, c *kube.Cluster, args []string) error {
+		workloads, err := cmd.find(ctx, c, args, *all)
 		if err != nil {
 			return err
 		}
-		workloads, err := a.find(cmd.Context(), c, args, *all)
-		if err != nil {
-			return err
+		if len(args) == 0 {
+			workloads = slices.DeleteFunc(workloads, func(w workload.WithPods) bool { return !overview.Concerns(w.Workload) })
 		}
-		workloads = slices.DeleteFunc(workloads, func(w workload.WithPods) bool { return len(args) == 0 && !overview.Concerns(w.Workload) })
 		var list v1alpha1.PodSnapshotList
 		if len(workloads) == 0 {
 			cmd.PrintErrln("no workload here has opted in; `rekindle explain` says what each would need")
-		} else if err := c.ListIfInstalled(cmd.Context(), &list, client.InNamespace(commonNamespace(workloads))); err != nil {
+		} else if err := c.ListIfInstalled(ctx, &list, client.InNamespace(commonNamespace(workloads))); err != nil {
 			return err
-		}
-		named := map[string][]v1alpha1.PodSnapshot{} // by namespace
-		for _, s := range list.Items {
-			named[s.Namespace] = append(named[s.Namespace], s)
 		}
 		summaries := make([]overview.Summary, len(workloads))
 		for i, w := range workloads {
-			summaries[i] = overview.Summarize(w, named[w.Namespace])
+			summaries[i] = overview.Summarize(w, list.Items)
 		}
-		return write(cmd, output, summaries, summaryTable)
-	}
-	return cmd
+		return write(cmd.Command, summaries, summaryTable)
+	})
 }
 
 func summaryTable(w io.Writer, summaries []overview.Summary) {

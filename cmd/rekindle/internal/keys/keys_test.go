@@ -30,11 +30,13 @@ func add(ring keyring.Ring) (keyring.Ring, error) {
 }
 
 func TestChangeWritesWhatNodesRead(t *testing.T) {
-	for name, path := range map[string]string{"missing": filepath.Join(t.TempDir(), "new/keys"), "empty": fileWith(t, ""), "blank": fileWith(t, "# ours\n\n")} {
+	for name, path := range map[string]string{
+		"missing": filepath.Join(t.TempDir(), "new/keys"), "empty": fileWith(t, ""), "blank": fileWith(t, "# ours\n\n"),
+	} {
 		t.Run(name, func(t *testing.T) {
-			first, err := Change(t.Context(), File(path), add)
+			first, err := InFile(path, add)
 			check(t, err)
-			both, err := Change(t.Context(), File(path), add)
+			both, err := InFile(path, add)
 			check(t, err)
 			if read, err := keyring.Load(path); err != nil || len(read) != 2 || read[0] != first[0] || !slices.Equal(read, both) {
 				t.Errorf("the file has %d keys, %v", len(read), err)
@@ -64,7 +66,8 @@ func TestChangeLeavesTheFileAlone(t *testing.T) {
 		{"more than nodes read", strings.Repeat(key+"\n", 64), add, "it has over 64 keys"},
 	} {
 		path := fileWith(t, tc.content)
-		if _, err := Change(t.Context(), File(path), tc.change); (err == nil) != (tc.want == "") || err != nil && !strings.HasPrefix(err.Error(), path+": "+tc.want) {
+		_, err := InFile(path, tc.change)
+		if (err == nil) != (tc.want == "") || err != nil && !strings.HasPrefix(err.Error(), path+": "+tc.want) {
 			t.Errorf("%s: got %v, want %q", tc.name, err, tc.want)
 		}
 		if got, err := os.ReadFile(path); err != nil || string(got) != tc.content {

@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,7 +42,8 @@ var Scheme = sync.OnceValue(func() *runtime.Scheme {
 
 // Connect makes no request yet.
 func Connect(access *rest.Config, progress io.Writer) (*Cluster, error) {
-	access.QPS, access.WarningHandler = -1, rest.NewWarningWriter(progress, rest.WarningWriterOptions{Deduplicate: true})
+	access.QPS = -1
+	access.WarningHandler = rest.NewWarningWriter(progress, rest.WarningWriterOptions{Deduplicate: true})
 	c, err := client.New(access, client.Options{Scheme: Scheme()})
 	return &Cluster{Client: c, progress: progress}, err
 }
@@ -53,31 +58,28 @@ func (c *Cluster) Say(subject, format string, args ...any) {
 // Await calls check until it awaits nothing or fails, and shows what it awaits. It sits out an API
 // server that is away.
 func (c *Cluster) Await(ctx context.Context, subject string, check func() (awaited string, err error)) error {
-	const period = 200 * time.Millisecond
-	for last := "waiting for the API server"; ; {
+	const away = "waiting for the API server"
+	last := away
+	err := wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(context.Context) (bool, error) {
 		awaited, err := check()
-		switch {
-		case err == nil && awaited == "":
-			return nil
-		case ctx.Err() != nil:
-			return fmt.Errorf("%w; the last state was: %s", context.Cause(ctx), last)
-		case passing(err):
-			awaited = "waiting for the API server"
-		case err != nil:
-			return err
+		if transient(err) {
+			awaited = away
+		} else if err != nil || awaited == "" {
+			return true, err
 		}
-		if awaited != last {
+		if awaited != last && ctx.Err() == nil {
 			c.Say(subject, "%s", awaited)
 			last = awaited
 		}
-		select {
-		case <-time.After(period):
-		case <-ctx.Done():
-		}
+		return false, nil
+	})
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w; the last state was: %s", context.Cause(ctx), last)
 	}
+	return err
 }
 
-func passing(err error) bool {
+func transient(err error) bool {
 	_, unreachable := errors.AsType[*url.Error](err)
 	return unreachable || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) ||
 		apierrors.IsTooManyRequests(err) || apierrors.IsServerTimeout(err) || apierrors.IsTimeout(err)
@@ -94,4 +96,21 @@ func (c *Cluster) ListIfInstalled(ctx context.Context, list client.ObjectList, o
 		return err
 	}
 	return nil
+}
+
+// Nodes lists the Nodes' metadata, which is all that the commands read of them.
+func (c *Cluster) Nodes(ctx context.Context, options ...client.ListOption) ([]metav1.PartialObjectMetadata, error) {
+	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
+	err := c.List(ctx, &list, options...)
+	return list.Items, err
+}
+
+// Plain keeps text from a pod or a node from giving orders to the terminal.
+func Plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
 }

@@ -36,10 +36,10 @@ func Concerns(w workload.Workload) bool {
 	return suspended || w.OptedIn()
 }
 
-// Summarize takes the PodSnapshots of the workload's namespace.
+// Summarize picks the workload's own from the PodSnapshots.
 func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot) Summary {
 	s := Summary{Ref: w.Ref, State: suspend.StateOf(w), Replicas: w.Replicas, Ready: w.Ready, Snapshots: []snapshot.Stored{}}
-	if record, _ := suspend.RecordOf(w.Workload); record != nil && suspend.AtZero(w.Workload) {
+	if record := suspend.Current(w.Workload); record != nil {
 		s.add(record.Snapshots...)
 	}
 	for _, pod := range w.Pods {
@@ -47,6 +47,9 @@ func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot) Summary {
 	}
 	request, _ := settings.Parse(w.Template.Annotations) // `explain` tells of a mistake
 	for i, ps := range named {
+		if ps.Namespace != w.Namespace {
+			continue
+		}
 		restores := request.RestoreFrom != nil && request.RestoreFrom.Name == ps.Name
 		if restores || slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return pod.UID == ps.Status.PodUID }) {
 			s.add(snapshot.Of(&named[i])...)
@@ -70,7 +73,8 @@ func (s *Summary) count(pod *corev1.Pod) {
 	report := exchange.Report(string(pod.UID), pod.Annotations)
 	for _, name := range slices.Sorted(maps.Keys(report.Containers)) {
 		c := report.Containers[name]
-		if saved = max(saved, c.Saved); c.Snapshot != nil {
+		saved = max(saved, c.Saved)
+		if c.Snapshot != nil {
 			s.add(snapshot.On(pod.Spec.NodeName, *c.Snapshot))
 		}
 	}
@@ -81,7 +85,8 @@ func (s *Summary) count(pod *corev1.Pod) {
 
 func (s *Summary) add(stored ...snapshot.Stored) {
 	for _, one := range stored {
-		if !slices.ContainsFunc(s.Snapshots, func(known snapshot.Stored) bool { return known.ID == one.ID && known.Node == one.Node }) {
+		same := func(known snapshot.Stored) bool { return known.ID == one.ID && known.Node == one.Node }
+		if !slices.ContainsFunc(s.Snapshots, same) {
 			s.Snapshots = append(s.Snapshots, one)
 		}
 	}

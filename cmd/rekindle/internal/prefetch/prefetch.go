@@ -2,7 +2,6 @@
 package prefetch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,16 +26,9 @@ type Result struct {
 	reason.Outcome
 }
 
-func listNodes(ctx context.Context, c *kube.Cluster, options ...client.ListOption) ([]metav1.PartialObjectMetadata, error) {
-	list := metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
-	err := c.List(ctx, &list, options...)
-	return list.Items, err
-}
-
 // Choose returns the named nodes, and those with a registry that the selector matches, unless that is nil.
 func Choose(ctx context.Context, c *kube.Cluster, names []string, selector labels.Selector) (chosen []string, err error) {
-	nodes, err := listNodes(ctx, c)
+	nodes, err := c.Nodes(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +40,8 @@ func Choose(ctx context.Context, c *kube.Cluster, names []string, selector label
 	}
 	for _, name := range names {
 		if !slices.Contains(chosen, name) {
-			return nil, fmt.Errorf("there is no node %q whose rekindled has a registry; check the name, and `rekindle doctor` there", name)
+			return nil, fmt.Errorf("there is no node %q whose rekindled has a registry; check the name, and `rekindle doctor` there",
+				name)
 		}
 	}
 	if len(chosen) == 0 {
@@ -87,14 +80,14 @@ func Run(ctx context.Context, c *kube.Cluster, want exchange.Want, nodes []strin
 		}
 		return "", err
 	})
-	if slices.ContainsFunc(results, func(r Result) bool { return r.Reason != reason.Fetched }) {
-		err = cmp.Or(err, errors.New("not every node has it"))
+	if err == nil && slices.ContainsFunc(results, func(r Result) bool { return r.Reason != reason.Fetched }) {
+		err = errors.New("not every node has it")
 	}
 	return results, err
 }
 
 func update(ctx context.Context, c *kube.Cluster, id string, results []Result) (pending int, err error) {
-	nodes, err := listNodes(ctx, c)
+	nodes, err := c.Nodes(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -104,10 +97,11 @@ func update(ctx context.Context, c *kube.Cluster, id string, results []Result) (
 	}
 	for i := range results {
 		r := &results[i]
-		switch order, stands := exchange.Prefetches(annotations[r.Node])[id]; {
+		order, open := exchange.Prefetches(annotations[r.Node])[id]
+		switch {
 		case annotations[r.Node] == nil:
 			r.Outcome = reason.NodeUnsupported.Because("the node has gone")
-		case !stands:
+		case !open:
 			r.Outcome = reason.Fetched.Because("the node has it")
 		case order.Failure != nil:
 			r.Outcome = *order.Failure

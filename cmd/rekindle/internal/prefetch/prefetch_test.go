@@ -34,7 +34,8 @@ func clusterOf(nodes ...metav1.ObjectMeta) *kube.Cluster {
 
 func TestChoose(t *testing.T) {
 	node := func(name, pool string, sharing bool) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Name: name, Labels: labels.Set{"pool": pool}, Annotations: map[string]string{exchange.InfoKey: exchange.Encode(exchange.NodeInfo{Sharing: sharing})}}
+		info := exchange.Encode(exchange.NodeInfo{Sharing: sharing})
+		return metav1.ObjectMeta{Name: name, Labels: labels.Set{"pool": pool}, Annotations: map[string]string{exchange.InfoKey: info}}
 	}
 	c := clusterOf(node("a", "web", true), node("b", "batch", true), node("local", "web", false), metav1.ObjectMeta{Name: "bare"})
 	web := labels.Set{"pool": "web"}.AsSelector()
@@ -53,7 +54,8 @@ func TestChoose(t *testing.T) {
 		{"", labels.Set{"pool": "gpu"}.AsSelector(), "", "no chosen node"},
 	} {
 		got, err := Choose(t.Context(), c, strings.Fields(tc.names), tc.selector)
-		if strings.Join(got, " ") != tc.want || (err == nil) != (tc.problem == "") || err != nil && !strings.Contains(err.Error(), tc.problem) {
+		wrongErr := (err == nil) != (tc.problem == "") || err != nil && !strings.Contains(err.Error(), tc.problem)
+		if strings.Join(got, " ") != tc.want || wrongErr {
 			t.Errorf("%q and %v: got %q, %v", tc.names, tc.selector, got, err)
 		}
 	}
@@ -61,11 +63,14 @@ func TestChoose(t *testing.T) {
 
 func TestUpdateReadsEachNodesAnswer(t *testing.T) {
 	node := func(name, id string, failure *reason.Outcome) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Name: name, Annotations: map[string]string{exchange.PrefetchPrefix + id: exchange.Encode(exchange.Prefetch{Failure: failure})}}
+		order := exchange.Encode(exchange.Prefetch{Failure: failure})
+		return metav1.ObjectMeta{Name: name, Annotations: map[string]string{exchange.PrefetchPrefix + id: order}}
 	}
 	full := new(reason.StoreFull.Because("no room"))
 	c := clusterOf(node("busy", "ours", nil), node("full", "ours", full), node("done", "theirs", full))
-	want := map[string]reason.Reason{"busy": reason.Pending, "full": reason.StoreFull, "done": reason.Fetched, "gone": reason.NodeUnsupported}
+	want := map[string]reason.Reason{
+		"busy": reason.Pending, "full": reason.StoreFull, "done": reason.Fetched, "gone": reason.NodeUnsupported,
+	}
 	var results []Result
 	for name := range want {
 		results = append(results, Result{name, reason.Pending.Because("asked")})

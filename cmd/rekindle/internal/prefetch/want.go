@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,16 +23,14 @@ import (
 
 // Resolve takes a snapshot's name, or a workload with its kind.
 func Resolve(ctx context.Context, c *kube.Cluster, namespace, argument string) (exchange.Want, error) {
-	if kind, name, ok := strings.Cut(argument, "/"); !ok {
+	kind, name, hasKind := strings.Cut(argument, "/")
+	if !hasKind {
 		return byName(ctx, c, namespace, argument)
-	} else if slices.Contains([]string{"snapshot", "podsnapshot", "podsnapshots"}, strings.ToLower(kind)) {
+	}
+	if slices.Contains([]string{"snapshot", "podsnapshot", "podsnapshots"}, strings.ToLower(kind)) {
 		return byName(ctx, c, namespace, name)
 	}
-	ref, err := workload.ParseRef(argument, namespace)
-	if err != nil {
-		return exchange.Want{}, err
-	}
-	w, err := workload.Read(ctx, c, ref)
+	w, err := workload.Find(ctx, c, argument, namespace)
 	if err != nil {
 		return exchange.Want{}, err
 	}
@@ -42,14 +39,17 @@ func Resolve(ctx context.Context, c *kube.Cluster, namespace, argument string) (
 
 // byName waits for a PodSnapshot that is on its way. A name that has none may be an annotation's.
 func byName(ctx context.Context, c *kube.Cluster, namespace, name string) (exchange.Want, error) {
-	want, s := exchange.Want{Namespace: namespace, Name: name}, &v1alpha1.PodSnapshot{}
+	want := exchange.Want{Namespace: namespace, Name: name}
 	if err := settings.CheckName(name); err != nil {
 		return want, fmt.Errorf("%q is not a snapshot's name; give one, or a workload as KIND/NAME", name)
 	}
-	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, s); apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+	s := &v1alpha1.PodSnapshot{}
+	err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, s)
+	if meta.IsNoMatchError(err) {
 		return want, nil
-	} else if err != nil {
-		return want, err
+	}
+	if err != nil {
+		return want, client.IgnoreNotFound(err)
 	}
 	if !meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Ready) {
 		return want, fmt.Errorf("PodSnapshot %q is not Ready; `kubectl describe podsnapshot %[1]s` says why", name)
@@ -61,7 +61,11 @@ func byName(ctx context.Context, c *kube.Cluster, namespace, name string) (excha
 	return want, nil
 }
 
-func forWorkload(ctx context.Context, c *kube.Cluster, w workload.WithPods) (exchange.Want, error) {
+func forWorkload(ctx context.Context, c *kube.Cluster, named workload.Workload) (exchange.Want, error) {
+	w, err := named.LoadPods(ctx, c)
+	if err != nil {
+		return exchange.Want{}, err
+	}
 	request, err := settings.Parse(w.Template.Annotations)
 	switch {
 	case !w.OptedIn():

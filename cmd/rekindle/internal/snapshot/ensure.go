@@ -28,7 +28,8 @@ var ErrPodGone = errors.New("it has been deleted")
 // Ensure has a pod's node find what a new pod like it would restore, and waits for the pod's first capture if that is
 // still ahead. A refusal wraps the node's outcome. It needs no controller.
 func Ensure(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) (stored []Stored, err error) {
-	subject, uid := "pod/"+pod.Name, string(pod.UID)
+	subject := "pod/" + pod.Name
+	uid := string(pod.UID)
 	ask := exchange.Request{ID: ensurePrefix + rand.String(8), PodUID: uid}
 	key := exchange.RequestPrefix + ask.ID
 	annotate := func(ctx context.Context, changes exchange.Annotations) error {
@@ -67,7 +68,7 @@ func Ensure(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) (stored []Sto
 		if err := checkNode(ctx, c, now.Spec.NodeName); err != nil {
 			return "", err
 		}
-		changes := leftOver(&now, report)
+		changes := staleRequests(&now, report)
 		changes[key] = new(exchange.Encode(ask))
 		return "asking node " + now.Spec.NodeName + " for its snapshot", annotate(ctx, changes)
 	})
@@ -77,8 +78,8 @@ func Ensure(ctx context.Context, c *kube.Cluster, pod *corev1.Pod) (stored []Sto
 	return stored, nil
 }
 
-// leftOver removes the answered requests of commands that were killed.
-func leftOver(pod *corev1.Pod, report exchange.PodReport) exchange.Annotations {
+// staleRequests removes the answered requests of commands that were killed.
+func staleRequests(pod *corev1.Pod, report exchange.PodReport) exchange.Annotations {
 	changes := exchange.Annotations{}
 	for _, other := range exchange.Requests(string(pod.UID), pod.Annotations) {
 		if answer, _ := other.Result(report); answer.Final && strings.HasPrefix(other.ID, ensurePrefix) {
@@ -91,8 +92,9 @@ func leftOver(pod *corev1.Pod, report exchange.PodReport) exchange.Annotations {
 // checkNode spares the wait for a node that would never answer. Not everybody may read Nodes.
 func checkNode(ctx context.Context, c *kube.Cluster, name string) error {
 	var node corev1.Node
-	readable := c.Get(ctx, client.ObjectKey{Name: name}, &node) == nil
-	if info, _ := exchange.Info(node.Annotations); readable && len(info.Lacks([]string{exchange.FeatureRequests})) > 0 {
+	err := c.Get(ctx, client.ObjectKey{Name: name}, &node)
+	info, _ := exchange.Info(node.Annotations)
+	if err == nil && len(info.Lacks([]string{exchange.FeatureRequests})) > 0 {
 		return fmt.Errorf("node %s has no rekindled that takes requests; install or upgrade it there", name)
 	}
 	return nil

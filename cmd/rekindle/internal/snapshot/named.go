@@ -35,14 +35,14 @@ func Rehearse(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) err
 }
 
 func create(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot, options ...client.CreateOption) error {
-	switch err := c.Create(ctx, s, options...); {
+	err := c.Create(ctx, s, options...)
+	switch {
 	case meta.IsNoMatchError(err):
 		return errors.New("the cluster has no PodSnapshots; install Rekindle's CRDs and controller")
 	case apierrors.IsAlreadyExists(err):
 		return fmt.Errorf("PodSnapshot %q exists already; delete it, or choose another name", s.Name)
-	default:
-		return err
 	}
+	return err
 }
 
 // Capture creates s and waits until it is Ready. One that has failed stays, to be looked at. One that
@@ -51,13 +51,13 @@ func Capture(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) erro
 	if err := create(ctx, c, s); err != nil {
 		return err
 	}
-	subject, uid := "podsnapshot/"+s.Name, s.UID
+	subject := "podsnapshot/" + s.Name
 	err := c.Await(ctx, subject, func() (string, error) {
 		var now v1alpha1.PodSnapshot
 		if err := c.Get(ctx, client.ObjectKeyFromObject(s), &now); client.IgnoreNotFound(err) != nil {
 			return "", err
 		}
-		if now.UID != uid || now.DeletionTimestamp != nil {
+		if now.UID != s.UID || now.DeletionTimestamp != nil {
 			return "", errors.New("it has been deleted")
 		}
 		*s = now
@@ -67,13 +67,19 @@ func Capture(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) erro
 		return nil
 	}
 	if !meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Failed) {
-		ctx, cancel := kube.ForCleanUp(ctx, 30*time.Second)
-		defer cancel()
-		if deleteErr := c.Delete(ctx, s, client.Preconditions{UID: &uid}); !apierrors.IsConflict(deleteErr) {
-			err = errors.Join(err, client.IgnoreNotFound(deleteErr))
-		}
+		err = errors.Join(err, Delete(ctx, c, s))
 	}
 	return fmt.Errorf("%s: %w", subject, err)
+}
+
+// Delete removes a PodSnapshot that Capture has created, also after ctx has ended. A later one of its name stays.
+func Delete(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) error {
+	ctx, cancel := kube.ForCleanUp(ctx, 30*time.Second)
+	defer cancel()
+	if err := c.Delete(ctx, s, client.Preconditions{UID: &s.UID}); !apierrors.IsConflict(err) {
+		return client.IgnoreNotFound(err)
+	}
+	return nil
 }
 
 // AwaitPush waits for the first try to push a PodSnapshot that is Ready. It only says so if that
@@ -81,14 +87,14 @@ func Capture(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) erro
 func AwaitPush(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) {
 	subject := "podsnapshot/" + s.Name
 	err := c.Await(ctx, subject, func() (string, error) {
-		switch shared := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Shared); {
+		shared := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Shared)
+		switch {
 		case shared == nil || shared.Status == metav1.ConditionTrue:
 			return "", nil
 		case shared.Reason == string(reason.Pushing):
 			return shared.Message, c.Get(ctx, client.ObjectKeyFromObject(s), s)
-		default:
-			return "", errors.New(shared.Message)
 		}
+		return "", errors.New(shared.Message)
 	})
 	if err != nil {
 		c.Say(subject, "only node %s has it so far: %v", s.Status.Node, err)
@@ -96,7 +102,8 @@ func AwaitPush(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) {
 }
 
 func awaited(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) (string, error) {
-	switch ready := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Ready); {
+	ready := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Ready)
+	switch {
 	case ready == nil:
 		return "waiting for rekindle-controller", nil
 	case ready.Status == metav1.ConditionTrue:
@@ -107,9 +114,8 @@ func awaited(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) (str
 		return "", reason.Reason(ready.Reason).Because("%s: %s%s", ready.Reason, ready.Message, podTrouble(ctx, c, s))
 	case ready.Reason == string(reason.Pending):
 		return ready.Message + podTrouble(ctx, c, s), nil
-	default:
-		return ready.Message, nil
 	}
+	return ready.Message, nil
 }
 
 func podTrouble(ctx context.Context, c *kube.Cluster, s *v1alpha1.PodSnapshot) string {

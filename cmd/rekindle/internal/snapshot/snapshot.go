@@ -2,10 +2,9 @@
 package snapshot
 
 import (
-	"cmp"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
@@ -30,7 +29,7 @@ func On(node string, s exchange.Snapshot) Stored {
 
 // Of lists the snapshots of a PodSnapshot.
 func Of(s *v1alpha1.PodSnapshot) (stored []Stored) {
-	shared := cmp.Or(meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Shared), &metav1.Condition{})
+	shared := ptr.Deref(meta.FindStatusCondition(s.Status.Conditions, v1alpha1.Shared), metav1.Condition{})
 	for _, c := range s.Status.Containers {
 		stored = append(stored, Stored{
 			ID: c.SnapshotID, Name: s.Name, Container: c.Name, Node: s.Status.Node,

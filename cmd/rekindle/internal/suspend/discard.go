@@ -1,12 +1,10 @@
 package suspend
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
@@ -23,29 +21,6 @@ type Discard struct {
 
 // Discards has an entry for each workload that had pods to lose.
 type Discards map[workload.Ref]*Discard
-
-// announceDiscards says what the workloads are about to lose.
-func announceDiscards(
-	ctx context.Context, c *kube.Cluster, all []workload.Workload, snapshots map[workload.Ref][]snapshot.Stored,
-) (Discards, error) {
-	found := make([]*Discard, len(all))
-	err := sideBySide(all, func(i int, w workload.Workload) error {
-		loaded, err := w.LoadPods(ctx, c)
-		found[i] = discardOf(loaded, snapshots[w.Ref])
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	discards := Discards{}
-	for i, w := range all {
-		if found[i] != nil {
-			c.Say(w.String(), "%s", found[i].Message)
-			discards[w.Ref] = found[i]
-		}
-	}
-	return discards, nil
-}
 
 // discardOf returns nil for a workload with no pod that runs.
 func discardOf(w workload.WithPods, stored []snapshot.Stored) *Discard {

@@ -7,9 +7,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 )
@@ -29,8 +31,17 @@ type Record struct {
 	Quiesced bool `json:"quiesced,omitempty"`
 }
 
-// RecordOf returns nil for a workload that has none.
-func RecordOf(w workload.Workload) (*Record, error) {
+// Current returns the record of a workload that is at zero, or else nil.
+func Current(w workload.Workload) *Record {
+	if !atZero(w) {
+		return nil
+	}
+	record, _ := recordOf(w) // resume tells of a garbled one
+	return record
+}
+
+// recordOf returns nil for a workload that has none.
+func recordOf(w workload.Workload) (*Record, error) {
 	text, ok := w.Object.GetAnnotations()[Key]
 	if !ok {
 		return nil, nil
@@ -42,8 +53,8 @@ func RecordOf(w workload.Workload) (*Record, error) {
 	return &r, nil
 }
 
-// AtZero reports whether the workload is meant to have no pods.
-func AtZero(w workload.Workload) bool {
+// atZero reports whether the workload is meant to have no pods.
+func atZero(w workload.Workload) bool {
 	switch w.Kind {
 	case workload.DaemonSet:
 		_, parked := w.Template.Spec.NodeSelector[Key]
@@ -54,33 +65,38 @@ func AtZero(w workload.Workload) bool {
 	return false
 }
 
-// toZero keeps the size and takes it away in one write, so that no interruption can lose it.
-func toZero(ctx context.Context, c client.Client, ref workload.Ref, record Record) error {
-	return change(ctx, c, ref, func(w workload.Workload) error {
-		if AtZero(w) {
-			earlier, err := RecordOf(w)
+// toZero keeps the size and takes it away in one write, so that no interruption can lose it. Then it waits.
+func toZero(ctx context.Context, c *kube.Cluster, ref workload.Ref, record Record) error {
+	err := change(ctx, c, ref, func(w workload.Workload) error {
+		if atZero(w) {
+			earlier, err := recordOf(w)
 			if earlier == nil || !earlier.Quiesced || record.Quiesced {
 				return err
 			}
 			record = Record{Replicas: earlier.Replicas, Snapshots: earlier.Snapshots}
 		} else {
-			record.Replicas, record.Snapshots = w.Replicas, record.Snapshots[:min(len(record.Snapshots), maxRecorded)]
+			record.Replicas = w.Replicas
+			record.Snapshots = record.Snapshots[:min(len(record.Snapshots), maxRecorded)]
 		}
 		encoded, err := json.Marshal(record)
-		w.Object.SetAnnotations(with(w.Object.GetAnnotations(), Key, string(encoded)))
+		w.Object.SetAnnotations(labels.Merge(w.Object.GetAnnotations(), labels.Set{Key: string(encoded)}))
 		if w.Kind == workload.DaemonSet {
-			w.Template.Spec.NodeSelector = with(w.Template.Spec.NodeSelector, Key, "true")
+			w.Template.Spec.NodeSelector = labels.Merge(w.Template.Spec.NodeSelector, labels.Set{Key: "true"})
 		}
 		setReplicas(w, 0)
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return await(ctx, c, ref, awaitedAtZero)
 }
 
 // fromZero leaves a size that somebody has set meanwhile.
 func fromZero(ctx context.Context, c client.Client, ref workload.Ref) error {
 	return change(ctx, c, ref, func(w workload.Workload) error {
-		record, err := RecordOf(w)
-		if record != nil && AtZero(w) {
+		record, err := recordOf(w)
+		if record != nil && atZero(w) {
 			setReplicas(w, record.Replicas)
 		}
 		delete(w.Object.GetAnnotations(), Key)
@@ -113,12 +129,4 @@ func setReplicas(w workload.Workload, replicas int32) {
 	case *appsv1.StatefulSet:
 		o.Spec.Replicas = &replicas
 	}
-}
-
-func with(m map[string]string, key, value string) map[string]string {
-	if m == nil {
-		m = map[string]string{}
-	}
-	m[key] = value
-	return m
 }

@@ -3,6 +3,7 @@ package suspend
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -10,6 +11,7 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
@@ -21,10 +23,28 @@ const (
 	kedaPausedReplicas = "autoscaling.keda.sh/paused-replicas"
 )
 
+// refuse names every workload that an autoscaler would bring back, or that would lose data.
+func refuse(ctx context.Context, c *kube.Cluster, all []workload.Workload, options Options) (err error) {
+	scaled := map[string]map[workload.Ref]string{} // by namespace
+	var refusals error
+	for _, w := range all {
+		if scaled[w.Namespace] == nil && !options.IgnoreAutoscalers {
+			if scaled[w.Namespace], err = autoscalers(ctx, c, w.Namespace); err != nil {
+				return err
+			}
+		}
+		if why, ok := scaled[w.Namespace][w.Ref]; ok {
+			refusals = errors.Join(refusals, fmt.Errorf("%s: %s", w, why))
+		}
+		refusals = errors.Join(refusals, refuseDataLoss(w))
+	}
+	return refusals
+}
+
 // refuseDataLoss keeps a suspend from deleting a StatefulSet's volumes.
 func refuseDataLoss(w workload.Workload) error {
 	set, ok := w.Object.(*appsv1.StatefulSet)
-	if !ok || len(set.Spec.VolumeClaimTemplates) == 0 || AtZero(w) {
+	if !ok || len(set.Spec.VolumeClaimTemplates) == 0 || atZero(w) {
 		return nil
 	}
 	policy := set.Spec.PersistentVolumeClaimRetentionPolicy
@@ -41,7 +61,7 @@ func autoscalers(ctx context.Context, c *kube.Cluster, namespace string) (map[wo
 	scaled.SetAPIVersion("keda.sh/v1alpha1")
 	scaled.SetKind("ScaledObjectList")
 	here := client.InNamespace(namespace)
-	if err := cmp.Or(c.List(ctx, &hpas, here), c.ListIfInstalled(ctx, &scaled, here)); err != nil {
+	if err := errors.Join(c.List(ctx, &hpas, here), c.ListIfInstalled(ctx, &scaled, here)); err != nil {
 		return nil, fmt.Errorf("look for autoscalers: %w; --ignore-autoscalers goes on without knowing", err)
 	}
 	found := map[workload.Ref]string{}
@@ -50,7 +70,7 @@ func autoscalers(ctx context.Context, c *kube.Cluster, namespace string) (map[wo
 			continue
 		}
 		wayOut := "delete it for the time being"
-		if *cmp.Or(hpa.Spec.MinReplicas, new(int32(1))) > 0 {
+		if ptr.Deref(hpa.Spec.MinReplicas, 1) > 0 {
 			wayOut += ", or pass --ignore-autoscalers: once a workload has stayed at zero, " +
 				"an HPA with minReplicas above 0 leaves it there"
 		}
@@ -59,7 +79,7 @@ func autoscalers(ctx context.Context, c *kube.Cluster, namespace string) (map[wo
 		found[target] = fmt.Sprintf("HorizontalPodAutoscaler %s could scale it back up; %s", hpa.Name, wayOut)
 	}
 	for _, object := range scaled.Items {
-		if holdsAtZero(object.GetAnnotations()) {
+		if holdsatZero(object.GetAnnotations()) {
 			continue
 		}
 		kind, _, _ := unstructured.NestedString(object.Object, "spec", "scaleTargetRef", "kind")
@@ -73,7 +93,7 @@ func autoscalers(ctx context.Context, c *kube.Cluster, namespace string) (map[wo
 }
 
 // holdsAtZero reports whether KEDA is paused in a way that lets a workload stay at zero.
-func holdsAtZero(annotations map[string]string) bool {
+func holdsatZero(annotations map[string]string) bool {
 	if count, ok := annotations[kedaPausedReplicas]; ok {
 		return count == "0"
 	}

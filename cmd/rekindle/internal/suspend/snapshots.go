@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -23,17 +25,37 @@ import (
 // madeBySuspend marks the PodSnapshots that the next suspend may replace.
 const madeBySuspend = "rekindle.dev/made-by-suspend"
 
-// securing says how a suspend goes about snapshots.
-type securing struct {
+// A finder finds the snapshots that workloads come back from, and has them made where it must.
+type finder struct {
 	*kube.Cluster
-	allowCold, quiesced bool
+	Options
 	// repeated is set if an earlier run has taken some of the stages to zero.
 	repeated bool
 }
 
-// secure finds the snapshots that a workload comes back from.
-func (s securing) secure(ctx context.Context, w workload.Workload) ([]snapshot.Stored, error) {
-	if !w.OptedIn() || AtZero(w) {
+// findSnapshots asks for every snapshot while all stages still run, because a pod may not be warm without the others.
+func findSnapshots(ctx context.Context, c *kube.Cluster, all []workload.Workload, options Options) ([][]snapshot.Stored, error) {
+	// A pod or a node that never answers leaves half of the time for the stages.
+	deadline, _ := ctx.Deadline()
+	findCtx, cancel := context.WithTimeoutCause(ctx, time.Until(deadline)/2, errors.New("half of --timeout ran out"))
+	defer cancel()
+	s := finder{c, options, slices.ContainsFunc(all, func(w workload.Workload) bool { return Current(w) != nil })}
+	return inParallel(all, func(w workload.Workload) ([]snapshot.Stored, error) {
+		stored, err := s.find(findCtx, w)
+		switch {
+		case ctx.Err() != nil:
+			return nil, fmt.Errorf("%s: %w", w, context.Cause(ctx))
+		case err != nil && options.AllowCold:
+			c.Say(w.String(), "it will start cold: %v", err)
+		case err != nil:
+			return nil, fmt.Errorf("%s has no snapshot: %w; --allow-cold suspends it all the same", w, err)
+		}
+		return stored, nil
+	})
+}
+
+func (s finder) find(ctx context.Context, w workload.Workload) ([]snapshot.Stored, error) {
+	if !w.OptedIn() || atZero(w) {
 		return nil, nil
 	}
 	request, err := settings.Parse(w.Template.Annotations)
@@ -50,20 +72,21 @@ func (s securing) secure(ctx context.Context, w workload.Workload) ([]snapshot.S
 		case len(pods) == 0:
 			s.Say(w.String(), "it has no pod left to take a snapshot of")
 			return nil, nil
-		case s.allowCold && !isReady(pods[0]):
+		case s.AllowCold && !workload.IsReady(pods[0]):
 			return nil, errors.New("none of its pods is Ready")
 		}
-		if stored, err := s.fromPods(ctx, w, request, pods); !errors.Is(err, snapshot.ErrPodGone) {
+		stored, err := s.fromPods(ctx, w, request, pods)
+		if !errors.Is(err, snapshot.ErrPodGone) {
 			return stored, err
 		}
 	}
 }
 
-func (s securing) fromPods(
+func (s finder) fromPods(
 	ctx context.Context, w workload.Workload, request settings.Pod, pods []*corev1.Pod,
 ) ([]snapshot.Stored, error) {
 	if request.Mode == settings.ModeManual && request.RestoreFrom == nil {
-		if s.quiesced {
+		if s.Quiesce {
 			return nil, nil // nothing would restore it, or clear it away
 		}
 		stored, err := s.captureByName(ctx, w, pods[0])
@@ -74,11 +97,14 @@ func (s securing) fromPods(
 		return stored, err
 	}
 
-	found := make([][]snapshot.Stored, len(pods))
-	failures := make([]error, len(pods))
-	err := sideBySide(pods, func(i int, pod *corev1.Pod) error {
-		found[i], failures[i] = snapshot.Ensure(ctx, s.Cluster, pod)
-		return failures[i]
+	// A pod that is in service cannot be captured, but that says nothing against the workload's next pod.
+	var otherObstacle atomic.Bool
+	found, err := inParallel(pods, func(pod *corev1.Pod) ([]snapshot.Stored, error) {
+		stored, err := snapshot.Ensure(ctx, s.Cluster, pod)
+		if err != nil && reason.Of(err, reason.CaptureFailed).Reason != reason.InService {
+			otherObstacle.Store(true)
+		}
+		return stored, err
 	})
 	var stored []snapshot.Stored
 	for _, one := range slices.Concat(found...) {
@@ -92,25 +118,11 @@ func (s securing) fromPods(
 		return stored, nil
 	case err != nil && ctx.Err() == nil && request.RestoreFrom != nil && request.RestoreFrom.Name == nameFor(w):
 		return s.captureByName(ctx, w, pods[0])
-	case err != nil && onlyInService(failures):
+	case err != nil && !otherObstacle.Load():
 		s.Say(w.String(), "expect its next start to be cold: %v", err)
 		return nil, nil
 	}
 	return stored, err
-}
-
-// onlyInService reports whether nothing is known to stand in the way of the workload's next capture.
-func onlyInService(failures []error) bool {
-	for _, err := range failures {
-		if err != nil && reason.Of(err, reason.CaptureFailed).Reason != reason.InService {
-			return false
-		}
-	}
-	return true
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return podspec.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // sources picks a Ready pod on each node, or each Ready pod where they differ by their volumes. If
@@ -120,8 +132,9 @@ func sources(pods []*corev1.Pod, each bool) (picked []*corev1.Pod) {
 	pods = slices.DeleteFunc(slices.Clone(pods), leaving)
 	nodes := map[string]bool{}
 	for _, pod := range pods {
-		if isReady(pod) && (each || !nodes[pod.Spec.NodeName]) {
-			picked, nodes[pod.Spec.NodeName] = append(picked, pod), true
+		if workload.IsReady(pod) && (each || !nodes[pod.Spec.NodeName]) {
+			picked = append(picked, pod)
+			nodes[pod.Spec.NodeName] = true
 		}
 	}
 	if len(picked) == 0 {
@@ -136,13 +149,14 @@ func nameFor(w workload.Workload) string {
 
 // captureByName replaces the last suspend's PodSnapshot. A repeated run keeps the first one's, which
 // was taken while all stages ran.
-func (s securing) captureByName(ctx context.Context, w workload.Workload, pod *corev1.Pod) ([]snapshot.Stored, error) {
+func (s finder) captureByName(ctx context.Context, w workload.Workload, pod *corev1.Pod) ([]snapshot.Stored, error) {
 	wanted := snapshot.Describe(pod, nameFor(w))
 	wanted.Labels = map[string]string{madeBySuspend: "true"}
 	var kept []snapshot.Stored
 	err := s.Await(ctx, w.String(), func() (string, error) {
 		var earlier v1alpha1.PodSnapshot
-		if err := s.Get(ctx, client.ObjectKeyFromObject(wanted), &earlier); err != nil && !meta.IsNoMatchError(err) {
+		err := s.Get(ctx, client.ObjectKeyFromObject(wanted), &earlier)
+		if err != nil && !meta.IsNoMatchError(err) {
 			return "", client.IgnoreNotFound(err)
 		}
 		if s.repeated && earlier.Status.PodUID == pod.UID && meta.IsStatusConditionTrue(earlier.Status.Conditions, v1alpha1.Ready) {

@@ -19,6 +19,9 @@ const (
 	maxWorkloads = 1000
 )
 
+// Kinds are those that can be suspended.
+var Kinds = []workload.Kind{workload.Deployment, workload.StatefulSet, workload.DaemonSet}
+
 // Stages are in the order of a suspend. The workloads of one go side by side.
 type Stages [][]workload.Ref
 
@@ -41,7 +44,7 @@ func Parse(texts []string, namespace string) (stages Stages, err error) {
 			switch {
 			case err != nil:
 				return nil, fmt.Errorf("stage %d: %w", i+1, err)
-			case ref.Kind != workload.Deployment && ref.Kind != workload.StatefulSet && ref.Kind != workload.DaemonSet:
+			case !slices.Contains(Kinds, ref.Kind):
 				return nil, fmt.Errorf("stage %d: %q cannot be suspended; "+
 					"write deployment/NAME, statefulset/NAME or daemonset/NAME", i+1, name)
 			case slices.Contains(seen, ref):
@@ -66,7 +69,8 @@ func Read(file io.Reader, namespace string) (Stages, error) {
 	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err != nil {
 		return nil, err
-	} else if len(data) > maxFileBytes {
+	}
+	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("it is over %d MiB; %s", maxFileBytes>>20, fileFormat)
 	}
 	list, err := onlyDocument(data)
@@ -91,9 +95,11 @@ func Read(file io.Reader, namespace string) (Stages, error) {
 }
 
 func onlyDocument(data []byte) (root *yaml.Node, err error) {
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
 		var document yaml.Node
-		switch err := decoder.Decode(&document); {
+		err := decoder.Decode(&document)
+		switch {
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, errors.New("it is empty")
 		case errors.Is(err, io.EOF):
@@ -101,10 +107,10 @@ func onlyDocument(data []byte) (root *yaml.Node, err error) {
 		case err != nil:
 			return nil, err
 		case document.Content[0].Tag == "!!null":
+			continue
 		case root != nil:
 			return nil, errors.New("it has more than one document")
-		default:
-			root = document.Content[0]
 		}
+		root = document.Content[0]
 	}
 }

@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
@@ -28,9 +29,9 @@ const (
 // StateOf takes zero for Suspended, however the workload got there.
 func StateOf(w workload.WithPods) State {
 	switch {
-	case AtZero(w.Workload) && livePods(w) > 0:
+	case atZero(w.Workload) && livePods(w) > 0:
 		return Suspending
-	case AtZero(w.Workload):
+	case atZero(w.Workload):
 		return Suspended
 	case w.Ready < w.Replicas || !w.Settled:
 		return Starting
@@ -66,7 +67,7 @@ func await(ctx context.Context, c *kube.Cluster, ref workload.Ref, awaited func(
 
 func awaitedAtZero(w workload.WithPods) (string, error) {
 	switch {
-	case !AtZero(w.Workload):
+	case !atZero(w.Workload):
 		return "", errors.New("something has scaled it up again; stop what manages its size, such as an operator or a GitOps tool")
 	case livePods(w) > 0:
 		return fmt.Sprintf("waiting for its pods to go, with %d left", livePods(w)), nil
@@ -103,25 +104,22 @@ type Standing struct {
 }
 
 // Survey reads how the stages stand, also after ctx has ended.
-func Survey(ctx context.Context, c *kube.Cluster, stages Stages) (standings []Standing) {
+func Survey(ctx context.Context, c *kube.Cluster, stages Stages, discards Discards) (standings []Standing) {
 	ctx, cancel := kube.ForCleanUp(ctx, 15*time.Second)
 	defer cancel()
 	for i, stage := range stages {
-		for _, ref := range stage {
-			standings = append(standings, Standing{Ref: ref, Stage: i + 1, State: Unknown})
-		}
+		found, _ := inParallel(stage, func(ref workload.Ref) (Standing, error) {
+			s := Standing{Ref: ref, Stage: i + 1, State: Unknown, Discards: discards[ref]}
+			w, err := workload.Read(ctx, c, ref)
+			if err != nil {
+				return s, err
+			}
+			s.State = StateOf(w)
+			s.Replicas, s.Ready = w.Replicas, w.Ready
+			s.ResumesTo = ptr.Deref(Current(w.Workload), Record{}).Replicas
+			return s, nil
+		})
+		standings = append(standings, found...)
 	}
-	_ = sideBySide(slices.Concat(stages...), func(i int, ref workload.Ref) error {
-		w, err := workload.Read(ctx, c, ref)
-		if err != nil {
-			return err // which leaves it Unknown
-		}
-		s := &standings[i]
-		s.State, s.Replicas, s.Ready = StateOf(w), w.Replicas, w.Ready
-		if record, _ := RecordOf(w.Workload); record != nil && AtZero(w.Workload) {
-			s.ResumesTo = record.Replicas
-		}
-		return nil
-	})
 	return standings
 }

@@ -24,7 +24,7 @@ type WithPods struct {
 
 // List reads the workloads of one kind.
 func List(ctx context.Context, c client.Reader, kind Kind, options ...client.ListOption) (found []Workload, err error) {
-	list := kind.info().list
+	list := kinds[kind.rank()].list.DeepCopyObject().(client.ObjectList)
 	if err := c.List(ctx, list, options...); err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func List(ctx context.Context, c client.Reader, kind Kind, options ...client.Lis
 // All reads the workloads that no other workload owns, in a namespace or in all ("").
 func All(ctx context.Context, c client.Reader, namespace string) ([]WithPods, error) {
 	var all []Workload
-	for _, info := range kinds() {
+	for _, info := range kinds {
 		found, err := List(ctx, c, info.Kind, client.InNamespace(namespace))
 		if err != nil {
 			return nil, err
@@ -58,6 +58,11 @@ func Read(ctx context.Context, c client.Reader, ref Ref) (WithPods, error) {
 	return w.LoadPods(ctx, c)
 }
 
+// descendants are the kinds that lead from a workload to its pods.
+var descendants = map[Kind][]Kind{
+	Deployment: {ReplicaSet, Pod}, CronJob: {Job, Pod}, StatefulSet: {Pod}, DaemonSet: {Pod}, ReplicaSet: {Pod}, Job: {Pod},
+}
+
 // LoadPods goes by ownership, because another workload's pods may have the same labels.
 func (w Workload) LoadPods(ctx context.Context, c client.Reader) (WithPods, error) {
 	options := []client.ListOption{client.InNamespace(w.Namespace)}
@@ -68,17 +73,8 @@ func (w Workload) LoadPods(ctx context.Context, c client.Reader) (WithPods, erro
 		}
 		options = append(options, client.MatchingLabelsSelector{Selector: selector})
 	}
-	below := []Kind{Pod}
-	switch w.Kind {
-	case Deployment:
-		below = append(below, ReplicaSet)
-	case CronJob:
-		below = append(below, Job)
-	case Pod:
-		below = nil
-	}
 	family := []Workload{w}
-	for _, kind := range below {
+	for _, kind := range descendants[w.Kind] {
 		found, err := List(ctx, c, kind, options...)
 		if err != nil {
 			return WithPods{}, err
@@ -91,24 +87,13 @@ func (w Workload) LoadPods(ctx context.Context, c client.Reader) (WithPods, erro
 
 // group gives each pod to its topmost owner among all.
 func group(all []Workload) (tops []WithPods) {
-	rank, byUID := map[Kind]int{}, map[types.UID]Workload{}
-	for i, info := range kinds() {
-		rank[info.Kind] = i
-	}
+	byUID := map[types.UID]Workload{}
 	for _, w := range all {
 		byUID[w.Object.GetUID()] = w
 	}
-	// Only an earlier kind can own a later one, so there is no cycle.
-	owner := func(w Workload) (Workload, bool) {
-		o, known := byUID[cmp.Or(metav1.GetControllerOfNoCopy(w.Object), &metav1.OwnerReference{}).UID]
-		return o, known && rank[o.Kind] < rank[w.Kind]
-	}
 	pods := map[Ref][]*corev1.Pod{}
 	for _, w := range all {
-		top := w
-		for o, owned := owner(top); owned; o, owned = owner(top) {
-			top = o
-		}
+		top := topOwner(w, byUID)
 		if pod, ok := w.Object.(*corev1.Pod); ok {
 			pods[top.Ref] = append(pods[top.Ref], pod)
 		}
@@ -122,9 +107,24 @@ func group(all []Workload) (tops []WithPods) {
 		})
 	}
 	slices.SortFunc(tops, func(a, b WithPods) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(rank[a.Kind], rank[b.Kind]), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind.rank(), b.Kind.rank()), cmp.Compare(a.Name, b.Name))
 	})
 	return tops
+}
+
+// topOwner follows only owners of a lower rank, so that a cycle of owners ends.
+func topOwner(w Workload, byUID map[types.UID]Workload) Workload {
+	if ref := metav1.GetControllerOfNoCopy(w.Object); ref != nil {
+		if owner, ok := byUID[ref.UID]; ok && owner.Kind.rank() < w.Kind.rank() {
+			return topOwner(owner, byUID)
+		}
+	}
+	return w
+}
+
+// IsReady reports whether a pod serves.
+func IsReady(pod *corev1.Pod) bool {
+	return podspec.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
 // Trouble says what keeps a pod from running, if its status tells.
@@ -133,10 +133,10 @@ func Trouble(pod *corev1.Pod) string {
 		return c.Reason + ": " + c.Message
 	}
 	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		switch waiting, ended := s.State.Waiting, s.State.Terminated; {
-		case waiting != nil && waiting.Message != "":
+		if waiting := s.State.Waiting; waiting != nil && waiting.Message != "" {
 			return waiting.Reason + ": " + waiting.Message
-		case ended != nil && ended.ExitCode != 0:
+		}
+		if ended := s.State.Terminated; ended != nil && ended.ExitCode != 0 {
 			return fmt.Sprintf("container %q exited with code %d (%s)", s.Name, ended.ExitCode, ended.Reason)
 		}
 	}

@@ -2,7 +2,6 @@
 package workload
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -12,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
@@ -33,30 +33,28 @@ type Workload struct {
 
 // Of reports false for an object of another kind.
 func Of(object runtime.Object) (w Workload, ok bool) {
-	// An unset count is one, and never zero.
-	count := func(replicas *int32) int32 { return *cmp.Or(replicas, new(int32(1))) }
 	switch o := object.(type) {
 	case *appsv1.Deployment:
-		w = Workload{Ref: Ref{Kind: Deployment}, Template: &o.Spec.Template, Selector: o.Spec.Selector, Replicas: count(o.Spec.Replicas), Ready: o.Status.AvailableReplicas}
+		w = newWorkload(Deployment, &o.Spec.Template, o.Spec.Selector, ptr.Deref(o.Spec.Replicas, 1), o.Status.AvailableReplicas)
 		w.Settled = o.Status.ObservedGeneration >= o.Generation && (o.Spec.Paused || o.Status.UpdatedReplicas == o.Status.Replicas)
 	case *appsv1.StatefulSet:
-		w = Workload{Ref: Ref{Kind: StatefulSet}, Template: &o.Spec.Template, Selector: o.Spec.Selector, Replicas: count(o.Spec.Replicas), Ready: o.Status.AvailableReplicas}
+		w = newWorkload(StatefulSet, &o.Spec.Template, o.Spec.Selector, ptr.Deref(o.Spec.Replicas, 1), o.Status.AvailableReplicas)
 		w.Settled = o.Status.ObservedGeneration >= o.Generation
 	case *appsv1.DaemonSet:
-		w = Workload{Ref: Ref{Kind: DaemonSet}, Template: &o.Spec.Template, Selector: o.Spec.Selector, Replicas: o.Status.DesiredNumberScheduled, Ready: o.Status.NumberAvailable}
+		w = newWorkload(DaemonSet, &o.Spec.Template, o.Spec.Selector, o.Status.DesiredNumberScheduled, o.Status.NumberAvailable)
 		w.Settled = o.Status.ObservedGeneration >= o.Generation
 	case *appsv1.ReplicaSet:
-		w = Workload{Ref: Ref{Kind: ReplicaSet}, Template: &o.Spec.Template, Selector: o.Spec.Selector, Replicas: count(o.Spec.Replicas), Ready: o.Status.AvailableReplicas, Settled: true}
+		w = newWorkload(ReplicaSet, &o.Spec.Template, o.Spec.Selector, ptr.Deref(o.Spec.Replicas, 1), o.Status.AvailableReplicas)
 	case *batchv1.CronJob:
-		w = Workload{Ref: Ref{Kind: CronJob}, Template: &o.Spec.JobTemplate.Spec.Template, Settled: true}
+		w = newWorkload(CronJob, &o.Spec.JobTemplate.Spec.Template, nil, 0, 0)
 	case *batchv1.Job:
-		w = Workload{Ref: Ref{Kind: Job}, Template: &o.Spec.Template, Selector: o.Spec.Selector, Replicas: o.Status.Active, Ready: *cmp.Or(o.Status.Ready, new(int32)), Settled: true}
+		w = newWorkload(Job, &o.Spec.Template, o.Spec.Selector, o.Status.Active, ptr.Deref(o.Status.Ready, 0))
 	case *corev1.Pod:
-		w = Workload{Ref: Ref{Kind: Pod}, Template: &corev1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec}, Settled: true}
+		w = newWorkload(Pod, &corev1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec}, nil, 0, 0)
 		if !podspec.Ended(o) {
 			w.Replicas = 1
 		}
-		if podspec.Condition(o, corev1.PodReady).Status == corev1.ConditionTrue {
+		if IsReady(o) {
 			w.Ready = 1
 		}
 	default:
@@ -67,27 +65,39 @@ func Of(object runtime.Object) (w Workload, ok bool) {
 	return w, true
 }
 
+func newWorkload(kind Kind, template *corev1.PodTemplateSpec, selector *metav1.LabelSelector, replicas, ready int32) Workload {
+	return Workload{Ref: Ref{Kind: kind}, Template: template, Selector: selector, Replicas: replicas, Ready: ready, Settled: true}
+}
+
 // OptedIn reports whether the workload's pods ask for Rekindle.
 func (w Workload) OptedIn() bool { return settings.OptedIn(w.Template.Annotations) }
 
+// Find reads the workload that a user has named.
+func Find(ctx context.Context, c client.Reader, name, namespace string) (Workload, error) {
+	ref, err := ParseRef(name, namespace)
+	if err != nil {
+		return Workload{}, err
+	}
+	return Get(ctx, c, ref)
+}
+
 // Get reads a workload. A name without a kind will do if only one workload has it.
 func Get(ctx context.Context, c client.Reader, ref Ref) (Workload, error) {
-	if ref.Kind != "" {
-		object := ref.Kind.info().object
-		err := c.Get(ctx, ref.Key(), object)
-		if apierrors.IsNotFound(err) {
-			return Workload{}, fmt.Errorf("%w in namespace %s; check its name, and -n", err, ref.Namespace)
-		}
-		w, _ := Of(object)
-		return w, err
-	}
 	var found []Workload
-	for _, info := range kinds() {
-		if err := c.Get(ctx, ref.Key(), info.object); err == nil {
-			w, _ := Of(info.object)
+	for _, info := range kinds {
+		if ref.Kind != "" && ref.Kind != info.Kind {
+			continue
+		}
+		object := info.object.DeepCopyObject().(client.Object)
+		err := c.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object)
+		switch {
+		case err == nil:
+			w, _ := Of(object)
 			found = append(found, w)
-		} else if !apierrors.IsNotFound(err) {
+		case !apierrors.IsNotFound(err):
 			return Workload{}, err
+		case ref.Kind != "":
+			return Workload{}, fmt.Errorf("%w in namespace %s; check its name, and -n", err, ref.Namespace)
 		}
 	}
 	switch len(found) {
