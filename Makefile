@@ -47,12 +47,15 @@ soak:
 	$(STATIC) go test -C test/node -count=1 -timeout=2h -v -run='^TestFaults$$|^TestManyRestores$$' -faults=100 -restores=500 -seed=$(SEED)
 	$(STATIC) go test -C test/cluster -count=1 -timeout=2h -v -run='^TestLosingTheAPIServer$$' -faults=11 -seed=$(SEED)
 
+# go test would also compile the packages that have no tests, and vet all that make lint vets.
+TESTED := {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
+
 test-unit:
-	go test -race -count=1 $$(go list ./... | grep -Ev '/test/(node|cluster|sharing|vm|upgrade)(/|$$)')
+	go test -race -vet=off -count=1 $$(go list -f '$(TESTED)' ./... | grep -Ev '/test/(node|cluster|sharing|vm|upgrade)$$')
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
 test-node test-cluster test-sharing test-vm: test-%:
-	$(STATIC) go test -C test/$* -count=1 -timeout=45m $(PARALLEL)
+	$(STATIC) go test -C test/$* -vet=off -count=1 -timeout=45m $(PARALLEL)
 
 # Its tests mostly wait for kubelet, so more of them fit than there are cores.
 test-cluster: PARALLEL := -parallel=4

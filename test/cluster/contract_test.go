@@ -36,6 +36,7 @@ func TestCheckpointOnRequest(t *testing.T) {
 }
 
 func TestSeveralContainers(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	tmpl := kube.Template()
 	tmpl.Annotations[kube.ContainersKey] = "- {name: main, " + kube.HTTPLifecycle + "}\n" +
@@ -70,6 +71,7 @@ func TestSeveralContainers(t *testing.T) {
 }
 
 func TestDefaultContainer(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	tmpl := kube.Template()
 	tmpl.Spec.Containers = append([]corev1.Container{kube.Puppet("proxy", 8081)}, tmpl.Spec.Containers...)
@@ -141,6 +143,7 @@ func TestPodsThatAreNotCapturedAreToldWhy(t *testing.T) {
 }
 
 func TestWhatFillsAVolumeIsPartOfTheFingerprint(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	tmpl := kube.Template(kube.WarmProbe)
 	fetch := kube.Puppet("fetch", 8081)
@@ -169,6 +172,7 @@ func TestWhatFillsAVolumeIsPartOfTheFingerprint(t *testing.T) {
 }
 
 func TestKubeletsOwnVolumes(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	s.Kubectl("create", "configmap", "settings", "--from-literal=level=info")
 	s.Kubectl("create", "serviceaccount", "other")

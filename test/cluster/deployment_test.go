@@ -18,6 +18,7 @@ import (
 )
 
 func TestDeploymentStartsColdOnce(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	s.Kubectl("create", "service", "clusterip", "web", "--tcp=80:8080")
 	s.Deploy(kube.Template())
@@ -60,6 +61,7 @@ func TestDeploymentStartsColdOnce(t *testing.T) {
 }
 
 func TestNoCaptureBeforeTheProbeEvenIfReady(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	tmpl := kube.Template(kube.WarmProbe)
 	kube.SetUp(tmpl, "warm = False")

@@ -62,6 +62,7 @@ func TestPodSnapshot(t *testing.T) {
 }
 
 func TestPodSnapshotFailures(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	plain := kube.Template()
 	ended := manual()
@@ -128,6 +129,7 @@ func TestPodSnapshotFailures(t *testing.T) {
 }
 
 func TestPodSnapshotsOfOnePodDoNotHoldEachOtherUp(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	tmpl := manual(kube.WarmProbe)
 	kube.SetUp(tmpl, "warm = False")
@@ -188,6 +190,7 @@ func TestDeletingAPodSnapshotEndsItsPreCheckpoint(t *testing.T) {
 }
 
 func TestPodSnapshotChoosesContainersAndLiftsPerPodValues(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	tmpl := manual()
 	helper := kube.Puppet("helper", 8081)

@@ -118,6 +118,7 @@ func TestSuspendAndResumeInOrder(t *testing.T) {
 }
 
 func TestThreeZeroOne(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	s.Apply(manifest(t, deployment("web", 3, kube.Template(kube.WarmProbe))) + manifest(t, deployment("idle", 0, kube.Template())))
 	s.NewPods(3)
@@ -259,6 +260,7 @@ spec: {selector: {matchLabels: {app: db}}, persistentVolumeClaimRetentionPolicy:
 }
 
 func TestCheckpointWithDependenciesQuiesced(t *testing.T) {
+	t.Parallel()
 	s := kube.NewSpace(t)
 	tmpl := manual(kube.WarmProbe)
 	kube.SetUp(tmpl, "warm = False")

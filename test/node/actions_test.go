@@ -15,6 +15,7 @@ import (
 )
 
 func TestEveryActionOnEveryTransport(t *testing.T) {
+	t.Parallel()
 	signals := map[string]string{"pre": "USR1", "post": "USR2", "restore": "HUP"}
 	for name, transport := range map[string]func(action string) string{
 		"file":     func(action string) string { return "{file: {path: /tmp/told/" + action + "}}" },
@@ -46,6 +47,7 @@ for number, action in (signal.SIGUSR1, 'pre'), (signal.SIGUSR2, 'post'), (signal
 }
 
 func TestNotRunningBeforePostRestore(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, httpLifecycle).
 		setup("accept = False; on_hook = lambda event: 200 if accept or event != 'restored' else 503")
 	w.source()
@@ -64,12 +66,14 @@ func TestNotRunningBeforePostRestore(t *testing.T) {
 }
 
 func TestPostRestoreFileThatIsThereAlready(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, "lifecycle: {postRestore: {file: {path: /app/example.py}}}")
 	w.source().check("os.path.exists('/app/example.py')")
 	w.start().expect(observe.Start, "PostRestoreFailed", "/app/example.py")
 }
 
 func TestSignalToAProcessBehindAShell(t *testing.T) {
+	t.Parallel()
 	signal := "signal: {name: SIGUSR1, process: python3}"
 	w := newWorkload(t, "checkpointReadinessProbe: {"+signal+"}", "lifecycle: {postRestore: {"+signal+"}}")
 	puppet := observe.Puppet("signal.signal(signal.SIGUSR1, lambda *_: events.append('restored'))")
@@ -79,6 +83,7 @@ func TestSignalToAProcessBehindAShell(t *testing.T) {
 }
 
 func TestIdentity(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, "perPodEnv: [POD_NAME]").env("POD_NAME", "$(name)")
 	w.source().check("not os.path.exists('/snapshot-control/identity.json')")
 	type identity struct {

@@ -15,6 +15,7 @@ import (
 )
 
 func TestCloneIsAnOrdinaryContainer(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, httpLifecycle).setup("print('cold start')")
 	w.security().Seccomp = &runtimeapi.SecurityProfile{ProfileType: runtimeapi.SecurityProfile_RuntimeDefault}
 	w.limit(&runtimeapi.LinuxContainerResources{MemoryLimitInBytes: 256 << 20, OomScoreAdj: 900})
@@ -57,6 +58,7 @@ int(open(next(filter(os.path.exists, limits))).read())`), 256<<20)
 }
 
 func TestCrashedContainerIsRestored(t *testing.T) {
+	t.Parallel()
 	source := newWorkload(t, warmProbe).source()
 	token := source.token()
 	restarted := source.restart()
@@ -75,6 +77,7 @@ func TestCloneThatEndsAtOnceKeepsItsExitCode(t *testing.T) {
 }
 
 func TestCloneWithATerminal(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe)
 	w.container.Tty, w.container.Stdin = true, true
 	token := w.source().token()
@@ -101,6 +104,7 @@ func TestCloneOnTheHostNetwork(t *testing.T) {
 }
 
 func TestCloneInASharedPIDNamespace(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, httpLifecycle)
 	w.pod.SharePID = true
 	token := w.source().token()
@@ -136,6 +140,7 @@ func TestRestoreNeedsNoDaemon(t *testing.T) {
 }
 
 func TestPodThatDidNotOptInIsUntouched(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t)
 	clear(w.pod.Annotations)
 	r := w.start()
@@ -144,6 +149,7 @@ func TestPodThatDidNotOptInIsUntouched(t *testing.T) {
 }
 
 func TestPodOnPlainRuncIsReleased(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, "checkpointReadinessProbe: {exec: {command: [/bin/true]}}", httpLifecycle)
 	w.pod.RuntimeHandler = ""
 	r := w.start()

@@ -25,6 +25,7 @@ func rekindle(t *testing.T, args ...string) string {
 }
 
 func TestCheckpointctlReadsAnExport(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe).env("GREETING", "hello").
 		setup("open('/made-by-the-app', 'w').write('x')", "big = b'needle' + os.urandom(4 << 20)")
 	source := w.source()

@@ -66,6 +66,7 @@ func TestExamplesRenewThemselves(t *testing.T) {
 // No capture is asked for: CRIU needs CAP_SYS_RESOURCE for a process of another user, which test
 // machines often lack.
 func TestHooksNeedNoShellNoWritableRootAndNoRoot(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ settings, told string }{
 		"file": {
 			"checkpointReadinessProbe: {file: {path: /snapshot-control/warm}}, " +
@@ -92,6 +93,7 @@ func TestHooksNeedNoShellNoWritableRootAndNoRoot(t *testing.T) {
 }
 
 func TestIOUringAndMPTCPAreOff(t *testing.T) {
+	t.Parallel()
 	r := newWorkload(t, warmProbe).env("GODEBUG", "http2client=0").start()
 	assert.Equal(t, "GODEBUG", eval[string](r, "os.environ['GODEBUG']"), "multipathtcp=0,http2client=0")
 	r.check(`

@@ -39,6 +39,7 @@ func fragileWorkload(t *testing.T, settings ...string) *workload {
 }
 
 func TestDamagedSnapshotIsReplaced(t *testing.T) {
+	t.Parallel()
 	flip := func(path string) error {
 		f, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {
@@ -133,6 +134,7 @@ def on_hook(event):
 }
 
 func TestCloneThatExitsBeforePostRestore(t *testing.T) {
+	t.Parallel()
 	w := fragileWorkload(t, httpLifecycle)
 	w.container.Command = append(w.container.Command, "on_hook = lambda event: os._exit(1) if event == 'restored' else 200")
 	token := w.source().token()
@@ -140,6 +142,7 @@ func TestCloneThatExitsBeforePostRestore(t *testing.T) {
 }
 
 func TestFailedRestoreWithATerminal(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, httpLifecycle).setup("on_hook = lambda event: os._exit(1) if event == 'restored' else 200")
 	w.container.Tty = true
 	w.source()
@@ -167,6 +170,7 @@ func TestOnRestoreFailureFail(t *testing.T) {
 }
 
 func TestKilledRuntimeMakesTheNextStartCold(t *testing.T) {
+	t.Parallel()
 	w := fragileWorkload(t, httpLifecycle)
 	w.container.Command = observe.Puppet("on_hook = lambda event: 500 if event == 'restored' else 200", "print('cold start')")
 	token := w.source().token()
@@ -198,6 +202,7 @@ func findProcess(t *testing.T, fragments ...string) (pid int) {
 }
 
 func TestWrongSettingsStartCold(t *testing.T) {
+	t.Parallel()
 	for settings, want := range map[string][]string{
 		"memory: Fast": {"InvalidSettings", `container "main"`, "memory", "Copy"},
 		"checkpointReadinessProbe: {httpGet: {path: /warm, port: web}}": {"InvalidCheckpointReadinessProbe", "httpGet.port", "web"},

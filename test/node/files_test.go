@@ -12,6 +12,7 @@ import (
 )
 
 func TestFilesComeBackAsOfTheFreeze(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe).mount("empty-dir", "/data", nil).
 		mount("configmap", "/config", map[string]string{"level": "debug"}).
 		setup(`
@@ -37,6 +38,7 @@ config, hosts = open('/config/level'), open('/etc/hosts')`)
 }
 
 func TestVolumeIsNeverOverwritten(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, "ignoreVolumes: [/data]").mount("empty-dir", "/data", nil).setup(`
 open('/data/closed', 'a').write('x')
 held = open('/data/held', 'a'); held.write('x'); held.flush()`)
@@ -53,6 +55,7 @@ held = open('/data/held', 'a'); held.write('x'); held.flush()`)
 }
 
 func TestFilesOnAHostVolume(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	model := filepath.Join(dir, "model")
 	assert.Must(t, os.WriteFile(model, []byte("first"), 0o644))

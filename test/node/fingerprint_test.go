@@ -85,6 +85,7 @@ func (w *workload) like(other *workload) *workload {
 }
 
 func TestWhatIsLeftOutStillRestores(t *testing.T) {
+	t.Parallel()
 	w := fingerprinted(t)
 	w.pod.Hostname = "another-host"
 	w.pod.Annotations["example.com/other"] = "x"
@@ -137,12 +138,14 @@ func TestChangedNameServiceIsNotCaptured(t *testing.T) {
 }
 
 func TestPerPodValueIsNotCaptured(t *testing.T) {
+	t.Parallel()
 	r := newWorkload(t, warmProbe, httpLifecycle).env("WHO", "I am $(uid)").start()
 	r.expect(observe.Capture, "PerPodValue", "env WHO", "perPodEnv")
 	r.awaitEvents("failed")
 }
 
 func TestChangedContentIsNotCaptured(t *testing.T) {
+	t.Parallel()
 	r := newWorkload(t, warmProbe).setup("warm = False").mount("configmap", "/config", map[string]string{"level": "info"}).start()
 	r.layIn("/config", "level")
 	r.run("warm = True")

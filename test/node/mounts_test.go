@@ -30,6 +30,7 @@ def describe():
 '\n'.join(describe())`
 
 func TestCloneHasItsSourcesMounts(t *testing.T) {
+	t.Parallel()
 	for name, setup := range map[string]string{
 		"names only": `
 os.mkfifo('/dev/fifo', 0o640)
@@ -54,6 +55,7 @@ open('/dev/file', 'w')`,
 }
 
 func TestMaskedFileIsNotTheNodesNullDevice(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe)
 	w.source()
 	var null unix.Stat_t

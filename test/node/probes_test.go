@@ -82,6 +82,7 @@ func TestRestartResetsTheProbe(t *testing.T) {
 }
 
 func TestNoProbeAndNoAPIServer(t *testing.T) {
+	t.Parallel()
 	r := newWorkload(t, httpLifecycle).start()
 	r.expect(observe.Capture, "NoReadinessProbe", "checkpointReadinessProbe")
 	r.awaitEvents("failed")

@@ -96,6 +96,7 @@ s.setsockopt(0, socket.IP_ADD_MEMBERSHIP, socket.inet_aton('239.1.2.3') + socket
 }
 
 func TestReadOnlyControlVolumeIsRefused(t *testing.T) {
+	t.Parallel()
 	r := newWorkload(t, warmProbe, httpLifecycle).mount("configmap", "/snapshot-control", nil).start()
 	r.expect(observe.Capture, "Unsupported", "/snapshot-control cannot be written to")
 	r.awaitEvents("failed")

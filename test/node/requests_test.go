@@ -11,6 +11,7 @@ import (
 )
 
 func TestManualModeDoesNothingUnasked(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, httpLifecycle)
 	w.source()
 	w.pod.Annotations["rekindle.dev/snapshot"] = "manual"
@@ -21,6 +22,7 @@ func TestManualModeDoesNothingUnasked(t *testing.T) {
 }
 
 func TestNamedSnapshot(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, httpLifecycle)
 	w.pod.Annotations[checkpointKey] = "golden"
 	source := w.source()
@@ -53,6 +55,7 @@ func TestNamedSnapshot(t *testing.T) {
 }
 
 func TestMaxAge(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe, "maxAge: 1s")
 	w.source()
 	old := w.snapshots()[0].ID

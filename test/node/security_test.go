@@ -14,6 +14,7 @@ import (
 )
 
 func TestNamedSnapshotKeepsItsNamespaceAndPrivileges(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe)
 	w.pod.Annotations[checkpointKey] = "powerful"
 	w.security().Capabilities = &runtimeapi.Capability{AddCapabilities: []string{"SYS_ADMIN"}}
@@ -30,6 +31,7 @@ func TestNamedSnapshotKeepsItsNamespaceAndPrivileges(t *testing.T) {
 }
 
 func TestPodCannotSetCRIUOptions(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	options := filepath.Join(dir, "criu.conf")
 	marker := filepath.Join(dir, "marker")
@@ -46,6 +48,7 @@ func TestPodCannotSetCRIUOptions(t *testing.T) {
 }
 
 func TestNothingIsWrittenThroughALink(t *testing.T) {
+	t.Parallel()
 	onNode := t.TempDir()
 	w := newWorkload(t, warmProbe).mount("empty-dir", "/data", nil).mount("empty-dir", "/snapshot-control", nil).
 		setup(fmt.Sprintf(`

@@ -38,6 +38,7 @@ func echoServer(t *testing.T) *net.TCPAddr {
 
 // Only a snapshot with a name may hold connections to the outside and from it.
 func TestConnections(t *testing.T) {
+	t.Parallel()
 	upstream := echoServer(t)
 	w := newWorkload(t, warmProbe).
 		setup("warm = False", fmt.Sprintf("outside = socket.create_connection((%q, %d))", upstream.IP, upstream.Port), `

@@ -63,6 +63,7 @@ func comeBack(t *testing.T, w *workload, features []feature) {
 }
 
 func TestSocketsComeBack(t *testing.T) {
+	t.Parallel()
 	comeBack(t, newWorkload(t, warmProbe).mount("empty-dir", "/data", nil), []feature{
 		{"IPv6 listeners", `
 v6 = dict(family=socket.AF_INET6)
@@ -256,6 +257,7 @@ shutil.rmtree('directory')`,
 }
 
 func TestWatchesComeBack(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe).mount("configmap", "/config", map[string]string{"level": "debug"})
 	comeBack(t, w, []feature{
 		{
@@ -272,6 +274,7 @@ func TestWatchesComeBack(t *testing.T) {
 }
 
 func TestFileHeldAcrossARotationComesBack(t *testing.T) {
+	t.Parallel()
 	w := newWorkload(t, warmProbe).mount("projected", "/token", map[string]string{"ca.crt": "same"}).
 		setup("warm = False; held = open('/token/ca.crt')")
 	source := w.start()
@@ -285,6 +288,7 @@ func TestFileHeldAcrossARotationComesBack(t *testing.T) {
 }
 
 func TestProcessesComeBack(t *testing.T) {
+	t.Parallel()
 	comeBack(t, newWorkload(t, warmProbe), []feature{
 		{
 			"process tree and pipes",

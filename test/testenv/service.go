@@ -30,7 +30,7 @@ func (s Service) Start(ctx context.Context) error {
 	case Containerd:
 		return node.StartContainerd(ctx)
 	case APIServer:
-		return cluster.StartAPIServer(ctx)
+		return cluster.ResumeAPIServer(ctx)
 	case Registry:
 		return registry.Start(ctx)
 	default:

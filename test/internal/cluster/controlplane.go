@@ -83,3 +83,24 @@ func StartAPIServer(ctx context.Context) error {
 		return client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})
 }
+
+// ResumeAPIServer is StartAPIServer for one that a test has stopped. It restarts the API server's own clients,
+// which would otherwise sit out a back-off of up to a minute.
+func ResumeAPIServer(ctx context.Context) error {
+	status, err := APIServer.Client().Status(ctx)
+	if err != nil {
+		return err
+	}
+	if err := StartAPIServer(ctx); err != nil || status.Wanted {
+		return err
+	}
+	for _, client := range []service.Name{controllerManager, scheduler} {
+		if err := client.Client().Kill(ctx); err != nil {
+			return err
+		}
+		if err := client.Client().Start(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
