@@ -54,7 +54,7 @@ func freezeTime(ctx context.Context, client *cri.Client) (results []result, err 
 		command   []string
 	}{{"1 GiB", 1024, fleet.Model(1024, 0)}, {"a small service", smallMebibytes, smallService}} {
 		r := result{name: "The freeze of " + service.name + ", against runc checkpoint", target: 1.15}
-		err := inTurns(9, func() error {
+		err := alternate(9, func() error {
 			f := fleet.New(client, onCue, service.command...)
 			source, err := f.Start(ctx)
 			if err != nil {
@@ -140,7 +140,7 @@ func captureAgainstKubelet(ctx context.Context, client *cri.Client) ([]result, e
 	container.StartupProbe.FailureThreshold = 100
 
 	r := result{name: "A capture of 1 GiB until it can be restored, against kubelet's checkpoint API", faster: true, target: 8}
-	err = inTurns(5, func() error {
+	err = alternate(5, func() error {
 		id, err := runPod(ctx, c, "own", own)
 		if err != nil {
 			return err

@@ -50,11 +50,11 @@ func timeStart(ctx context.Context, times *samples, start func(context.Context) 
 	return fleet.Remove(ctx, r)
 }
 
-// inTurns interleaves measurements, so that a machine's changing load falls on all of them.
-func inTurns(rounds int, measurements ...func() error) (err error) {
-	for turn := 0; turn < rounds*len(measurements) && err == nil; turn++ {
+// alternate interleaves measurements, so that a machine's changing load falls on all of them.
+func alternate(rounds int, measurements ...func() error) (err error) {
+	for step := 0; step < rounds*len(measurements) && err == nil; step++ {
 		settleDisk()
-		err = measurements[turn%len(measurements)]()
+		err = measurements[step%len(measurements)]()
 	}
 	return err
 }

@@ -27,8 +27,8 @@ func postRestoreCost(ctx context.Context, client *cri.Client) ([]result, error) 
 			return nil, err
 		}
 	}
-	for turn := range 21 * len(fleets) {
-		i := turn % len(fleets)
+	for step := range 21 * len(fleets) {
+		i := step % len(fleets)
 		clone, err := fleets[i].Clone(ctx)
 		if err == nil {
 			times[i].addTime(clone.Took)

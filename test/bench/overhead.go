@@ -30,7 +30,7 @@ func handedOn(ctx context.Context, client *cri.Client) ([]result, error) {
 			return command.Run(exec.CommandContext(ctx, program, "--root", runcRoot, "state", r.ID))
 		}
 	}
-	if err := inTurns(201, state(runtimePath, &through), state("runc", &direct)); err != nil {
+	if err := alternate(201, state(runtimePath, &through), state("runc", &direct)); err != nil {
 		return nil, err
 	}
 	more.add("ms", through.median()-direct.median())

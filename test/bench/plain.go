@@ -42,7 +42,7 @@ func plainCheckpoint(r *fleet.Replica) (images string, took time.Duration, err e
 }
 
 // restorePlainly needs the stopwatch.
-func (d duel) restorePlainly(ctx context.Context) (*fleet.Replica, error) {
+func (d dumpPair) restorePlainly(ctx context.Context) (*fleet.Replica, error) {
 	r, err := d.plain.Sandbox(ctx)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (d duel) restorePlainly(ctx context.Context) (*fleet.Replica, error) {
 	return r, r.Run(ctx, func() error { return os.WriteFile(orderFile(r.ID), []byte(d.images), 0o600) })
 }
 
-func (d duel) checkPlain(_ context.Context, r *fleet.Replica) error {
+func (d dumpPair) checkPlain(_ context.Context, r *fleet.Replica) error {
 	if r.Answer != d.answer {
 		return fmt.Errorf("what runc has restored answers %q, and its source %q", r.Answer, d.answer)
 	}

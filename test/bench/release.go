@@ -20,7 +20,7 @@ var releasePrograms = flag.String("release", "", "a `directory` with the last re
 // modelFiles is more than the shards and tokenizer files of the largest public models.
 const modelFiles = 200
 
-// againstRelease shows what the checks and edits add to a restore. The node changes releases between turns.
+// againstRelease shows what the checks and edits add to a restore. The node changes releases between measurements.
 func againstRelease(ctx context.Context, client *cri.Client) (results []result, err error) {
 	if *releasePrograms == "" {
 		fmt.Fprintln(os.Stderr, "bench: skipped, for want of -release")
@@ -61,12 +61,12 @@ func againstRelease(ctx context.Context, client *cri.Client) (results []result, 
 		}},
 	} {
 		r := result{name: service.name + ", against the last release", target: 1.1}
-		own := &contender{bundle: testenv.Bundle(), times: &r.measured}
-		earlier := &contender{bundle: released, times: &r.baseline}
-		turn := func(c *contender) func() error {
-			return func() error { return c.takeTurn(ctx, client, service.container) }
+		own := &releaseRun{bundle: testenv.Bundle(), times: &r.measured}
+		earlier := &releaseRun{bundle: released, times: &r.baseline}
+		measurement := func(c *releaseRun) func() error {
+			return func() error { return c.measure(ctx, client, service.container) }
 		}
-		if err := inTurns(6, turn(earlier), turn(own)); err != nil {
+		if err := alternate(6, measurement(earlier), measurement(own)); err != nil {
 			return nil, err
 		}
 		if err := errors.Join(own.service.Forget(ctx), earlier.service.Forget(ctx)); err != nil {
@@ -77,14 +77,14 @@ func againstRelease(ctx context.Context, client *cri.Client) (results []result, 
 	return results, nil
 }
 
-// A contender is one release, with its own snapshot of the service.
-type contender struct {
+// A releaseRun is one release, with its own snapshot of the service.
+type releaseRun struct {
 	bundle  string
 	service *captured
 	times   *samples
 }
 
-func (c *contender) takeTurn(ctx context.Context, client *cri.Client, container *runtimeapi.ContainerConfig) (err error) {
+func (c *releaseRun) measure(ctx context.Context, client *cri.Client, container *runtimeapi.ContainerConfig) (err error) {
 	if err := testenv.Install(ctx, c.bundle); err != nil {
 		return err
 	}

@@ -80,7 +80,7 @@ func manyAtOnce(ctx context.Context, client *cri.Client) ([]result, error) {
 		return nil, err
 	}
 	var clones, empties burst
-	err = inTurns(5,
+	err = alternate(5,
 		func() error {
 			return errors.Join(cacheState(warm).set(c.dir), clones.measure(ctx, c.Fleet, c.CheckClone))
 		},

@@ -14,15 +14,16 @@ import (
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 )
 
-// A duel is one service, dumped both by Rekindle and by plain runc.
-type duel struct {
+// A dumpPair is one service, dumped both by Rekindle and by plain runc.
+type dumpPair struct {
 	own                      *captured
 	plain                    *fleet.Fleet
 	images, answer, checksum string
 	mebibytes                int
 }
 
-func prepareDuel(ctx context.Context, client *cri.Client, mebibytes int, image string, command ...string) (d duel, err error) {
+func dumpBothWays(ctx context.Context, client *cri.Client, mebibytes int,
+	image string, command ...string) (d dumpPair, err error) {
 	d.mebibytes = mebibytes
 	own := fleet.New(client, fleet.Probe, command...)
 	own.Container.Image = &runtimeapi.ImageSpec{Image: image}
@@ -47,7 +48,7 @@ func prepareDuel(ctx context.Context, client *cri.Client, mebibytes int, image s
 	return d, errors.Join(err, fleet.Remove(ctx, source))
 }
 
-func (d duel) end(ctx context.Context) error {
+func (d dumpPair) end(ctx context.Context) error {
 	return errors.Join(d.own.Forget(ctx), os.RemoveAll(d.images))
 }
 
@@ -65,7 +66,7 @@ func (s *stages) add(ctx context.Context, r *fleet.Replica, checksum string) err
 	return errors.Join(err, readErr, writeErr)
 }
 
-func (d duel) fight(ctx context.Context, rounds int, state cacheState) (own, plain stages, err error) {
+func (d dumpPair) compare(ctx context.Context, rounds int, state cacheState) (own, plain stages, err error) {
 	round := func(times *stages, dir, checksum string, restore func(context.Context) (*fleet.Replica, error),
 		check func(context.Context, *fleet.Replica) error) func() error {
 		return func() error {
@@ -80,7 +81,7 @@ func (d duel) fight(ctx context.Context, rounds int, state cacheState) (own, pla
 		}
 	}
 	err = withStopwatch(func() error {
-		return inTurns(rounds, round(&own, d.own.dir, d.own.checksum, d.own.Start, d.own.CheckClone),
+		return alternate(rounds, round(&own, d.own.dir, d.own.checksum, d.own.Start, d.own.CheckClone),
 			round(&plain, d.images, d.checksum, d.restorePlainly, d.checkPlain))
 	})
 	return own, plain, err
@@ -98,11 +99,11 @@ func compareStages(name string, own, plain stages, target float64) []result {
 func restoreBySize(ctx context.Context, client *cri.Client) (results []result, err error) {
 	const largest = 4096
 	for _, mebibytes := range []int{32, 256, 1024, 2048, largest} {
-		d, err := prepareDuel(ctx, client, mebibytes, testenv.WorkloadsImage, fleet.Model(mebibytes, 0)...)
+		d, err := dumpBothWays(ctx, client, mebibytes, testenv.WorkloadsImage, fleet.Model(mebibytes, 0)...)
 		if err != nil {
 			return nil, err
 		}
-		own, plain, err := d.fight(ctx, 5, warm)
+		own, plain, err := d.compare(ctx, 5, warm)
 		if err != nil {
 			return nil, err
 		}
@@ -112,7 +113,7 @@ func restoreBySize(ctx context.Context, client *cri.Client) (results []result, e
 			compared = compared[:1]
 		} else {
 			compared[0].target = 20
-			own, plain, err = d.fight(ctx, 3, emptied)
+			own, plain, err = d.compare(ctx, 3, emptied)
 			compared = append(compared, compareStages("The same, with the page cache emptied", own, plain, 0)...)
 		}
 		results = append(results, compared...)
@@ -130,11 +131,11 @@ const smallMebibytes = 10
 var smallService = observe.Puppet()
 
 func restoreSmall(ctx context.Context, client *cri.Client) ([]result, error) {
-	d, err := prepareDuel(ctx, client, smallMebibytes, testenv.WorkloadsImage, smallService...)
+	d, err := dumpBothWays(ctx, client, smallMebibytes, testenv.WorkloadsImage, smallService...)
 	if err != nil {
 		return nil, err
 	}
-	own, plain, err := d.fight(ctx, 41, warm)
+	own, plain, err := d.compare(ctx, 41, warm)
 	return []result{{
 		name:     "A small service, against runc restore",
 		measured: own.restored,
@@ -148,10 +149,10 @@ func restoreJVM(ctx context.Context, client *cri.Client) ([]result, error) {
 		return nil, err
 	}
 	// Plain runc would not bring back the file of those counters.
-	d, err := prepareDuel(ctx, client, 1024, testenv.JavaImage, "java", "-Xmx2g", "-XX:-UsePerfData", "/app/Heap.java", "1024")
+	d, err := dumpBothWays(ctx, client, 1024, testenv.JavaImage, "java", "-Xmx2g", "-XX:-UsePerfData", "/app/Heap.java", "1024")
 	if err != nil {
 		return nil, err
 	}
-	own, plain, err := d.fight(ctx, 5, warm)
+	own, plain, err := d.compare(ctx, 5, warm)
 	return compareStages("A JVM with a live heap of 1 GiB, against runc restore", own, plain, 3), errors.Join(err, d.end(ctx))
 }

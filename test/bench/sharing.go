@@ -94,7 +94,7 @@ func fetchAgainstPull(ctx context.Context, client *cri.Client) ([]result, error)
 		if err != nil {
 			return err
 		}
-		return errors.Join(inTurns(5, func() error { return c.fetch(ctx, &fetches) },
+		return errors.Join(alternate(5, func() error { return c.fetch(ctx, &fetches) },
 			func() error { return pull(ctx, client, gzipImage, &gzipPulls) },
 			func() error { return pull(ctx, client, zstdImage, &zstdPulls) }), c.Forget(ctx))
 	})

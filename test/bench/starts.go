@@ -15,7 +15,7 @@ func compareStarts(ctx context.Context, r result, rounds int, own *fleet.Fleet,
 	if err != nil {
 		return nil, err
 	}
-	err = inTurns(rounds,
+	err = alternate(rounds,
 		func() error { return timeStart(ctx, &r.measured, c.start) },
 		func() error { return timeStart(ctx, &r.baseline, baseline) })
 	return []result{r}, errors.Join(err, own.Forget(ctx))

@@ -157,7 +157,7 @@ func TestClusterSwitch(t *testing.T) {
 	s := kube.NewSpace(t)
 	tmpl := kube.Template(kube.WarmProbe, kube.HTTPLifecycle)
 	source := s.Run(tmpl).Captured()
-	turn := func(annotation string, off bool) {
+	setSwitch := func(annotation string, off bool) {
 		assert.Must(t, exec.Command("kubectl", "annotate", "--overwrite", "runtimeclass", "rekindle", annotation).Run())
 		s.Eventually("the node to hear of it", func() error {
 			if _, err := os.Stat("/var/lib/rekindle/disabled"); (err == nil) != off {
@@ -166,14 +166,14 @@ func TestClusterSwitch(t *testing.T) {
 			return nil
 		})
 	}
-	t.Cleanup(func() { turn("rekindle.dev/disabled-", false) })
-	turn("rekindle.dev/disabled=true", true)
+	t.Cleanup(func() { setSwitch("rekindle.dev/disabled-", false) })
+	setSwitch("rekindle.dev/disabled=true", true)
 	cold := s.Run(tmpl).Expect(kube.Restored, "False", "Disabled", "in this cluster").Expect(kube.Settled, "True", "NoFreezeAhead")
 	cold.Expect(kube.Checkpointed, "False", "Disabled")
 	s.Kubectl("annotate", "pod", source.Name, "rekindle.dev/checkpoint=again")
 	source.Expect(kube.Checkpointed, "False", "Disabled")
 	doctorSays(t, "runtime-class", "Suspended")
 
-	turn("rekindle.dev/disabled=false", false)
+	setSwitch("rekindle.dev/disabled=false", false)
 	assert.Equal(t, "token", s.Run(tmpl).Restored().Token(), source.Token())
 }

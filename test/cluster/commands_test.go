@@ -71,15 +71,16 @@ func TestCheckpointCommand(t *testing.T) {
 	begin(t, s, "checkpoint", source.Name, "--name", "warm").fails("exists already")
 	begin(t, s, "checkpoint", "nobody").fails(`"nobody" not found`)
 	begin(t, s, "checkpoint", source.Name, "-c", "mian").fails("ContainerNotFound")
-	begin(t, s, "checkpoint", source.Name, "--as", "stranger").fails("forbidden")
+	begin(t, s, "checkpoint", source.Name, "--as", "unprivileged").fails("forbidden")
 
 	kube.SetUp(tmpl, "warm = False")
 	begin(t, s, "checkpoint", s.Run(tmpl).Ready().Name, "--name", "never", "--timeout", "2s").fails("--timeout (2s) ran out")
 	awaitGone(t, s, "never", &v1alpha1.PodSnapshot{})
 
-	offered, err := exec.CommandContext(t.Context(), "kubectl", "__complete", "rekindle", "checkpoint", "-n", s.Name, "").Output()
+	complete := exec.CommandContext(t.Context(), "kubectl", "__complete", "rekindle", "checkpoint", "-n", s.Name, "")
+	completions, err := complete.Output()
 	assert.Must(t, err)
-	contains(t, "the completions", string(offered), source.Name)
+	contains(t, "the completions", string(completions), source.Name)
 }
 
 func TestExplainAndStatus(t *testing.T) {

@@ -42,7 +42,7 @@ func TestSeveralContainers(t *testing.T) {
 	tmpl.Annotations[kube.ContainersKey] = "- {name: main, " + kube.HTTPLifecycle + "}\n" +
 		"- {name: sidecar, memory: Copy, " + kube.WarmProbe + "}"
 	sidecar := kube.Puppet("sidecar", 8081)
-	bystander := kube.Puppet("bystander", 8082)
+	unselected := kube.Puppet("unselected", 8082)
 	setup := kube.Puppet("setup", 8083)
 	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	setup.Command = []string{"sh", "-c", "test ! -e /snapshot-control && echo ready > /data/state"}
@@ -51,7 +51,7 @@ func TestSeveralContainers(t *testing.T) {
 	tmpl.Spec.Containers[0].VolumeMounts = setup.VolumeMounts
 	tmpl.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 	tmpl.Spec.InitContainers = []corev1.Container{setup, sidecar}
-	tmpl.Spec.Containers = append(tmpl.Spec.Containers, bystander)
+	tmpl.Spec.Containers = append(tmpl.Spec.Containers, unselected)
 
 	source := s.Run(tmpl).Expect(kube.Checkpointed, "True", "Captured", `"main"`, `"sidecar"`)
 	clone := s.Run(tmpl).Expect(kube.Restored, "True", "Restored", `"main"`, `"sidecar"`).Ready()

@@ -75,7 +75,7 @@ func TestPodSnapshotFailures(t *testing.T) {
 	unprobed.Spec.Containers[0].ReadinessProbe = nil
 	two.Spec.Containers = append(two.Spec.Containers, kube.Puppet("helper", 8081))
 	busy.Spec.RuntimeClassName = nil
-	stranger := s.Run(plain)
+	notOptedIn := s.Run(plain)
 	late := s.Run(plain)
 	done := s.Run(ended)
 	silent := s.Run(unprobed)
@@ -91,7 +91,7 @@ func TestPodSnapshotFailures(t *testing.T) {
 		{"uid: other, name: " + pair.Name, "", "PodNotFound", "UID other"},
 		{"name: " + done.Name, untilGo, "PodEnded", done.Name},
 		{"name: " + halfDone.Name, untilGo, "PodEnded", `"main" has exited`},
-		{"name: " + stranger.Name, "", "NotOptedIn", modeKey},
+		{"name: " + notOptedIn.Name, "", "NotOptedIn", modeKey},
 		{"name: " + late.Name, "", "NotOptedIn", "create it with"},
 		{"containers: [mian], name: " + pair.Name, "", "ContainerNotFound", "main, helper"},
 		{"name: " + pair.Name, "containers: [{name: mian}]", "ContainerNotFound", `"mian"`},

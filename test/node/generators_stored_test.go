@@ -89,7 +89,7 @@ func TestFindingsAndNotesTravelWithASnapshot(t *testing.T) {
 	source.awaitPush("Pushed")
 	archive := filepath.Join(t.TempDir(), "snapshot.tar")
 	rekindle(t, "export", w.snapshots()[0].ID, archive)
-	cloneOfArrival := func() *replica {
+	cloneOfCopy := func() *replica {
 		clone := w.clone()
 		dir := store.Dir(w.snapshots()[0].Path)
 		_, err := os.Stat(dir.Generators())
@@ -99,10 +99,10 @@ func TestFindingsAndNotesTravelWithASnapshot(t *testing.T) {
 		return clone
 	}
 	w.forget()
-	fetched := cloneOfArrival()
+	fetched := cloneOfCopy()
 	w.forget()
 	rekindle(t, "import", archive)
-	expectOwnDraws(t, source, fetched, cloneOfArrival())
+	expectOwnDraws(t, source, fetched, cloneOfCopy())
 }
 
 func TestCloneOfACloneIsReseededAgain(t *testing.T) {

@@ -47,7 +47,7 @@ func (r *replica) exitWith(code int) {
 	r.awaitExit()
 }
 
-func TestClonesThatDieYoungQuarantineTheirSnapshot(t *testing.T) {
+func TestClonesThatCrashEarlyQuarantineTheirSnapshot(t *testing.T) {
 	t.Parallel()
 	w := newWorkload(t, warmProbe)
 	w.source()

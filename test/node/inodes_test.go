@@ -90,8 +90,8 @@ def status():
     ctypes.CDLL(None).stat(b'/scratch/lock', kept)
     return kept
 at_start = status()
-bystander = (ctypes.c_long * 4)(os.fstat(lock.fileno()).st_dev, os.fstat(lock.fileno()).st_ino, 1, 2)
-numbers = list(bystander)
+unrelated = (ctypes.c_long * 4)(os.fstat(lock.fileno()).st_dev, os.fstat(lock.fileno()).st_ino, 1, 2)
+numbers = list(unrelated)
 def seen():
     os.chmod('/tmp/log', 0o644) # makes tail look again
     lines = []
@@ -100,7 +100,7 @@ def seen():
         lines += [tail.stdout.readline() for tail in tails]
     take = 'import fcntl; fcntl.lockf(open("/scratch/lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)'
     rival = subprocess.run([sys.executable, '-c', take], stderr=subprocess.DEVNULL).returncode
-    return repr([lines, open('/tmp/log').read(), rival, status()[:16] == at_start[:16], list(bystander) == numbers])`
+    return repr([lines, open('/tmp/log').read(), rival, status()[:16] == at_start[:16], list(unrelated) == numbers])`
 
 func TestOpenFilesAreNotTakenForReplaced(t *testing.T) {
 	t.Parallel()

@@ -91,12 +91,12 @@ func TestUpgradeAndRollbackDisturbNothing(t *testing.T) {
 
 func TestUninstallLeavesWhatPodsNeed(t *testing.T) {
 	reinstallAfterwards(t)
-	bystander := plainPod(t)
+	neighbour := plainPod(t)
 	w := newWorkload(t, warmProbe, httpLifecycle).setup("import numpy; weights = numpy.arange(1 << 21)")
 	source := w.source()
 	clone := w.clone()
 	token := source.token()
-	bystanderToken := bystander.token()
+	neighbourToken := neighbour.token()
 	source.remove()
 
 	fail(t, words("rekindle uninstall --root /"), "still run on Rekindle's runtime")
@@ -124,7 +124,7 @@ func TestUninstallLeavesWhatPodsNeed(t *testing.T) {
 	t.Run("rollback", func(t *testing.T) { expectRollback(t) })
 	assert.Must(t, testenv.Reinstall(t.Context()))
 	assert.Equal(t, "a clone's token after a new install", w.clone().token(), token)
-	assert.Equal(t, "the bystander's token", bystander.token(), bystanderToken)
+	assert.Equal(t, "the neighbour's token", neighbour.token(), neighbourToken)
 }
 
 // expectRollback installs on a node whose containerd accepts the new config, and then does not start with it.

@@ -82,12 +82,12 @@ func (d depot) find(s store.Snapshot, from fingerprint.Node) []*registry.Entry {
 
 func (d depot) expectPull(e *registry.Entry) {
 	d.t.Helper()
-	arrival, err := store.Store(d.t.TempDir()).Receive(e.Descriptor)
+	incoming, err := store.Store(d.t.TempDir()).Receive(e.Descriptor)
 	assert.Must(d.t, err)
-	assert.Must(d.t, d.open().Pull(d.t.Context(), e, arrival))
+	assert.Must(d.t, d.open().Pull(d.t.Context(), e, incoming))
 	original, _ := d.store.Lookup(e.Namespace, e.ID)
 	assert.Equal(d.t, "the pages",
-		readFile(d.t, arrival.Images()+"/pages-1.img") == readFile(d.t, original.Dir.Images()+"/pages-1.img"), true)
+		readFile(d.t, incoming.Images()+"/pages-1.img") == readFile(d.t, original.Dir.Images()+"/pages-1.img"), true)
 }
 
 func TestRegistryHoldsNothingInTheClear(t *testing.T) {

@@ -94,8 +94,8 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 
 	plain := template()
 	plain.Annotations, plain.Spec.RuntimeClassName = nil, nil
-	bystander := s.Run(plain).Ready()
-	bystanderToken := bystander.Token()
+	neighbour := s.Run(plain).Ready()
+	neighbourToken := neighbour.Token()
 
 	// The guest was installed as an image.
 	before := containerd()
@@ -119,12 +119,12 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 	assert.Equal(t, "containerd after the upgrade", containerd(), before)
 	assert.Equal(t, "the clone's token after the upgrade", clone.Token(), token)
 	clone.AwaitRestart(0)
-	bystander.AwaitRestart(0)
-	assert.Equal(t, "the bystander's token before the reboot", bystander.Token(), bystanderToken)
+	neighbour.AwaitRestart(0)
+	assert.Equal(t, "the neighbour's token before the reboot", neighbour.Token(), neighbourToken)
 
 	assert.Must(t, testenv.RebootGuest(t.Context()))
-	bystander.AwaitRestart(1)
-	bystanderToken = bystander.Ready().Token()
+	neighbour.AwaitRestart(1)
+	neighbourToken = neighbour.Ready().Token()
 	clone.AwaitRestart(1)
 	assert.Equal(t, "the clone's token after the reboot", clone.Ready().Token(), token)
 	late := s.Run(scheduled).Restored().Ready()
@@ -142,7 +142,7 @@ func TestChartFromInstallToUninstall(t *testing.T) {
 
 	s.Kubectl("delete", "pod", clone.Name, late.Name)
 	uninstallChart(t, system)
-	bystander.AwaitRestart(1)
-	assert.Equal(t, "the bystander's token after the uninstall", bystander.Token(), bystanderToken)
+	neighbour.AwaitRestart(1)
+	assert.Equal(t, "the neighbour's token after the uninstall", neighbour.Token(), neighbourToken)
 	assert.Equal(t, "the snapshots", inGuest(t, "ls /var/lib/rekindle/snapshots/%s | wc -l", s.Name), "1")
 }

@@ -34,7 +34,10 @@ func (b Bundle) LayOut(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(criu))); err != nil {
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	if err := os.CopyFS(dir, os.DirFS(criu)); err != nil {
 		return err
 	}
 	target := checkout.Target{

@@ -20,7 +20,7 @@ type Tree string
 // Create makes the tree's top in every hierarchy.
 func (t Tree) Create() error {
 	if filesystemOf(mountRoot) == unix.CGROUP2_SUPER_MAGIC {
-		if err := offerControllers(); err != nil {
+		if err := enableControllers(); err != nil {
 			return err
 		}
 	}
@@ -36,9 +36,9 @@ func (t Tree) Create() error {
 	return nil
 }
 
-// offerControllers enables what kubelet demands of a v2 cgroup. systemd leaves
+// enableControllers enables what kubelet demands of a v2 cgroup. systemd leaves
 // some of them off until a unit needs one.
-func offerControllers() error {
+func enableControllers() error {
 	available, err := os.ReadFile(filepath.Join(mountRoot, "cgroup.controllers"))
 	if err != nil {
 		return err

@@ -108,5 +108,6 @@ func (r root) addImages(ctx context.Context) error {
 	if err := node.Containerd.Client().Stop(ctx); err != nil {
 		return err
 	}
-	return errors.Join(r.copy(ctx, state, state), node.StartContainerd(ctx))
+	copied := r.copy(ctx, state, state)
+	return errors.Join(copied, node.StartContainerd(ctx))
 }

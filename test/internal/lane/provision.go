@@ -87,7 +87,10 @@ func boot(ctx context.Context, p plan) error {
 		return nil
 	}
 	// It would otherwise sit out its back-off from the time before the API server.
-	if err := errors.Join(node.Rekindled.Client().Stop(ctx), node.StartRekindled(ctx)); err != nil || p.Lane != VM {
+	if err := node.Rekindled.Client().Stop(ctx); err != nil {
+		return err
+	}
+	if err := node.StartRekindled(ctx); err != nil || p.Lane != VM {
 		return err
 	}
 	m, _ := machine.Current()
@@ -111,7 +114,10 @@ func refresh(ctx context.Context, p plan) error {
 		if err := cluster.StartAPIServer(ctx); err != nil {
 			return err
 		}
-		if err := errors.Join(cluster.ForgetNodesAfter(ctx, p.lastNode()), cluster.InstallRekindle(ctx)); err != nil {
+		if err := cluster.ForgetNodesAfter(ctx, p.lastNode()); err != nil {
+			return err
+		}
+		if err := cluster.InstallRekindle(ctx); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package lane
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -47,7 +46,13 @@ func Release(ctx context.Context, m machine.Machine, version string) (chart stri
 	archive := dir + ".tar"
 	built := bundle.Image{Repository: Repository, Version: version, Uncompressed: true}
 	defer os.Remove(archive)
-	if err := errors.Join(built.Add(runtime.GOARCH, dir), built.Save(archive), bundle.SaveChart(dir+".tgz", version)); err != nil {
+	if err := built.Add(runtime.GOARCH, dir); err != nil {
+		return "", err
+	}
+	if err := built.Save(archive); err != nil {
+		return "", err
+	}
+	if err := bundle.SaveChart(dir+".tgz", version); err != nil {
 		return "", err
 	}
 	return dir + ".tgz", image.ImportArchive(ctx, archive)

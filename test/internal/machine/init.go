@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -63,7 +62,10 @@ func (m Machine) boot() (net.Listener, error) {
 func (m Machine) overlayFolders() error {
 	for _, folder := range overlaidFolders {
 		upper := filepath.Join(m.Dir, folder)
-		if err := errors.Join(os.MkdirAll(upper, 0o755), os.Mkdir(upper+"-work", 0o755)); err != nil {
+		if err := os.MkdirAll(upper, 0o755); err != nil {
+			return err
+		}
+		if err := os.Mkdir(upper+"-work", 0o755); err != nil {
 			return err
 		}
 		options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%[2]s-work", folder, upper)

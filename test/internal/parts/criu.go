@@ -94,5 +94,8 @@ func CopyFile(source, target string, mode os.FileMode) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.MkdirAll(filepath.Dir(target), 0o755), os.WriteFile(target, content, mode))
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(target, content, mode)
 }

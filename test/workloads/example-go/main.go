@@ -90,7 +90,10 @@ func (a *app) renew() error {
 		Env           map[string]string
 	}
 	data, err := os.ReadFile(filepath.Join(cmp.Or(os.Getenv("CONTROL_DIR"), "/snapshot-control"), "identity.json"))
-	if err = cmp.Or(err, json.Unmarshal(data, &identity)); err != nil {
+	if err == nil {
+		err = json.Unmarshal(data, &identity)
+	}
+	if err != nil {
 		return err
 	}
 	if identity.Seed == a.seed { // The hook is a repeat.
