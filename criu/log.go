@@ -28,7 +28,8 @@ var symptoms = []struct {
 	{"Dangling connection", Refusal("the process waits for a Unix socket outside the pod to accept it; close it in preCheckpoint")},
 	{"is traced", EnvironmentError("a debugger or profiler is attached to the process; detach it")},
 	{"Can't dump ghost file", Refusal("the process holds a deleted file of over 1 GiB; close it in preCheckpoint")},
-	{"Can't dump that handle", Refusal("the process watches a file that CRIU cannot find again; remove the watch in preCheckpoint")},
+	{"Can't dump that handle",
+		Refusal("the process watches a file that CRIU cannot find again; remove the watch in preCheckpoint")},
 	{"Address already in use", EnvironmentError("a port that the process listened on is taken; free it")},
 	{"Can't fork for", EnvironmentError("a process ID of the snapshot is taken in the pod's shared PID namespace")},
 }

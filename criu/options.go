@@ -52,18 +52,20 @@ func (c Config) Write(file string) error {
 	for _, inode := range c.UnixSockets {
 		options = append(options, fmt.Sprintf("external unix[%d]\n", inode))
 	}
-	var wide []string
+	var scanPaths []string
 	for _, watched := range c.WatchedPaths {
 		// CRIU searches downwards, so a directory above does for a name that the file cannot hold.
-		for watched = path.Join("/", watched); !Plain(watched); {
+		watched = path.Join("/", watched)
+		for !Plain(watched) {
 			watched = path.Dir(watched)
 		}
-		wide = append(wide, "irmap-scan-path "+watched+"\n")
+		scanPaths = append(scanPaths, "irmap-scan-path "+watched+"\n")
 	}
 	// CRIU searches them in turn, so a directory comes after what is in it.
-	slices.Sort(wide)
-	slices.Reverse(wide)
-	return os.WriteFile(file, []byte(baseConfig+strings.Join(slices.Concat(options, slices.Compact(wide)), "")), 0o600)
+	slices.Sort(scanPaths)
+	slices.Reverse(scanPaths)
+	options = append(options, slices.Compact(scanPaths)...)
+	return os.WriteFile(file, []byte(baseConfig+strings.Join(options, "")), 0o600)
 }
 
 // Plain reports whether CRIU's parser takes text as it is. It has no escape for a line break.

@@ -19,8 +19,9 @@ func Version(ctx context.Context, path string) (string, error) {
 }
 
 // Usable is Version with an error for a CRIU that is too old.
-func Usable(ctx context.Context, path string) (version string, err error) {
-	if version, err = Version(ctx, path); err != nil {
+func Usable(ctx context.Context, path string) (string, error) {
+	version, err := Version(ctx, path)
+	if err != nil {
 		return "", err
 	}
 	numbers := make([]int, 2)
@@ -35,7 +36,8 @@ func Usable(ctx context.Context, path string) (version string, err error) {
 func CheckKernel(ctx context.Context, path string) error {
 	out, err := exec.CommandContext(ctx, path, "check", "--no-default-config").CombinedOutput()
 	if err != nil {
-		return fmt.Errorf("this kernel cannot checkpoint: criu check: %w: %.500s", err, strings.Join(strings.Fields(string(out)), " "))
+		oneLine := strings.Join(strings.Fields(string(out)), " ")
+		return fmt.Errorf("this kernel cannot checkpoint: criu check: %w: %.500s", err, oneLine)
 	}
 	return nil
 }

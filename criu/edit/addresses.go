@@ -20,19 +20,22 @@ const tcpClose = 7 // the kernel's TCP_CLOSE state
 
 type connection struct{ local, remote netip.AddrPort }
 
-// fitSockets closes the TCP connections that leave the dump and moves every other socket to the
-// new addresses.
-func fitSockets(files []*fdinfo.FileEntry, to Destination) error {
+// fitAddresses is where a clone gets its own IP addresses. The CNI has put them on the pod's interface, and
+// each socket that was bound to the source's moves to them. TCP connections that leave the dump are closed.
+func fitAddresses(files []*fdinfo.FileEntry, to Destination) error {
 	var sockets []*inet.InetSkEntry
-	dumped, ports := map[connection]bool{}, portMoves{}
+	dumped := map[connection]bool{}
+	ports := portMoves{}
 	for _, file := range files {
-		if socket := file.GetIsk(); socket != nil {
-			sockets = append(sockets, socket)
-			if conn, ok := connectionOf(socket); ok {
-				dumped[conn] = true
-			} else if socket.GetProto() == unix.IPPROTO_TCP {
-				ports[socket.GetSrcPort()] = socket.GetSrcPort()
-			}
+		socket := file.GetIsk()
+		if socket == nil {
+			continue
+		}
+		sockets = append(sockets, socket)
+		if conn, ok := connectionOf(socket); ok {
+			dumped[conn] = true
+		} else if socket.GetProto() == unix.IPPROTO_TCP {
+			ports[socket.GetSrcPort()] = socket.GetSrcPort()
 		}
 	}
 	for _, socket := range sockets {
@@ -75,17 +78,19 @@ func (moves portMoves) move(port *uint32) error {
 }
 
 func connectionOf(socket *inet.InetSkEntry) (connection, bool) {
-	return connection{
-		local:  netip.AddrPortFrom(image.AddrOf(socket.GetSrcAddr()).Unmap(), uint16(socket.GetSrcPort())),
-		remote: netip.AddrPortFrom(image.AddrOf(socket.GetDstAddr()).Unmap(), uint16(socket.GetDstPort())),
-	}, socket.GetProto() == unix.IPPROTO_TCP && socket.GetDstPort() != 0
+	conn := connection{
+		local:  netip.AddrPortFrom(addrOf(socket.GetSrcAddr()).Unmap(), uint16(socket.GetSrcPort())),
+		remote: netip.AddrPortFrom(addrOf(socket.GetDstAddr()).Unmap(), uint16(socket.GetDstPort())),
+	}
+	return conn, socket.GetProto() == unix.IPPROTO_TCP && socket.GetDstPort() != 0
 }
 
 // disconnect leaves an unbound socket that is shut down both ways: it polls as hung up, a read
 // gives end of file and a write gives EPIPE. CRIU's own tcp-close does that to every connection.
 func disconnect(socket *inet.InetSkEntry) {
 	socket.State = new(uint32(tcpClose))
-	socket.SrcPort, socket.DstPort = new(uint32(0)), new(uint32(0))
+	socket.SrcPort = new(uint32(0))
+	socket.DstPort = new(uint32(0))
 	clear(socket.GetSrcAddr())
 	clear(socket.GetDstAddr())
 	socket.Ifname = nil
@@ -93,9 +98,9 @@ func disconnect(socket *inet.InetSkEntry) {
 }
 
 func moveAddr(words []uint32, to Destination) error {
-	stored := image.AddrOf(words)
+	stored := addrOf(words)
 	old := stored.Unmap()
-	if linkLocal(old) && to.LinkLocal.IsValid() {
+	if old.Is6() && old.IsLinkLocalUnicast() && to.LinkLocal.IsValid() {
 		return setAddr(words, to.LinkLocal)
 	}
 	if !slices.Contains(to.OldAddrs, old) {
@@ -117,18 +122,26 @@ func setAddr(words []uint32, addr netip.Addr) error {
 	return err
 }
 
-func linkLocal(addr netip.Addr) bool { return addr.Is6() && addr.IsLinkLocalUnicast() }
-
 // CheckAddrs refuses a dump with a socket on an address that [Fit] cannot move, because it is none of own.
 func CheckAddrs(dir string, own []netip.Addr) error {
-	files, err := image.ReadFiles(dir)
-	for _, file := range files {
-		if socket := file.GetIsk(); socket != nil {
-			conn, connected := connectionOf(socket)
-			if addr := conn.local.Addr(); !connected && addr.IsGlobalUnicast() && !slices.Contains(own, addr) {
-				return criu.Refuse("a socket is bound to %s, which is not the pod's own address, so a clone could not have it; bind to the pod's IP or to all addresses", conn.local)
-			}
+	dump, err := image.Open(dir)
+	if err != nil {
+		return err
+	}
+	for _, file := range dump.Files {
+		conn, connected := connectionOf(file.GetIsk())
+		addr := conn.local.Addr() // which is not valid for a file that is no socket
+		if !connected && addr.IsGlobalUnicast() && !slices.Contains(own, addr) {
+			return criu.Refuse("a socket is bound to %s, which is not the pod's own address, so a clone could not have it; "+
+				"bind to the pod's IP or to all addresses", conn.local)
 		}
 	}
-	return err
+	return nil
+}
+
+// addrOf reads an address, which CRIU stores as its network-order bytes cast to words.
+func addrOf(words []uint32) netip.Addr {
+	bytes, _ := binary.Append(nil, binary.NativeEndian, words) // words have a fixed size
+	addr, _ := netip.AddrFromSlice(bytes)
+	return addr
 }

@@ -69,7 +69,7 @@ func (m Moment) until(later Moment) time.Duration {
 // age is the time since the dump.
 func (n *Notes) age() time.Duration { return n.Dumped.until(now()) }
 
-// CheckClocks returns a [Refusal] if a clone's clocks could not count the time since the dump.
+// CheckClocks returns a [criu.Refusal] if a clone's clocks could not count the time since the dump.
 func (n *Notes) CheckClocks() error {
 	_, err := os.Lstat("/proc/self/ns/time")
 	return checkClocks(n.Dumped, now(), err == nil)
@@ -83,7 +83,8 @@ func checkClocks(dumped, present Moment, hasTimeNamespaces bool) error {
 		return criu.Refuse("the snapshot may be from another node or boot, and this kernel has no time namespaces to carry on " +
 			"its monotonic clock; use Linux 5.6 or later, or capture again")
 	}
-	if behind := dumped.Wall.Sub(present.Wall); behind > maxSkew {
+	behind := dumped.Wall.Sub(present.Wall)
+	if behind > maxSkew {
 		return criu.Refuse("this node's clock is %v behind the time of the capture, so the snapshot's age is not known; "+
 			"synchronize the nodes' clocks", behind.Round(time.Second))
 	}

@@ -1,13 +1,12 @@
 package edit
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	ghost "github.com/checkpoint-restore/go-criu/v8/crit/images/ghost-file"
 	remap "github.com/checkpoint-restore/go-criu/v8/crit/images/remap-file-path"
+	timeval "github.com/checkpoint-restore/go-criu/v8/crit/images/time"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/timens"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
@@ -16,69 +15,53 @@ import (
 // AdvanceClocks makes the monotonic and boot clocks count the time since the dump. They
 // stand from now until CRIU sets them, so this is the last thing to do before a restore.
 func AdvanceClocks(dir string, notes Notes) error {
-	images, err := image.Glob(dir, "timens")
+	age := notes.age()
+	var monotonic *timens.Timespec
+	err := image.RewriteAll(dir, "timens", &timens.TimensEntry{}, func(clocks *timens.TimensEntry) {
+		monotonic = clocks.GetMonotonic()
+		for _, clock := range []*timens.Timespec{monotonic, clocks.GetBoottime()} {
+			clock.TvSec, clock.TvNsec = splitDuration(durationOf(clock.GetTvSec(), clock.GetTvNsec())+age, time.Nanosecond)
+		}
+	})
 	if err != nil {
 		return err
 	}
-	age := notes.age()
-	for _, img := range images {
-		clocks, err := image.ReadSingle(img, &timens.TimensEntry{})
-		if err != nil {
+	for _, id := range notes.Heartbeats {
+		if err := beat(image.GhostPath(dir, id), monotonic); err != nil {
 			return err
-		}
-		for _, clock := range []*timens.Timespec{clocks.GetMonotonic(), clocks.GetBoottime()} {
-			clock.TvSec, clock.TvNsec = splitDuration(durationOf(clock.GetTvSec(), clock.GetTvNsec())+age, time.Nanosecond)
-		}
-		if err := image.WriteEntries(img, "TIMENS", clocks); err != nil {
-			return err
-		}
-		for _, id := range notes.Heartbeats {
-			if err := beat(ghostImage(dir, id), clocks.GetMonotonic()); err != nil {
-				return err
-			}
 		}
 	}
 	return nil
 }
 
-func ghostImage(dir string, id uint32) string {
-	return filepath.Join(dir, fmt.Sprintf("ghost-file-%x.img", id))
-}
-
 // findHeartbeats finds the empty, deleted files whose modification time is a reading of the monotonic clock.
 // Each worker of gunicorn shows by such a file that it lives, and is killed once that time is too long ago.
-func findHeartbeats(dir string) ([]uint32, error) {
+func findHeartbeats(dump *image.Dump) ([]uint32, error) {
 	const largestEmptyImage = 256
-	images, err := image.Glob(dir, "timens")
-	if err != nil || len(images) == 0 {
-		return nil, err
-	}
-	clocks, err := image.ReadSingle(images[0], &timens.TimensEntry{})
-	if err != nil {
-		return nil, err
-	}
-	remaps, err := image.ReadRemaps(dir)
-	if err != nil {
+	clocks, err := image.ReadAll(dump.Dir, "timens", &timens.TimensEntry{})
+	if err != nil || len(clocks) == 0 {
 		return nil, err
 	}
 	var heartbeats []uint32
 	seen := map[uint32]bool{}
-	for _, r := range remaps {
+	for _, r := range dump.Remaps {
 		id := r.GetRemapId()
 		if r.GetRemapType() != remap.RemapType_GHOST || seen[id] {
 			continue
 		}
 		seen[id] = true
-		if info, err := os.Stat(ghostImage(dir, id)); err != nil || info.Size() > largestEmptyImage {
+		info, err := os.Stat(image.GhostPath(dump.Dir, id))
+		if err != nil || info.Size() > largestEmptyImage {
 			continue
 		}
-		image, err := image.Decode(ghostImage(dir, id), &ghost.GhostFileEntry{})
+		img, err := image.Decode(image.GhostPath(dump.Dir, id), &ghost.GhostFileEntry{})
 		if err != nil {
 			return nil, err
 		}
-		file, _ := image.Entries[0].Message.(*ghost.GhostFileEntry)
-		empty := len(image.Entries) == 1 && image.Entries[0].Extra == "" && file.GetSize() == 0
-		if modified := file.GetMtim().GetTvSec(); empty && modified > 1 && modified <= clocks.GetMonotonic().GetTvSec() {
+		file, _ := img.Entries[0].Message.(*ghost.GhostFileEntry)
+		empty := len(img.Entries) == 1 && img.Entries[0].Extra == "" && file.GetSize() == 0
+		modified := file.GetMtim().GetTvSec()
+		if empty && modified > 1 && modified <= clocks[0].GetMonotonic().GetTvSec() {
 			heartbeats = append(heartbeats, id)
 		}
 	}
@@ -86,18 +69,11 @@ func findHeartbeats(dir string) ([]uint32, error) {
 }
 
 // beat sets a heartbeat to the clone's first moment. Its worker could not run meanwhile, and did not hang.
-func beat(img string, now *timens.Timespec) error {
-	file, err := image.ReadSingle(img, &ghost.GhostFileEntry{})
-	if err != nil {
-		return err
-	}
-	if file.GetMtim() == nil {
-		return fmt.Errorf("%s has no modification time", filepath.Base(img))
-	}
-	file.Mtim.TvSec = new(now.GetTvSec())
-	file.Mtim.TvUsec = new(now.GetTvNsec() / uint64(time.Microsecond))
-	file.Atim = file.GetMtim()
-	return image.WriteEntries(img, "GHOST_FILE", file)
+func beat(ghostPath string, now *timens.Timespec) error {
+	return image.Rewrite(ghostPath, &ghost.GhostFileEntry{}, func(file *ghost.GhostFileEntry) {
+		file.Mtim = &timeval.Timeval{TvSec: new(now.GetTvSec()), TvUsec: new(now.GetTvNsec() / uint64(time.Microsecond))}
+		file.Atim = file.GetMtim()
+	})
 }
 
 // farOff is beyond any real wait, and leaves room to add to it.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/image"
+	"github.com/rekindle-dev/rekindle/criu/image/imagetest"
 )
 
 func TestAge(t *testing.T) {
@@ -95,9 +96,9 @@ func TestWaitsAreShortened(t *testing.T) {
 		m := newCraftedMemory()
 		c.wait.PID, c.wait.Addr = 1, m.words(c.left[:]...)
 		all := m.editors(t)
-		check(t, shortenWaits(all, []wait{c.wait, c.wait}, 10*time.Second))
+		imagetest.Must(t, shortenWaits(all, []wait{c.wait, c.wait}, 10*time.Second))
 		buf := make([]byte, 2*image.WordSize)
-		check(t, all.byPID[1].load(c.wait.Addr, buf))
+		imagetest.Must(t, all.byPID[1].load(c.wait.Addr, buf))
 		if got := [2]uint64{binary.NativeEndian.Uint64(buf), binary.NativeEndian.Uint64(buf[image.WordSize:])}; got != c.want {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
 		}

@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	core "github.com/checkpoint-restore/go-criu/v8/crit/images/criu-core"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/pstree"
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
@@ -21,29 +19,37 @@ import (
 // For an incremental dump, CRIU maps each area twice, which costs a process with many libraries a quarter of its
 // restore. So where nobody can tell, CRIU leaves the process stopped, and the patches are written straight into it.
 
-// Deferred are the patches of a process that is restored with [Config.LeaveStopped].
+// Deferred are the patches of a process that is restored with [criu.Config.LeaveStopped].
 type Deferred struct {
 	patches []image.Patch
-	// inodes are looked up while CRIU starts, which then finds those files in the kernel's cache.
-	inodes func() ([]image.Patch, error)
+	// The inodes are looked up while CRIU starts, which then finds those files in the kernel's cache.
+	lookup sync.WaitGroup
+	inodes []image.Patch
+	err    error
 }
 
 func deferPatches(patches []image.Patch, to Destination) *Deferred {
-	d := &Deferred{patches: patches, inodes: sync.OnceValues(func() ([]image.Patch, error) { return inodePatches(to) })}
-	go d.Settle()
+	d := &Deferred{patches: patches}
+	d.lookup.Go(func() {
+		// No caller can recover for this goroutine, and the pod must still be able to start cold.
+		defer func() {
+			if cause := recover(); cause != nil {
+				d.err = fmt.Errorf("panic in the lookup of inodes: %v", cause)
+			}
+		}()
+		d.inodes, d.err = inodePatches(to)
+	})
 	return d
 }
 
 // Settle returns once none of the container's files is open on behalf of the patches.
-func (d *Deferred) Settle() {
-	_, _ = d.inodes() // Apply reports the error
-}
+func (d *Deferred) Settle() { d.lookup.Wait() }
 
 // Apply patches the stopped process, and lets it run.
 func (d *Deferred) Apply(ctx context.Context, pid int) error {
-	inodes, err := d.inodes()
-	if err != nil {
-		return err
+	d.Settle()
+	if d.err != nil {
+		return d.err
 	}
 	if err := awaitStop(ctx, pid); err != nil {
 		return err
@@ -53,7 +59,7 @@ func (d *Deferred) Apply(ctx context.Context, pid int) error {
 		return err
 	}
 	defer memory.Close()
-	for _, patch := range slices.Concat(d.patches, inodes) {
+	for _, patch := range slices.Concat(d.patches, d.inodes) {
 		if _, err := memory.WriteAt(patch.Data, int64(patch.Addr)); err != nil {
 			return fmt.Errorf("patch the memory at %#x: %w", patch.Addr, errors.Unwrap(err))
 		}
@@ -77,18 +83,18 @@ func awaitStop(ctx context.Context, pid int) error {
 
 // stopsUnnoticed reports whether the dump is of one running process that takes no notice of
 // SIGCONT. Where there are several, a parent would hear of its children's stops.
-func stopsUnnoticed(dir string) (bool, error) {
+func stopsUnnoticed(dump *image.Dump) (bool, error) {
 	const (
 		taskAlive = 1
 		sigIgnore = 1
 		// CRIU lists the actions from signal 1 on, less SIGKILL's.
 		actionIndex = unix.SIGCONT - 2
 	)
-	tree, err := image.ReadEntries(filepath.Join(dir, "pstree.img"), &pstree.PstreeEntry{})
+	tree, err := dump.Tree()
 	if err != nil || len(tree) != 1 {
 		return false, err
 	}
-	entry, err := image.ReadSingle(filepath.Join(dir, fmt.Sprintf("core-%d.img", tree[0].GetPid())), &core.CoreEntry{})
+	entry, err := image.ReadSingle(dump.CorePath(tree[0].GetPid()), &core.CoreEntry{})
 	if err != nil {
 		return false, err
 	}

@@ -3,14 +3,10 @@ package edit
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"maps"
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
-	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
 )
@@ -43,12 +39,13 @@ func findEnvEntries(p *image.Process, variables map[string]string) []envEntry {
 	if len(variables) == 0 {
 		return nil
 	}
-	nameOf, longest := map[string]string{}, 0
+	nameOf := map[string]string{}
+	longest := 0
 	for name, value := range variables {
 		nameOf[name+"="+value] = name
 		longest = max(longest, len(name+"="+value+"\x00"))
 	}
-	stackStart := p.Memory.MM.GetMmStartStack()
+	stackStart := p.MM.GetMmStartStack()
 	stack, _ := p.AreaAt(stackStart)
 	neverFreed := slices.ContainsFunc(p.Areas, keepsItsCopies)
 	// The stack begins with the number of arguments, their pointers and a NULL.
@@ -107,7 +104,8 @@ func otherEnvArrays(p *image.Process) []uint64 {
 		}
 		for word := range slices.Chunk(buf, image.WordSize) {
 			addr := binary.NativeEndian.Uint64(word)
-			if area, _ := p.AreaAt(addr); !area.Anonymous || addr%image.WordSize != 0 {
+			area, _ := p.AreaAt(addr)
+			if !area.Anonymous || addr%image.WordSize != 0 {
 				continue
 			}
 			if _, known := isArray[addr]; known {
@@ -241,7 +239,8 @@ func (e *editor) renewEnvironment(entries []envEntry, renewals map[string]renewa
 // withString returns text's offset in the mapping, where it is added unless the block has it.
 // A capture of the clone knows of a string in the block that nobody frees it.
 func withString(mapping []byte, text string) (grown []byte, offset uint64) {
-	if at := strings.Index("\x00"+string(mapping), "\x00"+text+"\x00"); at >= 0 {
+	at := strings.Index("\x00"+string(mapping), "\x00"+text+"\x00")
+	if at >= 0 {
 		return mapping, uint64(at)
 	}
 	return append(mapping, text+"\x00"...), uint64(len(mapping))
@@ -253,12 +252,11 @@ func (r renewal) resizes() bool { return len(r.to) != len(r.from) }
 // renewedBlock returns the block as a cold start would have it, and the strings that differ, by their present address.
 func (e *editor) renewedBlock(renewals map[string]renewal) (renewed []byte, found map[uint64]renewal) {
 	found = map[uint64]renewal{}
-	addr := e.MM.GetMmEnvStart()
-	size := e.MM.GetMmEnvEnd() - addr
-	if size > maxEnvBlock {
+	if e.Environment.Size() > maxEnvBlock {
 		return nil, found
 	}
-	block := make([]byte, size)
+	addr := e.Environment.Start
+	block := make([]byte, e.Environment.Size())
 	if e.load(addr, block) != nil {
 		return nil, found // the program has given it up
 	}
@@ -279,27 +277,5 @@ func (e *editor) renewedBlock(renewals map[string]renewal) (renewed []byte, foun
 // arguments. The kernel shows the rest of that title only while the block follows them.
 func (e *editor) titleReachesBlock() bool {
 	last := []byte{0}
-	return e.load(e.MM.GetMmArgEnd()-1, last) == nil && last[0] != 0
-}
-
-// addMapping puts content into new anonymous memory, where mmap would: in the highest gap below the stack's.
-func (e *editor) addMapping(content []byte) (uint64, error) {
-	size := (uint64(len(content)) + image.PageSize - 1) / image.PageSize * image.PageSize
-	areas := e.MM.GetVmas()
-	stack := slices.Index(areas, e.areaAt(e.MM.GetMmStartStack()))
-	for i := stack - 1; i > 0; i-- {
-		end := areas[i].GetStart()
-		if end < areas[i-1].GetEnd()+size || areas[i].GetFlags()&unix.MAP_GROWSDOWN != 0 {
-			continue
-		}
-		e.MM.Vmas = slices.Insert(areas, i, &vma.VmaEntry{
-			Start: new(end - size), End: &end, Pgoff: new(uint64(0)), Shmid: new(uint64(0)), Fd: new(int64(-1)),
-			Prot:   new(uint32(unix.PROT_READ | unix.PROT_WRITE)),
-			Flags:  new(uint32(unix.MAP_PRIVATE | unix.MAP_ANONYMOUS)),
-			Status: new(uint32(image.VMARegular | image.VMAAnonPrivate)),
-		})
-		e.areasChanged = true
-		return end - size, e.store(end-size, content)
-	}
-	return 0, errors.New("a process has no room for its new environment")
+	return e.load(e.Arguments.End-1, last) == nil && last[0] != 0
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
+	"github.com/rekindle-dev/rekindle/criu/image/imagetest"
 )
 
 func TestRenewEnvironment(t *testing.T) {
@@ -36,12 +37,12 @@ func TestRenewEnvironment(t *testing.T) {
 		notes := Notes{Variables: map[string]string{"HOSTNAME": "source"}}
 		notes.EnvEntries = findEnvEntries(m.process(t), notes.Variables)
 		all := m.editors(t)
-		check(t, renewEnvironment(all, notes, map[string]string{"HOSTNAME": c.hostname}))
+		imagetest.Must(t, renewEnvironment(all, notes, map[string]string{"HOSTNAME": c.hostname}))
 
 		e := all.byPID[1]
 		read := func(addr, size uint64) []byte {
 			buf := make([]byte, size)
-			check(t, e.load(addr, buf))
+			imagetest.Must(t, e.load(addr, buf))
 			return buf
 		}
 		start, end := e.MM.GetMmEnvStart(), e.MM.GetMmEnvEnd()

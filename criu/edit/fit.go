@@ -1,11 +1,13 @@
+// Package edit fits a dump to a new pod. A capture writes [Notes] of where the dump holds what differs
+// in each clone, and a restore calls [Fit]. Each thing that differs has a file, such as addresses.go.
 package edit
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"time"
 
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/utsns"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
@@ -36,95 +38,83 @@ type Destination struct {
 // inodes, so dir may consist of hard links. [AdvanceClocks] comes after it.
 // The result is nil unless the patches must wait for the restore.
 func Fit(dir string, to Destination) (*Deferred, error) {
+	// The clocks get a later age than the timers, so that no timer fires before the clock says so.
 	age := to.Notes.age()
-	files, err := fitImages(dir, to, age)
+	dump, err := image.Open(dir)
 	if err != nil {
+		return nil, err
+	}
+	if err := setHostname(dir, to); err != nil {
+		return nil, fmt.Errorf("set the hostname: %w", err)
+	}
+	if err := fitFiles(dump, to, age); err != nil {
+		return nil, err
+	}
+	if err := advanceSignalTimers(dump, to.Notes.TimerPIDs, age); err != nil {
+		return nil, err
+	}
+	if err := resumeSleeps(dump, to.Notes.Sleepers); err != nil {
 		return nil, err
 	}
 	if len(to.Patches)+len(to.Notes.Waits)+len(to.Notes.Variables)+len(to.Notes.InodeUses)+len(to.Notes.LockedAreas) == 0 {
 		return nil, nil
 	}
 	var deferred *Deferred
-	err = editMemory(dir, files, to.Locate, func(all *editors) error {
-		if err := fitMemory(all, to, age); err != nil {
-			return err
-		}
-		if to.Notes.StopsUnnoticed {
-			deferred = deferPatches(all.takePatches(), to)
-			return nil
-		}
-		inodes, err := inodePatches(to)
-		if err != nil {
-			return err
-		}
-		return all.apply(inodes)
+	err = dump.ReadProcesses(context.Background(), to.Locate, func(processes []*image.Process) (err error) {
+		deferred, err = fitMemory(newEditors(processes), dir, to, age)
+		return err
 	})
 	return deferred, err
 }
 
-// fitImages gives timers an age, and the clocks get a later one, so that no timer fires before the clock says so.
-func fitImages(dir string, to Destination, age time.Duration) ([]*fdinfo.FileEntry, error) {
-	if err := fitHostname(dir, to); err != nil {
-		return nil, err
-	}
-	files, err := image.ReadFiles(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := fitSockets(files, to); err != nil {
-		return nil, err
-	}
-	if files, err = cutUnixSockets(dir, files); err != nil {
-		return nil, err
-	}
-	if err := renew(dir, files, to.Renewed); err != nil {
-		return nil, err
-	}
-	advanceTimerfds(files, age)
-	if err := image.WriteFiles(dir, files); err != nil {
-		return nil, err
-	}
-	return files, fitThreads(dir, to.Notes, age)
+// setHostname is needed because CRIU writes the dumped names even into a namespace that it joins.
+func setHostname(dir string, to Destination) error {
+	return image.RewriteAll(dir, "utsns", &utsns.UtsnsEntry{}, func(names *utsns.UtsnsEntry) {
+		names.Nodename = &to.Hostname
+		names.Domainname = &to.Domainname
+	})
 }
 
-func fitThreads(dir string, notes Notes, age time.Duration) error {
-	for _, pid := range notes.TimerPIDs {
-		if err := advanceSignalTimers(dir, pid, age); err != nil {
-			return err
-		}
-	}
-	for _, tid := range notes.Sleepers {
-		if err := resumeSleep(dir, tid); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func fitMemory(all *editors, to Destination, age time.Duration) error {
-	if err := all.apply(to.Patches); err != nil {
+// fitFiles edits all that a descriptor refers to.
+func fitFiles(dump *image.Dump, to Destination, age time.Duration) error {
+	if err := fitAddresses(dump.Files, to); err != nil {
 		return err
+	}
+	if err := cutUnixSockets(dump); err != nil {
+		return err
+	}
+	if err := renewFiles(dump, to.Renewed); err != nil {
+		return err
+	}
+	advanceTimerfds(dump.Files, age)
+	return dump.WriteFiles(dump.Dir)
+}
+
+func fitMemory(all *editors, dir string, to Destination, age time.Duration) (*Deferred, error) {
+	if err := all.apply(to.Patches); err != nil {
+		return nil, err
 	}
 	if err := shortenWaits(all, to.Notes.Waits, age); err != nil {
-		return err
+		return nil, err
 	}
 	if err := renewEnvironment(all, to.Notes, to.Variables); err != nil {
-		return err
+		return nil, err
 	}
-	return keepLocks(all, to.Notes.LockedAreas)
-}
-
-// fitHostname is needed because CRIU writes the dumped names even into a namespace that it joins.
-func fitHostname(dir string, to Destination) error {
-	paths, err := image.Glob(dir, "utsns")
+	if err := keepLocks(all, to.Notes.LockedAreas); err != nil {
+		return nil, err
+	}
+	if err := all.writeAreas(dir); err != nil {
+		return nil, err
+	}
+	if to.Notes.StopsUnnoticed {
+		return deferPatches(all.stored, to), nil
+	}
+	inodes, err := inodePatches(to)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, path := range paths {
-		names := &utsns.UtsnsEntry{Nodename: &to.Hostname, Domainname: &to.Domainname}
-		if err := image.WriteEntries(path, "UTSNS", names); err != nil {
-			return fmt.Errorf("set the hostname: %w", err)
-		}
+	if err := all.apply(inodes); err != nil {
+		return nil, err
 	}
-	return nil
+	return nil, all.writePages()
 }

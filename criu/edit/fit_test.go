@@ -10,8 +10,6 @@ import (
 	"testing"
 
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/fown"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/regfile"
 	inet "github.com/checkpoint-restore/go-criu/v8/crit/images/sk-inet"
 	sockopts "github.com/checkpoint-restore/go-criu/v8/crit/images/sk-opts"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/utsns"
@@ -19,18 +17,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
+	"github.com/rekindle-dev/rekindle/criu/image/imagetest"
 )
-
-func noOwner() *fown.FownEntry {
-	zero := new(uint32)
-	return &fown.FownEntry{Uid: zero, Euid: zero, Signum: zero, PidType: zero, Pid: zero}
-}
-
-func regularEntry(id uint32, name string) *fdinfo.FileEntry {
-	return &fdinfo.FileEntry{Type: fdinfo.FdTypes_REG.Enum(), Id: &id, Reg: &regfile.RegFileEntry{
-		Id: &id, Flags: new(uint32), Pos: new(uint64), Fown: noOwner(), Name: &name,
-	}}
-}
 
 // socketEntry reads "tcp|udp|closed LOCAL [REMOTE]".
 func socketEntry(described string) *fdinfo.FileEntry {
@@ -42,17 +30,20 @@ func socketEntry(described string) *fdinfo.FileEntry {
 	}
 	zero, wide, local := new(uint32), new(uint64), netip.MustParseAddrPort(fields[1])
 	socket := &inet.InetSkEntry{
-		Id: zero, Ino: zero, Flags: zero, Backlog: zero, Fown: noOwner(), Family: new(uint32(unix.AF_INET)),
+		Id: zero, Ino: zero, Flags: zero, Backlog: zero, Fown: imagetest.NoOwner(), Family: new(uint32(unix.AF_INET)),
 		Type: new(uint32(unix.SOCK_STREAM)), Proto: new(uint32(unix.IPPROTO_TCP)), State: new(uint32(unix.BPF_TCP_LISTEN)),
 		SrcAddr: words(local), SrcPort: new(uint32(local.Port())), DstAddr: make([]uint32, len(words(local))), DstPort: zero,
-		Opts: &sockopts.SkOptsEntry{SoSndbuf: zero, SoRcvbuf: zero, SoSndTmoSec: wide, SoSndTmoUsec: wide, SoRcvTmoSec: wide, SoRcvTmoUsec: wide},
+		Opts: &sockopts.SkOptsEntry{
+			SoSndbuf: zero, SoRcvbuf: zero, SoSndTmoSec: wide, SoSndTmoUsec: wide, SoRcvTmoSec: wide, SoRcvTmoUsec: wide,
+		},
 	}
 	if local.Addr().Is6() {
 		socket.Family = new(uint32(unix.AF_INET6))
 	}
 	if len(fields) > 2 {
 		remote := netip.MustParseAddrPort(fields[2])
-		socket.DstAddr, socket.DstPort, socket.State = words(remote), new(uint32(remote.Port())), new(uint32(unix.BPF_TCP_ESTABLISHED))
+		socket.DstAddr, socket.DstPort = words(remote), new(uint32(remote.Port()))
+		socket.State = new(uint32(unix.BPF_TCP_ESTABLISHED))
 	}
 	switch fields[0] {
 	case "udp":
@@ -63,19 +54,19 @@ func socketEntry(described string) *fdinfo.FileEntry {
 	return &fdinfo.FileEntry{Type: fdinfo.FdTypes_INETSK.Enum(), Id: zero, Isk: socket}
 }
 
-func fitFiles(t *testing.T, to Destination, files ...*fdinfo.FileEntry) ([]*fdinfo.FileEntry, error) {
+func fitted(t *testing.T, to Destination, files ...*fdinfo.FileEntry) ([]*fdinfo.FileEntry, error) {
 	t.Helper()
 	dir := t.TempDir()
-	if err := image.WriteFiles(dir, files); err != nil {
-		t.Fatal(err)
-	}
+	imagetest.Must(t, (&image.Dump{Files: files}).WriteFiles(dir))
 	if _, err := Fit(dir, to); err != nil {
 		return nil, err
 	}
-	return image.ReadFiles(dir)
+	dump, err := image.Open(dir)
+	imagetest.Must(t, err)
+	return dump.Files, nil
 }
 
-func TestFitSockets(t *testing.T) {
+func TestFitAddresses(t *testing.T) {
 	const closed4, closed6 = "closed 0.0.0.0:0", "closed [::]:0"
 	addr := netip.MustParseAddr
 	to := Destination{
@@ -108,7 +99,7 @@ func TestFitSockets(t *testing.T) {
 			files = append(files, socketEntry(socket))
 		}
 		to.SharedNetwork = tc.shared
-		got, err := fitFiles(t, to, files...)
+		got, err := fitted(t, to, files...)
 		if err != nil || len(got) != len(tc.want) {
 			t.Fatalf("%s: got %v, %v", tc.name, got, err)
 		}
@@ -120,16 +111,16 @@ func TestFitSockets(t *testing.T) {
 	}
 
 	to.NewAddrs = to.NewAddrs[:1]
-	if _, err := fitFiles(t, to, socketEntry("tcp 192.0.2.1:80")); err == nil || !strings.Contains(err.Error(), "192.0.2.1") {
+	if _, err := fitted(t, to, socketEntry("tcp 192.0.2.1:80")); err == nil || !strings.Contains(err.Error(), "192.0.2.1") {
 		t.Errorf("without an IPv4 address: got %v", err)
 	}
 }
 
 func TestFitRenewsFiles(t *testing.T) {
-	token, other := regularEntry(1, "/sa/..old/token"), regularEntry(2, "/bin/app")
+	token, other := imagetest.File(1, "/sa/..old/token"), imagetest.File(2, "/bin/app")
 	token.Reg.Size, other.Reg.Size = new(uint64(9)), new(uint64(9))
-	got, err := fitFiles(t, Destination{Renewed: map[string]string{"/sa/..old/token": "/sa/..new/token"}}, token, other)
-	if err != nil || !proto.Equal(got[0], regularEntry(1, "/sa/..new/token")) || !proto.Equal(got[1], other) {
+	got, err := fitted(t, Destination{Renewed: map[string]string{"/sa/..old/token": "/sa/..new/token"}}, token, other)
+	if err != nil || !proto.Equal(got[0], imagetest.File(1, "/sa/..new/token")) || !proto.Equal(got[1], other) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -140,23 +131,23 @@ func TestFitSetsHostnameAndSparesTheStore(t *testing.T) {
 	listener := socketEntry("tcp 192.0.2.1:80")
 	err := errors.Join(
 		image.WriteEntries(filepath.Join(store, img), "UTSNS", &utsns.UtsnsEntry{Nodename: new("source"), Domainname: new("old")}),
-		image.WriteFiles(store, []*fdinfo.FileEntry{listener}),
+		(&image.Dump{Files: []*fdinfo.FileEntry{listener}}).WriteFiles(store),
 		os.Link(filepath.Join(store, img), filepath.Join(dir, img)),
-		os.Link(filepath.Join(store, image.FilesImage), filepath.Join(dir, image.FilesImage)),
+		os.Link(filepath.Join(store, "files.img"), filepath.Join(dir, "files.img")),
 	)
-	check(t, err)
+	imagetest.Must(t, err)
 	_, err = Fit(dir, Destination{
 		Hostname: "clone", Domainname: "new",
 		OldAddrs: []netip.Addr{netip.MustParseAddr("192.0.2.1")}, NewAddrs: []netip.Addr{netip.MustParseAddr("192.0.2.2")},
 	})
-	check(t, err)
+	imagetest.Must(t, err)
 	for dir, want := range map[string]string{store: "source.old", dir: "clone.new"} {
 		got, err := image.ReadSingle(filepath.Join(dir, img), &utsns.UtsnsEntry{})
 		if err != nil || got.GetNodename()+"."+got.GetDomainname() != want {
 			t.Errorf("got %v, %v; want %s", got, err, want)
 		}
 	}
-	if got, err := image.ReadFiles(store); err != nil || !proto.Equal(got[0], listener) {
+	if got, err := image.Open(store); err != nil || !proto.Equal(got.Files[0], listener) {
 		t.Errorf("the store's socket became %v, %v", got, err)
 	}
 }

@@ -1,68 +1,62 @@
 package edit
 
 import (
-	"errors"
-	"path/filepath"
 	"slices"
 
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/regfile"
 	remap "github.com/checkpoint-restore/go-criu/v8/crit/images/remap-file-path"
+	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
-// dropRemaps makes a restore open the files with those IDs by their names, like any other.
-func dropRemaps(dir string, ids map[uint32]bool) error {
-	remaps, err := image.ReadRemaps(dir)
-	kept := slices.DeleteFunc(slices.Clone(remaps), func(r *remap.RemapFilePathEntry) bool { return ids[r.GetOrigId()] })
-	if len(kept) == len(remaps) {
-		return err
-	}
-	return image.WriteEntries(filepath.Join(dir, image.RemapImage), "REMAP_FPATH", kept...)
-}
-
-// Relink gives the files of [Survey.Unlinked] the names that they still have. CRIU refers to them
+// Relink gives files that have lost one of their names the name that they still have. CRIU refers to them
 // by links of its own, which it removes again when it leaves the source running.
 func Relink(dir string, names map[string]string) error {
-	remaps, err := image.ReadRemaps(dir)
+	dump, err := image.Open(dir)
 	if err != nil {
 		return err
 	}
-	linked, links := map[uint32]bool{}, map[uint32]bool{}
-	for _, r := range remaps {
+	linked := map[uint32]bool{}
+	links := map[uint32]bool{}
+	for _, r := range dump.Remaps {
 		if r.GetRemapType() == remap.RemapType_LINKED {
-			linked[r.GetOrigId()], links[r.GetRemapId()] = true, true
+			linked[r.GetOrigId()] = true
+			links[r.GetRemapId()] = true
 		}
 	}
 	if len(linked) == 0 {
 		return nil
 	}
-	files, err := image.ReadFiles(dir)
-	if err != nil {
-		return err
-	}
-	for _, file := range files {
+	for _, file := range dump.Files {
 		if !linked[file.GetId()] {
 			continue
 		}
 		name, ok := names[file.GetReg().GetName()]
 		if !ok {
-			return criu.Refuse("%q was deleted while in use, and has another name that cannot be found; close it in preCheckpoint", file.GetReg().GetName())
+			return criu.Refuse("%q was deleted while in use, and has another name that cannot be found; close it in preCheckpoint",
+				file.GetReg().GetName())
 		}
 		file.Reg.Name = &name
 	}
-	files = slices.DeleteFunc(files, func(file *fdinfo.FileEntry) bool { return links[file.GetId()] })
-	return errors.Join(dropRemaps(dir, linked), image.WriteFiles(dir, files))
+	if err := dump.DropRemaps(linked); err != nil {
+		return err
+	}
+	dump.Files = slices.DeleteFunc(dump.Files, func(file *fdinfo.FileEntry) bool { return links[file.GetId()] })
+	return dump.WriteFiles(dir)
 }
 
-// renew points files and watches at the destination's own versions, even those that had been deleted.
-func renew(dir string, files []*fdinfo.FileEntry, renewed map[string]string) error {
+// renewFiles points files and watches at the destination's own versions, even those that had been deleted.
+func renewFiles(dump *image.Dump, renewed map[string]string) error {
 	ids := map[uint32]bool{}
-	for _, file := range files {
+	for _, file := range dump.Files {
 		if path, ok := renewed[file.GetReg().GetName()]; ok {
-			// Without a size CRIU accepts whatever content it finds.
-			file.Reg.Name, file.Reg.Size, file.Reg.BuildId = &path, nil, nil
+			file.Reg.Name = &path
+			// Without a size and a build ID, CRIU accepts whatever content it finds.
+			file.Reg.Size = nil
+			file.Reg.BuildId = nil
 			ids[file.GetId()] = true
 		}
 		for _, watch := range file.GetIfy().GetWd() {
@@ -71,8 +65,45 @@ func renew(dir string, files []*fdinfo.FileEntry, renewed map[string]string) err
 			}
 		}
 	}
-	if len(ids) == 0 {
-		return nil
+	return dump.DropRemaps(ids)
+}
+
+// namedFiles are regular files that still have their names, by ID or by descriptor.
+type namedFiles map[uint32]*regfile.RegFileEntry
+
+func namedFilesByID(dump *image.Dump) namedFiles {
+	byID := namedFiles{}
+	for _, file := range dump.Files {
+		if file.GetReg().GetMode()&unix.S_IFMT == unix.S_IFREG {
+			byID[file.GetId()] = file.GetReg()
+		}
 	}
-	return dropRemaps(dir, ids)
+	for _, deleted := range dump.Remaps {
+		delete(byID, deleted.GetOrigId())
+	}
+	return byID
+}
+
+// openedBy returns those that one process has open, by descriptor.
+func (byID namedFiles) openedBy(descriptors []*fdinfo.FdinfoEntry) namedFiles {
+	held := namedFiles{}
+	for _, fd := range descriptors {
+		if file, ok := byID[fd.GetId()]; ok {
+			held[fd.GetFd()] = file
+		}
+	}
+	return held
+}
+
+// openFiles returns the named files that any process has open, some of them more than once.
+func openFiles(dump *image.Dump) ([]*regfile.RegFileEntry, error) {
+	descriptors, err := dump.AllDescriptors()
+	byID := namedFilesByID(dump)
+	var files []*regfile.RegFileEntry
+	for _, fd := range descriptors {
+		if file, ok := byID[fd.GetId()]; ok {
+			files = append(files, file)
+		}
+	}
+	return files, err
 }

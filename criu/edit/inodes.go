@@ -7,7 +7,6 @@ import (
 	"os"
 	"path"
 
-	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
@@ -37,7 +36,7 @@ func inodePatches(to Destination) ([]image.Patch, error) {
 		if err != nil {
 			return nil, fmt.Errorf("find the inode of %q, which process %d holds: %w", name, use.PID, err)
 		}
-		patches = append(patches, image.Patch{use.PID, use.Addr, inodeBytes(inode)})
+		patches = append(patches, image.Patch{PID: use.PID, Addr: use.Addr, Data: inodeBytes(inode)})
 	}
 	return patches, nil
 }
@@ -84,7 +83,7 @@ func (f *inodeFinder) stat(name string) (fs.FileInfo, error) {
 }
 
 func (f *inodeFinder) open(at location) (*os.Root, error) {
-	if dir := f.dirs[at]; dir != nil {
+	if dir, ok := f.dirs[at]; ok {
 		return dir, nil
 	}
 	if len(f.dirs) == maxOpenDirs {
@@ -113,11 +112,6 @@ func (f *inodeFinder) close() {
 
 // maxOpenInodeUses bounds each search of one process for the inodes of its open files.
 const maxOpenInodeUses = 1 << 14
-
-func refuseManyInodeUses(p *image.Process) error {
-	return criu.Refuse("process %d keeps the inodes of its open files in more than %d places, and a clone must be told the new ones; "+
-		"close files in preCheckpoint", p.PID, maxOpenInodeUses)
-}
 
 func inPrivateMemory(p *image.Process, addr uint64) bool {
 	area, ok := p.AreaAt(addr)

@@ -9,12 +9,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
+	"github.com/rekindle-dev/rekindle/criu/image/imagetest"
 )
 
-func holding(paths ...string) descriptors {
-	held := descriptors{}
+func holding(paths ...string) namedFiles {
+	held := namedFiles{}
 	for i, path := range paths {
-		held[uint32(3+i)] = regularEntry(uint32(i), path).GetReg()
+		held[uint32(3+i)] = imagetest.File(uint32(i), path).GetReg()
 	}
 	return held
 }
@@ -31,7 +32,7 @@ func expectUses(t *testing.T, name string, uses []inodeUse, want ...uint64) {
 }
 
 func TestFindConnections(t *testing.T) {
-	source := &image.Inode{70, 2}
+	source := &image.Inode{Dev: 70, Ino: 2}
 	for _, c := range []struct {
 		name, vfs      string
 		db             database
@@ -40,7 +41,7 @@ func TestFindConnections(t *testing.T) {
 		{"SQLite's", "unix", database{hasHeader: true, inode: source}, true, false},
 		{"a variant's, still empty", "unix-excl", database{inode: source}, true, false},
 		{"of an inode that is not known", "unix", database{hasHeader: true}, true, false},
-		{"of another inode", "unix", database{inode: &image.Inode{70, 3}}, false, true},
+		{"of another inode", "unix", database{inode: &image.Inode{Dev: 70, Ino: 3}}, false, true},
 		{"another program's", "other", database{hasHeader: true, inode: source}, false, true},
 		{"no database", "other", database{inode: source}, false, false},
 	} {
@@ -51,12 +52,12 @@ func TestFindConnections(t *testing.T) {
 		m.free[inHeap] = craftedRange(inHeap).Start + image.ScanBlock - unixFileDescriptor
 		m.words(0, vfs, info, 3) // a second connection, across two blocks
 		c.db.path = "/a.db"
-		uses, err := findConnections(m.process(t), holding("/a.db"), []database{c.db})
+		uses, err := inodeUses(m.process(t), holding("/a.db"), Frozen{databases: map[string]database{"/a.db": c.db}})
 		if c.refused {
 			expectRefusal(t, c.name, err, `"/a.db"`)
 			continue
 		}
-		check(t, err)
+		imagetest.Must(t, err)
 		if c.found {
 			expectUses(t, c.name, uses, info)
 		} else {
@@ -67,29 +68,32 @@ func TestFindConnections(t *testing.T) {
 
 func TestFindStatuses(t *testing.T) {
 	const device, inode, mode = 70, 2, unix.S_IFREG | 0o644
-	statuses := map[string]status{"/log": {image.Inode{device, inode}, mode}, "/not-its-own": {image.Inode{device, inode + 1}, mode}}
+	statuses := map[string]status{
+		"/log":         {image.Inode{Dev: device, Ino: inode}, mode},
+		"/not-its-own": {image.Inode{Dev: device, Ino: inode + 1}, mode},
+	}
 	m := newCraftedMemory()
 	amd64, arm64 := m.words(device, inode, 1, mode), m.words(device, inode, 1<<32|mode, 0)
 	m.words(device, inode, 3, 4)
 	m.words(device, inode+1, 1, mode)
 	m.free[inHeap] = craftedRange(inHeap).Start + image.ScanBlock - image.WordSize
 	split := m.words(device, inode, 1, mode)
-	uses, err := findStatuses(m.process(t), holding("/log"), statuses)
-	check(t, err)
+	uses, err := inodeUses(m.process(t), holding("/log"), Frozen{statuses: statuses})
+	imagetest.Must(t, err)
 	expectUses(t, "statuses", uses, amd64, arm64, split)
 
 	m.in(inStack)
 	for range maxOpenInodeUses {
 		m.words(device, inode, mode)
 	}
-	_, err = findStatuses(m.process(t), holding("/log"), statuses)
+	_, err = inodeUses(m.process(t), holding("/log"), Frozen{statuses: statuses})
 	expectRefusal(t, "too many", err, "more than 16384 places")
 }
 
 func TestFindLibraries(t *testing.T) {
 	root := t.TempDir()
-	info, err := os.Stat(putFile(t, root, craftedProgram, ""))
-	check(t, err)
+	info, err := os.Stat(imagetest.PutFile(t, root, craftedProgram, ""))
+	imagetest.Must(t, err)
 	own := image.InodeOf(info)
 	finder := newInodeFinder(image.InRoot(root))
 	defer finder.close()
@@ -107,9 +111,9 @@ func TestFindLibraries(t *testing.T) {
 }
 
 func TestInodeFinderStaysInTheRoot(t *testing.T) {
-	root, outside := t.TempDir(), putFile(t, t.TempDir(), "file", "")
-	check(t, os.Symlink(filepath.Dir(outside), filepath.Join(root, "link")))
-	check(t, unix.Mkfifo(filepath.Join(root, "fifo"), 0o600))
+	root, outside := t.TempDir(), imagetest.PutFile(t, t.TempDir(), "file", "")
+	imagetest.Must(t, os.Symlink(filepath.Dir(outside), filepath.Join(root, "link")))
+	imagetest.Must(t, unix.Mkfifo(filepath.Join(root, "fifo"), 0o600))
 	finder := newInodeFinder(image.InRoot(root))
 	defer finder.close()
 	for _, path := range []string{"/link/file", "/link", "/fifo/file", "../" + filepath.Base(filepath.Dir(outside)) + "/file"} {

@@ -12,8 +12,8 @@ import (
 // The kernel never denies a process a lock that it holds already. So the JVM does, from a hash table of its locks
 // by device and inode, which no patch can rehash. Lucene also compares its lock file's time of birth, which no call can set.
 
-// checkJVMLocks returns a [Refusal] if p is a JVM that relies on its table of locks.
-func checkJVMLocks(p *image.Process, held descriptors, locked []uint32, databases []inodeUse) error {
+// checkJVMLocks returns a [criu.Refusal] if p is a JVM that relies on its table of locks.
+func checkJVMLocks(p *image.Process, held namedFiles, locked []uint32, databases []inodeUse) error {
 	if !slices.ContainsFunc(p.Areas, func(a image.Area) bool { return path.Base(a.Path) == "libjvm.so" }) {
 		return nil
 	}
@@ -28,7 +28,7 @@ func checkJVMLocks(p *image.Process, held descriptors, locked []uint32, database
 		}
 	}
 	for _, number := range locked {
-		if file := held[number]; file != nil && !harmless[file.GetName()] {
+		if file, ok := held[number]; ok && !harmless[file.GetName()] {
 			return criu.Refuse("a JVM holds a lock on %q, and knows its locks by inode, so a clone would grant that lock twice; "+
 				"release it in preCheckpoint", file.GetName())
 		}

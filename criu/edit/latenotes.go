@@ -6,59 +6,50 @@ import (
 	"time"
 
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/mnt"
-	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
-// LateNotes does at a restore what the capture of a dump without notes did not, and returns a [Refusal] where a
-// capture now would. dir holds the images as they were dumped, and locate finds the clone's files.
-func LateNotes(ctx context.Context, dir string, locate image.Locator, dumped time.Time, variables map[string]string) (Notes, error) {
-	held, err := readDescriptors(dir)
+// LateNotes does at a restore what the capture of a dump without notes did not, and returns a [criu.Refusal] where a
+// capture now would. dir holds the images as they were dumped at that time. locate finds the clone's files.
+func LateNotes(ctx context.Context, dir string, locate image.Locator, at time.Time, variables map[string]string) (Notes, error) {
+	dump, err := image.Open(dir)
 	if err != nil {
 		return Notes{}, err
 	}
-	frozen := Frozen{databases: findDatabases(held, locate)}
-	for i := range frozen.databases {
-		frozen.databases[i].inode = nil // that is the clone's, and the source's is not known
-	}
-	devices, err := readDevices(dir)
+	held, err := openFiles(dump)
 	if err != nil {
 		return Notes{}, err
 	}
-	notes := Notes{Dumped: Moment{Wall: dumped}, Variables: variables}
-	err = notes.search(ctx, dir, locate, frozen, func(p *image.Process) []inodeUse { return findLibrariesByDevice(p, devices) })
-	return notes, err
+	frozen := Frozen{dumped: Moment{Wall: at}, databases: findDatabases(held, locate)}
+	for path, db := range frozen.databases {
+		db.inode = nil // that is the clone's, and the source's is not known
+		frozen.databases[path] = db
+	}
+	devices, err := readDevices(dump)
+	if err != nil {
+		return Notes{}, err
+	}
+	source := Source{Locate: locate, Frozen: frozen, Variables: variables}
+	s := newSearch(dump, source, func(p *image.Process) []inodeUse { return findLibrariesByDevice(p, devices) })
+	err = s.run(ctx)
+	return s.notes, err
 }
 
 // readDevices returns the device that each file was on in the source, by path. A dump has no inode numbers.
-func readDevices(dir string) (map[string]uint64, error) {
-	tables, err := image.Glob(dir, "mountpoints")
-	if err != nil {
-		return nil, err
-	}
+func readDevices(dump *image.Dump) (map[string]uint64, error) {
+	mounts, err := image.ReadAll(dump.Dir, "mountpoints", &mnt.MntEntry{})
 	byMount := map[int32]uint64{}
-	for _, table := range tables {
-		mounts, err := image.ReadEntries(table, &mnt.MntEntry{})
-		if err != nil {
-			return nil, err
-		}
-		for _, m := range mounts {
-			const minorBits = 20 // in the kernel's own encoding
-			byMount[int32(m.GetMntId())] = unix.Mkdev(m.GetRootDev()>>minorBits, m.GetRootDev()&(1<<minorBits-1))
-		}
-	}
-	open, err := readOpenFiles(dir)
-	if err != nil {
-		return nil, err
+	for _, m := range mounts {
+		byMount[int32(m.GetMntId())] = image.Device(m.GetRootDev())
 	}
 	devices := map[string]uint64{}
-	for _, file := range open.byID {
+	for _, file := range namedFilesByID(dump) {
 		if device, ok := byMount[file.GetMntId()]; ok {
 			devices[file.GetName()] = device
 		}
 	}
-	return devices, nil
+	return devices, err
 }
 
 // findLibrariesByDevice is findLoadedLibraries without the source's inode numbers. A device alone is a small

@@ -39,11 +39,14 @@ type loadedLibrary struct {
 func loadedLibraries(p *image.Process) []loadedLibrary {
 	var libraries []loadedLibrary
 	visited := map[uint64]bool{0: true}
-	for linkMap := firstLinkMap(p); !visited[linkMap] && len(visited) <= maxLoadedObjects; linkMap = p.Word(linkMap + linkMapNext) {
+	linkMap := firstLinkMap(p)
+	for !visited[linkMap] && len(visited) <= maxLoadedObjects {
 		visited[linkMap] = true
-		if area, _ := p.AreaAt(p.Word(linkMap + linkMapDynamic)); area.Path != "" {
+		area, _ := p.AreaAt(p.Word(linkMap + linkMapDynamic))
+		if area.Path != "" {
 			libraries = append(libraries, loadedLibrary{linkMap, area.Path})
 		}
+		linkMap = p.Word(linkMap + linkMapNext)
 	}
 	return libraries
 }
@@ -57,7 +60,8 @@ func findLoadedLibraries(p *image.Process, finder *inodeFinder) []inodeUse {
 			continue // no path leads to it any more
 		}
 		at := bytes.Index(readUpTo(p, library.linkMap, linkMapReach), inodeBytes(inode))
-		if addr := library.linkMap + uint64(at); at >= 0 && inPrivateMemory(p, addr) {
+		addr := library.linkMap + uint64(at)
+		if at >= 0 && inPrivateMemory(p, addr) {
 			uses = append(uses, inodeUse{PID: p.PID, Addr: addr, Path: library.path})
 		}
 	}
@@ -117,7 +121,7 @@ func dynamicSection(p *image.Process) uint64 {
 }
 
 func auxValue(p *image.Process, key uint64) uint64 {
-	for pair := range slices.Chunk(p.Memory.MM.GetMmSavedAuxv(), 2) {
+	for pair := range slices.Chunk(p.MM.GetMmSavedAuxv(), 2) {
 		if len(pair) == 2 && pair[0] == key {
 			return pair[1]
 		}

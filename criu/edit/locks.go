@@ -1,9 +1,7 @@
 package edit
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -20,24 +18,18 @@ import (
 // opens and closes each mapped file. So a clone would lose the locks by which SQLite's WAL and LMDB know that they
 // are in use, and the next process to open them would reset their shared memory.
 
-const (
-	// posixLock is CRIU's FL_POSIX.
-	posixLock = 1
-)
-
 // readPOSIXLocks returns the descriptors by which each process holds such a lock.
 func readPOSIXLocks(dir string) (map[uint32][]uint32, error) {
+	const posixLock = 1 // CRIU's FL_POSIX
 	locks, err := image.ReadEntries(filepath.Join(dir, "filelocks.img"), &filelock.FileLockEntry{})
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
 	byPID := map[uint32][]uint32{}
 	for _, lock := range locks {
-		if pid := uint32(lock.GetPid()); lock.GetFlag()&posixLock != 0 {
+		pid := uint32(lock.GetPid())
+		if lock.GetFlag()&posixLock != 0 {
 			byPID[pid] = append(byPID[pid], uint32(lock.GetFd()))
 		}
 	}
-	return byPID, nil
+	return byPID, err
 }
 
 // A lockedArea is a shared mapping of a file that its process has locked, and a descriptor that it can be made from.
@@ -59,39 +51,35 @@ type opening struct {
 	access uint32
 }
 
-// readOpenings returns them by ID.
-func readOpenings(dir string) (map[uint64]opening, error) {
-	files, err := image.ReadFiles(dir)
-	if err != nil {
-		return nil, err
-	}
-	remaps, err := image.ReadRemaps(dir)
-	if err != nil {
-		return nil, err
-	}
+// openings are by the file's ID.
+type openings map[uint64]opening
+
+func openingsOf(dump *image.Dump) openings {
 	ghosts := map[uint32]uint32{}
-	for _, r := range remaps {
+	for _, r := range dump.Remaps {
 		ghosts[r.GetOrigId()] = r.GetRemapId()
 	}
-	openings := map[uint64]opening{}
-	for _, file := range files {
+	byID := openings{}
+	for _, file := range dump.Files {
 		id := file.GetId()
-		if reg := file.GetReg(); reg != nil && reg.GetFlags()&unix.O_PATH == 0 {
-			openings[uint64(id)] = opening{fileKey{name: reg.GetName(), ghost: ghosts[id]}, reg.GetFlags() & unix.O_ACCMODE}
+		reg := file.GetReg()
+		if reg != nil && reg.GetFlags()&unix.O_PATH == 0 {
+			byID[uint64(id)] = opening{fileKey{name: reg.GetName(), ghost: ghosts[id]}, reg.GetFlags() & unix.O_ACCMODE}
 		}
-		if memfd := file.GetMemfd(); memfd != nil {
-			openings[uint64(id)] = opening{fileKey{name: "a memfd", memory: memfd.GetInodeId()}, memfd.GetFlags() & unix.O_ACCMODE}
+		memfd := file.GetMemfd()
+		if memfd != nil {
+			byID[uint64(id)] = opening{fileKey{name: "a memfd", memory: memfd.GetInodeId()}, memfd.GetFlags() & unix.O_ACCMODE}
 		}
 	}
-	return openings, nil
+	return byID
 }
 
-// findLockedAreas returns a [Refusal] for a lock that cannot be kept.
-func findLockedAreas(p *image.Memory, table []*fdinfo.FdinfoEntry, locked []uint32, byID map[uint64]opening) ([]lockedArea, error) {
+// findLockedAreas returns a [criu.Refusal] for a lock that cannot be kept.
+func findLockedAreas(p *image.Process, fds []*fdinfo.FdinfoEntry, locked []uint32, byID openings) ([]lockedArea, error) {
 	isLocked := map[fileKey]bool{}
 	byOpening := map[opening]uint32{}
 	slices.Sort(locked)
-	for _, entry := range table {
+	for _, entry := range fds {
 		if o, ok := byID[uint64(entry.GetId())]; ok {
 			byOpening[o] = entry.GetFd()
 			if _, found := slices.BinarySearch(locked, entry.GetFd()); found {
@@ -134,7 +122,8 @@ func keepLocks(all *editors, areas []lockedArea) error {
 		if e == nil {
 			return fmt.Errorf("keep the locks of process %d: it is not in the dump", locked.PID)
 		}
-		area := e.areaAt(locked.Start)
+		found, _ := e.AreaAt(locked.Start)
+		area := found.VMA
 		if area.GetStatus()&image.VMAFileShared == 0 {
 			return fmt.Errorf("keep the locks of process %d: %#x is not in a shared mapping", locked.PID, locked.Start)
 		}

@@ -4,11 +4,10 @@ import (
 	"testing"
 
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/mm"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
+	"github.com/rekindle-dev/rekindle/criu/image/imagetest"
 )
 
 func TestLockedAreasAreMappedFromADescriptor(t *testing.T) {
@@ -30,13 +29,14 @@ func TestLockedAreasAreMappedFromADescriptor(t *testing.T) {
 		{"written, and open for reading", opening{named, unix.O_RDONLY}, image.VMAFileShared, unix.O_RDWR, false, `"/db"`},
 		{"private", opening{named, unix.O_RDWR}, image.VMAFilePrivate, unix.O_RDONLY, false, `"/db"`},
 	} {
-		area := craftedArea(heapPages(0, 1), c.status, 0)
+		area := imagetest.Area(imagetest.Pages(0, 1), c.status, 0)
 		area.Fdflags = &c.access
-		p := &image.Memory{PID: 1, MM: &mm.MmEntry{Vmas: []*vma.VmaEntry{area}}}
+		p := imagetest.Process(t, imagetest.Dump{MM: imagetest.MM(area)}.Write(t))
 		table := []*fdinfo.FdinfoEntry{{Id: new(uint32(2)), Fd: new(uint32(descriptor))}}
 		areas, err := findLockedAreas(p, table, []uint32{descriptor}, map[uint64]opening{mapping: {file: named}, 2: c.locked})
 		expectRefusal(t, c.name, err, c.refusal)
-		check(t, keepLocks(&editors{byPID: map[uint32]*editor{1: {Memory: p}}}, areas))
+		imagetest.Must(t, keepLocks(newEditors([]*image.Process{p}), areas))
+		area = p.MM.GetVmas()[0]
 		if kept := area.GetFd() == descriptor && area.GetStatus() == image.VMARegular; kept != c.kept {
 			t.Errorf("%s: the area is %v", c.name, area)
 		}

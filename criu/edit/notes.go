@@ -3,12 +3,10 @@ package edit
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/image"
@@ -19,9 +17,6 @@ const notesFile = "edits.json"
 
 // maxNotesSize is some ten times what a thousand processes with a hundred libraries each take.
 const maxNotesSize = 64 << 20
-
-// maxSearchTime is enough to read some 100 GiB. The node's other captures wait meanwhile.
-const maxSearchTime = 5 * time.Minute
 
 // Notes say where a dump holds what differs in each clone. A capture does the searching, so that a restore need not.
 type Notes struct {
@@ -48,23 +43,23 @@ type Notes struct {
 // Frozen is what the notes need, and only the frozen container can tell.
 type Frozen struct {
 	dumped    Moment
-	databases []database
+	databases map[string]database
 	statuses  map[string]status
 }
 
 // ReadFrozen looks at the container that has just been dumped into dir.
 // unchanged tells the files that a clone finds as they are now.
-func ReadFrozen(dir string, locate image.Locator, unchanged func(path string) bool) (frozen Frozen, err error) {
-	if frozen.dumped, err = clocksReadAt(dir); err != nil {
-		return Frozen{}, err
-	}
-	held, err := readDescriptors(dir)
+func ReadFrozen(dir string, locate image.Locator, unchanged func(path string) bool) (Frozen, error) {
+	dumped, err := clocksReadAt(dir)
 	if err != nil {
 		return Frozen{}, err
 	}
-	frozen.databases = findDatabases(held, locate)
-	frozen.statuses = readStatuses(held, locate, unchanged)
-	return frozen, nil
+	dump, err := image.Open(dir)
+	if err != nil {
+		return Frozen{}, err
+	}
+	held, err := openFiles(dump)
+	return Frozen{dumped, findDatabases(held, locate), readStatuses(held, locate, unchanged)}, err
 }
 
 // A Source describes the container that a dump is of.
@@ -78,18 +73,30 @@ type Source struct {
 }
 
 // WriteNotes searches the dump in dir, and writes its notes. It returns the sizes of the tokens that are in memory.
+// It returns a [criu.Refusal] for what no edit can make right.
 func WriteNotes(ctx context.Context, dir string, source Source) (map[string]int, error) {
+	dump, err := image.Open(dir)
+	if err != nil {
+		return nil, err
+	}
 	finder := newInodeFinder(source.Locate)
 	defer finder.close()
-	notes := Notes{Dumped: source.Frozen.dumped, Variables: source.Variables}
-	findLibraries := func(p *image.Process) []inodeUse { return findLoadedLibraries(p, finder) }
-	if err := notes.search(ctx, dir, source.Locate, source.Frozen, findLibraries); err != nil {
+	s := newSearch(dump, source, func(p *image.Process) []inodeUse { return findLoadedLibraries(p, finder) })
+	if err := s.run(ctx); err != nil {
 		return nil, err
 	}
-	if err := notes.write(dir); err != nil {
+	data, err := json.Marshal(s.notes)
+	if err != nil {
 		return nil, err
 	}
-	return NoteTokens(ctx, dir, source.Locate, source.Tokens)
+	if len(data) > maxNotesSize {
+		return nil, criu.Refuse("the list of what each clone must be told takes more than %d MiB; "+
+			"run fewer processes in the container", maxNotesSize>>20)
+	}
+	if err := os.WriteFile(filepath.Join(dir, notesFile), data, 0o600); err != nil {
+		return nil, err
+	}
+	return s.tokens.write(dir)
 }
 
 // ReadNotes returns an error that is [os.ErrNotExist] for a dump that was made before there were notes.
@@ -104,88 +111,4 @@ func ReadNotes(dir string) (Notes, error) {
 		return Notes{}, fmt.Errorf("decode %s: %w", notesFile, err)
 	}
 	return notes, nil
-}
-
-// A librarySearch finds where a process's loader keeps inodes.
-type librarySearch func(*image.Process) []inodeUse
-
-func (n *Notes) search(ctx context.Context, dir string, locate image.Locator, frozen Frozen, findLibraries librarySearch) (err error) {
-	tooLong := criu.Refuse("the search of its memory for what each clone must be told takes more than %v", maxSearchTime)
-	ctx, cancel := context.WithTimeoutCause(ctx, maxSearchTime, tooLong)
-	defer cancel()
-	if n.StopsUnnoticed, err = stopsUnnoticed(dir); err != nil {
-		return err
-	}
-	if n.Heartbeats, err = findHeartbeats(dir); err != nil {
-		return err
-	}
-	open, err := readOpenFiles(dir)
-	if err != nil {
-		return err
-	}
-	locks, err := readPOSIXLocks(dir)
-	if err != nil {
-		return err
-	}
-	openings, err := readOpenings(dir)
-	if err != nil {
-		return err
-	}
-	return image.ReadProcesses(ctx, dir, locate, func(processes []*image.Process) error {
-		for _, p := range processes {
-			n.EnvEntries = append(n.EnvEntries, findEnvEntries(p, n.Variables)...)
-			n.InodeUses = append(n.InodeUses, findLibraries(p)...)
-			if err := n.findWaits(p, processes); err != nil {
-				return err
-			}
-			table, err := readTableOf(dir, p.PID)
-			if err != nil {
-				return err
-			}
-			if err := n.findOpenInodes(p, open.in(table), locks[p.PID], frozen); err != nil {
-				return err
-			}
-			areas, err := findLockedAreas(p.Memory, table, locks[p.PID], openings)
-			if err != nil {
-				return err
-			}
-			n.LockedAreas = append(n.LockedAreas, areas...)
-		}
-		return nil
-	})
-}
-
-// findOpenInodes notes where p keeps the inodes of its open files.
-func (n *Notes) findOpenInodes(p *image.Process, held descriptors, locked []uint32, frozen Frozen) error {
-	connections, err := findConnections(p, held, frozen.databases)
-	if err != nil {
-		return err
-	}
-	if err := checkJVMLocks(p, held, locked, connections); err != nil {
-		return err
-	}
-	statuses, err := findStatuses(p, held, frozen.statuses)
-	if err != nil {
-		return err
-	}
-	n.InodeUses = append(n.InodeUses, connections...)
-	n.InodeUses = append(n.InodeUses, statuses...)
-	return nil
-}
-
-func (n *Notes) write(dir string) error {
-	data, err := json.Marshal(n)
-	if err != nil {
-		return err
-	}
-	if len(data) > maxNotesSize {
-		return criu.Refuse("the list of what each clone must be told takes more than %d MiB; run fewer processes in the container",
-			maxNotesSize>>20)
-	}
-	f, err := image.Replace(filepath.Join(dir, notesFile))
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	return errors.Join(err, f.Close())
 }

@@ -4,14 +4,13 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"math/rand/v2"
-	"os"
 	"testing"
 
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/mm"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
-	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
+	"github.com/rekindle-dev/rekindle/criu/image/imagetest"
 )
 
 // craftedMemory has a program's data, a heap and a stack, all of them dumped. A test fills them from their starts.
@@ -29,17 +28,17 @@ const (
 	inStack
 
 	craftedAreaSize = 2 * image.ScanBlock
-	craftedProgram  = "/bin/program"
+	craftedProgram  = "/program"
 )
 
 // craftedRange leaves a gap after each area.
 func craftedRange(area int) image.Range {
 	start := 1<<40 + 2*uint64(area)*craftedAreaSize
-	return image.Range{start, start + craftedAreaSize}
+	return image.Range{Start: start, End: start + craftedAreaSize}
 }
 
 func newCraftedMemory() *craftedMemory {
-	m := &craftedMemory{content: make([]byte, 6*craftedAreaSize), filling: inHeap, mm: &mm.MmEntry{}}
+	m := &craftedMemory{content: make([]byte, 6*craftedAreaSize), filling: inHeap, mm: imagetest.MM()}
 	for area := range m.free {
 		m.free[area] = craftedRange(area).Start
 	}
@@ -70,32 +69,34 @@ func (m *craftedMemory) words(words ...uint64) uint64 {
 	return m.bytes(data)
 }
 
-func (m *craftedMemory) process(t *testing.T) *image.Process {
+func (m *craftedMemory) write(t *testing.T) string {
 	t.Helper()
-	pages, err := os.Open(putFile(t, t.TempDir(), "pages", string(m.content)))
-	check(t, err)
-	t.Cleanup(func() { pages.Close() })
-	dumped := &image.Memory{PID: 1, MM: m.mm, Pages: pages}
-	m.mm.Vmas = []*vma.VmaEntry{}
+	dump := imagetest.Dump{Files: []*fdinfo.FileEntry{imagetest.File(1, craftedProgram)}, MM: m.mm}
+	m.mm.Vmas = nil
 	for area, status := range []uint32{image.VMAFilePrivate, image.VMAAnonPrivate, image.VMAAnonPrivate} {
 		r := craftedRange(area)
-		entry := craftedArea(image.Range{r.Start, r.End}, status, 0)
-		entry.Prot = new(uint32(unix.PROT_READ | unix.PROT_WRITE))
-		m.mm.Vmas = append(m.mm.Vmas, entry)
-		dumped.Dumped = append(dumped.Dumped, image.Run{image.RangeOf(entry), pages, r.Start - craftedRange(inData).Start})
+		m.mm.Vmas = append(m.mm.Vmas, imagetest.Area(r, status, 0))
+		dump.Dumped = append(dump.Dumped, r)
+		dump.Content = append(dump.Content, m.at(r.Start)[:r.Size()]...)
 	}
-	return &image.Process{
-		PID: 1, Executable: craftedProgram, Areas: image.AreasOf(dumped, map[uint64]string{1: craftedProgram}),
-		Environment: image.Range{m.mm.GetMmEnvStart(), m.mm.GetMmEnvEnd()}, Memory: dumped, Ended: t.Context().Err,
-	}
+	return dump.Write(t)
+}
+
+func (m *craftedMemory) process(t *testing.T) *image.Process {
+	t.Helper()
+	return imagetest.Process(t, m.write(t))
 }
 
 func (m *craftedMemory) editors(t *testing.T) *editors {
 	t.Helper()
-	all := &editors{}
-	e := &editor{Memory: m.process(t).Memory, editors: all, loaded: map[uint64][]byte{}, patched: map[uint64]bool{}}
-	all.byPID = map[uint32]*editor{1: e}
-	return all
+	return newEditors([]*image.Process{m.process(t)})
+}
+
+// inodeUses returns what a capture notes of the inodes of a process's open files.
+func inodeUses(p *image.Process, held namedFiles, frozen Frozen) ([]inodeUse, error) {
+	s := newSearch(nil, Source{Frozen: frozen}, nil)
+	err := s.scan(p, held, nil)
+	return s.notes.InodeUses, err
 }
 
 // loadLibraries makes a circle of link maps, each with its own private words. It returns where those are.
@@ -130,17 +131,19 @@ func TestSearchesBearHostileMemory(t *testing.T) {
 		m.mm.MmStartStack, m.mm.MmEnvStart, m.mm.MmEnvEnd = new(craftedRange(inStack).Start), new(word()), new(word())
 		p := m.process(t)
 
-		held := descriptors{descriptor: regularEntry(1, "/file").GetReg()}
+		held := namedFiles{descriptor: imagetest.File(1, "/file").GetReg()}
 		notes := Notes{Variables: map[string]string{"A": ""}}
-		notes.InodeUses = findLibrariesByDevice(p, map[string]uint64{craftedProgram: device})
-		frozen := Frozen{databases: []database{{path: "/file"}}, statuses: map[string]status{"/file": {image.Inode{device, 1}, 1}}}
-		check(t, notes.findOpenInodes(p, held, nil, frozen))
-		for _, use := range notes.InodeUses {
+		uses, err := inodeUses(p, held, Frozen{
+			databases: map[string]database{"/file": {path: "/file"}},
+			statuses:  map[string]status{"/file": {image.Inode{Dev: device, Ino: 1}, 1}},
+		})
+		imagetest.Must(t, err)
+		for _, use := range append(uses, findLibrariesByDevice(p, map[string]uint64{craftedProgram: device})...) {
 			if !inPrivateMemory(p, use.Addr) {
 				t.Errorf("%#x is not in the process", use.Addr)
 			}
 		}
 		notes.EnvEntries = findEnvEntries(p, notes.Variables)
-		check(t, renewEnvironment(m.editors(t), notes, map[string]string{"A": "longer"}))
+		imagetest.Must(t, renewEnvironment(m.editors(t), notes, map[string]string{"A": "longer"}))
 	}
 }

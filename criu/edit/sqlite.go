@@ -40,17 +40,18 @@ type database struct {
 	inode *image.Inode
 }
 
-func findDatabases(held []*regfile.RegFileEntry, locate image.Locator) []database {
+// findDatabases returns them by path.
+func findDatabases(held []*regfile.RegFileEntry, locate image.Locator) map[string]database {
 	writable := map[string]bool{} // by the path of each candidate
 	for _, file := range held {
 		if openedAsDatabase(file) {
 			writable[file.GetName()] = writable[file.GetName()] || file.GetFlags()&unix.O_ACCMODE == unix.O_RDWR
 		}
 	}
-	var databases []database
-	for _, path := range slices.Sorted(maps.Keys(writable)) {
+	databases := map[string]database{}
+	for path := range writable {
 		if found, ok := readDatabase(path, locate); ok && (found.hasHeader || writable[path]) {
-			databases = append(databases, found)
+			databases[path] = found
 		}
 	}
 	return databases
@@ -82,98 +83,101 @@ func readDatabase(path string, locate image.Locator) (database, bool) {
 	return database{path: path, hasHeader: string(header) == sqliteHeader, inode: new(image.InodeOf(info))}, true
 }
 
-// findConnections finds where p's SQLite keeps the inodes of the databases. A unixFile proves itself by
-// the descriptor, by the name of its VFS, and by the inode. A database that p holds otherwise is a [Refusal].
-func findConnections(p *image.Process, held descriptors, databases []database) ([]inodeUse, error) {
-	byPath := map[string]database{}
-	for _, db := range databases {
-		byPath[db.path] = db
-	}
-	byNumber := map[uint32]database{}
-	for number, file := range held {
-		if db, ok := byPath[file.GetName()]; ok {
-			byNumber[number] = db
-		}
-	}
-	if len(byNumber) == 0 {
-		return nil, nil
-	}
-	var uses []inodeUse
-	seen, proven, disagrees := map[inodeUse]bool{}, map[string]bool{}, map[string]bool{}
-	err := eachUnixFile(p, byNumber, func(addr uint64, db database) {
-		info := p.Word(addr + unixFileInodeInfo)
-		use := inodeUse{PID: p.PID, Addr: info, Path: db.path}
-		switch {
-		case info == 0: // it takes no POSIX locks, and keeps no inode
-			proven[db.path] = true
-		case !inPrivateMemory(p, info), db.inode != nil && *db.inode != image.Inode{Dev: p.Word(info), Ino: p.Word(info + image.WordSize)}:
-			disagrees[db.path] = true
-		case !seen[use] && len(uses) <= maxOpenInodeUses:
-			seen[use] = true
-			proven[db.path] = true
-			uses = append(uses, use)
-		}
-	})
-	if err != nil {
-		return nil, err
-	}
-	if len(uses) > maxOpenInodeUses {
-		return nil, refuseManyInodeUses(p)
-	}
-	for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-		if db := byNumber[number]; !proven[db.path] && (db.hasHeader || disagrees[db.path]) {
-			return nil, refuseDatabase(db.path)
-		}
-	}
-	return uses, nil
+// A connectionSearch finds where a process's SQLite keeps the inodes of its databases.
+// A unixFile proves itself by the descriptor, by the name of its VFS, and by the inode.
+type connectionSearch struct {
+	p *image.Process
+	// open has the databases by descriptor, up to highest.
+	open    map[uint32]database
+	highest uint32
+	isVFS   map[uint64]bool
+
+	uses []inodeUse
+	seen map[inodeUse]bool
+	// proven has each path for which a unixFile was found. It is false if none of them had the right inode.
+	proven map[string]bool
 }
 
-func eachUnixFile(p *image.Process, byNumber map[uint32]database, visit func(addr uint64, db database)) error {
-	const vfsToDescriptor = unixFileDescriptor - unixFileVFS
-	highest := slices.Max(slices.Collect(maps.Keys(byNumber)))
-	isVFS := map[uint64]bool{}
-	return p.Scan(func(start uint64, block []byte) {
-		for at := 0; at < len(block); at += image.WordSize {
-			number := binary.NativeEndian.Uint32(block[at:])
-			if number == 0 || number > highest { // SQLite never uses descriptor 0
-				continue
-			}
-			db, ok := byNumber[number]
-			if !ok {
-				continue
-			}
-			var vfs uint64
-			if at >= vfsToDescriptor {
-				vfs = binary.NativeEndian.Uint64(block[at-vfsToDescriptor:])
-			} else {
-				vfs = p.Word(start + uint64(at) - vfsToDescriptor)
-			}
-			if area, ok := p.AreaAt(vfs); !ok || area.Path == "" { // it is static data
-				continue
-			}
-			if _, known := isVFS[vfs]; !known {
-				if len(isVFS) == maxKnownVFSes {
-					clear(isVFS)
-				}
-				isVFS[vfs] = isUnixVFS(p, vfs)
-			}
-			if isVFS[vfs] {
-				visit(start+uint64(at)-unixFileDescriptor, db)
-			}
+func newConnectionSearch(p *image.Process, held namedFiles, databases map[string]database) *connectionSearch {
+	s := &connectionSearch{
+		p: p, open: map[uint32]database{}, isVFS: map[uint64]bool{}, seen: map[inodeUse]bool{}, proven: map[string]bool{},
+	}
+	for number, file := range held {
+		if db, ok := databases[file.GetName()]; ok {
+			s.open[number] = db
+			s.highest = max(s.highest, number)
 		}
-	})
+	}
+	return s
+}
+
+func (s *connectionSearch) visit(start uint64, block []byte) {
+	const vfsToDescriptor = unixFileDescriptor - unixFileVFS
+	for at := 0; at < len(block); at += image.WordSize {
+		number := binary.NativeEndian.Uint32(block[at:])
+		if number == 0 || number > s.highest { // SQLite never uses descriptor 0
+			continue
+		}
+		db, ok := s.open[number]
+		if !ok {
+			continue
+		}
+		var vfs uint64
+		if at >= vfsToDescriptor {
+			vfs = binary.NativeEndian.Uint64(block[at-vfsToDescriptor:])
+		} else {
+			vfs = s.p.Word(start + uint64(at) - vfsToDescriptor)
+		}
+		area, _ := s.p.AreaAt(vfs)
+		if area.Path == "" { // a VFS is static data
+			continue
+		}
+		if _, known := s.isVFS[vfs]; !known {
+			if len(s.isVFS) == maxKnownVFSes {
+				clear(s.isVFS)
+			}
+			s.isVFS[vfs] = isUnixVFS(s.p, vfs)
+		}
+		if s.isVFS[vfs] {
+			s.addUnixFile(start+uint64(at)-unixFileDescriptor, db)
+		}
+	}
+}
+
+func (s *connectionSearch) addUnixFile(addr uint64, db database) {
+	use := inodeUse{PID: s.p.PID, Addr: s.p.Word(addr + unixFileInodeInfo), Path: db.path}
+	if use.Addr == 0 { // it takes no POSIX locks, and keeps no inode
+		s.proven[db.path] = true
+		return
+	}
+	kept := image.Inode{Dev: s.p.Word(use.Addr), Ino: s.p.Word(use.Addr + image.WordSize)}
+	agrees := inPrivateMemory(s.p, use.Addr) && (db.inode == nil || *db.inode == kept)
+	s.proven[db.path] = s.proven[db.path] || agrees
+	if agrees && !s.seen[use] && len(s.uses) <= maxOpenInodeUses {
+		s.seen[use] = true
+		s.uses = append(s.uses, use)
+	}
+}
+
+// check returns a [criu.Refusal] for a database that the process holds in another way.
+func (s *connectionSearch) check() error {
+	for _, number := range slices.Sorted(maps.Keys(s.open)) {
+		db := s.open[number]
+		proven, hasUnixFile := s.proven[db.path]
+		if !proven && (db.hasHeader || hasUnixFile) {
+			return criu.Refuse("the SQLite database %q is open, but not in a SQLite that Rekindle can tell of the file's new inode, "+
+				"so a clone could not write to it; close it in preCheckpoint", db.path)
+		}
+	}
+	return nil
 }
 
 // isUnixVFS knows "unix", and its variants such as "unix-excl".
 func isUnixVFS(p *image.Process, addr uint64) bool {
-	if version := p.Uint32(addr); version < 1 || version > 3 {
+	version := p.Uint32(addr)
+	if version < 1 || version > 3 {
 		return false
 	}
 	name := p.CString(p.Word(addr+vfsName), len("unix-namedsem")+1)
 	return name == "unix" || strings.HasPrefix(name, "unix-")
-}
-
-func refuseDatabase(path string) error {
-	return criu.Refuse("the SQLite database %q is open, but not in a SQLite that Rekindle can tell of the file's new inode, "+
-		"so a clone could not write to it; close it in preCheckpoint", path)
 }

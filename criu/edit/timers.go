@@ -1,8 +1,6 @@
 package edit
 
 import (
-	"fmt"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -30,7 +28,8 @@ func advanceTimerfds(files []*fdinfo.FileEntry, age time.Duration) {
 		if t.GetSettimeFlags()&unix.TFD_TIMER_CANCEL_ON_SET == 0 {
 			t.SettimeFlags = new(t.GetSettimeFlags() &^ unix.TFD_TIMER_ABSTIME)
 		}
-		left, interval := durationOf(t.GetVsec(), t.GetVnsec()), durationOf(t.GetIsec(), t.GetInsec())
+		left := durationOf(t.GetVsec(), t.GetVnsec())
+		interval := durationOf(t.GetIsec(), t.GetInsec())
 		// The kernel shows a periodic timerfd as stopped while it has ticks that nobody has read.
 		if left == 0 && t.GetTicks() > 0 {
 			left = interval
@@ -50,10 +49,6 @@ func advanceTimerfds(files []*fdinfo.FileEntry, age time.Duration) {
 	}
 }
 
-func coreImage(dir string, tid uint32) string {
-	return filepath.Join(dir, fmt.Sprintf("core-%d.img", tid))
-}
-
 func hasTimers(timers *timer.TaskTimersEntry) bool {
 	itimer := timers.GetReal()
 	return itimer.GetVsec() != 0 || itimer.GetVusec() != 0 || slices.ContainsFunc(timers.GetPosix(), countsRealTime)
@@ -66,21 +61,26 @@ func isCPUClock(clock int32) bool {
 	return clock < 0 || clock == unix.CLOCK_PROCESS_CPUTIME_ID || clock == unix.CLOCK_THREAD_CPUTIME_ID
 }
 
-// advanceSignalTimers makes a process's itimer and POSIX timers count age. One that has come due sends one signal.
-func advanceSignalTimers(dir string, pid uint32, age time.Duration) error {
-	entry, err := image.ReadSingle(coreImage(dir, pid), &core.CoreEntry{})
-	if err != nil {
-		return err
-	}
-	timers := entry.GetTc().GetTimers()
-	itimer := timers.GetReal()
-	if left := durationOf(itimer.GetVsec(), itimer.GetVusec()*uint64(time.Microsecond)); left > 0 && left < farOff {
-		itimer.Vsec, itimer.Vusec = splitDuration(max(atOnce, left-age), time.Microsecond)
-	}
-	for _, t := range timers.GetPosix() {
-		if left := durationOf(t.GetVsec(), t.GetVnsec()); left > 0 && left < farOff && countsRealTime(t) {
-			t.Vsec, t.Vnsec = splitDuration(max(atOnce, left-age), time.Nanosecond)
+// advanceSignalTimers makes the itimers and POSIX timers of processes count age. One that has come due sends one signal.
+func advanceSignalTimers(dump *image.Dump, pids []uint32, age time.Duration) error {
+	advance := func(entry *core.CoreEntry) {
+		timers := entry.GetTc().GetTimers()
+		itimer := timers.GetReal()
+		left := durationOf(itimer.GetVsec(), itimer.GetVusec()*uint64(time.Microsecond))
+		if left > 0 && left < farOff {
+			itimer.Vsec, itimer.Vusec = splitDuration(max(atOnce, left-age), time.Microsecond)
+		}
+		for _, t := range timers.GetPosix() {
+			left := durationOf(t.GetVsec(), t.GetVnsec())
+			if left > 0 && left < farOff && countsRealTime(t) {
+				t.Vsec, t.Vnsec = splitDuration(max(atOnce, left-age), time.Nanosecond)
+			}
 		}
 	}
-	return image.WriteEntries(coreImage(dir, pid), "CORE", entry)
+	for _, pid := range pids {
+		if err := image.Rewrite(dump.CorePath(pid), &core.CoreEntry{}, advance); err != nil {
+			return err
+		}
+	}
+	return nil
 }

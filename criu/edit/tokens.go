@@ -2,7 +2,6 @@ package edit
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -30,41 +29,7 @@ type tokenCopy struct {
 	Addr uint64 `json:"addr"`
 }
 
-// NoteTokens records where the processes of the dump in dir have each of the tokens, which go by any
-// name. It returns the sizes of those that it found.
-func NoteTokens(ctx context.Context, dir string, locate image.Locator, tokens map[string]string) (map[string]int, error) {
-	if len(tokens) == 0 {
-		return nil, nil
-	}
-	search := tokenSearch{tokens: tokens}
-	err := image.ReadProcesses(ctx, dir, locate, func(processes []*image.Process) error {
-		for _, p := range processes {
-			if err := p.Scan(func(addr uint64, block []byte) { search.visit(p, addr, block) }); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	if search.anchors > maxAnchors {
-		return nil, criu.Refuse("it has over %d copies of its service account's token in memory; list that volume in ignoreVolumes", maxAnchors)
-	}
-	if len(search.copies) == 0 {
-		return nil, nil
-	}
-	sizes := map[string]int{}
-	for _, found := range search.copies {
-		sizes[found.Name] = found.Size
-	}
-	data, err := json.Marshal(search.copies)
-	if err != nil {
-		return nil, err
-	}
-	return sizes, os.WriteFile(filepath.Join(dir, tokensFile), data, 0o600)
-}
-
+// A tokenSearch finds where the processes of a dump have each of the tokens.
 type tokenSearch struct {
 	tokens  map[string]string
 	anchors int
@@ -99,7 +64,27 @@ func (s *tokenSearch) find(p *image.Process, addr uint64, memory []byte) {
 	}
 }
 
-// TokenPatches puts tokens in the places that [NoteTokens] found. It passes over one that is missing or has another size.
+// write records the copies in dir, and returns the sizes of the tokens that have any.
+func (s *tokenSearch) write(dir string) (map[string]int, error) {
+	if s.anchors > maxAnchors {
+		return nil, criu.Refuse("it has over %d copies of its service account's token in memory; list that volume in ignoreVolumes",
+			maxAnchors)
+	}
+	if len(s.copies) == 0 {
+		return nil, nil
+	}
+	sizes := map[string]int{}
+	for _, found := range s.copies {
+		sizes[found.Name] = found.Size
+	}
+	data, err := json.Marshal(s.copies)
+	if err != nil {
+		return nil, err
+	}
+	return sizes, os.WriteFile(filepath.Join(dir, tokensFile), data, 0o600)
+}
+
+// TokenPatches puts tokens in the places that [WriteNotes] found. It passes over one that is missing or has another size.
 func TokenPatches(dir string, tokens map[string]string) ([]image.Patch, error) {
 	data, err := os.ReadFile(filepath.Join(dir, tokensFile))
 	if err != nil {
@@ -111,7 +96,8 @@ func TokenPatches(dir string, tokens map[string]string) ([]image.Patch, error) {
 	}
 	var patches []image.Patch
 	for _, found := range copies {
-		if token := tokens[found.Name]; len(token) == found.Size {
+		token := tokens[found.Name]
+		if len(token) == found.Size {
 			patches = append(patches, image.Patch{PID: found.PID, Addr: found.Addr, Data: []byte(token)})
 		}
 	}

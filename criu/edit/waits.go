@@ -64,7 +64,9 @@ func amd64Call(number uint64) callName {
 }
 
 func arm64Call(number uint64) callName {
-	return map[uint64]callName{72: callPselect, 73: callPpoll, 101: callNanosleep, 115: callClockNanosleep, 128: callRestart}[number]
+	return map[uint64]callName{
+		72: callPselect, 73: callPpoll, 101: callNanosleep, 115: callClockNanosleep, 128: callRestart,
+	}[number]
 }
 
 const (
@@ -74,7 +76,8 @@ const (
 )
 
 func callOf(p *image.Process, entry *core.CoreEntry) call {
-	if r := entry.GetThreadInfo().GetGpregs(); r != nil {
+	if entry.GetThreadInfo() != nil {
+		r := entry.GetThreadInfo().GetGpregs()
 		interrupted := int64(r.GetAx()) == -int64(unix.EINTR)
 		if !interrupted && r.GetAx() != r.GetOrigAx() {
 			return call{}
@@ -83,7 +86,8 @@ func callOf(p *image.Process, entry *core.CoreEntry) call {
 		return call{amd64Call(r.GetOrigAx()), args, interrupted}
 	}
 	// On arm64 the kernel itself has moved the thread back to the call.
-	if r := entry.GetTiAarch64().GetGpregs(); len(r.GetRegs()) > 8 && p.Uint32(r.GetPc()) == arm64SVC {
+	r := entry.GetTiAarch64().GetGpregs()
+	if len(r.GetRegs()) > 8 && p.Uint32(r.GetPc()) == arm64SVC {
 		return call{name: arm64Call(r.GetRegs()[8]), args: [6]uint64(r.GetRegs())}
 	}
 	return call{}
@@ -98,7 +102,8 @@ func (c call) original(p *image.Process) call {
 	c.name = restartedSleep(c.args[0])
 	request, remainder := c.sleepArgs()
 	for _, addr := range []uint64{request, remainder} {
-		if _, mapped := p.AreaAt(addr); !mapped || addr <= math.MaxUint32 || p.Word(addr+image.WordSize) >= uint64(time.Second) {
+		_, mapped := p.AreaAt(addr)
+		if !mapped || addr <= math.MaxUint32 || p.Word(addr+image.WordSize) >= uint64(time.Second) {
 			return call{}
 		}
 	}
@@ -142,10 +147,10 @@ func (c call) timeLeft() (addr uint64, unit time.Duration) {
 }
 
 // findWaits notes p's waits and timers.
-func (n *Notes) findWaits(p *image.Process, all []*image.Process) error {
+func (n *Notes) findWaits(dump *image.Dump, p *image.Process, all []*image.Process) error {
 	parent := slices.ContainsFunc(all, func(other *image.Process) bool { return other.Parent == p.PID })
 	for _, tid := range p.ThreadIDs {
-		entry, err := image.ReadSingle(coreImage(p.Dir, tid), &core.CoreEntry{})
+		entry, err := image.ReadSingle(dump.CorePath(tid), &core.CoreEntry{})
 		if err != nil {
 			return err
 		}
@@ -158,7 +163,8 @@ func (n *Notes) findWaits(p *image.Process, all []*image.Process) error {
 			continue
 		}
 		n.Waits = append(n.Waits, wait{PID: p.PID, Addr: addr, Unit: unit, Parent: parent})
-		if request, remainder := c.sleepArgs(); c.interrupted && request != 0 && request == remainder {
+		request, remainder := c.sleepArgs()
+		if c.interrupted && request != 0 && request == remainder {
 			n.Sleepers = append(n.Sleepers, tid)
 		}
 	}
@@ -196,16 +202,21 @@ func shortenWaits(all *editors, waits []wait, age time.Duration) error {
 	return nil
 }
 
-// resumeSleep makes a thread on amd64 sleep on, where CRIU would wake it early. It is
+// resumeSleeps makes threads on amd64 sleep on, where CRIU would wake them early. It is
 // for a sleep whose remainder has replaced its request, as in C's sleep.
-func resumeSleep(dir string, tid uint32) error {
-	entry, err := image.ReadSingle(coreImage(dir, tid), &core.CoreEntry{})
-	if err != nil {
-		return err
+func resumeSleeps(dump *image.Dump, tids []uint32) error {
+	for _, tid := range tids {
+		if err := image.Rewrite(dump.CorePath(tid), &core.CoreEntry{}, repeatSleep); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+func repeatSleep(entry *core.CoreEntry) {
 	r := entry.GetThreadInfo().GetGpregs()
 	if r == nil {
-		return nil
+		return
 	}
 	number := r.GetOrigAx()
 	if number == amd64Restart {
@@ -216,5 +227,4 @@ func resumeSleep(dir string, tid uint32) error {
 	}
 	r.Ax = &number
 	r.Ip = new(r.GetIp() - amd64CallSize)
-	return image.WriteEntries(coreImage(dir, tid), "CORE", entry)
 }

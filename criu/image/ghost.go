@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 
 	ghost "github.com/checkpoint-restore/go-criu/v8/crit/images/ghost-file"
-	remap "github.com/checkpoint-restore/go-criu/v8/crit/images/remap-file-path"
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 )
@@ -18,19 +16,9 @@ import (
 // maxGhostsSize bounds the copies of deleted files. Those that are read are libraries, which a program has unpacked and loaded.
 const maxGhostsSize = 512 << 20
 
-// ghostImages returns the images of the deleted files that CRIU has saved, by the paths that they had.
-func ghostImages(dir string, paths map[uint64]string) (map[string]string, error) {
-	remaps, err := ReadRemaps(dir)
-	if err != nil {
-		return nil, err
-	}
-	images := map[string]string{}
-	for _, r := range remaps {
-		if r.GetRemapType() == remap.RemapType_GHOST {
-			images[paths[uint64(r.GetOrigId())]] = filepath.Join(dir, fmt.Sprintf("ghost-file-%x.img", r.GetRemapId()))
-		}
-	}
-	return images, nil
+// GhostPath is the image in which CRIU has saved a deleted file.
+func GhostPath(dir string, id uint32) string {
+	return filepath.Join(dir, fmt.Sprintf("ghost-file-%x.img", id))
 }
 
 // copyGhost returns a deleted file's content, in a file without a name. It takes its size from room.
@@ -74,9 +62,11 @@ func unpackGhost(content, image *os.File) error {
 	}
 	for {
 		var chunk ghost.GhostChunkEntry
-		if err := readSized(image, &chunk); errors.Is(err, io.EOF) {
+		err := readSized(image, &chunk)
+		if errors.Is(err, io.EOF) {
 			return content.Truncate(int64(description.GetSize()))
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if _, err := io.CopyN(io.NewOffsetWriter(content, int64(chunk.GetOff())), image, int64(chunk.GetLen())); err != nil {
@@ -99,15 +89,4 @@ func readSized(image io.Reader, entry proto.Message) error {
 		return err
 	}
 	return proto.Unmarshal(encoded, entry)
-}
-
-// RemapImage lists the files that had lost their name, and what CRIU saved in place of each.
-const RemapImage = "remap-fpath.img"
-
-func ReadRemaps(dir string) ([]*remap.RemapFilePathEntry, error) {
-	remaps, err := ReadEntries(filepath.Join(dir, RemapImage), &remap.RemapFilePathEntry{})
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return remaps, err
 }

@@ -17,7 +17,7 @@ type HeldFile struct {
 
 // HeldFiles lists what the processes dumped into dir hold by path.
 func HeldFiles(dir string) ([]HeldFile, error) {
-	files, err := ReadFiles(dir)
+	dump, err := Open(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -26,8 +26,9 @@ func HeldFiles(dir string) ([]HeldFile, error) {
 		return nil, err
 	}
 	var held []HeldFile
-	for _, file := range files {
-		if reg := file.GetReg(); reg != nil {
+	for _, file := range dump.Files {
+		reg := file.GetReg()
+		if reg != nil {
 			held = append(held, HeldFile{
 				Path:     reg.GetName(),
 				Mode:     reg.GetMode(),
@@ -44,29 +45,22 @@ func HeldFiles(dir string) ([]HeldFile, error) {
 // writableMappings finds the IDs of files that are written through memory. CRIU keeps that with
 // the mapping and not with the file.
 func writableMappings(dir string) (map[uint64]bool, error) {
-	paths, err := Glob(dir, "mm")
-	if err != nil {
-		return nil, err
-	}
+	processes, err := ReadAll(dir, "mm", &mm.MmEntry{})
 	ids := map[uint64]bool{}
-	for _, path := range paths {
-		memory, err := ReadSingle(path, &mm.MmEntry{})
-		if err != nil {
-			return nil, err
-		}
+	for _, memory := range processes {
 		for _, area := range memory.GetVmas() {
 			if area.GetStatus()&VMAFileShared != 0 && area.GetFdflags()&unix.O_ACCMODE != unix.O_RDONLY {
 				ids[area.GetShmid()] = true
 			}
 		}
 	}
-	return ids, nil
+	return ids, err
 }
 
 // HasSystemVIPC reports whether the dump in dir holds System V objects. CRIU writes no empty image.
 func HasSystemVIPC(dir string) bool {
 	return slices.ContainsFunc([]string{"ipcns-shm", "ipcns-sem", "ipcns-msg"}, func(kind string) bool {
-		images, _ := Glob(dir, kind) // the pattern is valid
+		images, _ := Glob(dir, kind) // the restore fails by itself if dir cannot be read
 		return len(images) > 0
 	})
 }

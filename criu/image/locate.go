@@ -1,11 +1,11 @@
 package image
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -19,37 +19,34 @@ func InRoot(root string) Locator {
 	return func(path string) (string, string, error) { return root, path, nil }
 }
 
-// Open opens a regular file for reading.
+var errUnreadable = errors.New("it is no longer a regular file that can be read")
+
+// Open opens a regular file for reading, and nothing else. The container runs again, and may have put a device there.
 func (locate Locator) Open(path string) (*os.File, error) {
 	dir, within, err := locate(path)
 	if err != nil {
 		return nil, err
 	}
-	f := OpenRegular(dir, within)
-	if f == nil {
-		return nil, fmt.Errorf("%q is not a regular file that can be read", path)
-	}
-	return f, nil
-}
-
-// OpenRegular returns nil for anything else. The container runs again, and may have put a device there.
-func OpenRegular(root, name string) *os.File {
-	dir, err := os.OpenRoot(root)
+	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return nil
+		return nil, errUnreadable
 	}
-	defer dir.Close()
-	handle, err := dir.OpenFile(filepath.Join(".", name), unix.O_PATH, 0)
+	defer root.Close()
+	handle, err := root.OpenFile(filepath.Join(".", within), unix.O_PATH, 0)
 	if err != nil {
-		return nil
+		return nil, errUnreadable
 	}
 	defer handle.Close()
-	if info, err := handle.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil
+	info, err := handle.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, errUnreadable
 	}
-	// A lease on the file would block the open.
-	f, _ := os.OpenFile("/proc/self/fd/"+strconv.Itoa(int(handle.Fd())), os.O_RDONLY|unix.O_NONBLOCK, 0)
-	return f
+	return reopen(handle)
+}
+
+// reopen does not wait, because a lease on the file would block the open.
+func reopen(f *os.File) (*os.File, error) {
+	return os.OpenFile(fmt.Sprint("/proc/self/fd/", f.Fd()), os.O_RDONLY|unix.O_NONBLOCK, 0)
 }
 
 // Inode identifies a file on this machine.
@@ -59,4 +56,10 @@ type Inode struct{ Dev, Ino uint64 }
 func InodeOf(info fs.FileInfo) Inode {
 	stat := info.Sys().(*syscall.Stat_t)
 	return Inode{stat.Dev, stat.Ino}
+}
+
+// Device converts a device number from the kernel's own encoding, as images and fdinfo have it, to that of stat.
+func Device(kernel uint32) uint64 {
+	const minorBits = 20
+	return unix.Mkdev(kernel>>minorBits, kernel&(1<<minorBits-1))
 }

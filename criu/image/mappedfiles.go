@@ -5,7 +5,8 @@ import (
 	"io"
 	"math"
 	"os"
-	"strconv"
+
+	remap "github.com/checkpoint-restore/go-criu/v8/crit/images/remap-file-path"
 )
 
 // maxMappedFiles bounds the descriptors that stay open.
@@ -14,54 +15,76 @@ const maxMappedFiles = 64
 // mappedFiles reads the files that a dump's processes map.
 type mappedFiles struct {
 	locate Locator
+	// paths and ghosts are by the file's ID. A ghost is the image of a file that had been deleted.
+	paths, ghosts map[uint64]string
 	// recent are the files that were read last. One that cannot be opened is nil.
-	recent map[string]*os.File
-
-	ghostImages map[string]string
-	ghosts      map[string]*os.File
-	ghostRoom   uint64
+	recent map[uint64]*os.File
+	// unpacked has the content of each ghost, and room is what more of them may take.
+	unpacked map[string]*os.File
+	room     uint64
 }
 
-func newMappedFiles(locate Locator, ghostImages map[string]string) *mappedFiles {
-	return &mappedFiles{
-		locate:      locate,
-		recent:      map[string]*os.File{},
-		ghostImages: ghostImages,
-		ghosts:      map[string]*os.File{},
-		ghostRoom:   maxGhostsSize,
+func newMappedFiles(d *Dump, locate Locator) *mappedFiles {
+	m := &mappedFiles{
+		locate: locate, paths: map[uint64]string{}, ghosts: map[uint64]string{},
+		recent: map[uint64]*os.File{}, unpacked: map[string]*os.File{}, room: maxGhostsSize,
 	}
+	for _, file := range d.Files {
+		m.paths[uint64(file.GetId())] = file.GetReg().GetName()
+	}
+	for _, r := range d.Remaps {
+		if r.GetRemapType() == remap.RemapType_GHOST {
+			m.ghosts[uint64(r.GetOrigId())] = GhostPath(d.Dir, r.GetRemapId())
+		}
+	}
+	return m
 }
 
-// open returns nil if it cannot.
-func (m *mappedFiles) open(path string) *os.File {
-	image, deleted := m.ghostImages[path]
+// Open opens a regular file of the container, by a path that cannot lead out of it. One that was
+// deleted while in use comes from the dump. The caller closes it.
+func (p *Process) Open(path string) (*os.File, error) {
+	if err := p.ended(); err != nil {
+		return nil, err
+	}
+	for _, r := range p.dump.Remaps {
+		id := uint64(r.GetOrigId())
+		if p.files.paths[id] == path {
+			return p.files.open(id)
+		}
+	}
+	return p.files.locate.Open(path)
+}
+
+func (m *mappedFiles) open(id uint64) (*os.File, error) {
+	ghost, deleted := m.ghosts[id]
 	if !deleted {
-		f, _ := m.locate.Open(path) // nil says enough
-		return f
+		return m.locate.Open(m.paths[id])
 	}
-	content, tried := m.ghosts[path]
-	if !tried && len(m.ghosts) < maxMappedFiles {
-		content, _ = copyGhost(image, &m.ghostRoom) // nil says enough
-		m.ghosts[path] = content
+	content, tried := m.unpacked[ghost]
+	if !tried && len(m.unpacked) < maxMappedFiles {
+		content, _ = copyGhost(ghost, &m.room) // nil says enough
+		m.unpacked[ghost] = content
 	}
 	if content == nil {
-		return nil
+		return nil, errUnreadable
 	}
-	f, _ := os.Open("/proc/self/fd/" + strconv.Itoa(int(content.Fd())))
-	return f
+	return reopen(content)
 }
 
-func (m *mappedFiles) read(path string, offset uint64, buf []byte) bool {
-	if path == "" || offset > math.MaxInt64 {
+// read fills buf with what an area's file has at addr.
+func (m *mappedFiles) read(area Area, addr uint64, buf []byte) bool {
+	offset := area.Offset + addr - area.Start
+	if area.Path == "" || offset > math.MaxInt64 {
 		return false
 	}
-	f, tried := m.recent[path]
+	id := area.VMA.GetShmid()
+	f, tried := m.recent[id]
 	if !tried {
 		if len(m.recent) == maxMappedFiles {
 			closeAll(m.recent)
 		}
-		f = m.open(path)
-		m.recent[path] = f
+		f, _ = m.open(id) // nil says enough
+		m.recent[id] = f
 	}
 	if f == nil {
 		return false
@@ -77,10 +100,10 @@ func (m *mappedFiles) read(path string, offset uint64, buf []byte) bool {
 
 func (m *mappedFiles) close() {
 	closeAll(m.recent)
-	closeAll(m.ghosts)
+	closeAll(m.unpacked)
 }
 
-func closeAll(files map[string]*os.File) {
+func closeAll[K comparable](files map[K]*os.File) {
 	for _, f := range files {
 		f.Close()
 	}

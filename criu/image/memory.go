@@ -1,239 +1,142 @@
 package image
 
 import (
+	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
+	"math"
 	"os"
-	"path/filepath"
-	"sort"
-
-	"github.com/checkpoint-restore/go-criu/v8/crit"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/mm"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/pagemap"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/pstree"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
-	"google.golang.org/protobuf/proto"
 )
 
-// Bits of a VMA's status, from CRIU's image.h.
-const (
-	VMARegular     = 1 << 0
-	VMAHeap        = 1 << 5
-	VMAFilePrivate = 1 << 6
-	VMAFileShared  = 1 << 7
-	VMAAnonPrivate = 1 << 9
-	VMAMemfd       = 1 << 14
-	VMAGuard       = 1 << 16
-	VMAPlugin      = 1 << 27
-)
-
+// WordSize is that of a pointer, on both architectures.
 const WordSize = 8
 
+// PageSize is the node's.
 var PageSize = uint64(os.Getpagesize())
 
-// Contains reports whether addr lies in the range.
-func (s Range) Contains(addr uint64) bool { return s.Start <= addr && addr < s.End }
-
-// Range is a half-open range of addresses.
-type Range struct{ Start, End uint64 }
-
-func (s Range) Size() uint64 { return s.End - s.Start }
-
-func (s Range) Intersect(other Range) Range {
-	start := max(s.Start, other.Start)
-	return Range{start, max(start, min(s.End, other.End))}
+// A Patch is bytes that a restored process finds at an address, in place of the dumped ones.
+type Patch struct {
+	PID  uint32
+	Addr uint64
+	Data []byte
 }
 
-func RangeOf(area *vma.VmaEntry) Range { return Range{area.GetStart(), area.GetEnd()} }
-
-// Run is memory whose bytes lie in one piece in a page file.
-type Run struct {
-	Range
-	File   *os.File
-	Offset uint64
-}
-
-func (r Run) Clip(to Range) Run {
-	clipped := r.Intersect(to)
-	return Run{clipped, r.File, r.Offset + clipped.Start - r.Start}
-}
-
-// Runs are sorted by address and do not overlap.
-type Runs []Run
-
-// Add appends r, as part of the last run if it continues that one.
-func (rs Runs) Add(r Run) Runs {
-	if r.Size() == 0 {
-		return rs
+// Read fills buf with what the process would read at addr: dumped pages, else the mapped file's bytes, else zeros.
+// It reports false if any of them is unmapped, in shared anonymous memory or in a file that cannot be read.
+func (p *Process) Read(addr uint64, buf []byte) bool {
+	if addr > math.MaxUint64-uint64(len(buf)) || p.ended() != nil {
+		return false
 	}
-	if n := len(rs); n > 0 {
-		if last := &rs[n-1]; last.End == r.Start && last.File == r.File && last.Offset+last.Size() == r.Offset {
-			last.End = r.End
-			return rs
+	for len(buf) > 0 {
+		n, ok := p.readPiece(addr, buf)
+		if !ok {
+			return false
 		}
+		addr += n
+		buf = buf[n:]
 	}
-	return append(rs, r)
+	return true
 }
 
-func (rs Runs) Within(s Range) Runs {
-	var found Runs
-	for i := sort.Search(len(rs), func(i int) bool { return rs[i].End > s.Start }); i < len(rs) && rs[i].Start < s.End; i++ {
-		found = append(found, rs[i].Clip(s))
+// readPiece reads as far as the bytes have one source.
+func (p *Process) readPiece(addr uint64, buf []byte) (n uint64, ok bool) {
+	area, ok := p.AreaAt(addr)
+	if !ok {
+		return 0, false
 	}
-	return found
+	n = min(uint64(len(buf)), area.End-addr)
+	next := p.Pages.from(addr)
+	if len(next) > 0 && next[0].Contains(addr) {
+		n = min(n, next[0].End-addr)
+		return n, next[0].Read(addr, buf[:n]) == nil
+	}
+	if len(next) > 0 {
+		n = min(n, next[0].Start-addr)
+	}
+	if area.Anonymous {
+		clear(buf[:n])
+		return n, true
+	}
+	return n, p.files.read(area, addr, buf[:n])
 }
 
-// Without returns what holes leave of rs.
-func (rs Runs) Without(holes Runs) Runs {
-	var left Runs
-	for _, r := range rs {
-		from := r.Start
-		for _, hole := range holes.Within(r.Range) {
-			left = left.Add(r.Clip(Range{from, hole.Start}))
-			from = hole.End
-		}
-		left = left.Add(r.Clip(Range{from, r.End}))
+// Word returns the eight bytes at addr, or zero if they cannot be read.
+func (p *Process) Word(addr uint64) uint64 {
+	var buf [8]byte
+	if !p.Read(addr, buf[:]) {
+		return 0
 	}
-	return left
-}
-
-func (rs Runs) Sort() { sort.Slice(rs, func(i, j int) bool { return rs[i].Start < rs[j].Start }) }
-
-// Memory is the private memory of one dumped process.
-type Memory struct {
-	PID, Parent uint32
-	MM          *mm.MmEntry
-	PagesID     uint32
-	Pages       *os.File
-	Dumped      Runs
-}
-
-// ReadMemory calls use with the processes in dir, parents first. Zombies have no memory and are left out.
-func ReadMemory(dir string, use func([]*Memory) error) error {
-	tree, err := ReadEntries(filepath.Join(dir, "pstree.img"), &pstree.PstreeEntry{})
-	if err != nil {
-		return err
-	}
-	var processes []*Memory
-	defer func() {
-		for _, p := range processes {
-			p.Pages.Close()
-		}
-	}()
-	for _, entry := range tree {
-		p := &Memory{PID: entry.GetPid(), Parent: entry.GetPpid()}
-		if p.MM, err = ReadSingle(filepath.Join(dir, p.MMImage()), &mm.MmEntry{}); errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		processes = append(processes, p)
-		if err := p.readPagemap(dir); err != nil {
-			return err
-		}
-	}
-	return use(processes)
-}
-
-func (p *Memory) MMImage() string      { return fmt.Sprintf("mm-%d.img", p.PID) }
-func (p *Memory) PagemapImage() string { return fmt.Sprintf("pagemap-%d.img", p.PID) }
-func (p *Memory) PagesImage() string   { return fmt.Sprintf("pages-%d.img", p.PagesID) }
-
-func (p *Memory) readPagemap(dir string) error {
-	img, err := Decode(filepath.Join(dir, p.PagemapImage()), &pagemap.PagemapHead{})
-	if err != nil {
-		return err
-	}
-	var offset uint64
-	for _, entry := range img.Entries {
-		switch entry := entry.Message.(type) {
-		case *pagemap.PagemapHead:
-			p.PagesID = entry.GetPagesId()
-			if p.Pages, err = os.Open(filepath.Join(dir, p.PagesImage())); err != nil {
-				return err
-			}
-		case *pagemap.PagemapEntry:
-			if crit.EffectivePagemapFlags(entry)&^crit.PagemapLazy != crit.PagemapPresent || entry.GetBlocks() != nil {
-				return fmt.Errorf("%s has compressed or incremental pages; remove that option from CRIU's default.conf", p.PagemapImage())
-			}
-			size := crit.PagemapPageCount(entry) * PageSize
-			p.Dumped = p.Dumped.Add(Run{Range{entry.GetVaddr(), entry.GetVaddr() + size}, p.Pages, offset})
-			offset += size
-		}
-	}
-	return nil
-}
-
-// Read fills buf from addr. It reports false if those bytes were not dumped.
-func (p *Memory) Read(addr uint64, buf []byte) (bool, error) {
-	found := p.Dumped.Within(Range{addr, addr + uint64(len(buf))})
-	if len(found) != 1 || found[0].Size() != uint64(len(buf)) {
-		return false, nil
-	}
-	_, err := p.Pages.ReadAt(buf, int64(found[0].Offset))
-	return err == nil, err
-}
-
-// Word is zero where nothing was dumped.
-func (p *Memory) Word(addr uint64) uint64 {
-	var buf [WordSize]byte
-	_, _ = p.Read(addr, buf[:]) // what cannot be read confirms nothing
 	return binary.NativeEndian.Uint64(buf[:])
 }
 
-// ApartFrom returns p as if the spans had not been dumped. They are sorted, and do not overlap.
-func (p *Memory) ApartFrom(spans ...Range) *Memory {
-	var holes Runs
-	for _, s := range spans {
-		holes = holes.Add(Run{Range: s})
+// Uint32 returns the four bytes at addr, or zero if they cannot be read.
+func (p *Process) Uint32(addr uint64) uint32 {
+	var buf [4]byte
+	if !p.Read(addr, buf[:]) {
+		return 0
 	}
-	rest := *p
-	rest.Dumped = p.Dumped.Without(holes)
-	return &rest
+	return binary.NativeEndian.Uint32(buf[:])
 }
 
-// AreasWithin returns the VMAs that overlap s.
-func (p *Memory) AreasWithin(s Range) []*vma.VmaEntry {
-	areas := p.MM.GetVmas()
-	first := sort.Search(len(areas), func(i int) bool { return areas[i].GetEnd() > s.Start })
-	last := first
-	for last < len(areas) && areas[last].GetStart() < s.End {
-		last++
-	}
-	return areas[first:last]
-}
-
-// Write stores the process's VMAs in dir, with content as the pages that CRIU copies into them.
-func (p *Memory) Write(dir string, content Runs) error {
-	pages, err := Replace(filepath.Join(dir, p.PagesImage()))
-	if err != nil {
-		return err
-	}
-	entries := []proto.Message{&pagemap.PagemapHead{PagesId: &p.PagesID}}
-	for _, r := range content {
-		if err := r.CopyTo(pages); err != nil {
-			return errors.Join(err, pages.Close())
+// CString returns the text at addr. It is empty if that cannot be read, or has no NUL in its first limit bytes.
+func (p *Process) CString(addr uint64, limit int) string {
+	var text []byte
+	for len(text) < limit {
+		piece := make([]byte, min(uint64(limit-len(text)), PageSize-addr%PageSize))
+		if !p.Read(addr, piece) {
+			return ""
 		}
-		count := r.Size() / PageSize
-		entries = append(entries, &pagemap.PagemapEntry{
-			Vaddr: &r.Start, NrPages: &count, CompatNrPages: new(uint32(count)), Flags: new(uint32(crit.PagemapPresent)),
-		})
+		part, _, ended := bytes.Cut(piece, []byte{0})
+		text = append(text, part...)
+		if ended {
+			return string(text)
+		}
+		addr += uint64(len(piece))
 	}
-	return errors.Join(
-		pages.Close(),
-		WriteEntries(filepath.Join(dir, p.PagemapImage()), "PAGEMAP", entries...),
-		WriteEntries(filepath.Join(dir, p.MMImage()), "MM", p.MM),
-	)
+	return ""
 }
 
-func (r Run) CopyTo(dst *os.File) error {
-	// From the file's own position, io.CopyN becomes copy_file_range.
-	if _, err := r.File.Seek(int64(r.Offset), io.SeekStart); err != nil {
-		return err
+// Dumped returns the parts of r whose pages are in the dump. The process has never written to the rest.
+func (p *Process) Dumped(r Range) []Range {
+	var ranges []Range
+	for _, found := range p.Pages.Within(r) {
+		ranges = append(ranges, found.Range)
 	}
-	_, err := io.CopyN(dst, r.File, int64(r.Size()))
-	return err
+	return ranges
+}
+
+// ScanBlock fits a core's cache, so that several visitors cost one read from memory.
+const ScanBlock = 256 << 10
+
+// A Visitor looks at a block of memory, which is whole pages of one area. The bytes are valid only during the call.
+type Visitor func(addr uint64, block []byte)
+
+// Scan shows the visitors all dumped memory that is private and writable, by rising address. With none, it reads nothing.
+//
+// It reads the page file and does not map it, so a file that is cut short or unreadable gives an error and no SIGBUS.
+func (p *Process) Scan(visitors ...Visitor) error {
+	if len(visitors) == 0 {
+		return nil
+	}
+	buffer := make([]byte, ScanBlock)
+	for _, area := range p.Areas {
+		if !area.Private || !area.Writable() {
+			continue
+		}
+		for _, r := range p.Pages.Within(area.Range) {
+			for addr := r.Start; addr < r.End; addr += ScanBlock {
+				if err := p.ended(); err != nil {
+					return err
+				}
+				block := buffer[:min(ScanBlock, r.End-addr)]
+				if err := r.Read(addr, block); err != nil {
+					return fmt.Errorf("read the memory of process %d at %#x: %w", p.PID, addr, err)
+				}
+				for _, visit := range visitors {
+					visit(addr, block)
+				}
+			}
+		}
+	}
+	return nil
 }

@@ -25,12 +25,14 @@ var poolSizes = []uint64{16 << 10, 4 << 10}
 // it whole, does nothing else to its pages, and clears what must be zero itself.
 //
 // Data can look like a pool. So each must also be where the interpreter's table of arenas has it.
-func cpythonArenas(p *image.Memory, libraries libraries) []image.Range {
-	if len(libraries.areas(p, func(name string) bool { return strings.HasPrefix(strings.TrimPrefix(name, "lib"), "python") })) == 0 {
+func cpythonArenas(p process) []image.Range {
+	isPython := func(name string) bool { return strings.HasPrefix(strings.TrimPrefix(name, "lib"), "python") }
+	if len(p.libraries(isPython)) == 0 {
 		return nil
 	}
 	for _, poolSize := range poolSizes {
-		if arenas := findPools(p, poolSize); len(arenas) > 0 {
+		arenas := findPools(p, poolSize)
+		if len(arenas) > 0 {
 			return confirmArenas(p, arenas, poolSize)
 		}
 	}
@@ -43,15 +45,16 @@ type arena struct {
 	index uint64
 }
 
-func findPools(p *image.Memory, poolSize uint64) (arenas []arena) {
+func findPools(p process, poolSize uint64) (arenas []arena) {
 	for _, stretch := range anonymousStretches(p) {
-		for _, r := range p.Dumped.Within(stretch) {
+		for _, r := range p.dumped.Within(stretch) {
 			for addr := alignUp(r.Start, poolSize); addr < r.End; addr += poolSize {
 				index, ok := poolAt(p, addr, poolSize)
-				if n := len(arenas); ok && n > 0 && arenas[n-1].index == index && arenas[n-1].End == addr {
+				n := len(arenas)
+				if ok && n > 0 && arenas[n-1].index == index && arenas[n-1].End == addr {
 					arenas[n-1].End += poolSize
 				} else if ok {
-					arenas = append(arenas, arena{image.Range{addr, addr + poolSize}, index})
+					arenas = append(arenas, arena{image.Range{Start: addr, End: addr + poolSize}, index})
 				}
 			}
 		}
@@ -61,31 +64,36 @@ func findPools(p *image.Memory, poolSize uint64) (arenas []arena) {
 
 func alignUp(addr, size uint64) uint64 { return (addr + size - 1) &^ (size - 1) }
 
-func poolAt(p *image.Memory, addr, poolSize uint64) (arena uint64, ok bool) {
+func poolAt(p process, addr, poolSize uint64) (arena uint64, ok bool) {
 	var header [poolHeaderSize]byte
-	if ok, _ := p.Read(addr, header[:]); !ok {
+	if ok, _ := p.read(addr, header[:]); !ok {
 		return 0, false
 	}
 	field := func(i int) uint64 { return uint64(binary.NativeEndian.Uint32(header[4*image.WordSize+4*i:])) }
-	class, next, last, free := field(1), field(2), field(3), binary.NativeEndian.Uint64(header[image.WordSize:])
+	class, next, last := field(1), field(2), field(3)
+	free := binary.NativeEndian.Uint64(header[image.WordSize:])
 	block := (class + 1) * poolAlignment
-	return field(0), class < poolSizeClasses && last == poolSize-block && next <= poolSize && next >= poolHeaderSize && (next-poolHeaderSize)%block == 0 &&
-		(free == 0 || free-addr < poolSize)
+	nextIsBlock := poolHeaderSize <= next && next <= poolSize && (next-poolHeaderSize)%block == 0
+	return field(0), class < poolSizeClasses && last == poolSize-block && nextIsBlock && (free == 0 || free-addr < poolSize)
 }
 
 // confirmArenas searches memory for a record, which shows where its table begins. Tables that realloc
 // has left behind may come first, so the one that confirms most arenas counts.
-func confirmArenas(p *image.Memory, arenas []arena, poolSize uint64) (best []image.Range) {
+func confirmArenas(p process, arenas []arena, poolSize uint64) (best []image.Range) {
 	const mostTables, mostCandidates, block = 16, 1 << 18, 1 << 20
-	byStart, pools := map[uint64]arena{}, []image.Range{}
+	byStart := map[uint64]arena{}
+	var pools []image.Range
 	for _, a := range arenas {
-		byStart[a.Start], pools = a, append(pools, a.Range)
+		byStart[a.Start] = a
+		pools = append(pools, a.Range)
 	}
-	buffer, tables, candidates := make([]byte, block), map[uint64]bool{}, 0
-	for _, r := range p.ApartFrom(pools...).Dumped {
+	buffer := make([]byte, block)
+	tables := map[uint64]bool{}
+	candidates := 0
+	for _, r := range p.apartFrom(pools...).dumped {
 		for from := r.Start; from < r.End; from += block {
 			data := buffer[:min(block, r.End-from)]
-			if ok, _ := p.Read(from, data); !ok {
+			if ok, _ := p.read(from, data); !ok {
 				return best
 			}
 			for at := 0; at+2*image.WordSize <= len(data); at += image.WordSize {
@@ -93,14 +101,17 @@ func confirmArenas(p *image.Memory, arenas []arena, poolSize uint64) (best []ima
 				if next-address-1 >= poolsPerArena*poolSize || (address|next)&(image.PageSize-1) != 0 {
 					continue
 				}
-				a, record := byStart[alignUp(address, poolSize)], from+uint64(at)
+				a := byStart[alignUp(address, poolSize)]
+				record := from + uint64(at)
 				table := record - a.index*arenaRecordSize
 				if a.End != next || tables[table] {
 					continue
 				}
-				if candidates++; recordMatches(p, record, a.Range, poolSize) {
+				candidates++
+				if recordMatches(p, record, a.Range, poolSize) {
 					tables[table] = true
-					if confirmed := inTable(p, table, arenas, poolSize); len(confirmed) > len(best) {
+					confirmed := inTable(p, table, arenas, poolSize)
+					if len(confirmed) > len(best) {
 						best = confirmed
 					}
 				}
@@ -113,7 +124,7 @@ func confirmArenas(p *image.Memory, arenas []arena, poolSize uint64) (best []ima
 	return best
 }
 
-func inTable(p *image.Memory, table uint64, arenas []arena, poolSize uint64) (confirmed []image.Range) {
+func inTable(p process, table uint64, arenas []arena, poolSize uint64) (confirmed []image.Range) {
 	for _, a := range arenas {
 		if recordMatches(p, table+a.index*arenaRecordSize, a.Range, poolSize) {
 			confirmed = append(confirmed, a.Range)
@@ -123,11 +134,13 @@ func inTable(p *image.Memory, table uint64, arenas []arena, poolSize uint64) (co
 }
 
 // recordMatches reports whether an arena's record has exactly these pools cut from it.
-func recordMatches(p *image.Memory, record uint64, pools image.Range, poolSize uint64) bool {
-	address, total := p.Word(record), p.Word(record+2*image.WordSize)>>32
+func recordMatches(p process, record uint64, pools image.Range, poolSize uint64) bool {
+	address := p.word(record)
+	next := p.word(record + image.WordSize)
+	total := p.word(record+2*image.WordSize) >> 32
 	want := uint64(poolsPerArena)
 	if address != pools.Start {
 		want-- // aligning the first pool costs one
 	}
-	return address%image.PageSize == 0 && pools.Start-address < poolSize && p.Word(record+image.WordSize) == pools.End && total == want
+	return address%image.PageSize == 0 && pools.Start-address < poolSize && next == pools.End && total == want
 }

@@ -1,6 +1,9 @@
+// Package memory decides how a dump's pages come back. CRIU copies them into each clone. [Derive] makes
+// large regions mappings of the page file instead, which clones share, and [Fold] undoes that.
 package memory
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path"
@@ -34,7 +37,7 @@ func Derive(dumpDir, outDir, mountPoint, root string, policy Policy) (Mapped, er
 	if policy == MapNothing {
 		return Mapped{}, nil
 	}
-	files, err := image.ReadFiles(dumpDir)
+	dump, err := image.Open(dumpDir)
 	if err != nil {
 		return Mapped{}, err
 	}
@@ -42,13 +45,12 @@ func Derive(dumpDir, outDir, mountPoint, root string, policy Policy) (Mapped, er
 	if err != nil {
 		return Mapped{}, err
 	}
-	libraries := librariesOf(files, root)
-	defer libraries.close()
-	m := &mapper{files: files, mountPoint: mountPoint, mountID: mountID, fileIDs: map[*os.File]uint32{}}
-	err = image.ReadMemory(dumpDir, func(processes []*image.Memory) error {
+	m := &mapper{dump: dump, mountPoint: mountPoint, mountID: mountID, fileIDs: map[*os.File]uint32{}}
+	err = dump.ReadProcesses(context.Background(), image.InRoot(root), func(processes []*image.Process) error {
+		libraryReads := 0
 		regionsOf := map[uint32]image.Runs{}
 		for _, p := range processes {
-			regions, err := chooseRegions(p, libraries, policy)
+			regions, err := chooseRegions(process{p, p.Pages, &libraryReads}, policy)
 			if err != nil {
 				return err
 			}
@@ -62,18 +64,18 @@ func Derive(dumpDir, outDir, mountPoint, root string, policy Policy) (Mapped, er
 	if err != nil || m.mapped.Bytes == 0 {
 		return Mapped{}, err
 	}
-	return m.mapped, image.WriteFiles(outDir, m.files)
+	return m.mapped, dump.WriteFiles(outDir)
 }
 
 type mapper struct {
-	files      []*fdinfo.FileEntry
+	dump       *image.Dump
 	mountPoint string
 	mountID    int32
 	fileIDs    map[*os.File]uint32
 	mapped     Mapped
 }
 
-func (m *mapper) mapProcess(p *image.Memory, regions, parentRegions image.Runs, outDir string) error {
+func (m *mapper) mapProcess(p *image.Process, regions, parentRegions image.Runs, outDir string) error {
 	if len(regions) == 0 {
 		return nil
 	}
@@ -81,34 +83,35 @@ func (m *mapper) mapProcess(p *image.Memory, regions, parentRegions image.Runs, 
 	if err != nil {
 		return err
 	}
-	var areas []*vma.VmaEntry
-	for _, area := range p.MM.GetVmas() {
-		from := area.GetStart()
-		for _, region := range regions.Within(image.RangeOf(area)) {
+	p.MM.Vmas = nil
+	for _, area := range p.Areas {
+		from := area.Start
+		for _, region := range regions.Within(area.Range) {
 			if from < region.Start {
-				areas = append(areas, piece(area, image.Range{from, region.Start}))
+				p.MM.Vmas = append(p.MM.Vmas, piece(area.VMA, from, region.Start))
 			}
-			areas, from = append(areas, m.fileBacked(area, region)), region.End
+			p.MM.Vmas = append(p.MM.Vmas, m.fileBacked(area.VMA, region))
 			m.mapped.Bytes += region.Size()
+			from = region.End
 		}
-		if from < area.GetEnd() {
-			areas = append(areas, piece(area, image.Range{from, area.GetEnd()}))
+		if from < area.End {
+			p.MM.Vmas = append(p.MM.Vmas, piece(area.VMA, from, area.End))
 		}
 	}
-	p.MM.Vmas = areas
-	copied = append(copied, p.Dumped.Without(regions)...)
-	copied.Sort()
-	return p.Write(outDir, copied)
+	if err := p.WriteMM(outDir); err != nil {
+		return err
+	}
+	return p.WritePages(outDir, image.Merge(copied, p.Pages.Without(regions)))
 }
 
-func piece(area *vma.VmaEntry, s image.Range) *vma.VmaEntry {
+func piece(area *vma.VmaEntry, start, end uint64) *vma.VmaEntry {
 	part := proto.CloneOf(area)
-	part.Start, part.End = &s.Start, &s.End
+	part.Start, part.End = &start, &end
 	return part
 }
 
 func (m *mapper) fileBacked(area *vma.VmaEntry, region image.Run) *vma.VmaEntry {
-	part := piece(area, region.Range)
+	part := piece(area, region.Start, region.End)
 	part.Status = new(uint32(image.VMARegular | image.VMAFilePrivate))
 	part.Flags = new(area.GetFlags() &^ unix.MAP_ANONYMOUS)
 	part.Shmid = new(uint64(m.fileID(region.File)))
@@ -122,11 +125,11 @@ func (m *mapper) fileID(pages *os.File) uint32 {
 		return id
 	}
 	var id, zero uint32
-	for _, file := range m.files {
+	for _, file := range m.dump.Files {
 		id = max(id, file.GetId()+1)
 	}
 	name := filepath.Base(pages.Name())
-	m.files = append(m.files, &fdinfo.FileEntry{
+	m.dump.Files = append(m.dump.Files, &fdinfo.FileEntry{
 		Type: fdinfo.FdTypes_REG.Enum(),
 		Id:   &id,
 		Reg: &regfile.RegFileEntry{

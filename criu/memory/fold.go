@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path"
@@ -16,30 +17,34 @@ import (
 // page files at mountPoint become anonymous memory again, with the bytes that they showed.
 // pagesDir is the directory that is mounted there.
 func Fold(dumpDir, mountPoint, pagesDir string) error {
-	files, err := image.ReadFiles(dumpDir)
+	dump, err := image.Open(dumpDir)
 	if err != nil {
 		return err
 	}
 	pageFiles := map[uint64]*os.File{}
-	defer func() {
-		for _, f := range pageFiles {
-			f.Close()
+	for _, file := range dump.Files {
+		dir, name := path.Split(file.GetReg().GetName())
+		if dir != mountPoint+"/" {
+			continue
 		}
-	}()
-	for _, file := range files {
-		if dir, name := path.Split(file.GetReg().GetName()); dir == mountPoint+"/" {
-			if pageFiles[uint64(file.GetId())], err = os.OpenInRoot(pagesDir, name); err != nil {
-				return err
-			}
+		f, err := os.OpenInRoot(pagesDir, name)
+		if err != nil {
+			return err
 		}
+		defer f.Close()
+		pageFiles[uint64(file.GetId())] = f
 	}
 	if len(pageFiles) == 0 {
 		return nil
 	}
-	if err := refuseDescriptors(dumpDir, pageFiles, mountPoint); err != nil {
+	descriptors, err := dump.AllDescriptors()
+	if err != nil {
 		return err
 	}
-	err = image.ReadMemory(dumpDir, func(processes []*image.Memory) error {
+	if slices.ContainsFunc(descriptors, func(fd *fdinfo.FdinfoEntry) bool { return pageFiles[uint64(fd.GetId())] != nil }) {
+		return fmt.Errorf("the process has a file in %s open; close it in preCheckpoint", mountPoint)
+	}
+	err = dump.ReadProcesses(context.Background(), nil, func(processes []*image.Process) error {
 		for _, p := range processes {
 			if err := foldProcess(p, pageFiles, dumpDir); err != nil {
 				return err
@@ -50,45 +55,31 @@ func Fold(dumpDir, mountPoint, pagesDir string) error {
 	if err != nil {
 		return err
 	}
-	return image.WriteFiles(dumpDir, slices.DeleteFunc(files, func(file *fdinfo.FileEntry) bool {
-		return pageFiles[uint64(file.GetId())] != nil
-	}))
+	dump.Files = slices.DeleteFunc(dump.Files, func(file *fdinfo.FileEntry) bool { return pageFiles[uint64(file.GetId())] != nil })
+	return dump.WriteFiles(dumpDir)
 }
 
-func refuseDescriptors(dumpDir string, pageFiles map[uint64]*os.File, mountPoint string) error {
-	tables, err := image.Glob(dumpDir, "fdinfo")
-	if err != nil {
-		return err
-	}
-	for _, table := range tables {
-		descriptors, err := image.ReadEntries(table, &fdinfo.FdinfoEntry{})
-		if err != nil {
-			return err
-		}
-		if slices.ContainsFunc(descriptors, func(fd *fdinfo.FdinfoEntry) bool { return pageFiles[uint64(fd.GetId())] != nil }) {
-			return fmt.Errorf("the process has a file in %s open; close it in preCheckpoint", mountPoint)
-		}
-	}
-	return nil
-}
-
-func foldProcess(p *image.Memory, pageFiles map[uint64]*os.File, dumpDir string) error {
+func foldProcess(p *image.Process, pageFiles map[uint64]*os.File, dumpDir string) error {
 	var mapped image.Runs
-	for _, area := range p.MM.GetVmas() {
-		file := pageFiles[area.GetShmid()]
-		if file == nil || area.GetStatus()&image.VMAFilePrivate == 0 {
+	for _, area := range p.Areas {
+		entry := area.VMA
+		file := pageFiles[entry.GetShmid()]
+		if file == nil || entry.GetStatus()&image.VMAFilePrivate == 0 {
 			continue
 		}
-		mapped = append(mapped, image.Run{image.RangeOf(area), file, area.GetPgoff()})
-		area.Status = new(area.GetStatus()&^image.VMAFilePrivate | image.VMAAnonPrivate)
-		area.Flags = new(area.GetFlags() | unix.MAP_ANONYMOUS)
-		area.Shmid, area.Pgoff, area.Fdflags = new(uint64(0)), new(uint64(0)), nil
+		mapped = append(mapped, image.Run{Range: area.Range, File: file, Offset: area.Offset})
+		entry.Status = new(entry.GetStatus()&^image.VMAFilePrivate | image.VMAAnonPrivate)
+		entry.Flags = new(entry.GetFlags() | unix.MAP_ANONYMOUS)
+		entry.Shmid = new(uint64(0))
+		entry.Pgoff = new(uint64(0))
+		entry.Fdflags = nil
 	}
 	if len(mapped) == 0 {
 		return nil
 	}
+	if err := p.WriteMM(dumpDir); err != nil {
+		return err
+	}
 	// CRIU dumped the pages that the process wrote. The others still equal the page file.
-	content := append(mapped.Without(p.Dumped), p.Dumped...)
-	content.Sort()
-	return p.Write(dumpDir, content)
+	return p.WritePages(dumpDir, image.Merge(mapped.Without(p.Pages), p.Pages))
 }

@@ -32,12 +32,13 @@ type chunk struct {
 //
 // Data can look like a header, so the search must agree with malloc's own count of its mappings
 // and their bytes. If it does not, nothing is mapped.
-func glibcRegions(p *image.Memory, libraries libraries) ([]image.Range, error) {
+func glibcRegions(p process) ([]image.Range, error) {
 	chunks, err := findChunks(p)
 	if err != nil || len(chunks) == 0 {
 		return nil, err
 	}
-	if confirmed, err := mallocConfirms(p, libraries, chunks); err != nil || !confirmed {
+	confirmed, err := mallocConfirms(p, chunks)
+	if err != nil || !confirmed {
 		return nil, err
 	}
 	var regions []image.Range
@@ -45,7 +46,7 @@ func glibcRegions(p *image.Memory, libraries libraries) ([]image.Range, error) {
 		if !c.pageAligned && !managedByProgram(p, c) {
 			// With its first page anonymous the chunk spans two VMAs. mremap refuses to grow
 			// that, and realloc copies instead of extending the file mapping.
-			regions = append(regions, image.Range{c.Start + image.PageSize, c.End})
+			regions = append(regions, image.Range{Start: c.Start + image.PageSize, End: c.End})
 		}
 	}
 	return regions, nil
@@ -53,10 +54,10 @@ func glibcRegions(p *image.Memory, libraries libraries) ([]image.Range, error) {
 
 // managedByProgram reports whether the program has changed the protection of a chunk's pages or
 // given advice on them. Like one that aligns them, it may go on to discard them.
-func managedByProgram(p *image.Memory, c chunk) bool {
+func managedByProgram(p process, c chunk) bool {
 	const hugePageAdvice = 1<<unix.MADV_HUGEPAGE | 1<<unix.MADV_NOHUGEPAGE
 	for _, area := range p.AreasWithin(c.Range) {
-		if area.GetProt() != unix.PROT_READ|unix.PROT_WRITE || area.GetMadv()&^hugePageAdvice != 0 {
+		if area.Prot != unix.PROT_READ|unix.PROT_WRITE || area.VMA.GetMadv()&^hugePageAdvice != 0 {
 			return true
 		}
 	}
@@ -65,18 +66,19 @@ func managedByProgram(p *image.Memory, c chunk) bool {
 
 // findChunks looks for a header at the start of each dumped page that no earlier chunk covers.
 // The kernel merges neighbouring mappings, so a VMA's bounds say nothing.
-func findChunks(p *image.Memory) ([]chunk, error) {
+func findChunks(p process) ([]chunk, error) {
 	var chunks []chunk
 	for _, stretch := range anonymousStretches(p) {
 		addr := stretch.Start
-		for _, r := range p.Dumped.Within(stretch) {
+		for _, r := range p.dumped.Within(stretch) {
 			for addr = max(addr, r.Start); addr < r.End; {
 				c, ok, err := chunkAt(p, addr)
 				if err != nil {
 					return nil, err
 				}
 				if ok && c.End <= stretch.End {
-					chunks, addr = append(chunks, c), c.End
+					chunks = append(chunks, c)
+					addr = c.End
 				} else {
 					addr += image.PageSize
 				}
@@ -87,22 +89,23 @@ func findChunks(p *image.Memory) ([]chunk, error) {
 }
 
 // anonymousStretches joins adjacent anonymous VMAs: madvise and mprotect split a chunk over several.
-func anonymousStretches(p *image.Memory) []image.Range {
+func anonymousStretches(p process) []image.Range {
 	var stretches []image.Range
-	for _, area := range p.MM.GetVmas() {
-		if area.GetStatus() != image.VMARegular|image.VMAAnonPrivate {
+	for _, area := range p.Areas {
+		if area.VMA.GetStatus() != image.VMARegular|image.VMAAnonPrivate {
 			continue
 		}
-		if n := len(stretches); n > 0 && stretches[n-1].End == area.GetStart() {
-			stretches[n-1].End = area.GetEnd()
+		n := len(stretches)
+		if n > 0 && stretches[n-1].End == area.Start {
+			stretches[n-1].End = area.End
 		} else {
-			stretches = append(stretches, image.RangeOf(area))
+			stretches = append(stretches, area.Range)
 		}
 	}
 	return stretches
 }
 
-func chunkAt(p *image.Memory, base uint64) (chunk, bool, error) {
+func chunkAt(p process, base uint64) (chunk, bool, error) {
 	first, ok, err := headerAt(p, base, 0)
 	if err != nil || !ok {
 		return chunk{}, false, err
@@ -120,48 +123,50 @@ func chunkAt(p *image.Memory, base uint64) (chunk, bool, error) {
 	return first, true, nil
 }
 
-func headerAt(p *image.Memory, base, offset uint64) (chunk, bool, error) {
+func headerAt(p process, base, offset uint64) (chunk, bool, error) {
 	var header [chunkHeaderSize]byte
-	if ok, err := p.Read(base+offset, header[:]); !ok {
+	if ok, err := p.read(base+offset, header[:]); !ok {
 		return chunk{}, false, err
 	}
 	sizeWord := binary.NativeEndian.Uint64(header[8:])
 	if binary.NativeEndian.Uint64(header[:8]) != offset || sizeWord&chunkFlagBits != chunkIsMmapped {
 		return chunk{}, false, nil
 	}
-	c := chunk{Range: image.Range{base, base + offset + sizeWord&^chunkFlagBits}}
+	c := chunk{Range: image.Range{Start: base, End: base + offset + sizeWord&^chunkFlagBits}}
 	if c.End%image.PageSize == image.PageSize-chunkHeaderSize {
-		c.End, c.padded = c.End+chunkHeaderSize, true
+		c.End += chunkHeaderSize
+		c.padded = true
 	}
 	return c, c.End%image.PageSize == 0 && c.End > base+offset, nil
 }
 
-// mallocLedger is the part of glibc's malloc_par that counts mapped chunks.
-type mallocLedger struct {
+// mallocStats are the part of glibc's malloc_par that counts mapped chunks.
+type mallocStats struct {
 	count, limit, peakCount, fixedThreshold uint32
 	bytes, peakBytes                        uint64
 }
 
-const mallocLedgerSize = 36
+const mallocStatsSize = 36
 
-// ledgerAt reads data[at:] as a ledger. The 64-bit fields follow at the next multiple of 8.
-func ledgerAt(data []byte, at int) mallocLedger {
-	order, wide := binary.NativeEndian, (at+16+7)&^7
-	return mallocLedger{
+// statsAt reads data[at:] as mallocStats. The 64-bit fields follow at the next multiple of 8.
+func statsAt(data []byte, at int) mallocStats {
+	order := binary.NativeEndian
+	wide := (at + 16 + 7) &^ 7
+	return mallocStats{
 		count: order.Uint32(data[at:]), limit: order.Uint32(data[at+4:]),
 		peakCount: order.Uint32(data[at+8:]), fixedThreshold: order.Uint32(data[at+12:]),
 		bytes: order.Uint64(data[wide:]), peakBytes: order.Uint64(data[wide+8:]),
 	}
 }
 
-func (l mallocLedger) accountsFor(count int, bytes, drift uint64) bool {
-	return int(l.count) == count && l.peakCount >= l.count && l.limit >= l.count && l.fixedThreshold <= 1 &&
-		l.bytes >= bytes && l.bytes-bytes <= drift && l.peakBytes >= l.bytes
+func (m mallocStats) accountsFor(count int, bytes, drift uint64) bool {
+	return int(m.count) == count && m.peakCount >= m.count && m.limit >= m.count && m.fixedThreshold <= 1 &&
+		m.bytes >= bytes && m.bytes-bytes <= drift && m.peakBytes >= m.bytes
 }
 
-// mallocConfirms searches libc's writable data for a ledger of exactly these chunks. libc exports
-// no symbol for it.
-func mallocConfirms(p *image.Memory, libraries libraries, chunks []chunk) (bool, error) {
+// mallocConfirms searches libc's writable data for statistics of exactly these chunks. libc exports
+// no symbol for them.
+func mallocConfirms(p process, chunks []chunk) (bool, error) {
 	var bytes, drift uint64
 	for _, c := range chunks {
 		bytes += c.Size()
@@ -170,14 +175,14 @@ func mallocConfirms(p *image.Memory, libraries libraries, chunks []chunk) (bool,
 			drift = minRegionSize - chunkHeaderSize
 		}
 	}
-	for _, s := range slices.DeleteFunc(libraries.areas(p, isLibc), func(s segment) bool { return !s.writable }) {
-		for _, r := range p.Dumped.Within(s.Range) {
+	for _, s := range slices.DeleteFunc(p.libraries(isLibc), func(a image.Area) bool { return !a.Writable() }) {
+		for _, r := range p.dumped.Within(s.Range) {
 			data := make([]byte, min(r.Size(), maxLibcData))
-			if _, err := p.Read(r.Start, data); err != nil {
+			if _, err := p.read(r.Start, data); err != nil {
 				return false, err
 			}
-			for at := 0; at+mallocLedgerSize <= len(data); at += 4 {
-				if ledgerAt(data, at).accountsFor(len(chunks), bytes, drift) {
+			for at := 0; at+mallocStatsSize <= len(data); at += 4 {
+				if statsAt(data, at).accountsFor(len(chunks), bytes, drift) {
 					return true, nil
 				}
 			}

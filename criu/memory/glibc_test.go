@@ -2,18 +2,15 @@ package memory
 
 import (
 	"encoding/binary"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/mm"
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/regfile"
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
+	"github.com/rekindle-dev/rekindle/criu/image/imagetest"
 )
 
 // craftedHeap is a process of 128 pages. Page 0 is libc's data, and the others are anonymous, in
@@ -25,19 +22,11 @@ type craftedHeap struct {
 	libc      string
 }
 
-func heapPages(first, end uint64) image.Range {
-	const base = 1 << 40
-	return image.Range{base + first*image.PageSize, base + end*image.PageSize}
-}
-
 func newCraftedHeap() *craftedHeap {
-	area := func(s image.Range, status uint32, fileID uint64) *vma.VmaEntry {
-		return &vma.VmaEntry{Start: &s.Start, End: &s.End, Status: &status, Shmid: &fileID, Prot: new(uint32(unix.PROT_READ | unix.PROT_WRITE))}
-	}
 	return &craftedHeap{bytes: make([]byte, 128*image.PageSize), libc: "/usr/lib/libc.so.6", areas: []*vma.VmaEntry{
-		area(heapPages(0, 1), image.VMARegular|image.VMAFilePrivate, 1),
-		area(heapPages(1, 20), image.VMARegular|image.VMAAnonPrivate, 0),
-		area(heapPages(20, 128), image.VMARegular|image.VMAAnonPrivate, 0),
+		imagetest.Area(imagetest.Pages(0, 1), image.VMAFilePrivate, 0),
+		imagetest.Area(imagetest.Pages(1, 20), image.VMAAnonPrivate, 0),
+		imagetest.Area(imagetest.Pages(20, 128), image.VMAAnonPrivate, 0),
 	}}
 }
 
@@ -50,8 +39,8 @@ func (h *craftedHeap) chunk(page, offset, pages uint64) {
 	h.header(page, offset, (pages*image.PageSize-offset)|chunkIsMmapped)
 }
 
-// ledger writes malloc_par from n_mmaps on.
-func (h *craftedHeap) ledger(at int, count uint32, bytes uint64) {
+// stats writes malloc_par from n_mmaps on.
+func (h *craftedHeap) stats(at int, count uint32, bytes uint64) {
 	clear(h.bytes[:image.PageSize])
 	_, _ = binary.Encode(h.bytes[at:], binary.NativeEndian, []uint32{count, 65536, count, 0})
 	_, _ = binary.Encode(h.bytes[(at+16+7)/8*8:], binary.NativeEndian, []uint64{bytes, bytes})
@@ -59,18 +48,17 @@ func (h *craftedHeap) ledger(at int, count uint32, bytes uint64) {
 
 func (h *craftedHeap) regions(t *testing.T) ([]image.Range, error) {
 	t.Helper()
-	pages, err := os.Open(putFile(t, t.TempDir(), "pages-1.img", string(h.bytes)))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer pages.Close()
-	p := &image.Memory{MM: &mm.MmEntry{Vmas: h.areas}, Pages: pages, Dumped: image.Runs{{heapPages(0, 128), pages, 0}}.Without(h.notDumped)}
-	return glibcRegions(p, librariesOf([]*fdinfo.FileEntry{{Id: new(uint32(1)), Reg: &regfile.RegFileEntry{Name: &h.libc}}}, ""))
+	p := imagetest.Process(t, imagetest.Dump{
+		Files: []*fdinfo.FileEntry{imagetest.File(1, h.libc)}, MM: imagetest.MM(h.areas...),
+		Dumped: []image.Range{imagetest.Pages(0, 128)}, Content: h.bytes,
+	}.Write(t))
+	return glibcRegions(process{Process: p, dumped: p.Pages.Without(h.notDumped)})
 }
 
-// Each case starts from two neighbouring chunks of 40 pages, which the ledger counts.
+// Each case starts from two neighbouring chunks of 40 pages, which malloc counts.
 func TestGlibcRegions(t *testing.T) {
-	both, second := []image.Range{heapPages(2, 41), heapPages(42, 81)}, []image.Range{heapPages(42, 81)}
+	both := []image.Range{imagetest.Pages(2, 41), imagetest.Pages(42, 81)}
+	second := both[1:]
 	for _, tc := range []struct {
 		name   string
 		change func(*craftedHeap)
@@ -78,10 +66,10 @@ func TestGlibcRegions(t *testing.T) {
 	}{
 		{"as they are", func(*craftedHeap) {}, both},
 		{"huge size", func(h *craftedHeap) { h.header(90, 0, 1<<63|2) }, both},
-		{"ledger with padding", func(h *craftedHeap) { h.ledger(68, 2, 80*image.PageSize) }, both},
+		{"statistics with padding", func(h *craftedHeap) { h.stats(68, 2, 80*image.PageSize) }, both},
 		{"libc before 2.34", func(h *craftedHeap) { h.libc = "/lib/libc-2.31.so" }, both},
 		{"huge page advice", func(h *craftedHeap) { h.areas[1].Madv = new(uint64(1 << unix.MADV_HUGEPAGE)) }, both},
-		{"untouched pages", func(h *craftedHeap) { h.notDumped = image.Runs{{Range: heapPages(2, 41)}} }, both},
+		{"untouched pages", func(h *craftedHeap) { h.notDumped = image.Runs{{Range: imagetest.Pages(2, 41)}} }, both},
 		{"header in a chunk's data", func(h *craftedHeap) { h.chunk(5, 0, 20) }, both},
 		{"arena chunk", func(h *craftedHeap) { h.header(90, 0, 20*image.PageSize|1) }, both},
 		{"size that ends inside a page", func(h *craftedHeap) { h.header(90, 0, (20*image.PageSize+32)|chunkIsMmapped) }, both},
@@ -91,7 +79,7 @@ func TestGlibcRegions(t *testing.T) {
 		{"memalign, then realloc", func(h *craftedHeap) { h.chunk(1, 0, 33); h.chunk(1, 48, 40) }, both},
 		{"glibc 2.43 after mremap", func(h *craftedHeap) {
 			h.header(1, 0, (40*image.PageSize-chunkHeaderSize)|chunkIsMmapped)
-			h.ledger(64, 2, 80*image.PageSize+chunkHeaderSize)
+			h.stats(64, 2, 80*image.PageSize+chunkHeaderSize)
 		}, both},
 
 		{"page-aligned", func(h *craftedHeap) { h.chunk(1, image.PageSize-chunkHeaderSize, 40) }, second},
@@ -99,26 +87,17 @@ func TestGlibcRegions(t *testing.T) {
 		{"advised", func(h *craftedHeap) { h.areas[1].Madv = new(uint64(1 << unix.MADV_DONTFORK)) }, second},
 
 		{"data that looks like a chunk", func(h *craftedHeap) { h.chunk(90, 0, 20) }, nil},
-		{"other count", func(h *craftedHeap) { h.ledger(64, 3, 80*image.PageSize) }, nil},
-		{"other size", func(h *craftedHeap) { h.ledger(64, 2, 80*image.PageSize+chunkHeaderSize) }, nil},
+		{"other count", func(h *craftedHeap) { h.stats(64, 3, 80*image.PageSize) }, nil},
+		{"other size", func(h *craftedHeap) { h.stats(64, 2, 80*image.PageSize+chunkHeaderSize) }, nil},
 		{"musl", func(h *craftedHeap) { h.libc = "/lib/ld-musl-x86_64.so.1" }, nil},
 	} {
 		h := newCraftedHeap()
 		h.chunk(1, 0, 40)
 		h.chunk(41, 0, 40)
-		h.ledger(64, 2, 80*image.PageSize)
+		h.stats(64, 2, 80*image.PageSize)
 		tc.change(h)
 		if got, err := h.regions(t); err != nil || !slices.Equal(got, tc.want) {
 			t.Errorf("%s: got %x, %v; want %x", tc.name, got, err, tc.want)
 		}
 	}
-}
-
-func putFile(t *testing.T, dir, name, content string) string {
-	t.Helper()
-	path := filepath.Join(dir, name)
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
 }

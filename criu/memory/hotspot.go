@@ -1,8 +1,8 @@
 package memory
 
 import (
-	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -17,15 +17,15 @@ const (
 	vmEntryAddress = 5 * image.WordSize
 )
 
-// Both are several times what libjvm has, and bound what a file that is named like it can cost.
-const maxLibjvmSegments, maxLibjvmData = 16, 8 << 20
+// These are several times what libjvm takes, and bound what a file that is named like it can cost.
+const maxLibjvmSegments, maxLibjvmData, maxLibraryReads = 16, 8 << 20, 1 << 20
 
 // hotspotHeap returns the range that a HotSpot JVM has reserved for its objects, or an empty one.
 //
 // HotSpot grows and shrinks that by mapping over it, never by mremap. It discards pages only to move
 // them between NUMA nodes, and clears each object as it allocates it.
-func hotspotHeap(p *image.Memory, libraries libraries) image.Range {
-	jvm := libjvm{p, libraries.areas(p, func(name string) bool { return name == "libjvm.so" }), libraries}
+func hotspotHeap(p process) image.Range {
+	jvm := libjvm{p, p.libraries(func(name string) bool { return name == "libjvm.so" })}
 	if len(jvm.segments) > maxLibjvmSegments {
 		return image.Range{}
 	}
@@ -36,45 +36,46 @@ func hotspotHeap(p *image.Memory, libraries libraries) image.Range {
 	reserved, hasReserved := jvm.field("CollectedHeap", "_reserved", vmEntryOffset)
 	startField, hasStart := jvm.field("MemRegion", "_start", vmEntryOffset)
 	sizeField, hasSize := jvm.field("MemRegion", "_word_size", vmEntryOffset)
-	region := p.Word(slot) + reserved
-	start := p.Word(region + startField)
-	heap := image.Range{start, start + p.Word(region+sizeField)*image.WordSize}
-	if !hasReserved || !hasStart || !hasSize || start == 0 || heap.End < start || (start|heap.End)%image.PageSize != 0 || !suitsMapping(p, heap) {
+	region := p.word(slot) + reserved
+	start := p.word(region + startField)
+	heap := image.Range{Start: start, End: start + p.word(region+sizeField)*image.WordSize}
+	valid := start != 0 && start <= heap.End && (start|heap.End)%image.PageSize == 0
+	if !hasReserved || !hasStart || !hasSize || !valid || !suitsMapping(p, heap) {
 		return image.Range{}
 	}
 	return heap
 }
 
 // suitsMapping wants VMAs without a gap. A JVM that has asked for huge pages would never get them in a file mapping.
-func suitsMapping(p *image.Memory, s image.Range) bool {
+func suitsMapping(p process, s image.Range) bool {
 	var covered uint64
 	for _, area := range p.AreasWithin(s) {
-		if area.GetMadv()&(1<<unix.MADV_HUGEPAGE) != 0 {
+		if area.Advised(unix.MADV_HUGEPAGE) {
 			return false
 		}
-		covered += s.Intersect(image.RangeOf(area)).Size()
+		covered += s.Intersect(area.Range).Size()
 	}
 	return covered == s.Size()
 }
 
 type libjvm struct {
-	p         *image.Memory
-	segments  []segment
-	libraries libraries
+	p        process
+	segments []image.Area
 }
 
 // field returns one word of the table's entry for a field. The table has been relocated, and so is in the dump.
 func (j libjvm) field(typeName, fieldName string, word int) (uint64, bool) {
 	for _, s := range j.segments {
-		for _, r := range j.p.Dumped.Within(s.Intersect(image.Range{s.Start, s.Start + maxLibjvmData})) {
+		for _, r := range j.p.dumped.Within(s.Intersect(image.Range{Start: s.Start, End: s.Start + maxLibjvmData})) {
 			data := make([]byte, r.Size())
-			if ok, _ := j.p.Read(r.Start, data); !ok {
+			if ok, _ := j.p.read(r.Start, data); !ok {
 				return 0, false
 			}
 			for at := 0; at+vmEntrySize <= len(data); at += image.WordSize {
 				entry := data[at:]
 				// Few other structures have a flag after three pointers.
-				if binary.NativeEndian.Uint64(entry[3*image.WordSize:]) <= 1 && j.isString(entry[image.WordSize:], fieldName) && j.isString(entry, typeName) {
+				hasFlag := binary.NativeEndian.Uint64(entry[3*image.WordSize:]) <= 1
+				if hasFlag && j.isString(entry[image.WordSize:], fieldName) && j.isString(entry, typeName) {
 					return binary.NativeEndian.Uint64(entry[word:]), true
 				}
 			}
@@ -86,11 +87,9 @@ func (j libjvm) field(typeName, fieldName string, word int) (uint64, bool) {
 // isString reports whether a pointer leads to that text in the library's file.
 func (j libjvm) isString(pointer []byte, text string) bool {
 	addr := binary.NativeEndian.Uint64(pointer)
-	for _, s := range j.segments {
-		if s.Start <= addr && addr < s.End {
-			found := make([]byte, len(text)+1)
-			return j.libraries.read(s, addr, found) && bytes.Equal(found, append([]byte(text), 0))
-		}
+	if !slices.ContainsFunc(j.segments, func(s image.Area) bool { return s.Contains(addr) }) {
+		return false
 	}
-	return false
+	*j.p.libraryReads++
+	return *j.p.libraryReads <= maxLibraryReads && j.p.CString(addr, len(text)+1) == text
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
@@ -32,14 +31,12 @@ const (
 )
 
 // chooseRegions returns the dumped runs of p to map, each inside one VMA.
-func chooseRegions(p *image.Memory, libraries libraries, policy Policy) (image.Runs, error) {
-	var wanted []image.Range
-	var err error
+func chooseRegions(p process, policy Policy) (image.Runs, error) {
+	find := recognisedRegions
 	if policy == MapEverything {
-		wanted, err = everyRegion(p)
-	} else {
-		wanted, err = recognisedRegions(p, libraries)
+		find = everyRegion
 	}
+	wanted, err := find(p)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +44,7 @@ func chooseRegions(p *image.Memory, libraries libraries, policy Policy) (image.R
 	for _, s := range wanted {
 		for _, area := range p.AreasWithin(s) {
 			// Pages that were not dumped read as zeros, so they must stay anonymous.
-			for _, r := range p.Dumped.Within(s.Intersect(image.RangeOf(area))) {
+			for _, r := range p.dumped.Within(s.Intersect(area.Range)) {
 				if r.Size() >= minRegionSize && mappable(area) {
 					regions = append(regions, r)
 				}
@@ -55,24 +52,25 @@ func chooseRegions(p *image.Memory, libraries libraries, policy Policy) (image.R
 		}
 	}
 	// Each region adds at most two VMAs.
-	if room := max(0, maxAreas-len(p.MM.GetVmas())) / 2; len(regions) > room {
+	room := max(0, maxAreas-len(p.Areas)) / 2
+	if len(regions) > room {
 		slices.SortStableFunc(regions, func(a, b image.Run) int { return cmp.Compare(b.Size(), a.Size()) })
-		regions = regions[:room]
-		regions.Sort()
+		regions = image.Merge(regions[:room])
 	}
 	return regions, nil
 }
 
 // recognisedRegions asks each known owner in turn. What one has claimed, the next need not search.
-func recognisedRegions(p *image.Memory, libraries libraries) ([]image.Range, error) {
-	heap := hotspotHeap(p, libraries)
-	p = p.ApartFrom(heap)
-	chunks, err := glibcRegions(p, libraries)
-	regions := slices.Concat([]image.Range{heap}, chunks, cpythonArenas(p.ApartFrom(chunks...), libraries))
+func recognisedRegions(p process) ([]image.Range, error) {
+	heap := hotspotHeap(p)
+	p = p.apartFrom(heap)
+	chunks, err := glibcRegions(p)
+	regions := slices.Concat([]image.Range{heap}, chunks, cpythonArenas(p.apartFrom(chunks...)))
 	slices.SortFunc(regions, func(a, b image.Range) int { return cmp.Compare(a.Start, b.Start) })
 	var joined []image.Range
 	for _, s := range regions {
-		if n := len(joined); n > 0 && s.Start <= joined[n-1].End {
+		n := len(joined)
+		if n > 0 && s.Start <= joined[n-1].End {
 			joined[n-1].End = max(joined[n-1].End, s.End)
 		} else {
 			joined = append(joined, s)
@@ -82,26 +80,26 @@ func recognisedRegions(p *image.Memory, libraries libraries) ([]image.Range, err
 }
 
 // mappable reports whether a file mapping can have all of the VMA's properties.
-func mappable(area *vma.VmaEntry) bool {
-	return area.GetStatus()&^image.VMAHeap == image.VMARegular|image.VMAAnonPrivate &&
-		area.GetFlags()&^unix.MAP_NORESERVE == unix.MAP_PRIVATE|unix.MAP_ANONYMOUS &&
-		area.GetMadv()&(1<<unix.MADV_WIPEONFORK) == 0
+func mappable(area image.Area) bool {
+	return area.VMA.GetStatus()&^image.VMAHeap == image.VMARegular|image.VMAAnonPrivate &&
+		area.VMA.GetFlags()&^unix.MAP_NORESERVE == unix.MAP_PRIVATE|unix.MAP_ANONYMOUS &&
+		!area.Advised(unix.MADV_WIPEONFORK)
 }
 
 // everyRegion returns all anonymous memory but the first page of each VMA and of each possible
 // malloc chunk. mremap then refuses to grow it, where it would show other bytes of the page file.
-func everyRegion(p *image.Memory) ([]image.Range, error) {
+func everyRegion(p process) ([]image.Range, error) {
 	chunks, err := findChunks(p)
 	if err != nil {
 		return nil, err
 	}
 	var anonymous, firstPages image.Runs
 	for _, c := range chunks {
-		firstPages = append(firstPages, image.Run{Range: image.Range{c.Start, c.Start + image.PageSize}})
+		firstPages = append(firstPages, image.Run{Range: image.Range{Start: c.Start, End: c.Start + image.PageSize}})
 	}
-	for _, area := range p.MM.GetVmas() {
+	for _, area := range p.Areas {
 		if mappable(area) {
-			anonymous = append(anonymous, image.Run{Range: image.Range{area.GetStart() + image.PageSize, area.GetEnd()}})
+			anonymous = append(anonymous, image.Run{Range: image.Range{Start: area.Start + image.PageSize, End: area.End}})
 		}
 	}
 	var regions []image.Range
@@ -125,7 +123,8 @@ func shareWithParent(regions, parentRegions image.Runs) (image.Runs, error) {
 			return nil, err
 		}
 		if size <= own.Size()/2 {
-			regions[i], copied = inherited[0], append(copied, changed...)
+			regions[i] = inherited[0]
+			copied = append(copied, changed...)
 		}
 	}
 	return copied, nil
@@ -134,18 +133,18 @@ func shareWithParent(regions, parentRegions image.Runs) (image.Runs, error) {
 func changedPages(own, inherited image.Run) (changed image.Runs, size uint64, err error) {
 	block := min(own.Size(), 1<<20)
 	ours, theirs := make([]byte, block), make([]byte, block)
-	for done := uint64(0); done < own.Size(); done += block {
-		n := min(block, own.Size()-done)
-		if _, err := own.File.ReadAt(ours[:n], int64(own.Offset+done)); err != nil {
+	for from := own.Start; from < own.End; from += block {
+		n := min(block, own.End-from)
+		if err := own.Read(from, ours[:n]); err != nil {
 			return nil, 0, err
 		}
-		if _, err := inherited.File.ReadAt(theirs[:n], int64(inherited.Offset+done)); err != nil {
+		if err := inherited.Read(from, theirs[:n]); err != nil {
 			return nil, 0, err
 		}
 		for at := uint64(0); at < n; at += image.PageSize {
 			if !bytes.Equal(ours[at:at+image.PageSize], theirs[at:at+image.PageSize]) {
-				addr := own.Start + done + at
-				changed, size = changed.Add(own.Clip(image.Range{addr, addr + image.PageSize})), size+image.PageSize
+				changed = changed.Add(own.Clip(image.Range{Start: from + at, End: from + at + image.PageSize}))
+				size += image.PageSize
 			}
 		}
 	}

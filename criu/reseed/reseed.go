@@ -70,7 +70,11 @@ func Find(ctx context.Context, dump Dump) (Findings, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxSearchTime, fmt.Errorf("it took more than %v", maxSearchTime))
 	defer cancel()
 	found := &report{}
-	err := image.ReadProcesses(ctx, dump.Dir, dump.Locate, func(processes []*image.Process) error {
+	images, err := image.Open(dump.Dir)
+	if err != nil {
+		return Findings{}, err
+	}
+	err = images.ReadProcesses(ctx, dump.Locate, func(processes []*image.Process) error {
 		files := &fileCache{byPath: map[string]*objectFile{}}
 		for _, dumped := range processes {
 			p := &process{Process: dumped, modules: modulesOf(dumped, files), life: lifeOf(dump), report: found}

@@ -63,17 +63,18 @@ func TestRunsAgreeWithAModel(t *testing.T) {
 
 		shuffled := slices.Clone(rs)
 		rng.Shuffle(len(shuffled), func(i, j int) { shuffled[i], shuffled[j] = shuffled[j], shuffled[i] })
-		shuffled.Sort()
-		expectRuns(t, "add and sort", shuffled, model, func(uint64) bool { return true })
+		expectRuns(t, "add and merge", Merge(shuffled[:len(rs)/2], shuffled[len(rs)/2:]), model, func(uint64) bool { return true })
 	}
 }
 
-func TestSpanIntersect(t *testing.T) {
+func TestRangeIntersect(t *testing.T) {
 	for _, tc := range []struct{ other, want Range }{
-		{Range{0, 30}, Range{10, 20}}, {Range{12, 14}, Range{12, 14}}, {Range{15, 30}, Range{15, 20}}, {Range{0, 11}, Range{10, 11}},
+		{Range{0, 30}, Range{10, 20}}, {Range{12, 14}, Range{12, 14}},
+		{Range{15, 30}, Range{15, 20}}, {Range{0, 11}, Range{10, 11}},
 		{Range{20, 30}, Range{}}, {Range{25, 30}, Range{}}, {Range{0, 5}, Range{}},
 	} {
-		if got := (Range{10, 20}).Intersect(tc.other); got.Size() != tc.want.Size() || got.Size() > 0 && got != tc.want {
+		got := Range{10, 20}.Intersect(tc.other)
+		if got.Size() != tc.want.Size() || got.Size() > 0 && got != tc.want {
 			t.Errorf("with %v: got %v, want %v", tc.other, got, tc.want)
 		}
 	}

@@ -33,43 +33,45 @@ func readStatuses(held []*regfile.RegFileEntry, locate image.Locator, wanted fun
 		if _, done := statuses[file.GetName()]; done || !wanted(file.GetName()) {
 			continue
 		}
-		if info, err := finder.stat(file.GetName()); err == nil {
+		info, err := finder.stat(file.GetName())
+		if err == nil {
 			statuses[file.GetName()] = status{image.InodeOf(info), info.Sys().(*syscall.Stat_t).Mode}
 		}
 	}
 	return statuses
 }
 
-// findStatuses finds the copies that p keeps of the statuses of its own open files.
-func findStatuses(p *image.Process, held descriptors, statuses map[string]status) ([]inodeUse, error) {
-	paths, devices := map[status]string{}, map[uint64]bool{}
+// A statusSearch finds the copies that a process keeps of the statuses of its own open files.
+type statusSearch struct {
+	p       *image.Process
+	paths   map[status]string
+	devices map[uint64]bool
+	uses    []inodeUse
+}
+
+func newStatusSearch(p *image.Process, held namedFiles, statuses map[string]status) *statusSearch {
+	s := &statusSearch{p: p, paths: map[status]string{}, devices: map[uint64]bool{}}
 	for _, file := range held {
-		if s, ok := statuses[file.GetName()]; ok {
-			paths[s] = file.GetName()
-			devices[s.inode.Dev] = true
+		if found, ok := statuses[file.GetName()]; ok {
+			s.paths[found] = file.GetName()
+			s.devices[found.inode.Dev] = true
 		}
 	}
-	if len(paths) == 0 {
-		return nil, nil
+	return s
+}
+
+func (s *statusSearch) visit(start uint64, block []byte) {
+	for device := range s.devices {
+		eachWord(block, device, func(at int) {
+			record := block[at:]
+			if len(record) < statusSize {
+				record = readUpTo(s.p, start+uint64(at), statusSize)
+			}
+			if path, ok := pathOfStatus(record, s.paths); ok && len(s.uses) <= maxOpenInodeUses {
+				s.uses = append(s.uses, inodeUse{PID: s.p.PID, Addr: start + uint64(at), Path: path})
+			}
+		})
 	}
-	var uses []inodeUse
-	err := p.Scan(func(start uint64, block []byte) {
-		for device := range devices {
-			eachWord(block, device, func(at int) {
-				record := block[at:]
-				if len(record) < statusSize {
-					record = readUpTo(p, start+uint64(at), statusSize)
-				}
-				if path, ok := pathOfStatus(record, paths); ok && len(uses) <= maxOpenInodeUses {
-					uses = append(uses, inodeUse{PID: p.PID, Addr: start + uint64(at), Path: path})
-				}
-			})
-		}
-	})
-	if len(uses) > maxOpenInodeUses {
-		return nil, refuseManyInodeUses(p)
-	}
-	return uses, err
 }
 
 // eachWord calls visit with each aligned offset at which block holds word.

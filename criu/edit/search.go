@@ -1,0 +1,104 @@
+package edit
+
+import (
+	"context"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/criu"
+	"github.com/rekindle-dev/rekindle/criu/image"
+)
+
+// maxSearchTime is enough to read some 100 GiB. The node's other captures wait meanwhile.
+const maxSearchTime = 5 * time.Minute
+
+// A search makes the notes of one dump.
+type search struct {
+	dump   *image.Dump
+	source Source
+	// findLibraries finds where a process's loader keeps inodes.
+	findLibraries func(*image.Process) []inodeUse
+
+	notes  Notes
+	tokens tokenSearch
+}
+
+func newSearch(dump *image.Dump, source Source, findLibraries func(*image.Process) []inodeUse) *search {
+	return &search{
+		dump: dump, source: source, findLibraries: findLibraries,
+		notes:  Notes{Dumped: source.Frozen.dumped, Variables: source.Variables},
+		tokens: tokenSearch{tokens: source.Tokens},
+	}
+}
+
+func (s *search) run(ctx context.Context) (err error) {
+	tooLong := criu.Refuse("the search of its memory for what each clone must be told takes more than %v", maxSearchTime)
+	ctx, cancel := context.WithTimeoutCause(ctx, maxSearchTime, tooLong)
+	defer cancel()
+	s.notes.StopsUnnoticed, err = stopsUnnoticed(s.dump)
+	if err != nil {
+		return err
+	}
+	s.notes.Heartbeats, err = findHeartbeats(s.dump)
+	if err != nil {
+		return err
+	}
+	return s.dump.ReadProcesses(ctx, s.source.Locate, s.searchProcesses)
+}
+
+func (s *search) searchProcesses(processes []*image.Process) error {
+	locks, err := readPOSIXLocks(s.dump.Dir)
+	if err != nil {
+		return err
+	}
+	files := namedFilesByID(s.dump)
+	openings := openingsOf(s.dump)
+	for _, p := range processes {
+		s.notes.EnvEntries = append(s.notes.EnvEntries, findEnvEntries(p, s.source.Variables)...)
+		s.notes.InodeUses = append(s.notes.InodeUses, s.findLibraries(p)...)
+		if err := s.notes.findWaits(s.dump, p, processes); err != nil {
+			return err
+		}
+		descriptors, err := s.dump.Descriptors(p.PID)
+		if err != nil {
+			return err
+		}
+		if err := s.scan(p, files.openedBy(descriptors), locks[p.PID]); err != nil {
+			return err
+		}
+		areas, err := findLockedAreas(p, descriptors, locks[p.PID], openings)
+		if err != nil {
+			return err
+		}
+		s.notes.LockedAreas = append(s.notes.LockedAreas, areas...)
+	}
+	return nil
+}
+
+// scan reads all of p's memory, once, for its tokens and for the inodes of its open files.
+func (s *search) scan(p *image.Process, held namedFiles, locked []uint32) error {
+	connections := newConnectionSearch(p, held, s.source.Frozen.databases)
+	statuses := newStatusSearch(p, held, s.source.Frozen.statuses)
+	var visitors []image.Visitor
+	if len(connections.open) > 0 {
+		visitors = append(visitors, connections.visit)
+	}
+	if len(statuses.paths) > 0 {
+		visitors = append(visitors, statuses.visit)
+	}
+	if len(s.source.Tokens) > 0 {
+		visitors = append(visitors, func(addr uint64, block []byte) { s.tokens.visit(p, addr, block) })
+	}
+	if err := p.Scan(visitors...); err != nil {
+		return err
+	}
+	if max(len(connections.uses), len(statuses.uses)) > maxOpenInodeUses {
+		return criu.Refuse("process %d keeps the inodes of its open files in more than %d places, "+
+			"and a clone must be told the new ones; close files in preCheckpoint", p.PID, maxOpenInodeUses)
+	}
+	if err := connections.check(); err != nil {
+		return err
+	}
+	s.notes.InodeUses = append(s.notes.InodeUses, connections.uses...)
+	s.notes.InodeUses = append(s.notes.InodeUses, statuses.uses...)
+	return checkJVMLocks(p, held, locked, connections.uses)
+}

@@ -1,0 +1,108 @@
+package image
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sort"
+
+	"github.com/checkpoint-restore/go-criu/v8/crit/images/vma"
+	"golang.org/x/sys/unix"
+)
+
+// Bits of a VMA's status, from CRIU's image.h.
+const (
+	VMARegular     = 1 << 0
+	VMAHeap        = 1 << 5
+	VMAFilePrivate = 1 << 6
+	VMAFileShared  = 1 << 7
+	VMAAnonPrivate = 1 << 9
+	VMAMemfd       = 1 << 14
+	vmaGuard       = 1 << 16
+	vmaPlugin      = 1 << 27
+)
+
+// An Area is a VMA.
+type Area struct {
+	Range
+	// Path is that of the mapped file in the container, and empty for anonymous memory and memfds.
+	Path string
+	// Offset is that of Start in the file.
+	Offset uint64
+	// Prot holds unix.PROT_READ and the like.
+	Prot uint32
+	// Private memory is the process's own. Only that can be patched.
+	Private bool
+	// Anonymous is set for private memory that no file backs.
+	Anonymous bool
+	// VMA is the entry in the process's MM.
+	VMA *vma.VmaEntry
+}
+
+// Writable reports whether the process can write to the area.
+func (a Area) Writable() bool { return a.Prot&unix.PROT_WRITE != 0 }
+
+// Executable reports whether the area holds code.
+func (a Area) Executable() bool { return a.Prot&unix.PROT_EXEC != 0 }
+
+// Advised reports whether the area has advice such as unix.MADV_WIPEONFORK.
+func (a Area) Advised(advice int) bool { return a.VMA.GetMadv()&(1<<advice) != 0 }
+
+// listAreas takes the guard regions out of the VMAs. CRIU lists those last although they lie over
+// other areas, so with them the list would not be sorted.
+func (p *Process) listAreas() {
+	entries := p.MM.GetVmas()
+	p.MM.Vmas = nil
+	p.Areas = make([]Area, 0, len(entries))
+	for _, entry := range entries {
+		if entry.GetStatus()&vmaGuard != 0 {
+			p.guards = append(p.guards, entry)
+			continue
+		}
+		area := Area{
+			Range:     Range{entry.GetStart(), entry.GetEnd()},
+			Prot:      entry.GetProt(),
+			Private:   entry.GetStatus()&(VMAFilePrivate|VMAAnonPrivate) != 0,
+			Anonymous: entry.GetStatus()&VMAAnonPrivate != 0,
+			VMA:       entry,
+		}
+		if entry.GetStatus()&(VMAFilePrivate|VMAFileShared) != 0 {
+			area.Path = p.files.paths[entry.GetShmid()]
+			area.Offset = entry.GetPgoff()
+		}
+		p.Areas = append(p.Areas, area)
+		p.MM.Vmas = append(p.MM.Vmas, entry)
+	}
+}
+
+// WriteMM stores MM in dir, with the guard regions.
+func (p *Process) WriteMM(dir string) error {
+	entries := p.MM.GetVmas()
+	p.MM.Vmas = slices.Concat(entries, p.guards)
+	defer func() { p.MM.Vmas = entries }()
+	return WriteEntries(filepath.Join(dir, p.mmImage()), "MM", p.MM)
+}
+
+func (p *Process) mmImage() string { return fmt.Sprintf("mm-%d.img", p.PID) }
+
+// AreaAt returns the area that holds addr.
+func (p *Process) AreaAt(addr uint64) (Area, bool) {
+	i := sort.Search(len(p.Areas), func(i int) bool { return p.Areas[i].End > addr })
+	if i == len(p.Areas) || !p.Areas[i].Contains(addr) {
+		return Area{}, false
+	}
+	return p.Areas[i], true
+}
+
+// AreasWithin returns the areas that overlap r.
+func (p *Process) AreasWithin(r Range) []Area {
+	areas := p.Areas[sort.Search(len(p.Areas), func(i int) bool { return p.Areas[i].End > r.Start }):]
+	return areas[:sort.Search(len(areas), func(i int) bool { return areas[i].Start >= r.End })]
+}
+
+// Patchable reports whether CRIU would restore a page at addr that the dump lists.
+func (p *Process) Patchable(addr uint64) bool {
+	area, _ := p.AreaAt(addr)
+	guarded := slices.ContainsFunc(p.guards, func(g *vma.VmaEntry) bool { return g.GetStart() <= addr && addr < g.GetEnd() })
+	return area.Private && area.VMA.GetStatus()&VMARegular != 0 && !guarded
+}
