@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/network"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
 const (
@@ -95,7 +95,7 @@ func (g *gate) mayBeCaptured() bool {
 		return false
 	}
 	watch, _ := network.Find(string(g.dir))
-	if !match.BearsConnections(g.plan.Settings) && (watch.ReachedOut() || len(g.admittedInService()) > 0) {
+	if !g.plan.Settings.Allows(settings.Connections) && (watch.ReachedOut() || len(g.admittedInService()) > 0) {
 		return false
 	}
 	return g.d.capturer.Due(g.plan, g.result)

@@ -85,7 +85,8 @@ func Load(path string) (Config, error) {
 // Parse is Load for content that has been read.
 func Parse(path string, data []byte) (cfg Config, err error) {
 	cfg = defaults()
-	if err = cfg.decode(bytes.TrimPrefix(data, []byte("\ufeff"))); err == nil {
+	err = cfg.decode(bytes.TrimPrefix(data, []byte("\ufeff")))
+	if err == nil {
 		err = cfg.check()
 	}
 	if cfg.checkRuntime() != nil {
@@ -129,7 +130,9 @@ func explain(err error) error {
 	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := malformed.Position()
 		if strings.Contains(err.Error(), "cannot decode TOML") { // and goes on to name Go's types
-			return fmt.Errorf("line %d: %s has the wrong type; put text in quotes, and write a whole number, true or false without quotes or a unit", line, strings.Join(malformed.Key(), "."))
+			return fmt.Errorf("line %d: %s has the wrong type; "+
+				"put text in quotes, and write a whole number, true or false without quotes or a unit", line,
+				strings.Join(malformed.Key(), "."))
 		}
 		return fmt.Errorf(`line %d: %w; write key = "text" or key = number, in UTF-8`, line, err)
 	}
@@ -137,7 +140,8 @@ func explain(err error) error {
 }
 
 func (c Config) checkRuntime() error {
-	switch name := filepath.Base(c.Runtime); {
+	name := filepath.Base(c.Runtime)
+	switch {
 	case name == "rekindle-runtime":
 		return fmt.Errorf("runtime is %q, which would call itself for ever; give the runtime to wrap, such as runc", c.Runtime)
 	case name != c.Runtime && !filepath.IsAbs(c.Runtime):
@@ -162,12 +166,14 @@ func (c Config) check() error {
 	for _, p := range paths {
 		if !filepath.IsAbs(p.value) && p.value != p.bare {
 			return fmt.Errorf("%s is %q; give an absolute path", p.key, p.value)
-		} else if filepath.Clean(p.value) == "/" {
+		}
+		if filepath.Clean(p.value) == "/" {
 			return fmt.Errorf("%s is %q; give a path below it", p.key, p.value)
 		}
 	}
 	_, port, _ := net.SplitHostPort(c.MetricsAddress) // empty on any error
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil && c.MetricsAddress != "" {
+	_, err := strconv.ParseUint(port, 10, 16)
+	if err != nil && c.MetricsAddress != "" {
 		return fmt.Errorf(`metrics_address is %q; give a host and a port, such as "127.0.0.1:9464"`, c.MetricsAddress)
 	}
 	switch {
@@ -184,12 +190,14 @@ func (c Config) check() error {
 }
 
 // repository has a host, told from a path by a dot or a port as Docker does, and the specification's grammar for a name.
-var repository = regexp.MustCompile(`^(https?://)?(localhost|[\w.-]+\.[\w-]+|([\w.-]+|\[[\w:.]+\]):\d+)(/[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*)+$`)
+// It is compiled only where it is needed, because the runtime starts for every call of runc.
+const repository = `^(https?://)?(localhost|[\w.-]+\.[\w-]+|([\w.-]+|\[[\w:.]+\]):\d+)(/[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*)+$`
 
 func (c Config) checkRegistry() error {
 	for _, r := range []struct{ key, value string }{{"registry", c.Registry}, {"registry_mirror", c.RegistryMirror}} {
-		if r.value != "" && !repository.MatchString(r.value) {
-			return fmt.Errorf(`%s is not a repository; give a host and a path in lower case, with no tag and no password, such as "registry.example/rekindle/snapshots"`, r.key)
+		if r.value != "" && !regexp.MustCompile(repository).MatchString(r.value) {
+			return fmt.Errorf(`%s is not a repository; `+
+				`give a host and a path in lower case, with no tag and no password, such as "registry.example/rekindle/snapshots"`, r.key)
 		}
 	}
 	switch {

@@ -60,7 +60,8 @@ registry_expiry_hours = 1
 		Runtime: "crun", CRIU: "/opt/rekindle/criu", StoreDir: "/data/snap shots", StateDir: "/run/r",
 		ContainerdSocket: "/run/c.sock", NRISocket: "/run/n.sock", Kubeconfig: "/etc/kubelet.conf",
 		NodeName: "n1", MetricsAddress: "[::1]:9464", StoreQuotaMiB: 1024,
-		Registry: "registry.example/snapshots", RegistryMirror: "http://localhost:5000/snapshots", RegistryDir: "/etc/r", RegistryExpiryHours: 1,
+		Registry: "registry.example/snapshots", RegistryMirror: "http://localhost:5000/snapshots", RegistryDir: "/etc/r",
+		RegistryExpiryHours: 1,
 	}
 	for name, content := range map[string]string{
 		"plain":            text,
@@ -121,7 +122,8 @@ func TestMistakes(t *testing.T) {
 func TestRepositories(t *testing.T) {
 	for key, before := range map[string]string{"registry": "", "registry_mirror": "registry = 'registry.example/a'\n"} {
 		for _, good := range []string{
-			"", "registry.example/snapshots", "Registry.Example:443/a/b.c/d__e--f", "https://registry.example/a", "http://registry:5000/a",
+			"", "registry.example/snapshots", "Registry.Example:443/a/b.c/d__e--f", "https://registry.example/a",
+			"http://registry:5000/a",
 			"localhost/a", "192.0.2.1/a", "[fd00::1]:5000/a",
 		} {
 			if _, err := load(t, before+key+" = '"+good+"'"); err != nil {
@@ -129,11 +131,14 @@ func TestRepositories(t *testing.T) {
 			}
 		}
 		for _, bad := range []string{
-			"registry.example", "registry.example/", "team/snapshots", "registry.example/Snapshots", "registry.example/a/", "registry.example//a",
-			"registry.example/../a", "registry.example/a:latest", "registry.example/a@sha256:00", "registry.example:port/a", " registry.example/a",
+			"registry.example", "registry.example/", "team/snapshots", "registry.example/Snapshots", "registry.example/a/",
+			"registry.example//a",
+			"registry.example/../a", "registry.example/a:latest", "registry.example/a@sha256:00", "registry.example:port/a",
+			" registry.example/a",
 			"oci://registry.example/a", "me:hunter2@registry.example/a", "https://me:hunter2@registry.example/a",
 		} {
-			if _, err := load(t, before+key+" = '"+bad+"'"); err == nil || !strings.Contains(err.Error(), key+" is not a repository") || strings.Contains(err.Error(), "hunter2") {
+			_, err := load(t, before+key+" = '"+bad+"'")
+			if err == nil || !strings.Contains(err.Error(), key+" is not a repository") || strings.Contains(err.Error(), "hunter2") {
 				t.Errorf("%s %q: got %v", key, bad, err)
 			}
 		}

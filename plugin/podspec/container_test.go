@@ -65,7 +65,10 @@ func TestLongestFreeze(t *testing.T) {
 }
 
 func TestStartupProbeLimitsTheFreezeUntilItHasPassed(t *testing.T) {
-	pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{ContainerID: "containerd://passed", Started: new(true)}}}}
+	pod := &corev1.Pod{
+		Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{ContainerID: "containerd://passed",
+			Started: new(true)}}},
+	}
 	c := Container{&corev1.Container{StartupProbe: &corev1.Probe{FailureThreshold: 3, PeriodSeconds: 10, TimeoutSeconds: 1}}, pod}
 	started := time.Now().Add(-15 * time.Second)
 	if got := c.LongestFreeze("starting", started); got <= 0 || got > 6*time.Second {
@@ -95,7 +98,10 @@ func TestDerived(t *testing.T) {
 		{container: "env: [{name: B, value: '$(A)'}, " + name + "]", want: "env A"},
 		{container: "env: [" + name + ", {name: A, value: fixed}], command: ['$(A)']"},
 		{container: "env: [" + name + ", {name: A, value: 'x$(A)'}]", want: "env A"},
-		{container: "volumeMounts: [{name: down, mountPath: /a}, {name: projected, mountPath: /b}]", want: "content of /a, content of /b"},
+		{
+			container: "volumeMounts: [{name: down, mountPath: /a}, {name: projected, mountPath: /b}]",
+			want:      "content of /a, content of /b",
+		},
 		{container: "volumeMounts: [{name: down, mountPath: /a, subPath: id/name}]", want: "content of /a"},
 		{container: "volumeMounts: [{name: down, mountPath: /a, subPath: id}]", want: "content of /a"},
 		{container: "volumeMounts: [{name: down, mountPath: /a, subPath: i}]"},
@@ -104,8 +110,10 @@ func TestDerived(t *testing.T) {
 spec:
   containers: [{`+tc.container+`}]
   volumes:
-  - {name: down, downwardAPI: {items: [{path: id/name, fieldRef: {fieldPath: metadata.name}}, {path: i, fieldRef: {fieldPath: metadata.namespace}}]}}
-  - {name: projected, projected: {sources: [{secret: {}}, {downwardAPI: {items: [{path: uid, fieldRef: {fieldPath: metadata.uid}}]}}]}}`)
+  - {name: down, downwardAPI: {items: [{path: id/name, fieldRef: {fieldPath: metadata.name}},
+      {path: i, fieldRef: {fieldPath: metadata.namespace}}]}}
+  - {name: projected,
+      projected: {sources: [{secret: {}}, {downwardAPI: {items: [{path: uid, fieldRef: {fieldPath: metadata.uid}}]}}]}}`)
 		pod.Spec.HostNetwork = tc.hostNetwork
 		var names []string
 		for _, id := range LongRunning(pod)[0].Derived(settings.Container{}) {

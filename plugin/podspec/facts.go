@@ -38,7 +38,7 @@ func Ordinal(labels, annotations map[string]string, hostname string) string {
 }
 
 // Facts returns what the pod's spec tells the rules.
-func (c Container) Facts(settings settings.Container) snapshot.Facts {
+func (c Container) Facts(chosen settings.Container) snapshot.Facts {
 	pod := c.pod
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	facts := snapshot.Facts{
@@ -52,7 +52,7 @@ func (c Container) Facts(settings settings.Container) snapshot.Facts {
 		Stdin:         c.Stdin,
 		OwnCommands:   c.ownCommands(),
 		Volumes:       c.volumes(),
-		PerPod:        c.Derived(settings),
+		PerPod:        c.Derived(chosen),
 		UserNamespace: pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers,
 		HostPID:       pod.Spec.HostPID,
 		HostNetwork:   pod.Spec.HostNetwork,
@@ -103,7 +103,8 @@ func (c Container) otherWriters(own corev1.VolumeMount) []string {
 	}
 	// A sidecar runs beside the init containers that follow it.
 	inits := c.pod.Spec.InitContainers
-	if at := slices.IndexFunc(inits, func(init corev1.Container) bool { return init.Name == c.Name }); at >= 0 {
+	at := slices.IndexFunc(inits, func(init corev1.Container) bool { return init.Name == c.Name })
+	if at >= 0 {
 		for _, later := range inits[at+1:] {
 			if later.RestartPolicy == nil && slices.ContainsFunc(later.VolumeMounts, reaches) {
 				writers = append(writers, later.Name)

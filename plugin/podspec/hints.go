@@ -15,7 +15,9 @@ import (
 // Hints returns what pods that are likely to share a fingerprint have in common, before any has an
 // image. The first is the one to record. pod may be nil.
 func Hints(labels map[string]string, pod *corev1.Pod) (hints []string) {
-	if hash := cmp.Or(labels[appsv1.DefaultDeploymentUniqueLabelKey], labels[appsv1.ControllerRevisionHashLabelKey], labels["rollouts-pod-template-hash"]); hash != "" {
+	hash := cmp.Or(labels[appsv1.DefaultDeploymentUniqueLabelKey], labels[appsv1.ControllerRevisionHashLabelKey],
+		labels["rollouts-pod-template-hash"])
+	if hash != "" {
 		hints = append(hints, hash)
 	}
 	if pod == nil {

@@ -1,7 +1,9 @@
 package podspec
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,6 +53,7 @@ func (c Container) isOwnHost(host string) bool {
 func (c Container) ProbePort(probe *corev1.Probe) uint16 {
 	switch {
 	case probe == nil:
+		return 0
 	case probe.HTTPGet != nil:
 		return c.port(probe.HTTPGet.Port)
 	case probe.TCPSocket != nil:
@@ -109,13 +112,45 @@ func LongestSilence(pod *corev1.Pod) time.Duration {
 
 // instance returns the ID and start of the container that runs. One that kubelet has not reported has only just started.
 func (c Container) instance() (containerID string, started time.Time) {
-	for _, statuses := range [][]corev1.ContainerStatus{c.pod.Status.ContainerStatuses, c.pod.Status.InitContainerStatuses} {
-		for _, s := range statuses {
-			if s.Name == c.Name && s.State.Running != nil {
-				_, id, _ := strings.Cut(s.ContainerID, "://")
-				return id, s.State.Running.StartedAt.Time
-			}
+	for _, s := range slices.Concat(c.pod.Status.ContainerStatuses, c.pod.Status.InitContainerStatuses) {
+		if s.Name == c.Name && s.State.Running != nil {
+			_, id, _ := strings.Cut(s.ContainerID, "://")
+			return id, s.State.Running.StartedAt.Time
 		}
 	}
 	return "", time.Now()
+}
+
+// LongestFreeze is the longest that the container can be silent without a probe killing it. Zero is no limit.
+// started is when the instance with that ID began to run.
+func (c Container) LongestFreeze(containerID string, started time.Time) time.Duration {
+	liveness := patience(c.LivenessProbe)
+	if c.StartupProbe == nil || c.status(containerID).Started != nil && *c.status(containerID).Started {
+		return liveness
+	}
+	// Until the startup probe has passed, its failures count from the start, and there is no liveness probe.
+	delay := time.Duration(c.StartupProbe.InitialDelaySeconds) * time.Second
+	left := max(delay+patience(c.StartupProbe)-time.Since(started), time.Millisecond)
+	if liveness == 0 {
+		return left
+	}
+	return min(left, liveness) // it may have passed a moment ago
+}
+
+// patience is the time from the start of a probe's first try to the failure that kills.
+func patience(probe *corev1.Probe) time.Duration {
+	if probe == nil {
+		return 0
+	}
+	return time.Duration(int64(probe.FailureThreshold-1)*int64(probe.PeriodSeconds)+int64(probe.TimeoutSeconds)) * time.Second
+}
+
+// SlowestKill is how long after its start the liveness probe would end a container that hangs at once.
+func (c Container) SlowestKill() time.Duration {
+	if c.LivenessProbe == nil {
+		return 0
+	}
+	grace := cmp.Or(c.LivenessProbe.TerminationGracePeriodSeconds, c.pod.Spec.TerminationGracePeriodSeconds, new(int64))
+	seconds := int64(c.LivenessProbe.InitialDelaySeconds) + int64(c.LivenessProbe.PeriodSeconds) + *grace
+	return patience(c.LivenessProbe) + time.Duration(seconds)*time.Second
 }

@@ -1,8 +1,6 @@
 package snapshot
 
 import (
-	"slices"
-
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
@@ -61,11 +59,4 @@ func (ts Trees) At(destination string) Tree {
 		}
 	}
 	return Tree{}
-}
-
-// Clone returns a copy whose trees can be changed.
-func (e Evidence) Clone() Evidence {
-	e.External = slices.Clone(e.External)
-	e.Scratch = slices.Clone(e.Scratch)
-	return e
 }

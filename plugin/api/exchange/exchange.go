@@ -32,7 +32,8 @@ func (a Annotations) Patch(uid string) []byte {
 			Annotations Annotations `json:"annotations"`
 		} `json:"metadata"`
 	}
-	patch.Metadata.UID, patch.Metadata.Annotations = uid, a
+	patch.Metadata.UID = uid
+	patch.Metadata.Annotations = a
 	encoded, _ := json.Marshal(patch) // strings always encode
 	return encoded
 }

@@ -31,7 +31,8 @@ func TestRequestsAreThoseOfThisPod(t *testing.T) {
 
 func TestResultWaitsForEveryContainer(t *testing.T) {
 	done := Answer{Outcome: reason.Captured.Because("done"), Final: true, Snapshot: &Snapshot{ID: "1"}}
-	busy, failed := Answer{Outcome: reason.Capturing.Because("busy")}, Answer{Outcome: reason.StoreFull.Because("full"), Final: true}
+	busy := Answer{Outcome: reason.Capturing.Because("busy")}
+	failed := Answer{Outcome: reason.StoreFull.Because("full"), Final: true}
 	request := Request{ID: "id", Settings: []byte(`[{"name":"helper"}]`)}
 	for want, answers := range map[string]map[string]Answer{
 		"Pending false 0":   {"main": done},
@@ -52,7 +53,9 @@ func TestResultWaitsForEveryContainer(t *testing.T) {
 func TestFeatures(t *testing.T) {
 	settings, err := settings.ParseLifecycle(`{memory: Map, lifecycle: {postRestore: {signal: {name: USR1}, timeoutSeconds: 2}}}`)
 	needed := Needs(FeatureLifecycles, settings)
-	want := []string{"lifecycle.postRestore.signal.name", "lifecycle.postRestore.timeoutSeconds", "lifecycles", "memory", "memory=Map"}
+	want := []string{
+		"lifecycle.postRestore.signal.name", "lifecycle.postRestore.timeoutSeconds", "lifecycles", "memory", "memory=Map",
+	}
 	if err != nil || !slices.Equal(needed, want) {
 		t.Errorf("needs %q, %v; want %q", needed, err, want)
 	}

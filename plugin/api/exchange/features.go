@@ -36,10 +36,12 @@ func Needs(base string, settings ...settings.Container) []string {
 }
 
 func allFeatures() []string {
-	features := slices.Concat(paths("", reflect.ValueOf(settings.Container{}), true), []string{FeatureLifecycles}, Needs(FeatureRequests,
+	features := Needs(FeatureRequests,
 		settings.Container{Memory: settings.MemoryAuto, OnRestoreFailure: settings.ColdStart},
 		settings.Container{Memory: settings.MemoryCopy, OnRestoreFailure: settings.Fail},
-		settings.Container{Memory: settings.MemoryMap, Allow: settings.Allowances()}))
+		settings.Container{Memory: settings.MemoryMap, Allow: settings.Allowances()})
+	features = append(features, FeatureLifecycles)
+	features = append(features, paths("", reflect.ValueOf(settings.Container{}), true)...)
 	slices.Sort(features)
 	return slices.Compact(features)
 }
@@ -53,7 +55,8 @@ func paths(path string, value reflect.Value, all bool) (found []string) {
 	if value.Kind() == reflect.Pointer && value.IsNil() {
 		value = reflect.New(value.Type().Elem())
 	}
-	if value = reflect.Indirect(value); value.Kind() != reflect.Struct {
+	value = reflect.Indirect(value)
+	if value.Kind() != reflect.Struct {
 		return []string{strings.TrimPrefix(path, ".")}
 	}
 	for field, child := range value.Fields() {

@@ -52,12 +52,14 @@ type Snapshot struct {
 
 // Report returns the report on a pod, which is empty until its node has written one.
 func Report(podUID string, annotations map[string]string) PodReport {
-	if report, _ := decode[PodReport](annotations[ReportKey]); report.PodUID == podUID {
+	if report, ok := decode[PodReport](annotations[ReportKey]); ok && report.PodUID == podUID {
 		return report
 	}
 	return PodReport{}
 }
 
 func unanswered() Answer {
-	return Answer{Outcome: reason.Pending.Because("waiting for the node; if this lasts, check that the container and rekindled both run")}
+	return Answer{
+		Outcome: reason.Pending.Because("waiting for the node; if this lasts, check that the container and rekindled both run"),
+	}
 }

@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -26,7 +25,7 @@ type Request struct {
 	Name string `json:"name,omitempty"`
 	// Containers is empty for those that the pod selects, and those that Settings lists.
 	Containers []string `json:"containers,omitempty"`
-	// Settings are as in contract.AnnotationContainers, and override the pod's.
+	// Settings are as in settings.AnnotationContainers, and override the pod's.
 	Settings json.RawMessage `json:"settings,omitempty"`
 }
 
@@ -35,7 +34,8 @@ func Requests(podUID string, annotations map[string]string) []Request {
 	var requests []Request
 	texts := under(RequestPrefix, annotations)
 	for _, id := range slices.Sorted(maps.Keys(texts)) {
-		if r, ok := decode[Request](texts[id]); ok && r.PodUID == podUID && len(requests) < MaxRequests {
+		r, ok := decode[Request](texts[id])
+		if ok && r.PodUID == podUID && len(requests) < MaxRequests {
 			r.ID = id
 			requests = append(requests, r)
 		}
@@ -43,7 +43,7 @@ func Requests(podUID string, annotations map[string]string) []Request {
 	return requests
 }
 
-// Overrides reads Settings. The error is a [*contract.Error].
+// Overrides reads Settings. The error is a [*settings.Error].
 func (r Request) Overrides() ([]settings.Container, error) {
 	if len(r.Settings) == 0 {
 		return nil, nil
@@ -73,28 +73,28 @@ func (r Request) Result(report PodReport) (result Answer, snapshots []Snapshot) 
 	if refusal, ok := report.Refused[r.ID]; ok {
 		return Answer{Outcome: refusal, Final: true}, nil
 	}
-	targets := r.Targets(report.Selected)
 	if len(report.Selected) == 0 {
 		return unanswered(), nil
 	}
-	var awaited *Answer
-	for _, name := range targets {
+	var awaited []Answer
+	for _, name := range r.Targets(report.Selected) {
 		answer, ok := report.Containers[name].Answers[r.ID]
 		if !ok {
 			answer = unanswered()
 		}
 		answer.Outcome = answer.About(name)
-		switch result = answer; {
+		result = answer
+		switch {
 		case !answer.Final:
-			awaited = cmp.Or(awaited, new(result))
+			awaited = append(awaited, answer)
 		case answer.Snapshot == nil:
-			return result, nil
+			return answer, nil
 		default:
 			snapshots = append(snapshots, *answer.Snapshot)
 		}
 	}
-	if awaited != nil {
-		return *awaited, nil
+	if len(awaited) > 0 {
+		return awaited[0], nil
 	}
 	return result, snapshots
 }

@@ -1,5 +1,5 @@
-// Package reason names why a container was or was not captured or restored. The names appear in
-// pod conditions, events and metrics.
+// Package reason names a pod's conditions, and why a container was or was not captured or restored.
+// The names are for showing in conditions, events and metrics. Code on a node decides by the facts in an error.
 package reason
 
 import (
@@ -7,7 +7,14 @@ import (
 	"fmt"
 )
 
-// Reason is one such name.
+// The types of a pod's conditions.
+const (
+	ConditionCheckpointed = "rekindle.dev/Checkpointed"
+	ConditionRestored     = "rekindle.dev/Restored"
+	ConditionSettled      = "rekindle.dev/Settled"
+)
+
+// Reason is the name of one cause.
 type Reason string
 
 // Reasons of both conditions.

@@ -62,7 +62,8 @@ func (s *Container) normalizeIgnoreVolumes() error {
 		case isLabel(name) && len(name) <= maxContainerNameBytes:
 			volumes[i] = name
 		default:
-			return invalid(fmt.Sprintf("ignoreVolumes[%d]", i), "%.64q is not a volume; give one name from the pod's volumes per item, or a mount's path", name)
+			return invalid(fmt.Sprintf("ignoreVolumes[%d]", i),
+				"%.64q is not a volume; give one name from the pod's volumes per item, or a mount's path", name)
 		}
 	}
 	slices.Sort(volumes)

@@ -48,21 +48,21 @@ func (s Sources) Choose(name string, ports map[string]uint16) Choice {
 		Lifecycle: string(s.Lifecycles[request.LifecycleName()]),
 	}
 
-	switch {
-	case len(choice.Selected) > 0 && !slices.Contains(choice.Selected, name):
-		choice.Written = Container{}
-	case len(saved) == 0 || request.Lifecycle != "" && lifecycleErr == nil:
-		choice.Written = find(request.Containers, name).Over(inherited)
-	default:
-		// Saved settings have inherited already. Only a lifecycle that the pod names replaces them.
-		choice.Written = find(saved, cmp.Or(request.RestoreFrom.Container, name))
+	// Saved settings have inherited already. Only a sound lifecycle that the pod names replaces them.
+	written := find(request.Containers, name).Over(inherited)
+	if len(saved) > 0 && (request.Lifecycle == "" || lifecycleErr != nil) {
+		written = find(saved, cmp.Or(request.RestoreFrom.Container, name))
 	}
 	if len(saved) > 0 && request.Lifecycle == "" {
 		lifecycleErr = nil
 	}
-	choice.Written.Name = name
+	if len(choice.Selected) > 0 && !slices.Contains(choice.Selected, name) {
+		written = Container{}
+	}
+	written.Name = name
+	choice.Written = written
 
-	final, resolveErr := choice.Written.Resolve(ports)
+	final, resolveErr := written.Resolve(ports)
 	if resolveErr != nil {
 		final = Defaults(name)
 	}
@@ -122,7 +122,8 @@ func (p Pod) inherit(lifecycles map[string]json.RawMessage) (Container, error) {
 		return Container{}, nil
 	}
 	if !exists {
-		return Container{}, invalid(AnnotationLifecycle, "no ClusterLifecycle %q is known here; create it, and check that it is Ready", name)
+		return Container{}, invalid(AnnotationLifecycle,
+			"no ClusterLifecycle %q is known here; create it, and check that it is Ready", name)
 	}
 	inherited, err := ParseLifecycle(string(spec))
 	if err != nil {

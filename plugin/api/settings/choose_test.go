@@ -46,10 +46,16 @@ func TestChoose(t *testing.T) {
 		{name: "an init container", annotations: pod{snapshot: "auto"}, container: "migrate", selected: "main"},
 		{name: "a port's name", annotations: pod{containers: byPort}, selected: "main", memory: MemoryCopy},
 
-		{name: "the default lifecycle", annotations: pod{snapshot: "auto"}, defaultLifecycle: "{memory: Map}", selected: "main", memory: MemoryMap},
+		{
+			name: "the default lifecycle", annotations: pod{snapshot: "auto"}, defaultLifecycle: "{memory: Map}", selected: "main",
+			memory: MemoryMap,
+		},
 		{name: "a lifecycle by name", annotations: pod{lifecycle: "copy"}, selected: "main", memory: MemoryCopy},
 		{name: "only the selected inherit", annotations: pod{lifecycle: "copy"}, container: "helper", selected: "main"},
-		{name: "own settings over it", annotations: pod{lifecycle: "copy", containers: "{name: main, memory: Auto}"}, selected: "main"},
+		{
+			name: "own settings over it", annotations: pod{lifecycle: "copy", containers: "{name: main, memory: Auto}"},
+			selected: "main",
+		},
 
 		{name: "the snapshot's settings", annotations: pod{from: "warm"}, container: "helper", selected: "helper", memory: MemoryMap},
 		{name: "before the pod is known", annotations: pod{from: "renamed"}, podUnknown: true, selected: "old"},
@@ -57,14 +63,26 @@ func TestChoose(t *testing.T) {
 		{name: "of no container here", annotations: pod{from: "renamed"}, selected: "main"},
 		{name: "the pod's own win", annotations: pod{from: "warm", containers: "helper"}, container: "helper", selected: "helper"},
 		{name: "a snapshot that is not here", annotations: pod{from: "gone"}, container: "helper", selected: "main"},
-		{name: "a named lifecycle wins", annotations: pod{from: "renamed/old", lifecycle: "copy"}, selected: "main", memory: MemoryCopy},
-		{name: "the default one does not", annotations: pod{from: "renamed/old"}, defaultLifecycle: "{x: 1}", selected: "main", memory: MemoryMap},
+		{
+			name: "a named lifecycle wins", annotations: pod{from: "renamed/old", lifecycle: "copy"}, selected: "main",
+			memory: MemoryCopy,
+		},
+		{
+			name: "the default one does not", annotations: pod{from: "renamed/old"}, defaultLifecycle: "{x: 1}", selected: "main",
+			memory: MemoryMap,
+		},
 
-		{name: "a wrong mode", annotations: pod{snapshot: "x", containers: byPort}, selected: "main", mistake: snapshot, memory: MemoryCopy},
+		{
+			name: "a wrong mode", annotations: pod{snapshot: "x", containers: byPort}, selected: "main", mistake: snapshot,
+			memory: MemoryCopy,
+		},
 		{name: "a misspelt key", annotations: pod{snapshot + "s": "auto"}, selected: "main", mistake: "-"},
 		{name: "an unknown container", annotations: pod{containers: "helper, gone"}, selected: "helper", mistake: "name"},
 		{name: "an unknown lifecycle", annotations: pod{lifecycle: "gone"}, selected: "main", mistake: lifecycle},
-		{name: "a broken lifecycle", annotations: pod{snapshot: "auto"}, defaultLifecycle: "{x: 1}", selected: "main", mistake: lifecycle},
+		{
+			name: "a broken lifecycle", annotations: pod{snapshot: "auto"}, defaultLifecycle: "{x: 1}", selected: "main",
+			mistake: lifecycle,
+		},
 		{
 			name: "an unknown lifecycle beside saved settings", annotations: pod{from: "renamed/old", lifecycle: "gone"},
 			selected: "main", mistake: lifecycle, memory: MemoryMap,

@@ -58,7 +58,8 @@ func valuesByKey(field string, mapping *yaml.Node, structType reflect.Type) (val
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, value := pair[0], pair[1]
 		var err error
-		switch i := slices.IndexFunc(keys, func(known string) bool { return fold(known) == fold(key.Value) }); {
+		i := slices.IndexFunc(keys, func(known string) bool { return fold(known) == fold(key.Value) })
+		switch {
 		case key.Tag == mergeTag && merge == nil:
 			merge = value
 		case key.Tag == mergeTag:

@@ -22,7 +22,8 @@ func parseDocument(text string) (*yaml.Node, error) {
 	}
 	root, err := parsePadded(strings.TrimPrefix(text, "\ufeff"))
 	if err != nil {
-		return nil, invalid(AnnotationContainers, "is not valid YAML or JSON (%s); check its indentation, brackets and quotes", describeSyntaxError(err))
+		return nil, invalid(AnnotationContainers, "is not valid YAML or JSON (%s); check its indentation, brackets and quotes",
+			describeSyntaxError(err))
 	}
 	budget := expansionBudget{values: maxValues, bytes: MaxAnnotationBytes}
 	return budget.expand(root, 1)
@@ -58,19 +59,21 @@ func parseTree(text string) (*yaml.Node, error) {
 	}
 
 	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: nullTag}
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
 		var document yaml.Node
-		switch err := decoder.Decode(&document); {
+		err := decoder.Decode(&document)
+		switch {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
 			return nil, err
 		case isNull(document.Content[0]):
+			continue
 		case !isNull(root):
 			return nil, errors.New("it has more than one document")
-		default:
-			root = document.Content[0]
 		}
+		root = document.Content[0]
 	}
 }
 
@@ -79,9 +82,10 @@ func parseJSON(decoder *json.Decoder) (*yaml.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	node := &yaml.Node{Kind: yaml.SequenceNode}
+	node := &yaml.Node{}
 	switch token {
 	case json.Delim('['):
+		node.Kind = yaml.SequenceNode
 	case json.Delim('{'):
 		node.Kind = yaml.MappingNode
 	case nil:
@@ -135,9 +139,11 @@ func (b *expansionBudget) expand(node *yaml.Node, depth int) (*yaml.Node, error)
 	case depth > maxNesting:
 		return nil, invalid(AnnotationContainers, "is nested more than %d deep; check its brackets and aliases", maxNesting)
 	case b.values < 0 || b.bytes < 0:
-		return nil, invalid(AnnotationContainers, "is too large; use at most %d keys and values and %d bytes, counting each use of an alias", maxValues, MaxAnnotationBytes)
+		return nil, invalid(AnnotationContainers,
+			"is too large; use at most %d keys and values and %d bytes, counting each use of an alias", maxValues, MaxAnnotationBytes)
 	case node.Style&yaml.TaggedStyle != 0 && node.Tag != stringTag && node.Tag != intTag:
-		return nil, invalid(AnnotationContainers, "has a YAML tag on line %d; put quotes around a value that starts with !", node.Line)
+		return nil, invalid(AnnotationContainers,
+			"has a YAML tag on line %d; put quotes around a value that starts with !", node.Line)
 	}
 	for i, child := range node.Content {
 		expanded, err := b.expand(child, depth+1)

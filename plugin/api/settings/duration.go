@@ -29,12 +29,14 @@ func (d *Duration) UnmarshalText(text []byte) error {
 
 func parseDuration(text string) (time.Duration, bool) {
 	var total time.Duration
-	if count, rest, hasDays := strings.Cut(text, "d"); hasDays {
+	if count, rest, ok := strings.Cut(text, "d"); ok {
 		days, err := strconv.ParseFloat(count, 64)
-		if inRange := days >= 0 && days <= float64(longestMaxAge/day); err != nil || !inRange {
+		inRange := days >= 0 && days <= float64(longestMaxAge/day)
+		if err != nil || !inRange {
 			return 0, false
 		}
-		if total = time.Duration(days * float64(day)); rest == "" {
+		total = time.Duration(days * float64(day))
+		if rest == "" {
 			return total, true
 		}
 		text = rest

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/hooks"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
 // Error is a mistake in what the user wrote. It never repeats a variable's value or a command's arguments.
@@ -27,12 +28,6 @@ func (e *Error) Error() string {
 		text = fmt.Sprintf("container %.63q: %s", e.Container, text)
 	}
 	return text
-}
-
-// InProbe reports whether the mistake is in the checkpoint readiness probe.
-func (e *Error) InProbe() bool {
-	top, _, _ := strings.Cut(e.Field, ".")
-	return top == probeField
 }
 
 func invalid(field, format string, args ...any) error {
@@ -57,4 +52,18 @@ func inHook(field string, err error) error {
 
 func joinField(parent, child string) string {
 	return strings.Trim(parent+"."+child, ".")
+}
+
+// Outcome gives a mistake in the settings its reason.
+func Outcome(err error) reason.Outcome {
+	if mistake, ok := errors.AsType[*Error](err); ok && strings.HasPrefix(mistake.Field+".", probeField+".") {
+		return reason.Of(err, reason.InvalidCheckpointReadinessProbe)
+	}
+	return reason.Of(err, reason.InvalidSettings)
+}
+
+// NotOptedIn is the outcome of a request for a pod that was created without Rekindle's annotations.
+func NotOptedIn() reason.Outcome {
+	return reason.NotOptedIn.Because("the pod did not opt in; "+
+		"create it with the annotation %s: auto (or manual) and runtimeClassName: rekindle", AnnotationSnapshot)
 }

@@ -61,7 +61,8 @@ func checkInvariants(t *testing.T, annotations map[string]string) {
 func checkFitForAnEvent(t *testing.T, err error) {
 	t.Helper()
 	const maxBytes = 3 << 10
-	if text := wantMistake(t, err, "").Error(); len(text) > maxBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+	text := wantMistake(t, err, "").Error()
+	if len(text) > maxBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
 		t.Fatalf("the error is not one short, plain line: %q", text)
 	}
 }

@@ -6,7 +6,8 @@ import (
 	"testing"
 )
 
-const fullLifecycle = `{checkpointReadinessProbe: {file: {path: /warm}}, onRestoreFailure: Fail, memory: Copy, perPodEnv: [A], maxAge: 1h,
+const fullLifecycle = `{checkpointReadinessProbe: {file: {path: /warm}}, onRestoreFailure: Fail, memory: Copy, ` +
+	`perPodEnv: [A], maxAge: 1h,
 lifecycle: {preCheckpoint: {file: {path: /a}}, postCheckpoint: {file: {path: /b}}, postRestore: {file: {path: /c}}},
 allow: [PostStart], ignoreVolumes: [logs], checkpointTimeoutSeconds: 5, restoreTimeoutSeconds: 6}`
 
@@ -23,7 +24,9 @@ func TestOverGoesFieldByField(t *testing.T) {
 
 	own := mustParse(t, "{name: main, memory: Map, perPodEnv: [], lifecycle: {preCheckpoint: {signal: {name: USR1}}}}")
 	got := mustResolve(t, own.Over(base))
-	if pre := got.Lifecycle.PreCheckpoint; got.Memory != MemoryMap || len(got.PerPodEnv) > 0 || pre.File != nil || pre.Signal == nil || actionFile(got.Lifecycle.PostRestore) != "/c" {
+	pre := got.Lifecycle.PreCheckpoint
+	if got.Memory != MemoryMap || len(got.PerPodEnv) > 0 || pre.File != nil || pre.Signal == nil ||
+		actionFile(got.Lifecycle.PostRestore) != "/c" {
 		t.Errorf("merged = %s", toJSON(t, got))
 	}
 }

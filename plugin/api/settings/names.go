@@ -12,7 +12,8 @@ func checkObjectName(field, name string) error {
 	}
 	for label := range strings.SplitSeq(name, ".") {
 		if len(name) > maxObjectNameBytes || !isLabel(label) {
-			return invalid(field, "%.64q is not a valid name; use up to %d lower-case letters, digits, - and ., with a letter or digit at each end and around each dot",
+			return invalid(field, "%.64q is not a valid name; "+
+				"use up to %d lower-case letters, digits, - and ., with a letter or digit at each end and around each dot",
 				name, maxObjectNameBytes)
 		}
 	}
@@ -39,7 +40,8 @@ func isLabel(s string) bool {
 func checkEnvName(field, name string) error {
 	unfit := func(r rune) bool { return r <= ' ' || r > '~' || r == '=' || r == ',' }
 	if name == "" || len(name) > maxEnvNameBytes || strings.ContainsFunc(name, unfit) {
-		return invalid(field, "is not a variable's name; give one name per item, such as POD_NAME, with no value and up to %d bytes", maxEnvNameBytes)
+		return invalid(field, "is not a variable's name; give one name per item, such as POD_NAME, with no value and up to %d bytes",
+			maxEnvNameBytes)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 // Package settings reads what users write: the rekindle.dev annotations of a pod, and the settings
 // of each container in them. It takes any spelling whose meaning is clear, and answers everything
 // else with an [*Error] that names the container, the field and the fix.
+// [Sources.Choose] gives a container's final settings, to the daemon and the command line alike.
 package settings
 
 import (
@@ -98,10 +99,12 @@ func Parse(annotations map[string]string) (Pod, error) {
 			}
 		}
 	}
-	if pod.Checkpoint != "" || pod.RestoreFrom != nil {
-		pod.Mode = cmp.Or(pod.Mode, ModeManual)
+	if pod.Mode == "" {
+		pod.Mode = ModeAuto
+		if pod.Checkpoint != "" || pod.RestoreFrom != nil {
+			pod.Mode = ModeManual
+		}
 	}
-	pod.Mode = cmp.Or(pod.Mode, ModeAuto)
 	return pod, nil
 }
 
@@ -113,11 +116,13 @@ func (p *Pod) set(key, value string) (err error) {
 	case AnnotationContainers:
 		p.Containers, err = parseContainers(value)
 	case AnnotationCheckpoint:
-		p.Checkpoint, err = trimmed, checkObjectName(key, trimmed)
+		p.Checkpoint = trimmed
+		err = checkObjectName(key, trimmed)
 	case AnnotationRestoreFrom:
 		p.RestoreFrom, err = parseSource(trimmed)
 	case AnnotationLifecycle:
-		p.Lifecycle, err = trimmed, checkObjectName(key, trimmed)
+		p.Lifecycle = trimmed
+		err = checkObjectName(key, trimmed)
 	case AnnotationRevision:
 		p.Revision = value
 	default:

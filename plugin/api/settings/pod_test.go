@@ -20,7 +20,10 @@ func TestParseAnnotations(t *testing.T) {
 		{map[string]string{AnnotationCheckpoint: "v1.2"}, true, `{"mode":"manual","checkpoint":"v1.2"}`},
 		{map[string]string{AnnotationCheckpoint: "v1", AnnotationSnapshot: "auto"}, true, `{"mode":"auto","checkpoint":"v1"}`},
 		{map[string]string{AnnotationRestoreFrom: "v1"}, true, `{"mode":"manual","restoreFrom":{"name":"v1"}}`},
-		{map[string]string{AnnotationRestoreFrom: "v1/app\n"}, true, `{"mode":"manual","restoreFrom":{"name":"v1","container":"app"}}`},
+		{
+			map[string]string{AnnotationRestoreFrom: "v1/app\n"}, true,
+			`{"mode":"manual","restoreFrom":{"name":"v1","container":"app"}}`,
+		},
 		{map[string]string{"kubectl.kubernetes.io/restartedAt": "noon", "kubectl.kubernetes.io/default-container": "app"}, false,
 			`{"mode":"auto","restartedAt":"noon","defaultContainer":"app"}`},
 	} {
@@ -39,7 +42,10 @@ func TestRefusedAnnotations(t *testing.T) {
 		{AnnotationRestoreFrom, "../x", `rekindle.dev/restore-from: ".." is not a valid name`},
 		{AnnotationRestoreFrom, "v1/", "rekindle.dev/restore-from: the container's name is missing"},
 		{AnnotationRestoreFrom, "ns/v1/app", `rekindle.dev/restore-from: "v1/app" is not a container's name`},
-		{"rekindle.dev/restoreFrom", "v1", `unknown annotation "rekindle.dev/restoreFrom"; did you mean "rekindle.dev/restore-from"?`},
+		{
+			"rekindle.dev/restoreFrom", "v1",
+			`unknown annotation "rekindle.dev/restoreFrom"; did you mean "rekindle.dev/restore-from"?`,
+		},
 		{"rekindle.dev/zzz", "", `unknown annotation "rekindle.dev/zzz"; after rekindle.dev/ use one of: snapshot,`},
 	} {
 		_, err := Parse(map[string]string{tc.key: tc.value})
@@ -50,7 +56,8 @@ func TestRefusedAnnotations(t *testing.T) {
 func TestCheckName(t *testing.T) {
 	for name, valid := range map[string]bool{
 		"a": true, "1.a-b": true, strings.Repeat("a", 253): true,
-		"": false, "A": false, "a_b": false, "-a": false, "a-.b": false, "a..b": false, "a/b": false, "a\n": false, strings.Repeat("a", 254): false,
+		"": false, "A": false, "a_b": false, "-a": false, "a-.b": false, "a..b": false, "a/b": false, "a\n": false,
+		strings.Repeat("a", 254): false,
 	} {
 		if err := CheckName(name); (err == nil) != valid {
 			t.Errorf("CheckName(%q) = %v", name, err)
@@ -63,7 +70,8 @@ func TestCheckContainers(t *testing.T) {
 	if err := pod.checkContainers([]string{"proxy", "servr"}); err != nil {
 		t.Fatal(err)
 	}
-	_ = wantMistake(t, pod.checkContainers([]string{"proxy", "server"}), `container "servr": name: the pod has no such container; did you mean "server"?`)
+	_ = wantMistake(t, pod.checkContainers([]string{"proxy", "server"}),
+		`container "servr": name: the pod has no such container; did you mean "server"?`)
 }
 
 func TestPorts(t *testing.T) {

@@ -16,15 +16,21 @@ const (
 // Resolve checks the settings and returns a deep copy with defaults filled in and port names turned
 // into numbers. Resolved settings that mean the same marshal to the same JSON. The error is an [*Error].
 func (s Container) Resolve(ports map[string]uint16) (Container, error) {
-	err := cmp.Or(s.normalize(), s.checkWhole())
-	if err == nil {
-		s.fillDefaults()
-		err = s.resolveHooks(ports)
-	}
-	if err != nil {
+	if err := s.resolve(ports); err != nil {
 		return Container{}, inContainer(s.Name, err)
 	}
 	return s, nil
+}
+
+func (s *Container) resolve(ports map[string]uint16) error {
+	if err := s.normalize(); err != nil {
+		return err
+	}
+	if err := s.checkWhole(); err != nil {
+		return err
+	}
+	s.fillDefaults()
+	return s.resolveHooks(ports)
 }
 
 // Defaults returns the final settings of a container that has none of its own.
@@ -52,18 +58,20 @@ func (s *Container) fillDefaults() {
 }
 
 func (s *Container) resolveHooks(ports map[string]uint16) (err error) {
-	if s.Probe, err = s.Probe.Resolve(ports); err != nil {
+	s.Probe, err = s.Probe.Resolve(ports)
+	if err != nil {
 		return inHook(probeField, err)
 	}
 	for _, slot := range s.Lifecycle.slots() {
-		if *slot.action, err = (*slot.action).Resolve(ports); err != nil {
+		*slot.action, err = (*slot.action).Resolve(ports)
+		if err != nil {
 			return inHook(slot.field, err)
 		}
 	}
 	return nil
 }
 
-// normalize checks each field by itself, and replaces each field with a canonical copy.
+// normalize checks each field by itself, and replaces each field with a canonical copy. It returns the first mistake.
 func (s *Container) normalize() error {
 	return cmp.Or(
 		s.normalizeHooks(),
@@ -79,11 +87,13 @@ func (s *Container) normalize() error {
 func (s *Container) checkWhole() error { return cmp.Or(s.checkPauseEnds(), s.checkFiles()) }
 
 func (s *Container) normalizeHooks() (err error) {
-	if s.Probe, err = s.Probe.Normalize(); err != nil {
+	s.Probe, err = s.Probe.Normalize()
+	if err != nil {
 		return inHook(probeField, err)
 	}
 	for _, slot := range s.Lifecycle.slots() {
-		if *slot.action, err = (*slot.action).Normalize(); err != nil {
+		*slot.action, err = (*slot.action).Normalize()
+		if err != nil {
 			return inHook(slot.field, err)
 		}
 	}
@@ -118,13 +128,15 @@ func (s *Container) normalizePerPodEnv() error {
 }
 
 func (s *Container) checkTimes() error {
-	switch age := time.Duration(s.MaxAge); {
+	age := time.Duration(s.MaxAge)
+	switch {
 	case age != 0 && (age < shortestMaxAge || age > longestMaxAge):
 		return invalid("maxAge", "is out of range; use %s to %dd, or leave it out for no limit", shortestMaxAge, longestMaxAge/day)
 	case s.CheckpointTimeoutSeconds < 0 || s.CheckpointTimeoutSeconds > maxCheckpointTimeoutSeconds:
 		return invalid("checkpointTimeoutSeconds", "is out of range; use 1 to %d", maxCheckpointTimeoutSeconds)
 	case s.RestoreTimeoutSeconds < 0 || s.RestoreTimeoutSeconds > maxRestoreTimeoutSeconds:
-		return invalid("restoreTimeoutSeconds", "is out of range; use 1 to %d, since kubelet gives a container 2 minutes to start", maxRestoreTimeoutSeconds)
+		return invalid("restoreTimeoutSeconds", "is out of range; use 1 to %d, since kubelet gives a container 2 minutes to start",
+			maxRestoreTimeoutSeconds)
 	}
 	return nil
 }
@@ -152,8 +164,11 @@ func (s *Container) checkFiles() error {
 	}
 	for _, slot := range s.Lifecycle.slots() {
 		field := slot.field + ".file.path"
-		switch path := actionFile(*slot.action); {
-		case path == "":
+		path := actionFile(*slot.action)
+		if path == "" {
+			continue
+		}
+		switch {
 		case path == s.ProbeFile():
 			return invalid(field, "%.128q is also the probe's file; choose another path", path)
 		case path == IdentityFile:

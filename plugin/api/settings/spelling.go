@@ -27,7 +27,8 @@ func fold(word string) string {
 func oneOf[T ~string](field, value string, choices ...T) (T, error) {
 	names := make([]string, len(choices))
 	for i, choice := range choices {
-		if names[i] = string(choice); fold(value) == fold(names[i]) {
+		names[i] = string(choice)
+		if fold(value) == fold(names[i]) {
 			return choice, nil
 		}
 	}
@@ -46,8 +47,9 @@ func suggest(word string, known []string) string {
 }
 
 // closest returns the known word that word is a slip for, or a fragment of.
-func closest(word string, known []string) (best string, found bool) {
-	if word = fold(word); len(word) > maxComparedBytes {
+func closest(word string, known []string) (best string, ok bool) {
+	word = fold(word)
+	if len(word) > maxComparedBytes {
 		return "", false
 	}
 	var bestDistance int
@@ -55,11 +57,12 @@ func closest(word string, known []string) (best string, found bool) {
 		folded := fold(candidate)
 		distance := editDistance(word, folded)
 		near := distance <= (len(folded)+2)/3 || len(word) >= minFragmentBytes && strings.Contains(folded, word)
-		if near && (!found || distance < bestDistance) {
-			best, bestDistance, found = candidate, distance, true
+		if near && (best == "" || distance < bestDistance) {
+			best = candidate
+			bestDistance = distance
 		}
 	}
-	return best, found
+	return best, best != ""
 }
 
 // editDistance is Levenshtein's, over bytes.
@@ -72,10 +75,12 @@ func editDistance(a, b string) int {
 		diagonal := row[0]
 		row[0] = i + 1
 		for j := range len(b) {
+			replaced := diagonal
 			if a[i] != b[j] {
-				diagonal++
+				replaced++
 			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+			diagonal = row[j+1]
+			row[j+1] = min(replaced, row[j]+1, row[j+1]+1)
 		}
 	}
 	return row[len(b)]

@@ -183,9 +183,18 @@ func TestServiceLinks(t *testing.T) {
 		{"IPv6", serviceLinks("DB", "SQL", "[fd00::7]:5432"), nil},
 		{"a port named service-port", serviceLinks("DB", "SERVICE_PORT", "10.96.0.7:5432"), nil},
 		{"a Service named db-service-port", serviceLinks("DB_SERVICE_PORT", "SQL", "10.96.0.7:5432"), nil},
-		{"the user's own", []string{"DB_PORT=5432", "DB_SERVICE_HOST=db", "DB_SERVICE_PORT=5432"}, []string{"DB_PORT", "DB_SERVICE_HOST", "DB_SERVICE_PORT"}},
-		{"the user's over a family", slices.Concat(db, []string{"DB_PORT=5432", "DB_SERVICE_HOST=replica"}), []string{"DB_PORT", "DB_SERVICE_HOST"}},
-		{"Docker's links, written out", db[4:], []string{"DB_PORT_5432_TCP", "DB_PORT_5432_TCP_ADDR", "DB_PORT_5432_TCP_PORT", "DB_PORT_5432_TCP_PROTO"}},
+		{
+			"the user's own", []string{"DB_PORT=5432", "DB_SERVICE_HOST=db", "DB_SERVICE_PORT=5432"},
+			[]string{"DB_PORT", "DB_SERVICE_HOST", "DB_SERVICE_PORT"},
+		},
+		{
+			"the user's over a family", slices.Concat(db, []string{"DB_PORT=5432", "DB_SERVICE_HOST=replica"}),
+			[]string{"DB_PORT", "DB_SERVICE_HOST"},
+		},
+		{
+			"Docker's links, written out", db[4:],
+			[]string{"DB_PORT_5432_TCP", "DB_PORT_5432_TCP_ADDR", "DB_PORT_5432_TCP_PORT", "DB_PORT_5432_TCP_PROTO"},
+		},
 	} {
 		var want []string
 		for _, name := range tc.stays {
@@ -207,8 +216,14 @@ func TestPerPodValues(t *testing.T) {
 		{"UID", func(f *fixture) { f.env("X=/tmp/" + podUID) }, "env X"},
 		{"argument", func(f *fixture) { f.Spec.Process.Args[1] = "--id=" + podUID }, "command"},
 		{"downward volume", func(f *fixture) { f.project("/config", "uid", podUID) }, "content of /config"},
-		{"all annotations", func(f *fixture) { f.project("/config", "all", `kubernetes.io/config.seen="2026"`) }, "content of /config"},
-		{"declared", func(f *fixture) { f.Pod.Declared, f.Pod.Derived = true, []ID{Env("LOG_LEVEL"), Env("HOSTNAME")} }, "env LOG_LEVEL"},
+		{
+			"all annotations", func(f *fixture) { f.project("/config", "all", `kubernetes.io/config.seen="2026"`) },
+			"content of /config",
+		},
+		{
+			"declared", func(f *fixture) { f.Pod.Declared, f.Pod.Derived = true, []ID{Env("LOG_LEVEL"), Env("HOSTNAME")} },
+			"env LOG_LEVEL",
+		},
 		{"the name, which only the spec can show to be derived", func(f *fixture) { f.env("X=" + podName) }, ""},
 		{"in perPodEnv", func(f *fixture) { f.env("POD_NAME=" + podUID) }, ""},
 	} {

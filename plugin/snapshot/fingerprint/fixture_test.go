@@ -34,7 +34,10 @@ func newFixture(t *testing.T) *fixture {
 	dir := t.TempDir()
 	bind := func(kind mounts.Kind, destination, origin string) mounts.Mount {
 		source := filepath.Join(dir, filepath.Base(destination))
-		return mounts.Mount{Kind: kind, Origin: origin, Mount: specs.Mount{Destination: destination, Type: "bind", Source: source, Options: []string{"rbind", "ro"}}}
+		return mounts.Mount{
+			Kind: kind, Origin: origin,
+			Mount: specs.Mount{Destination: destination, Type: "bind", Source: source, Options: []string{"rbind", "ro"}},
+		}
 	}
 	f := &fixture{t: t, Input: Input{
 		Spec: &specs.Spec{
@@ -50,7 +53,9 @@ func newFixture(t *testing.T) *fixture {
 			Linux: &specs.Linux{
 				CgroupsPath: "/kubepods/" + podUID,
 				Namespaces:  []specs.LinuxNamespace{{Type: specs.PIDNamespace}, {Type: specs.NetworkNamespace}},
-				Seccomp:     &specs.LinuxSeccomp{DefaultAction: specs.ActErrno, Syscalls: []specs.LinuxSyscall{{Names: []string{"read"}, Action: specs.ActAllow}}},
+				Seccomp: &specs.LinuxSeccomp{
+					DefaultAction: specs.ActErrno, Syscalls: []specs.LinuxSyscall{{Names: []string{"read"}, Action: specs.ActAllow}},
+				},
 				Resources: &specs.LinuxResources{
 					Memory: &specs.LinuxMemory{Limit: new(int64(1 << 30))},
 					CPU:    &specs.LinuxCPU{Shares: new(uint64(102)), Quota: new(int64(50_000)), Period: new(uint64(100_000)), Cpus: "0-1"},
@@ -59,10 +64,14 @@ func newFixture(t *testing.T) *fixture {
 		},
 		Mounts: mounts.List{
 			bind(mounts.Content, "/config", ""), bind(mounts.Content, "/app.ini", ""), bind(mounts.Content, tokenDir, ""),
-			bind(mounts.PodFile, "/etc/hosts", ""), bind(mounts.PodFile, "/etc/resolv.conf", ""), bind(mounts.PodFile, "/etc/hostname", ""),
+			bind(mounts.PodFile, "/etc/hosts", ""), bind(mounts.PodFile, "/etc/resolv.conf", ""),
+			bind(mounts.PodFile, "/etc/hostname", ""),
 			bind(mounts.Scratch, "/cache", ""), bind(mounts.Persistent, "/data", "pvc-1"), bind(mounts.Image, "/model", "1111"),
 		},
-		Pod:       Pod{Name: podName, Namespace: "shop", UID: podUID, IPs: []netip.Addr{netip.MustParseAddr(podIP), netip.MustParseAddr("fd00::1")}},
+		Pod: Pod{
+			Name: podName, Namespace: "shop", UID: podUID,
+			IPs: []netip.Addr{netip.MustParseAddr(podIP), netip.MustParseAddr("fd00::1")},
+		},
 		Container: "main", ImageDigest: "sha256:aaaa",
 		Node: Node{Architecture: "amd64", PageSize: 4096, CgroupVersion: 2, CPUs: 8},
 	}}
@@ -119,7 +128,8 @@ func (f *fixture) compute() (Fingerprint, []string) {
 }
 
 func jwt(account, audience, uid string, issued int) string {
-	claims := fmt.Sprintf(`{"sub":"system:serviceaccount:shop:%s","aud":[%q],"iat":%d,"kubernetes.io":{"pod":{"uid":%q}}}`, account, audience, issued, uid)
+	claims := fmt.Sprintf(`{"sub":"system:serviceaccount:shop:%s","aud":[%q],"iat":%d,"kubernetes.io":{"pod":{"uid":%q}}}`, account,
+		audience, issued, uid)
 	return fmt.Sprintf("header.%s.signature%d", base64.RawURLEncoding.EncodeToString([]byte(claims)), issued)
 }
 

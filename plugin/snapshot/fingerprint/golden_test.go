@@ -107,13 +107,14 @@ func TestEverySettingIsDecided(t *testing.T) {
 	// These are hashed whole, so a field that they gain must be left out of the JSON at its default.
 	for kind, want := range map[reflect.Type]string{
 		reflect.TypeFor[settings.Lifecycle](): "PreCheckpoint PostCheckpoint PostRestore",
-		reflect.TypeFor[hooks.Probe]():        "File HTTPGet TCPSocket Exec Signal InitialDelaySeconds PeriodSeconds TimeoutSeconds SuccessThreshold",
-		reflect.TypeFor[hooks.Action]():       "File HTTPPost Signal Exec PeriodSeconds TimeoutSeconds",
-		reflect.TypeFor[hooks.File]():         "Path",
-		reflect.TypeFor[hooks.HTTP]():         "Path Port",
-		reflect.TypeFor[hooks.TCP]():          "Port",
-		reflect.TypeFor[hooks.Exec]():         "Command",
-		reflect.TypeFor[hooks.Signal]():       "Name Process",
+		reflect.TypeFor[hooks.Probe](): "File HTTPGet TCPSocket Exec Signal InitialDelaySeconds PeriodSeconds " +
+			"TimeoutSeconds SuccessThreshold",
+		reflect.TypeFor[hooks.Action](): "File HTTPPost Signal Exec PeriodSeconds TimeoutSeconds",
+		reflect.TypeFor[hooks.File]():   "Path",
+		reflect.TypeFor[hooks.HTTP]():   "Path Port",
+		reflect.TypeFor[hooks.TCP]():    "Port",
+		reflect.TypeFor[hooks.Exec]():   "Command",
+		reflect.TypeFor[hooks.Signal](): "Name Process",
 	} {
 		if got := strings.Join(fieldsOf(kind), " "); got != want {
 			t.Errorf("%s has the fields %s; decide whether the new one counts, and list it here", kind, got)

@@ -17,7 +17,10 @@ func TestLacks(t *testing.T) {
 		{"newer", Node{CPUFeatures: []string{"aes", "avx", "avx2"}, Kernel: "6.10.0", CRIU: "5.0"}, nil},
 		{"older patch releases", Node{CPUFeatures: features, Kernel: "6.9.1", CRIU: "4.1"}, nil},
 		{"an unknown CRIU", Node{CPUFeatures: features, Kernel: "6.9"}, nil},
-		{"older", Node{CPUFeatures: features[:1], Kernel: "5.15.0", CRIU: "3.19"}, []string{"CPU feature avx2", "kernel version", "CRIU version"}},
+		{
+			"older", Node{CPUFeatures: features[:1], Kernel: "5.15.0", CRIU: "3.19"},
+			[]string{"CPU feature avx2", "kernel version", "CRIU version"},
+		},
 	} {
 		if got := tc.node.Lacks(source); !slices.Equal(got, tc.want) {
 			t.Errorf("%s: lacks %q, want %q", tc.name, []string(got), tc.want)

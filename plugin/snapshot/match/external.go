@@ -48,7 +48,9 @@ func recheckExternal(c Container, e *snapshot.Evidence) {
 		if !m.Outlives() {
 			continue
 		}
-		tree := snapshot.Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination), Start: e.External.At(m.Destination).Start}
+		tree := snapshot.Tree{
+			Destination: m.Destination, Ignored: c.Ignores(m.Destination), Start: e.External.At(m.Destination).Start,
+		}
 		if !tree.Ignored {
 			tree.Freeze = c.readExternal(m)
 		}
@@ -65,15 +67,17 @@ func judgeExternal(c Container, e snapshot.Evidence) []Obstacle {
 		}
 	}
 	for _, tree := range e.External {
+		if c.Ignores(tree.Destination) {
+			continue
+		}
 		switch {
-		case c.Ignores(tree.Destination):
 		case tree.Freeze.Failure != "":
 			found = append(found, c.notCompared(tree.Destination, tree.Freeze.Failure))
-		case !c.Automatic:
-		case tree.Start.Failure != "":
+		case c.Automatic && tree.Start.Failure != "":
 			found = append(found, c.notCompared(tree.Destination, tree.Start.Failure))
-		case tree.Freeze.Digest != "" && !tree.Freeze.Equal(tree.Start):
-			changed := obstacle(reason.VolumeChanged, "%s changed while it started, so no later pod finds what it found", c.describe(tree.Destination))
+		case c.Automatic && tree.Freeze.Digest != "" && !tree.Freeze.Equal(tree.Start):
+			changed := obstacle(reason.VolumeChanged, "%s changed while it started, so no later pod finds what it found",
+				c.describe(tree.Destination))
 			found = append(found, changed.unless(c.ignoring(tree.Destination)))
 		}
 	}
@@ -81,7 +85,8 @@ func judgeExternal(c Container, e snapshot.Evidence) []Obstacle {
 }
 
 func (c Container) notCompared(destination, cause string) Obstacle {
-	found := obstacle(reason.VolumeNotCompared, "the process may remember %s, which cannot be compared: %s", c.describe(destination), cause)
+	found := obstacle(reason.VolumeNotCompared, "the process may remember %s, which cannot be compared: %s",
+		c.describe(destination), cause)
 	return found.unless(c.ignoring(destination))
 }
 

@@ -34,10 +34,10 @@ const maxGeneratorList = 400
 func listGenerators(names []string) string {
 	// A search makes no name this long, but a stored snapshot may hold anything.
 	list := fmt.Sprintf("%.*s", maxGeneratorList, names[0])
-	for rest := names[1:]; len(rest) > 0; rest = rest[1:] {
-		longer := list + ", " + rest[0]
+	for i, name := range names[1:] {
+		longer := list + ", " + name
 		if len(longer) > maxGeneratorList {
-			return fmt.Sprintf("%s, and %d more", list, len(rest))
+			return fmt.Sprintf("%s, and %d more", list, len(names)-1-i)
 		}
 		list = longer
 	}

@@ -20,7 +20,8 @@ func recordHostname(c Container, e *snapshot.Evidence) {
 }
 
 func compareHostname(c Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
-	if s.Evidence == nil || own.ChosenHostname == s.Evidence.ChosenHostname || slices.Contains(c.Settings.PerPodEnv, hostnameVariable) {
+	if s.Evidence == nil || own.ChosenHostname == s.Evidence.ChosenHostname ||
+		slices.Contains(c.Settings.PerPodEnv, hostnameVariable) {
 		return nil
 	}
 	return fingerprint.Differences{fingerprint.Env(hostnameVariable).String()}

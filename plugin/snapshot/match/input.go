@@ -41,7 +41,7 @@ func recheckInput(c Container, e *snapshot.Evidence) {
 
 // judgeInput covers the ways other than the network in which a container can be told something while it starts.
 func judgeInput(c Container, e snapshot.Evidence) []Obstacle {
-	if !c.Capture || !c.Automatic || BearsConnections(c.Settings) {
+	if !c.Capture || !c.Automatic || c.Settings.Allows(settings.Connections) {
 		return nil
 	}
 	var found []Obstacle

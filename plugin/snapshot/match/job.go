@@ -12,6 +12,7 @@ func judgeJob(c Container, _ snapshot.Evidence) []Obstacle {
 	if !c.Job || !c.Automatic || waits {
 		return nil
 	}
-	return []Obstacle{obstacle(reason.JobDoesNotWait, "it belongs to a Job, so each clone would repeat the work that its source had begun; "+
-		"make it wait before it takes work, with a checkpointReadinessProbe, a postCheckpoint and a postRestore")}
+	return []Obstacle{obstacle(reason.JobDoesNotWait,
+		"it belongs to a Job, so each clone would repeat the work that its source had begun; "+
+			"make it wait before it takes work, with a checkpointReadinessProbe, a postCheckpoint and a postRestore")}
 }

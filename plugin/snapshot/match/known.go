@@ -10,10 +10,12 @@ func judgeKnown(c Container, e snapshot.Evidence) []Obstacle {
 	switch {
 	case c.Unseen:
 		return []Obstacle{obstacle(reason.PodUnknown,
-			"rekindled had not seen the pod when the container was created; check that it reaches the API server. The next start tries again")}
+			"rekindled had not seen the pod when the container was created; "+
+				"check that it reaches the API server. The next start tries again")}
 	case c.Standing != nil && c.Automatic && !e.Recorded:
 		return []Obstacle{obstacle(reason.PodUnknown,
-			"an earlier release created the container, and kept no record of what it found; the next container that starts cold is captured")}
+			"an earlier release created the container, and kept no record of what it found; "+
+				"the next container that starts cold is captured")}
 	}
 	return nil
 }

@@ -1,6 +1,13 @@
 // Package match says whether a container may be captured, and whether it may be a snapshot's clone.
-// The daemon, the runtime and `explain` share its one list of rules. Every rule runs, so that the
-// user hears of all obstacles at once. A fact that is not known counts as different.
+//
+// The list rules in this file has every rule, and each lives in the file that its line names. The daemon,
+// the runtime and `explain` share the list. A capture or a restore is refused where a rule's judge returns
+// an [Obstacle], and a snapshot is passed over where its compare returns a difference. Every rule runs, so
+// that the user hears of all obstacles at once. A fact that is not known counts as different.
+//
+// Three kinds of refusal are not here, because they do not go by what a container is and has found: what CRIU
+// cannot save (criu/survey), whether the node has the room and the time for a capture (plugin/capture), and
+// what gets in the way while a restore lays in a snapshot's files (plugin/restore).
 package match
 
 import (
@@ -13,6 +20,7 @@ type rule struct {
 	// record notes what the container finds at its create.
 	record func(Container, *snapshot.Evidence)
 	// recheck notes what a running container has, as its capture is considered and again in the freeze.
+	// It replaces a list or a map in the evidence, and changes none in place.
 	recheck func(Container, *snapshot.Evidence)
 	// judge names what stands in the way. It goes by as much as is known: a template has no evidence.
 	judge func(Container, snapshot.Evidence) []Obstacle
@@ -22,28 +30,27 @@ type rule struct {
 
 // The first obstacle gives a refusal its reason, so those that nothing can lift come first.
 var rules = []rule{
-	{judge: judgeSupport},
-	{judge: judgeReservedPaths},
-	{judge: judgeHeldFiles},
-	{judge: judgeKnown},
-	{judge: judgeTerminating},
-	{judge: judgePerPod},
-	{judge: judgeProbe},
-	{judge: judgeJob},
-	{judge: judgePostStart},
-	{compare: compareSpec},
-	{compare: compareNode},
-	{record: recordNamespace, judge: judgeNamespace, compare: compareNamespace},
-	{record: recordServiceLinks, compare: compareServiceLinks},
-	{record: recordHostname, compare: compareHostname},
-	{record: recordNodeMemory, compare: compareNodeMemory},
-	{recheck: recheckConfiguration, judge: judgeConfiguration},
-	{record: recordExternal, recheck: recheckExternal, judge: judgeExternal, compare: compareExternal},
-	{record: recordScratch, recheck: recheckScratch, judge: judgeScratch, compare: compareScratch},
-	{judge: judgeTraffic},
-	{recheck: recheckInput, judge: judgeInput},
-	{record: recordTokens, compare: compareTokens},
-	{judge: judgeGenerators},
+	{judge: judgeSupport},                      // support.go
+	{judge: judgeReservedPaths},                // reserved.go
+	{judge: judgeHeldFiles},                    // heldfiles.go
+	{judge: judgeKnown},                        // known.go
+	{judge: judgeTerminating},                  // terminating.go
+	{judge: judgePerPod},                       // perpod.go
+	{judge: judgeProbe},                        // probe.go
+	{judge: judgeJob},                          // job.go
+	{judge: judgePostStart},                    // poststart.go
+	{compare: compareSpec},                     // spec.go
+	{record: recordNode, compare: compareNode}, // node.go
+	{record: recordNamespace, judge: judgeNamespace, compare: compareNamespace},                        // namespace.go
+	{record: recordServiceLinks, compare: compareServiceLinks},                                         // links.go
+	{record: recordHostname, compare: compareHostname},                                                 // hostname.go
+	{recheck: recheckConfiguration, judge: judgeConfiguration},                                         // configuration.go
+	{record: recordExternal, recheck: recheckExternal, judge: judgeExternal, compare: compareExternal}, // external.go
+	{record: recordScratch, recheck: recheckScratch, judge: judgeScratch, compare: compareScratch},     // scratch.go
+	{judge: judgeTraffic},                          // traffic.go
+	{recheck: recheckInput, judge: judgeInput},     // input.go
+	{record: recordTokens, compare: compareTokens}, // tokens.go
+	{judge: judgeGenerators},                       // generators.go
 }
 
 // Record gathers what a container finds at its create, before anything is laid in.
@@ -58,8 +65,7 @@ func Record(c Container) snapshot.Evidence {
 }
 
 // Recheck adds to the evidence of a container's create what it has now.
-func Recheck(c Container, atCreate snapshot.Evidence) snapshot.Evidence {
-	e := atCreate.Clone()
+func Recheck(c Container, e snapshot.Evidence) snapshot.Evidence {
 	for _, r := range rules {
 		if r.recheck != nil {
 			r.recheck(c, &e)

@@ -87,9 +87,13 @@ func TestPastedLinesLiftAllAtOnce(t *testing.T) {
 	c := server()
 	c.Settings.PerPodEnv = []string{"EARLIER"}
 	c.PostStart, c.PerPod = true, []fingerprint.ID{fingerprint.Env("POD_IP"), fingerprint.Env("it's:[odd]")}
-	c.Volumes = []snapshot.PodVolume{{Name: "disk", Path: "/dev/disk", Block: true}, {Name: "null", Path: "/dev/other", Block: true}}
+	c.Volumes = []snapshot.PodVolume{
+		{Name: "disk", Path: "/dev/disk", Block: true}, {Name: "null", Path: "/dev/other", Block: true},
+	}
 	found := Judge(c, snapshot.Evidence{})
-	want := []reason.Reason{reason.PerPodValue, reason.PerPodValue, reason.PostStartHook, reason.VolumeNotCompared, reason.VolumeNotCompared}
+	want := []reason.Reason{
+		reason.PerPodValue, reason.PerPodValue, reason.PostStartHook, reason.VolumeNotCompared, reason.VolumeNotCompared,
+	}
 	if !slices.Equal(reasons(found), want) {
 		t.Fatalf("got %v, want %v", reasons(found), want)
 	}
@@ -190,14 +194,27 @@ func TestNamespaceThatWasMadeAgain(t *testing.T) {
 		source snapshot.Manifest
 		want   bool
 	}{
-		"the same":                {snapshot.Evidence{NamespaceUID: "a", ServiceAccountUID: "1"}, snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "a"}}, true},
-		"another":                 {snapshot.Evidence{NamespaceUID: "a"}, snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Created: now}, false},
-		"the same account":        {snapshot.Evidence{ServiceAccountUID: "1"}, snapshot.Manifest{Evidence: &snapshot.Evidence{ServiceAccountUID: "1"}}, true},
-		"another account":         {snapshot.Evidence{ServiceAccountUID: "1"}, snapshot.Manifest{Evidence: &snapshot.Evidence{ServiceAccountUID: "2"}}, false},
+		"the same": {
+			snapshot.Evidence{NamespaceUID: "a", ServiceAccountUID: "1"},
+			snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "a"}}, true,
+		},
+		"another": {
+			snapshot.Evidence{NamespaceUID: "a"}, snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Created: now},
+			false,
+		},
+		"the same account": {
+			snapshot.Evidence{ServiceAccountUID: "1"}, snapshot.Manifest{Evidence: &snapshot.Evidence{ServiceAccountUID: "1"}}, true,
+		},
+		"another account": {
+			snapshot.Evidence{ServiceAccountUID: "1"}, snapshot.Manifest{Evidence: &snapshot.Evidence{ServiceAccountUID: "2"}}, false,
+		},
 		"known on one side":       {snapshot.Evidence{}, snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "a"}}, false},
 		"no evidence, and later":  {snapshot.Evidence{NamespaceUID: "a"}, snapshot.Manifest{Created: now}, true},
 		"no evidence, and before": {snapshot.Evidence{NamespaceUID: "a"}, snapshot.Manifest{Created: now.Add(-time.Hour)}, false},
-		"imported":                {snapshot.Evidence{NamespaceUID: "a"}, snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Origin: snapshot.Imported}, true},
+		"imported": {
+			snapshot.Evidence{NamespaceUID: "a"},
+			snapshot.Manifest{Evidence: &snapshot.Evidence{NamespaceUID: "b"}, Origin: snapshot.Imported}, true,
+		},
 	} {
 		c := Container{Facts: snapshot.Facts{NamespaceCreated: now.Add(-time.Minute)}}
 		if got := Compare(c, tc.own, tc.source); (len(got) == 0) != tc.want {

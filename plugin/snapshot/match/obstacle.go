@@ -91,7 +91,8 @@ func shorten(problems []string, limit int) []string {
 		return problems
 	}
 	for i, problem := range problems {
-		if share := max(limit/len(problems), minProblem); len(problem) > share {
+		share := max(limit/len(problems), minProblem)
+		if len(problem) > share {
 			problems[i] = strings.ToValidUTF8(problem[:share], "") + ellipsis
 		}
 	}

@@ -19,8 +19,8 @@ func judgePerPod(c Container, _ snapshot.Evidence) []Obstacle {
 		variable, isVariable := part.Variable()
 		switch {
 		case !isVariable:
-			found = append(found, obstacle(reason.PerPodValue, cause+"take it out of the pod, and read the value from %s after a restore",
-				part, settings.IdentityFile))
+			found = append(found, obstacle(reason.PerPodValue,
+				cause+"take it out of the pod, and read the value from %s after a restore", part, settings.IdentityFile))
 		case !slices.Contains(c.Settings.PerPodEnv, variable):
 			found = append(found, obstacle(reason.PerPodValue, cause+"list it in perPodEnv, and read it again from %s after a restore",
 				part, settings.IdentityFile).unless(Vouch{PerPodEnv: variable}))

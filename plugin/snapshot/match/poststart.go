@@ -15,10 +15,12 @@ func judgePostStart(c Container, _ snapshot.Evidence) []Obstacle {
 	vouch := Vouch{Allow: settings.PostStart}
 	switch {
 	case c.PostStart:
-		return []Obstacle{obstacle(reason.PostStartHook, "its postStart hook would run again in a clone, on top of its own results").unless(vouch)}
+		return []Obstacle{obstacle(reason.PostStartHook,
+			"its postStart hook would run again in a clone, on top of its own results").unless(vouch)}
 	case c.FromKubelet && !c.Declared && !c.Unseen:
 		return []Obstacle{obstacle(reason.PostStartHook,
-			"without an API server, the node cannot tell whether it has a postStart hook; set kubeconfig in the node's config").unless(vouch)}
+			"without an API server, the node cannot tell whether it has a postStart hook; "+
+				"set kubeconfig in the node's config").unless(vouch)}
 	}
 	return nil
 }

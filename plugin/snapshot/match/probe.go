@@ -14,11 +14,12 @@ func judgeProbe(c Container, _ snapshot.Evidence) []Obstacle {
 	}
 	if c.ProbedElsewhere {
 		return []Obstacle{obstacle(reason.NoReadinessProbe,
-			"its probe asks another host, which says nothing of its own process; remove the probe's host, or add a checkpointReadinessProbe")}
+			"its probe asks another host, which says nothing of its own process; "+
+				"remove the probe's host, or add a checkpointReadinessProbe")}
 	}
 	if c.Probed {
 		return nil
 	}
-	unprobed := settings.Unprobed()
-	return []Obstacle{{Reason: unprobed.Reason, Problem: unprobed.Message}}
+	return []Obstacle{obstacle(reason.NoReadinessProbe, "nothing tells when it is warm; "+
+		"add a readinessProbe or a startupProbe, or a checkpointReadinessProbe in %s", settings.AnnotationContainers)}
 }

@@ -71,18 +71,23 @@ func judgeScratch(c Container, e snapshot.Evidence) []Obstacle {
 	}
 	var found []Obstacle
 	for _, m := range c.Mounts {
-		tree, writers := e.Scratch.At(m.Destination), c.otherWriters(m)
+		tree := e.Scratch.At(m.Destination)
+		if tree.Destination == "" || c.Ignores(m.Destination) {
+			continue
+		}
+		writers := c.otherWriters(m)
 		rechecked := tree.Freeze != snapshot.Reading{}
 		switch {
-		case tree.Destination == "" || c.Ignores(m.Destination):
 		case tree.Start.Failure != "":
 			found = append(found, c.notCompared(m.Destination, tree.Start.Failure))
 		case c.Capture && c.Restarted && !tree.Start.Empty:
-			stored := obstacle(reason.InService, "it restarted with files in %s, which are this pod's own; the next new pod is captured",
+			stored := obstacle(reason.InService,
+				"it restarted with files in %s, which are this pod's own; the next new pod is captured",
 				c.describe(m.Destination))
 			found = append(found, stored)
 		case writers != "" && rechecked && !tree.Freeze.Equal(tree.Start):
-			changed := obstacle(reason.VolumeChanged, "%s changed while it started, and %s can write there; if that only reads, mount it readOnly there",
+			changed := obstacle(reason.VolumeChanged,
+				"%s changed while it started, and %s can write there; if that only reads, mount it readOnly there",
 				c.describe(m.Destination), writers)
 			found = append(found, changed.unless(c.ignoring(m.Destination)))
 		}

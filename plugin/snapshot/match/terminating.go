@@ -10,5 +10,6 @@ func judgeTerminating(c Container, _ snapshot.Evidence) []Obstacle {
 	if c.Standing == nil || !c.Standing.Terminating {
 		return nil
 	}
-	return []Obstacle{obstacle(reason.Terminating, "it is being stopped, and a clone would shut down too; capture a pod that is staying")}
+	return []Obstacle{obstacle(reason.Terminating,
+		"it is being stopped, and a clone would shut down too; capture a pod that is staying")}
 }

@@ -38,7 +38,8 @@ func compareTokens(_ Container, own snapshot.Evidence, s snapshot.Manifest) fing
 	for _, path := range slices.Sorted(maps.Keys(s.Evidence.HeldTokens)) {
 		if size, compared := own.TokenSizes[path]; compared && size != s.Evidence.HeldTokens[path] {
 			differences = append(differences,
-				"the length of the token "+path+", which the process has in memory (if it reads that again, list the volume in ignoreVolumes),")
+				"the length of the token "+path+", which the process has in memory (if it reads that again, "+
+					"list the volume in ignoreVolumes),")
 		}
 	}
 	return differences

@@ -38,31 +38,28 @@ func judgeTraffic(c Container, e snapshot.Evidence) []Obstacle {
 	}
 	t := trafficOf(c)
 	if t.Worked {
-		return []Obstacle{obstacle(reason.InService, "it has been in service, and only a container that has just started becomes an automatic snapshot; "+
-			"restart the pod, use `rekindle bake`, or capture it by name")}
+		return []Obstacle{obstacle(reason.InService,
+			"it has been in service, and only a container that has just started becomes an automatic snapshot; "+
+				"restart the pod, use `rekindle bake`, or capture it by name")}
 	}
 	if t.Failure != "" {
 		return []Obstacle{obstacle(reason.CaptureFailed, "its connections could not be listed: %s", t.Failure)}
 	}
 	var found []Obstacle
-	if !BearsConnections(c.Settings) {
+	if !c.Settings.Allows(settings.Connections) {
 		found = judgePastTraffic(t, e)
 	}
 	// Only a checkpointReadinessProbe says that a container is still starting once it is Ready.
-	if t.WasReady && (c.Settings.Probe == nil || !BearsConnections(c.Settings)) {
+	if t.WasReady && (c.Settings.Probe == nil || !c.Settings.Allows(settings.Connections)) {
 		found = append(found, obstacle(reason.InService,
 			"it became Ready while rekindled was away, so it may have had clients; the next container that starts cold is captured"))
 	}
 	if len(t.Connected) > 0 {
-		found = append(found, obstacle(reason.InService, "a client is still connected (%s), and each clone would go on with its request; "+
-			"have clients wait until it is Ready, or close their connections in preCheckpoint", listFew(t.Connected)))
+		found = append(found, obstacle(reason.InService,
+			"a client is still connected (%s), and each clone would go on with its request; "+
+				"have clients wait until it is Ready, or close their connections in preCheckpoint", listFew(t.Connected)))
 	}
 	return found
-}
-
-// BearsConnections reports whether the user has said that what a container was told while it started is good for every replica.
-func BearsConnections(s settings.Container) bool {
-	return s.Allows(settings.Connections) || len(s.RestoreActions()) > 0
 }
 
 // trafficOf foresees for a container that does not run yet what will never be known.
@@ -78,14 +75,16 @@ func trafficOf(c Container) Traffic {
 
 func judgePastTraffic(t Traffic, e snapshot.Evidence) []Obstacle {
 	var found []Obstacle
+	sockets := withinReach(t.Offered, e)
 	if len(t.Peers) > 0 {
 		found = append(found, obstacle(reason.OpenedConnections,
 			"it connected to %s while it started, and each clone would have what it got there, without the connection; "+
 				"renew that in a postRestore action", listFew(t.Peers)))
 	} else if t.Unknown != "" {
 		found = append(found, obstacle(reason.OpenedConnections,
-			"it may have opened connections while it started, which cannot be told because %s; if it does, reconnect in a postRestore action", t.Unknown))
-	} else if sockets := withinReach(t.Offered, e); len(sockets) > 0 {
+			"it may have opened connections while it started, which cannot be told because %s; "+
+				"if it does, reconnect in a postRestore action", t.Unknown))
+	} else if len(sockets) > 0 {
 		found = append(found, obstacle(reason.OpenedConnections,
 			"it may have used another container's Unix socket (%s) while it started, and each clone would have what it got there; "+
 				"renew that in a postRestore action", listFew(sockets)))

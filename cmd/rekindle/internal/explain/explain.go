@@ -1,8 +1,10 @@
 // Package explain says whether a workload can be captured and restored, and what stands in the way.
+// It puts each container to the rules in package match, and adds what only the cluster's objects show.
 package explain
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,7 +38,9 @@ type LastPod struct {
 
 // Explain goes by the workload's template, and then by what its last pod has shown.
 func (f *Facts) Explain(w workload.WithPods) Explanation {
-	e := Explanation{Ref: w.Ref, OptedIn: w.OptedIn(), CanCapture: true, CanRestore: true, Obstacles: []reason.Outcome{}, Notes: []string{}}
+	e := Explanation{
+		Ref: w.Ref, OptedIn: w.OptedIn(), CanCapture: true, CanRestore: true, Obstacles: []reason.Outcome{}, Notes: []string{},
+	}
 	f.check(&e, w.Workload)
 	if len(w.Pods) > 0 && e.OptedIn {
 		e.addLastPod(w.Pods[0])
@@ -49,10 +53,16 @@ func (e *Explanation) addLastPod(pod *corev1.Pod) {
 		if c := podspec.Condition(pod, kind); c.Reason != "" {
 			return reason.Outcome{Reason: reason.Reason(c.Reason), Message: c.Message}
 		}
-		return reason.Pending.Because("%s", cmp.Or(workload.Trouble(pod), "its node has not reported; check that the pod was created after the workload opted in, and that rekindled runs there"))
+		const silent = "its node has not reported; " +
+			"check that the pod was created after the workload opted in, and that rekindled runs there"
+		return reason.Pending.Because("%s", cmp.Or(workload.Trouble(pod), silent))
 	}
-	last := &LastPod{Name: pod.Name, Node: pod.Spec.NodeName, Start: outcome(reason.ConditionRestored), Capture: outcome(reason.ConditionCheckpointed)}
-	last.Restored, e.LastPod = last.Start.Reason == reason.Restored, last
+	last := &LastPod{
+		Name: pod.Name, Node: pod.Spec.NodeName,
+		Start: outcome(reason.ConditionRestored), Capture: outcome(reason.ConditionCheckpointed),
+	}
+	last.Restored = last.Start.Reason == reason.Restored
+	e.LastPod = last
 
 	switch last.Capture.Reason {
 	case reason.Unsupported, reason.WrongRuntime, reason.PerPodValue, reason.FreezeTooLong, reason.StoreFull,
@@ -62,14 +72,16 @@ func (e *Explanation) addLastPod(pod *corev1.Pod) {
 		e.CanRestore = e.CanRestore && last.Restored
 	}
 	switch last.Start.Reason {
-	case reason.RestoreFailed, reason.PostRestoreFailed, reason.SnapshotQuarantined, reason.SnapshotUntrusted, reason.VolumeConflict:
+	case reason.RestoreFailed, reason.PostRestoreFailed, reason.SnapshotQuarantined, reason.SnapshotUntrusted,
+		reason.VolumeConflict:
 		e.learn(last.Start, &e.CanRestore)
 	}
 }
 
 // learn adds what a pod has run into, unless the template has shown it already.
 func (e *Explanation) learn(obstacle reason.Outcome, can *bool) {
-	if *can = false; !slices.ContainsFunc(e.Obstacles, func(o reason.Outcome) bool { return o.Reason == obstacle.Reason }) {
+	*can = false
+	if !slices.ContainsFunc(e.Obstacles, func(o reason.Outcome) bool { return o.Reason == obstacle.Reason }) {
 		e.Obstacles = append(e.Obstacles, obstacle)
 	}
 }
@@ -81,4 +93,8 @@ func (e *Explanation) ruleOut(obstacle reason.Outcome) {
 	if !slices.Contains(e.Obstacles, obstacle) {
 		e.Obstacles = append(e.Obstacles, obstacle)
 	}
+}
+
+func (e *Explanation) note(format string, args ...any) {
+	e.Notes = append(e.Notes, fmt.Sprintf(format, args...))
 }

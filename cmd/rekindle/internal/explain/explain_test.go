@@ -34,14 +34,24 @@ func TestWhatATemplateShows(t *testing.T) {
 		{[]string{"auto", "manual"}, "true false NotRequested"},
 		{[]string{"auto", "always"}, "false false InvalidSettings"},
 		{[]string{auto, "rekindle.dev/containers: mian"}, "false false InvalidSettings"},
-		{[]string{auto, `rekindle.dev/containers: "{name: main, checkpointReadinessProbe: {tcpSocket: {port: http}}}"`}, "false false InvalidCheckpointReadinessProbe"},
-		{[]string{"runtimeClassName: rekindle", "hostPID: true\n  hostUsers: false"}, "false false WrongRuntime Unsupported Unsupported"},
+		{
+			[]string{auto, `rekindle.dev/containers: "{name: main, checkpointReadinessProbe: {tcpSocket: {port: http}}}"`},
+			"false false InvalidCheckpointReadinessProbe",
+		},
+		{
+			[]string{"runtimeClassName: rekindle", "hostPID: true\n  hostUsers: false"},
+			"false false WrongRuntime Unsupported Unsupported",
+		},
 		{[]string{probe, ""}, "false false NoReadinessProbe"},
 		{[]string{probe, "", auto, "rekindle.dev/restore-from: warm, rekindle.dev/containers: main"}, "false true NoReadinessProbe"},
 		{[]string{main, main + podName}, "false false PerPodValue"},
 		{[]string{main, main + podName, auto, `rekindle.dev/containers: "{name: main, perPodEnv: [POD]}"`}, "true true"},
 		{[]string{main, main + ", resources: {limits: {nvidia.com/gpu: 1}}"}, "false false Unsupported"},
-		{[]string{main, main + ", volumeMounts: [{name: a, mountPath: /snapshot-control/, readOnly: true}]"}, "false false Unsupported"},
+		{
+			[]string{main, main + ", volumeMounts: [{name: a, mountPath: /snapshot-control/, readOnly: true}]"},
+			"false false Unsupported",
+		},
+		{[]string{main, main + ", volumeMounts: [{name: a, mountPath: /.rekindle}]"}, "false false NotPrepared"},
 		{[]string{main, main + postStart + device + ", stdin: true"}, "false false PostStartHook VolumeNotCompared InService"},
 		{[]string{main, main + postStart + device + ", stdin: true", auto, vouched}, "true true"},
 		{[]string{"name: web", "name: web\n  labels: {job-name: work}"}, "false false JobDoesNotWait"},
@@ -80,10 +90,12 @@ func TestManifestsAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%q gives %s", text, w)
 		}
 	}
+	nested := strings.Repeat(`{"apiVersion":"v1","kind":"List","items":[`, 20) + strings.Repeat("]}", 20)
+	misspelt := strings.Replace(pod, "readinessProbe", "readynessProbe", 1)
 	for text, want := range map[string]string{
-		"name: web": "no kind",
-		pod + "---\n" + strings.Replace(pod, "readinessProbe", "readynessProbe", 1):                 `document 2: strict decoding error: unknown field "spec.containers[0].readynessProbe"`,
-		strings.Repeat(`{"apiVersion":"v1","kind":"List","items":[`, 20) + strings.Repeat("]}", 20): "nested over",
+		"name: web":              "no kind",
+		pod + "---\n" + misspelt: `document 2: strict decoding error: unknown field "spec.containers[0].readynessProbe"`,
+		nested:                   "nested over",
 	} {
 		if _, err := ReadManifest(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q gives %v, want %q", text, err, want)

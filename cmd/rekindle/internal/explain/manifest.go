@@ -50,7 +50,8 @@ func appendObjects(objects []runtime.Object, document json.RawMessage, depth int
 		APIVersion, Kind string
 		Items            []json.RawMessage
 	}
-	switch _ = json.Unmarshal(document, &header); { // another kind's items may be anything
+	_ = json.Unmarshal(document, &header) // another kind's items may be anything
+	switch {
 	case header.APIVersion == "" || header.Kind == "":
 		return nil, errors.New("it has no apiVersion or no kind")
 	case depth > maxListNesting:
@@ -58,14 +59,16 @@ func appendObjects(objects []runtime.Object, document json.RawMessage, depth int
 	case strings.HasSuffix(header.Kind, "List"):
 		for _, item := range header.Items {
 			var err error
-			if objects, err = appendObjects(objects, item, depth+1); err != nil {
+			objects, err = appendObjects(objects, item, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}
 		return objects, nil
 	}
 	// Strict, as kubectl is: a misspelt field would change the verdict unseen.
-	object, _, err := serializer.NewCodecFactory(kube.Scheme(), serializer.EnableStrict).UniversalDeserializer().Decode(document, nil, nil)
+	codecs := serializer.NewCodecFactory(kube.Scheme(), serializer.EnableStrict)
+	object, _, err := codecs.UniversalDeserializer().Decode(document, nil, nil)
 	if runtime.IsNotRegisteredError(err) {
 		return objects, nil
 	}

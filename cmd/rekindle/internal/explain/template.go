@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,20 +9,16 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
-	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
-
-// handler is the runtime handler's usual name.
-const handler = "rekindle"
 
 // check foretells from a template what the node would say.
 func (f *Facts) check(e *Explanation, w workload.Workload) {
@@ -39,14 +34,24 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 		}
 		e.ruleOut(outcome)
 	}
-	f.checkRuntime(e, pod)
-	checkPod(e, pod)
+	f.checkRuntime(e, *cmp.Or(pod.Spec.RuntimeClassName, new("")))
+	if f.nodes != nil && len(f.nodes) == 0 {
+		e.ruleOut(reason.NodeUnsupported.Because("rekindled has reported from no node; install it, with its kubeconfig set"))
+	}
+	if pod.Spec.HostNetwork {
+		e.note("with hostNetwork, a clone needs its source's ports to be free on the node")
+	}
 
 	request, err := settings.Parse(pod.Annotations)
 	if err != nil {
 		e.ruleOut(settings.Outcome(err))
 		return
 	}
+	f.checkContainers(e, pod, request)
+	f.checkSource(e, w, request)
+}
+
+func (f *Facts) checkContainers(e *Explanation, pod *corev1.Pod, request settings.Pod) {
 	sources := settings.Sources{Annotations: pod.Annotations, Lifecycles: exchange.Lifecycles{}, Containers: podspec.Names(pod)}
 	maps.Copy(sources.Lifecycles, f.lifecycles)
 	maps.Copy(sources.Lifecycles, f.declared)
@@ -72,7 +77,6 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 			e.judgeSupport(container)
 		}
 	}
-	f.checkSource(e, w, request)
 }
 
 // podOf returns a pod of the workload, with the labels by which the rules know its controller.
@@ -85,41 +89,6 @@ func podOf(w workload.Workload) *corev1.Pod {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobNameLabel, "job")
 	}
 	return pod
-}
-
-func (f *Facts) checkRuntime(e *Explanation, pod *corev1.Pod) {
-	name := *cmp.Or(pod.Spec.RuntimeClassName, new(""))
-	switch ours, exists := f.classes[name]; {
-	case name == "" && e.OptedIn && f.defaultNodes() > 0:
-		if others := len(f.nodes) - f.defaultNodes(); others > 0 {
-			e.note("it names no RuntimeClass, and so starts cold on the %d nodes where Rekindle's is not the default handler", others)
-		}
-	case name == "" && e.OptedIn:
-		e.ruleOut(reason.WrongRuntime.Because("the pod names no RuntimeClass; set runtimeClassName: rekindle"))
-	case name == "":
-	case f.classes != nil && !exists:
-		e.ruleOut(reason.WrongRuntime.Because("the cluster has no RuntimeClass %q; create it, with the handler %s", name, handler))
-	case !ours && (exists || name != handler):
-		e.note("RuntimeClass %q is not known to have the handler %s; check that its handler runs rekindle-runtime", name, handler)
-	}
-	if f.nodes != nil && len(f.nodes) == 0 {
-		e.ruleOut(reason.NodeUnsupported.Because("rekindled has reported from no node; install it, with its kubeconfig set"))
-	}
-}
-
-func (f *Facts) defaultNodes() (count int) {
-	for _, info := range f.nodes {
-		if info.DefaultRuntime {
-			count++
-		}
-	}
-	return count
-}
-
-func checkPod(e *Explanation, pod *corev1.Pod) {
-	if pod.Spec.HostNetwork {
-		e.note("with hostNetwork, a clone needs its source's ports to be free on the node")
-	}
 }
 
 func (e *Explanation) noteDevices(c podspec.Container) {
@@ -142,39 +111,34 @@ func (e *Explanation) noteVolumes(c podspec.Container) {
 	}
 }
 
-func (f *Facts) checkReleases(e *Explanation, written settings.Container) {
-	container := written.Name
-	written.Name = ""
-	var old []string
-	for _, name := range slices.Sorted(maps.Keys(f.nodes)) {
-		if len(f.nodes[name].Lacks(exchange.Needs(exchange.FeatureLifecycles, written))) > 0 {
-			old = append(old, name)
+// judge puts a container's template to the rules that the node goes by.
+func (e *Explanation) judge(request settings.Pod, c podspec.Container, chosen settings.Container) {
+	template := match.Container{Facts: c.Facts(chosen), Settings: chosen}
+	template.Use = match.Use{Capture: true, Automatic: request.Mode == settings.ModeAuto}
+	capture := match.Judge(template, snapshot.Evidence{})
+	template.Use = match.Use{Automatic: request.Mode == settings.ModeAuto && request.RestoreFrom == nil}
+	restore := match.Judge(template, snapshot.Evidence{})
+
+	if len(capture.List) > 0 {
+		e.CanCapture = false
+	}
+	// Without a name to restore from, what is never captured is never restored.
+	if len(restore.List) > 0 || len(capture.List) > 0 && request.RestoreFrom == nil {
+		e.CanRestore = false
+	}
+	for _, obstacle := range restore.List {
+		if !slices.Contains(capture.List, obstacle) {
+			capture.List = append(capture.List, obstacle)
 		}
 	}
-	if len(old) > 0 {
-		e.note("container %q: its settings need a later Rekindle than that of %.300s, where it starts cold", container, strings.Join(old, ", "))
+	for _, outcome := range capture.Each() {
+		e.Obstacles = append(e.Obstacles, outcome.About(c.Name))
 	}
 }
 
-func (f *Facts) checkSource(e *Explanation, w workload.Workload, request settings.Pod) {
-	if request.RestoreFrom == nil {
-		if request.Mode == settings.ModeManual {
-			e.learn(reason.NotRequested.Because("its mode is manual, so it restores nothing; set %s, or %s: auto", settings.AnnotationRestoreFrom, settings.AnnotationSnapshot), &e.CanRestore)
-		}
-		return
+// judgeSupport is judge for a container whose settings are not known.
+func (e *Explanation) judgeSupport(c podspec.Container) {
+	for _, outcome := range match.Unsupported(c.Facts(settings.Container{})).Each() {
+		e.ruleOut(outcome.About(c.Name))
 	}
-	name := request.RestoreFrom.Name
-	switch s, exists := f.snapshots[client.ObjectKey{Namespace: w.Namespace, Name: name}]; {
-	case f.snapshots == nil, meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Shared):
-	case meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.Ready):
-		e.note("snapshot %q is on node %s, and only pods there restore it", name, s.Status.Node)
-	case exists && request.Mode == settings.ModeManual:
-		e.learn(reason.NoSnapshot.Because("PodSnapshot %q is not Ready; `kubectl describe podsnapshot %[1]s` says why", name), &e.CanRestore)
-	default:
-		e.note("no PodSnapshot %q is Ready; make one with `rekindle bake`, unless a node has that name from %s", name, settings.AnnotationCheckpoint)
-	}
-}
-
-func (e *Explanation) note(format string, args ...any) {
-	e.Notes = append(e.Notes, fmt.Sprintf(format, args...))
 }

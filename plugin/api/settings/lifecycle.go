@@ -20,8 +20,10 @@ func ParseLifecycle(spec string) (Container, error) {
 		return Container{}, err
 	}
 	s.Name = ""
-	err = cmp.Or(s.normalize(), s.checkWhole())
-	return s, err
+	if err := s.normalize(); err != nil {
+		return Container{}, err
+	}
+	return s, s.checkWhole()
 }
 
 // Over returns s with its unset fields taken from base. A probe or an action counts as one field.
