@@ -60,7 +60,7 @@ func (g *gate) completeResult() record.Result {
 
 // standing tells the rules how the container stands now.
 func (g *gate) standing(limits fingerprint.Limits, traffic match.Traffic) match.Standing {
-	standing := match.Standing{Restored: g.result.Restored(), Limits: limits, Traffic: traffic}
+	standing := match.Standing{Restored: g.result.Restored, Limits: limits, Traffic: traffic}
 	pod := g.d.cluster.Pod(g.pod)
 	if pod != nil {
 		standing.Terminating = pod.DeletionTimestamp != nil

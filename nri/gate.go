@@ -120,7 +120,7 @@ func (g *gate) run() {
 		g.declineRequests()
 	default:
 		g.readRecords()
-		if g.result.Restored() {
+		if g.result.Restored {
 			snapshot, started := g.result.Snapshot, g.state.Started()
 			g.d.work.Go(func() { g.watchYouth(snapshot, started) })
 		}
@@ -199,13 +199,13 @@ func (g *gate) readRecords() {
 	if g.result, err = g.dir.Result(); err != nil {
 		g.result.Outcome = g.explainMissingResult()
 		g.result.Obstacle = &g.result.Outcome
-	} else if g.plan.Refusal != nil && !g.result.Restored() {
+	} else if g.plan.Refusal != nil && !g.result.Restored {
 		// The API server's pod may have come after the runtime read the plan.
 		g.result.Outcome, g.result.Obstacle = *g.plan.Refusal, g.plan.Refusal
 	}
 	g.progress, err = g.dir.Progress()
 	logFailure("read a container's progress", err)
-	if g.result.Restored() {
+	if g.result.Restored {
 		g.followRestore()
 	}
 	if !g.progress.Counted {
@@ -248,7 +248,7 @@ func (g *gate) save() { logFailure("record a container's progress", g.dir.WriteP
 
 func (g *gate) publish() {
 	g.report.Detail = exchange.ContainerReport{Snapshot: g.progress.Snapshot, Answers: maps.Clone(g.progress.Answers)}
-	if g.result.Restored() {
+	if g.result.Restored {
 		g.report.Detail.Snapshot = cmp.Or(g.progress.Snapshot, g.result.Source)
 		g.report.Detail.Saved = max(g.result.SourceWarmUp-g.result.Duration, 0)
 	}

@@ -92,7 +92,7 @@ func (g *gate) stopOwnProbe() {
 
 // ownReadiness says what is awaited before the container's first round, which is "" once that is due.
 func (g *gate) ownReadiness() (awaited string) {
-	if g.result.Restored() {
+	if g.result.Restored {
 		return ""
 	}
 	settings, due := g.plan.Settings, g.captureDue()

@@ -152,7 +152,7 @@ func (g *gate) whyNoSnapshot(miss error) reason.Outcome {
 	switch g.progress.Outcome.Reason {
 	case "", reason.Captured, reason.Skipped, reason.Restored, reason.NotRequested, reason.CaptureInterrupted:
 	default:
-		if !g.result.Restored() {
+		if !g.result.Restored {
 			return g.progress.Outcome
 		}
 	}

@@ -20,7 +20,7 @@ func (g *gate) serve() {
 	g.resume()
 	if g.progress.Passed {
 		g.endWatch()
-	} else if !g.result.Restored() {
+	} else if !g.result.Restored {
 		g.d.awaitPod(g.alive, g.pod) // a daemon that has just started may not have it yet
 		g.holdClients()
 	}
@@ -66,7 +66,7 @@ func (g *gate) requested() (name string, known bool) {
 }
 
 func (g *gate) automatic() bool {
-	return g.plan.Request.Mode == settings.ModeAuto && !g.result.Restored()
+	return g.plan.Request.Mode == settings.ModeAuto && !g.result.Restored
 }
 
 func (g *gate) showWaiting(message string) {
@@ -93,7 +93,7 @@ func (g *gate) firstRound() {
 	name, _ := g.requested()
 	g.progress.Passed, g.progress.Request = true, name
 	outcome := cmp.Or(g.progress.Outcome, notRequested())
-	if g.result.Restored() {
+	if g.result.Restored {
 		outcome, g.progress.WarmUp = g.result.Outcome, g.result.SourceWarmUp
 	} else {
 		g.progress.WarmUp = time.Since(g.state.Started())
@@ -105,8 +105,8 @@ func (g *gate) firstRound() {
 	case name != "" || g.automatic():
 		o := g.ownOrder(name, g.automatic())
 		o.first = true
-		_, _ = g.round(g.alive, o, !g.result.Restored())
-	case g.result.Restored():
+		_, _ = g.round(g.alive, o, !g.result.Restored)
+	case g.result.Restored:
 		g.conclude(outcome)
 	default:
 		g.progress.Owed = hooks.Skipped

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
 )
@@ -28,25 +29,27 @@ func main() {
 func run(call runc.Call) error {
 	// The daemon reports a bad config. Containers must start all the same.
 	cfg, _ := config.Load(config.Path)
-	var err error
-	if cfg.Runtime, err = exec.LookPath(cfg.Runtime); err != nil {
+	runtime, err := exec.LookPath(cfg.Runtime)
+	if err != nil {
 		return fmt.Errorf("rekindle: %w; set runtime in %s to the path of runc", err, config.Path)
 	}
+	cfg.Runtime = runtime
+	state := record.Root(cfg.StateDir)
 	var restored bool
 	switch call.Command {
 	case "create":
 		debug.SetGCPercent(400) // so that a usual restore ends before the first collection
 		restored, err = restore.Create(cfg, call)
 	case "start":
-		restored, err = restore.Start(cfg, call)
+		restored, err = restore.Start(state, call)
 	case "exec":
-		restore.BeforeExec(cfg, call)
+		restore.BeforeExec(state, call)
 	case "kill":
-		restore.BeforeKill(cfg, call)
+		restore.BeforeKill(state, call)
 	case "update":
-		err = restore.BeforeUpdate(cfg, call)
+		err = restore.BeforeUpdate(state, call)
 	case "delete":
-		restore.BeforeDelete(cfg, call)
+		restore.BeforeDelete(state, call)
 	}
 	if restored || err != nil {
 		return err

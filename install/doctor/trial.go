@@ -74,7 +74,7 @@ func (t *trial) run(ctx context.Context) (verdict string, err error) {
 		return "", fmt.Errorf("start a second container: %w", err)
 	}
 	result, err := t.records(clone).Result()
-	if err != nil || !result.Restored() {
+	if err != nil || !result.Restored {
 		return "", fmt.Errorf("restore a container: %w", errors.Join(err, result.Outcome))
 	}
 	remembered, err := t.await(ctx, clone, "remembered")
@@ -126,7 +126,7 @@ func (t *trial) start(ctx context.Context) (p record.Plan, pid int, err error) {
 		return p, 0, err
 	}
 	if restored {
-		_, err = restore.Start(t.cfg, call)
+		_, err = restore.Start(record.Root(t.cfg.StateDir), call)
 		return p, 0, err
 	}
 	pid, err = t.startCold(ctx, call)

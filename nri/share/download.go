@@ -99,7 +99,7 @@ func (s *Sharer) download(e *registry.Entry) (err error) {
 		return err
 	}
 	if s.overtaken(e) {
-		return reason.NoSnapshot.Because("its name was used again during the download")
+		return snapshot.Absent.Because("its name was used again during the download")
 	}
 	if err := s.store.MakeRoom(store.QuotaOf(s.Config), e.Size(), e.Size()); err != nil {
 		return err

@@ -115,7 +115,7 @@ func (s *Sharer) prefetchAutomatic(want exchange.Want) (downloads []*Download, e
 
 // fetchSuitable takes each container's newest snapshot that this machine can run.
 func (s *Sharer) fetchSuitable(entries []*registry.Entry) (downloads []*Download, err error) {
-	miss := reason.NoSnapshot.Because("the registry has no such snapshot")
+	miss := snapshot.Absent.Because("the registry has no such snapshot")
 	covered := map[string]bool{}
 	for _, e := range entries {
 		if e.Manifest.Retired() {
@@ -126,7 +126,7 @@ func (s *Sharer) fetchSuitable(entries []*registry.Entry) (downloads []*Download
 			lacks = append(lacks, "the number of CPUs, the page size or the cgroup version")
 		}
 		if len(lacks) > 0 {
-			miss = reason.SnapshotMismatch.Because("snapshot %s in the registry does not fit this node: %s", e.ID, lacks)
+			miss = snapshot.Differs.Because("snapshot %s in the registry does not fit this node: %s", e.ID, lacks)
 		} else if !covered[e.Manifest.Container] {
 			covered[e.Manifest.Container] = true
 			d, fetchErr := s.fetch(e)
@@ -193,10 +193,9 @@ func (s *Sharer) obtain(q store.Query, lookUp func() ([]*registry.Entry, error))
 		}
 	}
 	if _, err = q.Among(candidates); len(candidates) > 0 {
-		miss := explain(err)
-		return nil, miss.Reason.Because("in the registry, %s", miss.Message)
+		return nil, fmt.Errorf("in the registry, %w", err)
 	}
-	return nil, reason.NoSnapshot.Because("the registry has none either")
+	return nil, snapshot.Absent.Because("the registry has none either")
 }
 
 // Incoming lists a namespace's snapshots that are on their way.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // Handler answers the runtimes on [record.Root.FetchSocket].
@@ -36,6 +37,7 @@ func (s *Sharer) serveFetch(w http.ResponseWriter, r *http.Request) {
 	var result record.FetchResult
 	if err != nil {
 		result.Failure = new(reason.Of(err, reason.RegistryUnavailable))
+		result.Problem = snapshot.ProblemOf(err)
 	}
 	_ = json.NewEncoder(w).Encode(result)
 }

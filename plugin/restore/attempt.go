@@ -4,55 +4,36 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"time"
 
-	"github.com/rekindle-dev/rekindle/criu"
-	"github.com/rekindle-dev/rekindle/criu/edit"
-	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
-	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
-	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
-// spoiltError means that a failed restore could not be undone. A cold start would run among the
-// snapshot's files, so the start fails, and kubelet makes a fresh container.
-type spoiltError struct{ error }
+// undoStack has an entry for each change that a restore has made to the container.
+type undoStack []func() error
 
-func (e spoiltError) Unwrap() error { return e.error }
+func (u *undoStack) push(undo func() error) { *u = append(*u, undo) }
 
-// restoration is one attempt to restore a snapshot.
-type restoration struct {
-	*creation
-	snapshot store.Snapshot
-	cgroups  []kernel.Hierarchy
-	// premounted go with the checkout's work directory.
-	premounted []criu.ExternalMount
-	// deferred is nil if all patches are in the images.
-	deferred *edit.Deferred
-	undo     []func() error
+func (u *undoStack) unwind() (err error) {
+	for _, undo := range slices.Backward(*u) {
+		err = errors.Join(err, catchPanic(undo))
+	}
+	return err
 }
 
-func (r *restoration) onFailure(undo func() error) { r.undo = append(r.undo, undo) }
-
-// attempt restores the snapshot, or else leaves the container as it found it.
-func (c *creation) attempt(snapshot store.Snapshot) error {
-	if err := c.checkTries(snapshot); err != nil {
-		c.failed = false // as after a quarantine
-		return err
-	}
-	cgroups, err := kernel.PredictCgroups(kernel.SandboxOf(c.Spec), c.plan.SandboxID, c.plan.ContainerID)
+// attempt restores the snapshot, or else leaves the container as it found it and returns a [failure].
+func attempt(c container, snap store.Snapshot) error {
+	hierarchies, err := kernel.PredictCgroups(kernel.SandboxOf(c.Spec), c.plan.SandboxID, c.plan.ContainerID)
 	if err != nil {
-		return fmt.Errorf("find the container's cgroups: %w", err)
+		return failure{error: fmt.Errorf("find the container's cgroups: %w", err)}
 	}
-	end, err := c.state.BeginAttempt(c.plan, record.Attempt{Snapshot: snapshot.ID, Runc: c.result.Runc, Cgroups: cgroupDirs(cgroups)})
+	begun := record.Attempt{Snapshot: snap.ID, Runc: c.result.Runc, Cgroups: cgroupsIn(hierarchies)}
+	end, err := c.state.BeginAttempt(c.plan, begun)
 	if err != nil {
-		return err
+		return failure{error: err}
 	}
 	defer func() { _ = end() }() // a record that stays costs one cold start
 	timeout := c.plan.Settings.RestoreTimeout()
@@ -60,149 +41,45 @@ func (c *creation) attempt(snapshot store.Snapshot) error {
 	ctx, cancel := context.WithDeadlineCause(context.Background(), c.began.Add(timeout), late)
 	defer cancel()
 
-	r := &restoration{creation: c, snapshot: snapshot, cgroups: cgroups}
+	var undo undoStack
+	// The count is the whole node's, because runc removes the cgroup of a restore that fails.
+	// Another pod's kill at the same moment spares the snapshot one strike.
 	earlierKills := kernel.OOMKills()
-	err = survive(func() error { return r.restore(ctx) })
+	err = catchPanic(func() error { return makeClone(ctx, c, snap, hierarchies, &undo) })
 	if err == nil {
 		return nil // the daemon tidies up, so that the start does not wait for that
 	}
 	around := circumstances{timedOut: ctx.Err() != nil, outOfMemory: kernel.OOMKills() > earlierKills}
-	var undone error
-	for _, undo := range slices.Backward(r.undo) {
-		undone = errors.Join(undone, survive(undo))
-	}
-	if around.timedOut && c.result.Waited > timeout/4 {
-		err = reason.FetchTooSlow.Because("the download left too little of restoreTimeoutSeconds: %v; "+
-			"`rekindle prefetch` spares the wait", err)
-	}
-	err = r.blame(err, around)
+	undoErr := undo.unwind()
+	err = blame(c, snap, err, around)
 	_ = c.checkout.Empty() // goes with the container at the latest
-	if undone != nil {
-		return spoiltError{fmt.Errorf("%w; and it could not be undone: %w", err, undone)}
+	if undoErr != nil {
+		return failure{error: fmt.Errorf("%w; and it could not be undone: %w", err, undoErr), dirty: true}
 	}
-	r.tellFailure()
-	return err
+	writeFailedFile(c.Bundle, snap.Settings.RestoreFailedFile())
+	return failure{error: err}
 }
 
-func (r *restoration) restore(ctx context.Context) error {
-	mapped := mapsMemory(r.snapshot.Settings.Memory, r.plan.Settings.Memory)
-	if err := r.checkout.Fill(r.snapshot, mapped); err != nil {
-		return err
+// CleanUpAbandoned ends what is left of a restore whose runtime was killed, and says so. The record
+// stays until the pod's next start, which is then cold.
+func CleanUpAbandoned(state record.Root, plan record.Plan) (last record.Attempt, outcome reason.Outcome, found bool) {
+	last, found = state.AbandonedAttempt(plan)
+	if found {
+		_ = last.Runc.Destroy(last.Cgroups) // whoever comes next tries again
+		outcome = reason.RestoreInterrupted.Because("the restore of snapshot %s was cut off, so the next start is cold",
+			last.Snapshot)
 	}
-	if err := r.makeReady(ctx); err != nil {
-		return err
-	}
-	streams, err := r.openStreams()
-	if err != nil {
-		return err
-	}
-	defer streams.close()
-
-	pid, err := r.runCRIU(ctx, streams.consoleSocket())
-	if err != nil {
-		return err
-	}
-	if r.deferred != nil {
-		if err := r.deferred.Apply(ctx, pid); err != nil {
-			return err
-		}
-	}
-	if err := r.release(ctx, pid); err != nil {
-		return err
-	}
-
-	r.result.Duration, r.result.Source, r.result.SourceWarmUp = time.Since(r.began), r.snapshot.Summary(""), r.snapshot.WarmUp
-	r.result.Outcome = reason.Restored.Because("restored from snapshot %s of pod %s in %v",
-		r.snapshot.ID, r.snapshot.Pod, r.result.Duration.Round(time.Millisecond))
-	if mapped && r.snapshot.MappedBytes >= 1<<20 {
-		r.result.Outcome.Message += fmt.Sprintf(", with %d MiB mapped", r.snapshot.MappedBytes>>20)
-	}
-	if waited := r.result.Waited.Round(time.Millisecond); waited > 0 {
-		r.result.Outcome.Message += fmt.Sprintf(", after a wait of %v for the registry", waited)
-	}
-	if err := r.dir.WriteResult(r.result); err != nil {
-		return err
-	}
-	return streams.handOver()
+	return last, outcome, found
 }
 
-func (r *restoration) runCRIU(ctx context.Context, consoleSocket string) (int, error) {
-	config := criu.Config{Mounts: append(r.cgroupView(), r.premounted...), LeaveStopped: r.deferred != nil}
-	if err := config.Write(r.dir.CRIUConfig()); err != nil {
-		return 0, err
+// checkLastAttempt returns an error, once, after a restore of this container in this pod was cut off.
+func checkLastAttempt(c container) error {
+	last, interrupted, found := CleanUpAbandoned(c.state, c.plan)
+	if !found {
+		return nil
 	}
-	r.onFailure(r.removeBoundSockets)
-	r.onFailure(r.endProcess)
-	go hastenBreakpoint()
-	defer hastenMigration()()
-	return r.result.Runc.Restore(ctx, runc.RestoreOptions{
-		ImageDir: r.checkout.Dir().Images(), WorkDir: string(r.checkout.Dir()), PIDFile: r.call.PIDFile,
-		ConsoleSocket: consoleSocket, ProcessLabel: r.Spec.Process.SelinuxLabel, MountLabel: r.Spec.Linux.MountLabel,
-	})
-}
-
-// mapsMemory lets a pod that restores by name ask for less mapping than its source did, never for more.
-func mapsMemory(source, own settings.Memory) bool {
-	return own != settings.MemoryCopy && (source != settings.MemoryMap || own == settings.MemoryMap)
-}
-
-// release runs postRestore, and then holds the container still until start. Otherwise one that is
-// done at once would end before containerd has started it, and lose its exit code.
-func (r *restoration) release(ctx context.Context, pid int) error {
-	group, err := kernel.ProcessOf(pid).Freezer()
-	if err != nil {
-		return exited(err)
+	if snap, err := c.store.Get(last.Snapshot); err == nil {
+		_ = snap.Excuse(c.plan.Pod.UID, interrupted) // without the record, the pod tries once more
 	}
-	r.result.Cgroup = string(group)
-	if score := r.Spec.Process.OOMScoreAdj; score != nil {
-		if err := group.SetOOMScore(pid, *score); err != nil {
-			return exited(err)
-		}
-	}
-	if err := r.runPostRestore(ctx, pid); err != nil {
-		return err
-	}
-	if err := group.Freeze(); err != nil {
-		return err
-	}
-	if !slices.Contains(group.PIDs(), pid) {
-		return exited(os.ErrProcessDone)
-	}
-	return nil
-}
-
-func (r *restoration) runPostRestore(ctx context.Context, pid int) error {
-	if r.plan.Facts.Bake {
-		return nil // it would begin real work, and be deleted in the middle of it
-	}
-	target := r.plan.Target(pid, r.Spec.Process.User, r.result.Runc)
-	for _, action := range r.snapshot.Settings.RestoreActions() {
-		err := action.Run(ctx, target, hooks.Restored)
-		if errors.Is(err, os.ErrProcessDone) {
-			return exited(err)
-		}
-		if err != nil {
-			return reason.PostRestoreFailed.Because("postRestore did not succeed within restoreTimeoutSeconds: %v; "+
-				"check that the application handles it", err)
-		}
-	}
-	return nil
-}
-
-func exited(err error) error {
-	if errors.Is(err, os.ErrProcessDone) || errors.Is(err, os.ErrNotExist) {
-		return reason.RestoreFailed.Because("the process exited right after its restore; " +
-			"check how it bears closed connections, and its postRestore")
-	}
-	return err
-}
-
-func (r *restoration) endProcess() error {
-	err := r.result.Runc.Destroy(cgroupDirs(r.cgroups))
-	if removed := os.Remove(r.call.PIDFile); !errors.Is(removed, os.ErrNotExist) {
-		err = errors.Join(err, removed)
-	}
-	// What runc and the clone printed would be taken for the cold start's output.
-	saveOutput(filepath.Join(string(r.checkout.Dir()), criu.RestoreLog))
-	return errors.Join(err, r.removeStaleFiles())
+	return errors.Join(interrupted, c.state.ForgetAttempt(c.plan))
 }

@@ -2,7 +2,6 @@ package restore
 
 import (
 	"errors"
-	"path/filepath"
 	"syscall"
 
 	"github.com/rekindle-dev/rekindle/criu"
@@ -11,52 +10,53 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
-// checkTries keeps a pod from failing on one snapshot for ever. A pod that must not start cold keeps trying.
-func (c *creation) checkTries(snapshot store.Snapshot) error {
-	if c.plan.Insists() {
-		return nil
-	}
-	return snapshot.CheckPod(c.plan.Pod.UID)
+// declined means that this container cannot take the snapshot. It is no failure of the snapshot, nor of the pod.
+type declined struct{ error }
+
+func (d declined) Unwrap() error { return d.error }
+
+func isDeclined(err error) bool {
+	_, ok := errors.AsType[declined](err)
+	return ok
 }
 
 // circumstances are what happened around an attempt that failed.
 type circumstances struct{ timedOut, outOfMemory bool }
 
-// blame holds a failure against the snapshot, unless it lies with this pod. If the record cannot be
-// written, as on a full disk, the next pod finds out for itself.
-func (r *restoration) blame(err error, around circumstances) error {
+// blame holds a failure against the snapshot or the pod, and returns it as the user is to hear of it.
+// If the record cannot be written, as on a full disk, the next pod finds out for itself.
+func blame(c container, snap store.Snapshot, err error, around circumstances) error {
+	if around.timedOut && c.result.Waited > c.plan.Settings.RestoreTimeout()/4 {
+		return declined{reason.FetchTooSlow.Because(
+			"the download left too little of restoreTimeoutSeconds: %v; `rekindle prefetch` spares the wait", err)}
+	}
+	if isDeclined(err) {
+		return err
+	}
 	switch snapshot.ProblemOf(err) {
-	case snapshot.Damaged, snapshot.Unreadable:
-		_ = r.snapshot.Strike(r.plan.Pod.UID, err)
-		return err
 	case snapshot.Differs:
-		_ = r.snapshot.MarkOutdated()
+		_ = snap.MarkOutdated()
+		return err
+	case snapshot.Damaged, snapshot.Unreadable:
+		_ = snap.Strike(c.plan.Pod.UID, err)
 		return err
 	}
-	outcome := reason.Of(err, reason.RestoreFailed)
-	switch outcome.Reason {
-	case reason.RestoreFailed, reason.PostRestoreFailed:
-		if r.isPodsOwn(err, around) {
-			_ = r.snapshot.Excuse(r.plan.Pod.UID, outcome)
-		} else {
-			_ = r.snapshot.Strike(r.plan.Pod.UID, outcome)
-		}
-		log := filepath.Join(string(r.checkout.Dir()), criu.RestoreLog)
-		return r.store.KeepLog(log, r.plan.ContainerID, err)
+	if isPodsOwn(c, snap, err, around) {
+		_ = snap.Excuse(c.plan.Pod.UID, err)
+	} else {
+		_ = snap.Strike(c.plan.Pod.UID, err)
 	}
-	return err
+	return c.store.KeepLog(restoreLog(c.checkout), c.plan.ContainerID, err)
 }
 
 // isPodsOwn reports whether a failure says nothing about the snapshot, in however many pods it recurs.
-func (r *restoration) isPodsOwn(err error, around circumstances) bool {
+func isPodsOwn(c container, snap store.Snapshot, err error, around circumstances) bool {
 	if around.outOfMemory {
 		return true
 	}
 	if around.timedOut {
-		return r.plan.Settings.RestoreTimeout() < r.snapshot.Settings.RestoreTimeout()
+		return c.plan.Settings.RestoreTimeout() < snap.Settings.RestoreTimeout()
 	}
-	if _, ok := errors.AsType[criu.EnvironmentError](err); ok {
-		return true
-	}
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.ENOMEM)
+	_, environment := errors.AsType[criu.EnvironmentError](err)
+	return environment || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.ENOMEM)
 }

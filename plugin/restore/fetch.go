@@ -5,53 +5,27 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
-	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 const lookUpLimit = 2 * time.Second
 
-// findAnywhere looks in the store, and has the daemon fill that from the registry if it may help.
-func (c *creation) findAnywhere(request settings.Pod) (store.Snapshot, error) {
-	inStore := func() (store.Snapshot, error) {
-		return c.store.Find(request, c.plan.Query(c.result))
-	}
-	snap, miss := inStore()
-	// Another node may have used an annotation's name again. A PodSnapshot's UID rules that out.
-	settled := miss == nil && (request.RestoreFrom == nil || snap.Owned())
-	if asksNothing := len(c.plan.Query(c.result).Attempts(request)) == 0; !c.plan.Shared || settled || asksNothing {
-		return snap, miss
-	}
-	began := time.Now()
-	remoteMiss := c.awaitFetch()
-	c.result.Waited = time.Since(began)
-	snap, miss = inStore()
-	if miss == nil && snap.MayBeOverwritten() && remoteMiss != nil {
-		return store.Snapshot{}, remoteMiss.Reason.Because("the node's copy of %q is not used, because the name may have been used again: %s", snap.Name, remoteMiss.Message)
-	} else if miss == nil || remoteMiss == nil {
-		return snap, miss
-	}
-	if remoteMiss.Reason == reason.NoSnapshot {
-		return snap, fmt.Errorf("%w. The registry has none that fits", miss)
-	}
-	return snap, *remoteMiss
-}
+var errDaemonAway = reason.RegistryUnavailable.Because(
+	"rekindled, which fetches from the registry, does not answer; check that it runs, and is of the runtime's release")
 
-// awaitFetch returns nil once the store has all that the registry could give it.
-func (c *creation) awaitFetch() *reason.Outcome {
+// awaitFetch asks the daemon for a snapshot. It returns nil once the store has all that the registry could give it.
+func awaitFetch(c container) error {
 	// A quarter is left for the restore, so that running out of time is not held against the snapshot.
 	latest := c.began.Add(c.plan.Settings.RestoreTimeout() * 3 / 4)
 	conn, err := net.DialTimeout("unix", c.state.FetchSocket(), lookUpLimit)
 	if err != nil {
-		return new(daemonAway())
+		return errDaemonAway
 	}
 	defer conn.Close()
 	allow := func(wait time.Duration) time.Duration {
@@ -61,11 +35,11 @@ func (c *creation) awaitFetch() *reason.Outcome {
 	}
 	late := reason.RegistryUnavailable.Because("the registry did not answer within %v; `rekindle doctor` on the node checks it",
 		allow(lookUpLimit))
-	failed := func(err error) *reason.Outcome {
+	failed := func(err error) error {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return &late
+			return late
 		}
-		return new(daemonAway())
+		return errDaemonAway
 	}
 	response, err := postFetch(conn, record.FetchRequest{ContainerID: c.plan.ContainerID, Found: c.result})
 	if err != nil {
@@ -85,7 +59,13 @@ func (c *creation) awaitFetch() *reason.Outcome {
 	if err := json.NewDecoder(response.Body).Decode(&result); err != nil {
 		return failed(err)
 	}
-	return result.Failure
+	switch {
+	case result.Failure == nil:
+		return nil
+	case result.Problem != "":
+		return result.Problem.Because("%s", result.Failure.Message)
+	}
+	return *result.Failure
 }
 
 // postFetch fails at once against a daemon of a release that has another protocol.
@@ -106,9 +86,4 @@ func postFetch(conn net.Conn, wanted record.FetchRequest) (*http.Response, error
 		return nil, errors.New(response.Status)
 	}
 	return response, err
-}
-
-func daemonAway() reason.Outcome {
-	return reason.RegistryUnavailable.Because("rekindled, which fetches from the registry, does not answer; " +
-		"check that it runs, and is of the runtime's release")
 }

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
-	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
@@ -24,9 +23,9 @@ const longestMeasurement = 10 * time.Second
 // BeforeUpdate refuses a memory limit that a clone could not live with. kubelet holds back a limit below
 // what a container uses, but it does not see a clone's mapped memory. It lowers the pod's own limit only
 // after the containers', and tries a refused resize again, so the resize waits as a cold start's does.
-func BeforeUpdate(cfg config.Config, call runc.Call) error {
-	clone, err := record.Root(cfg.StateDir).Container(call.ID).Result()
-	if err != nil || !clone.Restored() || !resourcesOnStdin(call) {
+func BeforeUpdate(state record.Root, call runc.Call) error {
+	clone, err := state.Container(call.ID).Result()
+	if err != nil || !clone.Restored || !resourcesOnStdin(call) {
 		return nil
 	}
 	update, err := peekStdin()

@@ -59,7 +59,8 @@ func TestHidingIOUringNeverAllowsWhatWasDenied(t *testing.T) {
 	actions := append([]specs.LinuxSeccompAction{specs.ActAllow, specs.ActLog}, denials...)
 	for seed := range uint64(1000) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		before := &specs.LinuxSeccomp{DefaultAction: actions[random.IntN(len(actions))], Architectures: []specs.Arch{specs.ArchX86_64}}
+		before := &specs.LinuxSeccomp{Architectures: []specs.Arch{specs.ArchX86_64}}
+		before.DefaultAction = actions[random.IntN(len(actions))]
 		for range random.IntN(4) {
 			rule := specs.LinuxSyscall{Action: actions[random.IntN(len(actions))]}
 			rule.Names = slices.DeleteFunc([]string{"read", ioUringSetup, "mount"}, func(string) bool { return random.IntN(2) == 0 })
@@ -107,7 +108,8 @@ func TestAmendSpecOfAnUnconfinedContainer(t *testing.T) {
 		t.Errorf("annotations = %v", spec.Annotations)
 	}
 	profile := spec.Linux.Seccomp
-	if profile.DefaultAction != specs.ActAllow || len(profile.Architectures) < 2 || len(profile.Syscalls) != 1 || !hidesIOUring(profile) {
+	if profile.DefaultAction != specs.ActAllow || len(profile.Architectures) < 2 ||
+		len(profile.Syscalls) != 1 || !hidesIOUring(profile) {
 		t.Errorf("the profile is %+v", profile)
 	}
 }

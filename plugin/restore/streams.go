@@ -1,7 +1,6 @@
 package restore
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"net"
@@ -9,77 +8,79 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 )
 
 // pipeSize is what a clone can print before postRestore is over: until then the shim reads nothing.
 const pipeSize = 1 << 20
 
-// streams stand between runc and the shim's console socket. The shim takes the first terminal
-// that it is sent, so it must not see that of a restore which fails.
-type streams struct {
-	shimSocket string
-	dir        string
-	listener   *net.UnixListener
-}
-
-func (r *restoration) openStreams() (s streams, err error) {
+// preparePipes enlarges the container's standard streams. It also gives them to its user, as runc's
+// create does, so that the process can open /dev/stdout.
+func preparePipes(user specs.User) {
 	for _, f := range []*os.File{os.Stdin, os.Stdout, os.Stderr} {
 		if isPipe(f) {
-			// A smaller pipe still works. The owner lets the process open /dev/stdout, as runc's create does.
-			_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, pipeSize)
-			_ = f.Chown(int(r.Spec.Process.User.UID), -1)
+			_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, pipeSize) // a smaller pipe still works
+			_ = f.Chown(int(user.UID), -1)
 		}
 	}
-	if s.shimSocket = r.call.ConsoleSocket; s.shimSocket == "" {
-		return s, nil
-	}
-	if s.dir, err = os.MkdirTemp(filepath.Dir(s.shimSocket), ""); err != nil {
-		return s, err
-	}
-	if s.listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(s.dir, "pty")}); err != nil {
-		s.close()
-	}
-	return s, err
 }
 
-func (s streams) consoleSocket() string {
-	if s.listener == nil {
-		return ""
+// console stands between runc and the shim's console socket. The shim takes the first terminal
+// that it is sent, so it must not see that of a restore which fails. Without a terminal it is zero.
+type console struct {
+	// socket is for runc.
+	socket, shimSocket string
+	listener           *net.UnixListener
+}
+
+func openConsole(shimSocket string) (console, error) {
+	if shimSocket == "" {
+		return console{}, nil
 	}
-	return s.listener.Addr().String()
+	dir, err := os.MkdirTemp(filepath.Dir(shimSocket), "")
+	if err != nil {
+		return console{}, err
+	}
+	socket := filepath.Join(dir, "pty")
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
+	if err != nil {
+		os.Remove(dir)
+		return console{}, err
+	}
+	return console{socket: socket, shimSocket: shimSocket, listener: listener}, nil
 }
 
 // handOver passes the terminal that runc has sent on to the shim.
-func (s streams) handOver() error {
-	if s.listener == nil {
+func (c console) handOver() error {
+	if c.listener == nil {
 		return nil
 	}
-	_ = s.listener.SetDeadline(time.Now().Add(time.Second)) // runc has ended, so it is there or never comes
-	from, err := s.listener.AcceptUnix()
+	_ = c.listener.SetDeadline(time.Now().Add(time.Second)) // runc has ended, so it is there or never comes
+	from, err := c.listener.AcceptUnix()
 	if err != nil {
 		return fmt.Errorf("receive the terminal: %w", err)
 	}
 	defer from.Close()
-	name, rights := make([]byte, unix.PathMax), make([]byte, unix.CmsgSpace(4))
+	name := make([]byte, unix.PathMax)
+	rights := make([]byte, unix.CmsgSpace(4))
 	n, rightsLen, _, _, err := from.ReadMsgUnix(name, rights)
 	if err != nil {
 		return fmt.Errorf("receive the terminal: %w", err)
 	}
-	to, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: s.shimSocket})
+	to, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: c.shimSocket})
 	if err != nil {
 		return err
 	}
+	defer to.Close()
 	_, _, err = to.WriteMsgUnix(name[:n], rights[:rightsLen], nil)
-	return errors.Join(err, to.Close())
+	return err
 }
 
-func (s streams) close() {
-	if s.listener != nil {
-		s.listener.Close()
-	}
-	if s.dir != "" {
-		os.RemoveAll(s.dir)
+func (c console) close() {
+	if c.listener != nil {
+		c.listener.Close()
+		os.RemoveAll(filepath.Dir(c.socket))
 	}
 }
 
@@ -95,7 +96,8 @@ func saveOutput(log string) {
 		if !isPipe(f) {
 			continue
 		}
-		if fd, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", f.Fd()), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
+		fd, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", f.Fd()), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+		if err == nil {
 			buffer := make([]byte, pipeSize)
 			n, _ := unix.Read(fd, buffer) // fails if the pipe is empty
 			output = append(output, buffer[:max(n, 0)]...)

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
 // FetchPath takes a POST of a FetchRequest. The answer's headers come when the registry has been asked, and its body, a
@@ -26,4 +27,6 @@ type FetchRequest struct {
 // FetchResult has no failure if the store has all that the registry could give it.
 type FetchResult struct {
 	Failure *reason.Outcome `json:"failure,omitempty"`
+	// Problem is set if the failure lies with the snapshots, and not with the registry.
+	Problem snapshot.Problem `json:"problem,omitempty"`
 }

@@ -96,6 +96,8 @@ func (p Plan) Describe(r Result, b Bundle, use match.Use) match.Container {
 type Result struct {
 	Runc    runc.Container `json:"runc"`
 	Outcome reason.Outcome `json:"outcome"`
+	// Restored means that the container runs a restored process.
+	Restored bool `json:"restored,omitempty"`
 	// Miss is set if the container looked for a snapshot, and was not restored.
 	Miss snapshot.Problem `json:"miss,omitempty"`
 	// Snapshot is the ID of the snapshot that was restored or tried.
@@ -125,9 +127,6 @@ func (r Result) Unprepared() *reason.Outcome {
 	}
 	return nil
 }
-
-// Restored reports whether the container runs a restored process.
-func (r Result) Restored() bool { return r.Outcome.Reason == reason.Restored }
 
 // Progress is how far the daemon has come with a running container, for the daemon that follows it.
 type Progress struct {

@@ -15,11 +15,11 @@ import (
 func TestContainersThatRuncCannotRestore(t *testing.T) {
 	ownPIDs := specs.LinuxNamespace{Type: specs.PIDNamespace}
 	check := func(hooks *specs.Hooks, flag string, namespaces ...specs.LinuxNamespace) error {
-		c := creation{
+		c := container{
 			call:   runc.ParseCall([]string{"create", flag, "id"}),
 			Bundle: record.Bundle{Spec: &specs.Spec{Hooks: hooks, Linux: &specs.Linux{Namespaces: namespaces}}},
 		}
-		c.result.Facts = c.facts()
+		c.result.Facts = gatherFacts(c)
 		if obstacle := c.judge(match.Use{}); obstacle != nil {
 			return *obstacle
 		}

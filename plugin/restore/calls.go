@@ -1,0 +1,52 @@
+package restore
+
+import (
+	"path"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/rekindle-dev/rekindle/internal/disk"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+)
+
+// Start handles the shim's start. Unless it reports the container as restored, the caller passes
+// the call on to the real runtime.
+func Start(state record.Root, call runc.Call) (restored bool, err error) {
+	result, err := state.Container(call.ID).Result()
+	if err != nil || !result.Restored {
+		return false, nil
+	}
+	return true, kernel.Cgroup(result.Cgroup).Thaw()
+}
+
+// BeforeKill keeps a container that is being stopped from being captured. NRI does not tell the daemon of a signal.
+func BeforeKill(state record.Root, call runc.Call) { state.Container(call.ID).MarkSignalled() }
+
+// BeforeExec keeps what a user does inside one pod out of the automatic snapshot of all. NRI does not tell of an exec.
+func BeforeExec(state record.Root, call runc.Call) {
+	dir := state.Container(call.ID)
+	plan, err := dir.Plan()
+	if err != nil {
+		return
+	}
+	program := "a command"
+	process, err := disk.Read[specs.Process](call.Process)
+	if err == nil && len(process.Args) > 0 {
+		if slices.Contains(plan.Facts.OwnCommands, snapshot.CommandOf(process.Args)) {
+			return
+		}
+		program = path.Base(process.Args[0])
+	}
+	_ = dir.MarkExecuted(program) // where that cannot be written, neither can the record of a freeze
+}
+
+// BeforeDelete makes the shim's delete safe for a container whose restore was cut off.
+func BeforeDelete(state record.Root, call runc.Call) {
+	if plan, err := state.Container(call.ID).Plan(); err == nil {
+		_, _, _ = CleanUpAbandoned(state, plan)
+	}
+}

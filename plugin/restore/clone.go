@@ -1,0 +1,102 @@
+package restore
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/criu/edit"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
+)
+
+// makeClone turns the container into a clone of the snapshot, which stays frozen until its start.
+// A step that changes the container pushes its undo.
+func makeClone(ctx context.Context, c container, snap store.Snapshot, hierarchies []kernel.Hierarchy, undo *undoStack) error {
+	mapped := mapsMemory(snap.Settings.Memory, c.plan.Settings.Memory)
+	if err := c.checkout.Fill(snap, mapped); err != nil {
+		return err
+	}
+	images, err := layAndEdit(ctx, c, snap, undo)
+	if err != nil {
+		return err
+	}
+	if err := edit.AdvanceClocks(c.checkout.Dir().Images(), images.notes); err != nil {
+		return err
+	}
+	preparePipes(c.Spec.Process.User)
+	console, err := openConsole(c.call.ConsoleSocket)
+	if err != nil {
+		return err
+	}
+	defer console.close()
+	pid, err := runCRIU(ctx, c, images, hierarchies, console.socket, undo)
+	if err != nil {
+		return err
+	}
+	cgroup, err := adopt(pid, c.Spec.Process.OOMScoreAdj)
+	if err != nil {
+		return err
+	}
+	if err := runPostRestore(ctx, c, snap.Settings.RestoreActions(), pid); err != nil {
+		return err
+	}
+	if err := freezeUntilStart(cgroup, pid); err != nil {
+		return err
+	}
+	if err := c.dir.WriteResult(restoredResult(c, snap, mapped, cgroup)); err != nil {
+		return err
+	}
+	return console.handOver()
+}
+
+// mapsMemory lets a pod that restores by name ask for less mapping than its source did, never for more.
+func mapsMemory(source, own settings.Memory) bool {
+	return own != settings.MemoryCopy && (source != settings.MemoryMap || own == settings.MemoryMap)
+}
+
+// layAndEdit lays in the snapshot's files, and edits its images meanwhile.
+func layAndEdit(ctx context.Context, c container, snap store.Snapshot, undo *undoStack) (images editedImages, err error) {
+	laid := make(chan struct{})
+	edited := make(chan error)
+	go func() {
+		edited <- catchPanic(func() (err error) {
+			images, err = editImages(ctx, c, snap, locator(c.Bundle, laid))
+			return err
+		})
+	}()
+	layErr := catchPanic(func() error { return layFiles(ctx, c, snap, undo) })
+	close(laid)
+	editErr := <-edited
+	if images.deferred != nil {
+		undo.push(func() error {
+			images.deferred.Settle() // or the layer would be busy
+			return nil
+		})
+	}
+	if layErr != nil {
+		return images, layErr
+	}
+	return images, editErr
+}
+
+func restoredResult(c container, snap store.Snapshot, mapped bool, cgroup kernel.Cgroup) record.Result {
+	result := c.result
+	result.Restored = true
+	result.Cgroup = string(cgroup)
+	result.Duration = time.Since(c.began)
+	result.Source = snap.Summary("")
+	result.SourceWarmUp = snap.WarmUp
+	result.Outcome = reason.Restored.Because("restored from snapshot %s of pod %s in %v",
+		snap.ID, snap.Pod, result.Duration.Round(time.Millisecond))
+	if mapped && snap.MappedBytes >= 1<<20 {
+		result.Outcome.Message += fmt.Sprintf(", with %d MiB mapped", snap.MappedBytes>>20)
+	}
+	if waited := result.Waited.Round(time.Millisecond); waited > 0 {
+		result.Outcome.Message += fmt.Sprintf(", after a wait of %v for the registry", waited)
+	}
+	return result
+}
