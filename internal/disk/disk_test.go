@@ -91,3 +91,22 @@ func TestLockLastsUntilEveryCopyIsClosed(t *testing.T) {
 		t.Errorf("the lock outlived its last copy: %v", err)
 	}
 }
+
+func TestFailedReplaceKeepsTheOldFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "file")
+	replace := func(text string, failure error) error {
+		return Replace(path, func(f *os.File) error {
+			_, err := f.WriteString(text)
+			return errors.Join(err, failure)
+		})
+	}
+	if err := replace("old", nil); err != nil {
+		t.Fatal(err)
+	}
+	err := replace("new", unix.ENOSPC)
+	got, _ := os.ReadFile(path)
+	if names, _ := Names(dir); !errors.Is(err, unix.ENOSPC) || string(got) != "old" || len(names) != 1 {
+		t.Errorf("got %v, with %q in the file and %q in the directory", err, got, names)
+	}
+}

@@ -33,7 +33,8 @@ func ValidID(id string) bool { return len(id) == 16 && strings.Trim(id, "0123456
 
 // portableName is compiled on first use, or each call of the runtime would pay for that.
 var portableName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^((checkpoint|mapped)/\w[\w.-]{0,200}|rootfs-diff\.tar|volume-\d{1,4}\.tar|spec\.json|dump\.log|stats-dump)$`)
+	const image = `(checkpoint|mapped)/\w[\w.-]{0,200}`
+	return regexp.MustCompile(`^(` + image + `|rootfs-diff\.tar|volume-\d{1,4}\.tar|spec\.json|dump\.log|stats-dump)$`)
 })
 
 // Portable reports whether the file travels with its snapshot. No such name leads out of the

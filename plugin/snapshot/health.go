@@ -36,25 +36,17 @@ type FailedPod struct {
 	Struck bool `json:"struck,omitempty"`
 }
 
-// ShareState is where a snapshot stands with a registry. Records on disk hold these values, so they never change.
+// ShareState is where a snapshot stands with a registry. Records on disk spell it as the reason that reports it.
 type ShareState string
 
 // The states. A snapshot that has nothing to do with a registry has none.
 const (
-	Pushing      ShareState = "Pushing"
-	Pushed       ShareState = "Pushed"
-	PushFailed   ShareState = "PushFailed"
-	NotShared    ShareState = "NotShared"
-	FromRegistry ShareState = "Fetched"
+	Pushing      = ShareState(reason.Pushing)
+	Pushed       = ShareState(reason.Pushed)
+	PushFailed   = ShareState(reason.PushFailed)
+	NotShared    = ShareState(reason.NotShared)
+	FromRegistry = ShareState(reason.Fetched)
 )
-
-var shareReasons = map[ShareState]reason.Reason{
-	Pushing:      reason.Pushing,
-	Pushed:       reason.Pushed,
-	PushFailed:   reason.PushFailed,
-	NotShared:    reason.NotShared,
-	FromRegistry: reason.Fetched,
-}
 
 // Sharing is a state with its message for the user.
 type Sharing struct {
@@ -69,5 +61,5 @@ func (s ShareState) Because(format string, args ...any) Sharing {
 
 // Outcome reports the state in conditions, events and metrics.
 func (s Sharing) Outcome() reason.Outcome {
-	return reason.Outcome{Reason: shareReasons[s.State], Message: s.Message}
+	return reason.Outcome{Reason: reason.Reason(s.State), Message: s.Message}
 }

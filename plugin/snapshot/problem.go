@@ -7,39 +7,28 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
-// Problem is why a container has no snapshot to start from. Records on disk hold these values, so they never change.
+// Problem is why a container has no snapshot to start from. Records on disk hold these values.
 type Problem string
 
 // The problems.
 const (
 	// Absent means that there is no snapshot of the workload.
-	Absent Problem = "NoSnapshot"
+	Absent = Problem(reason.NoSnapshot)
 	// Differs means that there are snapshots of the workload, and none fits.
-	Differs Problem = "SnapshotMismatch"
+	Differs = Problem(reason.SnapshotMismatch)
 	// Expired means that the snapshot is older than its maxAge.
-	Expired Problem = "SnapshotExpired"
+	Expired = Problem(reason.SnapshotExpired)
 	// Failed means that the snapshot was tried, and gave no clone.
-	Failed Problem = "RestoreFailed"
+	Failed = Problem(reason.RestoreFailed)
 	// Quarantined means that the snapshot has failed in too many pods.
-	Quarantined Problem = "SnapshotQuarantined"
+	Quarantined = Problem(reason.SnapshotQuarantined)
 	// Damaged means that a file is known to be missing or altered.
-	Damaged Problem = "SnapshotDamaged"
+	Damaged = Problem(reason.SnapshotDamaged)
 	// TooNew means that a later release wrote the snapshot.
-	TooNew Problem = "SnapshotTooNew"
+	TooNew = Problem(reason.SnapshotTooNew)
 	// Unreadable means that a read has failed. That may pass, and says nothing about the snapshot.
 	Unreadable Problem = "Unreadable"
 )
-
-var reasons = map[Problem]reason.Reason{
-	Absent:      reason.NoSnapshot,
-	Differs:     reason.SnapshotMismatch,
-	Expired:     reason.SnapshotExpired,
-	Failed:      reason.RestoreFailed,
-	Quarantined: reason.SnapshotQuarantined,
-	Damaged:     reason.SnapshotDamaged,
-	TooNew:      reason.SnapshotTooNew,
-	Unreadable:  reason.RestoreFailed,
-}
 
 // Unusable reports whether a snapshot was there for the container, and could not be used.
 func (p Problem) Unusable() bool {
@@ -59,7 +48,12 @@ func (p Problem) Because(format string, args ...any) Error {
 
 func (e Error) Error() string { return e.Message }
 
-func (e Error) Unwrap() error { return reason.Outcome{Reason: reasons[e.Problem], Message: e.Message} }
+func (e Error) Unwrap() error {
+	if e.Problem == Unreadable {
+		return reason.Outcome{Reason: reason.RestoreFailed, Message: e.Message}
+	}
+	return reason.Outcome{Reason: reason.Reason(e.Problem), Message: e.Message}
+}
 
 // ProblemOf returns the problem that err wraps, or "".
 func ProblemOf(err error) Problem {

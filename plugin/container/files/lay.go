@@ -52,11 +52,13 @@ func lay(ctx context.Context, tarFile, dir string, place func(*placer, *tar.Head
 	defer root.close()
 
 	p := &placer{root: root}
-	for in := tar.NewReader(tarSource{ctx, bufio.NewReaderSize(f, 64<<10)}); ctx.Err() == nil; {
+	in := tar.NewReader(tarSource{ctx, bufio.NewReaderSize(f, 64<<10)})
+	for ctx.Err() == nil {
 		h, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			return p.finishDirs()
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("read %s: %w", tarFile, err)
 		}
 		if !isBeneath(h.Name) {
@@ -91,6 +93,7 @@ func isBeneath(name string) bool {
 	return name == path.Clean(name) && !path.IsAbs(name) && name != ".." && !strings.HasPrefix(name, "../")
 }
 
+// placer puts a tar's entries below a root.
 type placer struct {
 	root node
 	// dirs get their metadata last, since each new child changes their times.
@@ -126,11 +129,7 @@ func (p *placer) create(h *tar.Header, content io.Reader) error {
 				return unix.Linkat(from.fd, fromBase, parent.fd, base, 0)
 			})
 		case tar.TypeReg:
-			f, err := os.OpenFile(parent.path()+"/"+base, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-			if err != nil {
-				return err
-			}
-			return errors.Join(writeContent(f, h, content), f.Close())
+			return writeFile(parent.path()+"/"+base, os.O_CREATE|os.O_EXCL, h, content)
 		}
 		for kind, flag := range tarTypes {
 			if flag == h.Typeflag {
@@ -181,10 +180,12 @@ func (p *placer) setMetadata(h *tar.Header) error {
 		}
 	}
 	for key, value := range h.PAXRecords {
-		if attribute, ok := strings.CutPrefix(unescapeXattr(key), xattrRecord); ok && portableXattr(attribute) {
-			if err := unix.Setxattr(n.path(), attribute, []byte(value), 0); err != nil {
-				return fmt.Errorf("attribute %q: %w", attribute, err)
-			}
+		attribute, ok := strings.CutPrefix(unescapeXattr(key), xattrRecord)
+		if !ok || !portableXattr(attribute) {
+			continue
+		}
+		if err := unix.Setxattr(n.path(), attribute, []byte(value), 0); err != nil {
+			return fmt.Errorf("attribute %q: %w", attribute, err)
 		}
 	}
 	return os.Chtimes(n.path(), h.AccessTime, h.ModTime)

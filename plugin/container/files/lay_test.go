@@ -39,7 +39,10 @@ func TestNothingReachesOutside(t *testing.T) {
 		{"deletion of a symlink", []tar.Header{entry(tar.TypeChar, "dir", "")}, false},
 		{"deletion of the root", []tar.Header{entry(tar.TypeChar, ".", "")}, false},
 		{"symlink's metadata", []tar.Header{entry(tar.TypeSymlink, "s", outside.at("secret"))}, false},
-		{"directory swapped for a symlink", []tar.Header{entry(tar.TypeDir, "d", ""), entry(tar.TypeSymlink, "d", string(outside))}, false},
+		{
+			"directory swapped for a symlink", []tar.Header{entry(tar.TypeDir, "d", ""),
+				entry(tar.TypeSymlink, "d", string(outside))}, false,
+		},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			crafted, root := craft(t, tc.entries...), tree(d.at("root"))
@@ -101,7 +104,8 @@ func TestLayStopsWithinAFile(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	var copied int64
-	err := lay(ctx, saveVolume(t, tree(source.at("f"))), t.TempDir(), func(_ *placer, _ *tar.Header, content io.Reader) (err error) {
+	tarFile := saveVolume(t, tree(source.at("f")))
+	err := lay(ctx, tarFile, t.TempDir(), func(_ *placer, _ *tar.Header, content io.Reader) (err error) {
 		cancel()
 		copied, err = io.Copy(io.Discard, content)
 		return err

@@ -54,7 +54,8 @@ func OpenLayer(rootfs string) (Layer, error) {
 			dir = filepath.Join(l.snapshotsDir(), dir)
 		}
 		if _, err := os.Stat(dir); err != nil {
-			return l, fmt.Errorf("the container's root could not be mounted again after a failed restore, as in a pod with hostUsers: false: %w", err)
+			return l, fmt.Errorf("the container's root could not be mounted again after a failed restore, "+
+				"as in a pod with hostUsers: false: %w", err)
 		}
 	}
 	return l, nil
@@ -72,7 +73,8 @@ func (l *Layer) readOptions(mount *mountinfo.Info) {
 	}
 	for option := range strings.SplitSeq(mount.VFSOptions, ",") {
 		option = strings.ReplaceAll(option, `\040`, " ")
-		switch key, value, _ := strings.Cut(option, "="); key {
+		key, value, _ := strings.Cut(option, "=")
+		switch key {
 		case "rw", "seclabel":
 			continue // shown by the kernel, and not overlayfs' to parse
 		case "lowerdir", "lowerdir+":
@@ -108,6 +110,7 @@ func (l Layer) Reset() error {
 		return fmt.Errorf("unmount the root: %w", err)
 	}
 	emptied := errors.Join(emptyDir(l.upperDir), emptyDir(l.workDir), l.resetTop())
+	// The root is mounted again whatever is left in it, because containerd expects it there.
 	if err := errors.Join(emptied, l.mount()); err != nil {
 		return fmt.Errorf("mount a fresh root: %w", err)
 	}
@@ -120,7 +123,7 @@ func (l Layer) resetTop() error {
 		return err
 	}
 	defer top.close()
-	return errors.Join(top.clearXattrs(), unix.Chown(l.upperDir, int(l.top.Uid), int(l.top.Gid)), unix.Chmod(l.upperDir, l.top.Mode))
+	return errors.Join(top.clearXattrs(), setOwnerAndMode(l.upperDir, int(l.top.Uid), int(l.top.Gid), l.top.Mode))
 }
 
 func (l Layer) mount() error {

@@ -18,30 +18,35 @@ import (
 // as they are, since other containers may have them open. The others are saved in backup, a new tar
 // file, for undo, which is to be called after an error too.
 func MirrorVolume(ctx context.Context, tarFile, dir, backup string) (undo func() error, err error) {
-	nothing := func() error { return nil }
-	if info, err := os.Stat(dir); err == nil && info.Mode().IsRegular() {
+	// An undo must also work once the restore has run out of time.
+	untimed := context.WithoutCancel(ctx)
+	info, err := os.Stat(dir)
+	if err == nil && info.Mode().IsRegular() {
 		if err := SaveVolume(backup, dir, nil); err != nil {
-			return nothing, err
+			return nothingToUndo, err
 		}
-		undo = func() error { return mirrorFile(context.WithoutCancel(ctx), backup, dir) }
+		undo = func() error { return mirrorFile(untimed, backup, dir) }
 		return undo, mirrorFile(ctx, tarFile, dir)
 	}
 	stale, err := staleEntries(ctx, tarFile, dir)
 	if err != nil {
-		return nothing, err
+		return nothingToUndo, err
 	}
 	if err := saveOnly(backup, dir, stale); err != nil {
-		return nothing, err
+		return nothingToUndo, err
 	}
 	bringBack := func() error {
-		_, err := LayVolume(context.WithoutCancel(ctx), backup, dir, nil)
-		return errors.Join(err, layDirectories(context.WithoutCancel(ctx), backup, dir))
+		_, err := LayVolume(untimed, backup, dir, nil)
+		return errors.Join(err, layDirectories(untimed, backup, dir))
 	}
 	if err := removeAdded(dir, slices.Sorted(maps.Keys(stale))); err != nil {
 		return bringBack, err
 	}
 	removeLaid, err := LayVolume(ctx, tarFile, dir, nil)
-	undo = func() error { return errors.Join(removeLaid(), bringBack()) }
+	undo = func() error {
+		err := removeLaid()
+		return errors.Join(err, bringBack())
+	}
 	if err != nil {
 		return undo, err
 	}
@@ -72,7 +77,7 @@ func staleEntries(ctx context.Context, tarFile, dir string) (map[string]bool, er
 			return err
 		}
 		defer existing.close()
-		same, err := sameEntry(p.root, existing, h, content)
+		same, err := p.upToDate(existing, h, content)
 		if same {
 			delete(stale, h.Name)
 		}
@@ -80,8 +85,8 @@ func staleEntries(ctx context.Context, tarFile, dir string) (map[string]bool, er
 	})
 }
 
-// sameEntry leaves a directory's mode and owner to layDirectories.
-func sameEntry(root, existing node, h *tar.Header, content io.Reader) (bool, error) {
+// upToDate also compares owners and the targets of symlinks. It leaves a directory's mode and owner to layDirectories.
+func (p *placer) upToDate(existing node, h *tar.Header, content io.Reader) (bool, error) {
 	switch {
 	case existing.kind() == unix.S_IFDIR:
 		return h.Typeflag == tar.TypeDir, nil
@@ -91,11 +96,11 @@ func sameEntry(root, existing node, h *tar.Header, content io.Reader) (bool, err
 		target, err := readLink(existing.fd, "")
 		return target == h.Linkname, err
 	}
-	err := requireSame(root, existing, h, content)
-	if _, differs := errors.AsType[*ConflictError](err); differs || errors.Is(err, fs.ErrNotExist) {
+	same, err := p.same(existing, h, content)
+	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
-	return err == nil, err
+	return same && err == nil, err
 }
 
 // namesIn lists all below dir but sockets, which no tar has.
@@ -105,16 +110,13 @@ func namesIn(dir string) (map[string]bool, error) {
 		return nil, err
 	}
 	defer root.close()
-	names, walker := map[string]bool{}, &saver{}
+	names := map[string]bool{}
 	var visit func(name string, n node) error
 	visit = func(name string, n node) error {
 		if n.kind() != unix.S_IFSOCK && name != "." {
 			names[name] = true
 		}
-		if n.kind() != unix.S_IFDIR {
-			return nil
-		}
-		return walker.children(name, n, visit)
+		return new(saver).children(name, n, visit)
 	}
 	return names, visit(".", root)
 }
@@ -131,29 +133,33 @@ func layDirectories(ctx context.Context, tarFile, dir string) error {
 
 // LayRoot gives the volume at dir the owner and mode that its root has in a tar from SaveVolume.
 func LayRoot(tarFile, dir string) (undo func() error, err error) {
-	nothing := func() error { return nil }
 	f, err := os.Open(tarFile)
 	if err != nil {
-		return nothing, err
+		return nothingToUndo, err
 	}
 	defer f.Close()
 	h, err := tar.NewReader(f).Next()
 	if err != nil {
-		return nothing, fmt.Errorf("read %s: %w", tarFile, err)
+		return nothingToUndo, fmt.Errorf("read %s: %w", tarFile, err)
 	}
 	var before unix.Stat_t
 	if err := unix.Stat(dir, &before); err != nil {
-		return nothing, err
+		return nothingToUndo, err
 	}
 	mode := before.Mode &^ unix.S_IFMT
 	if h.Name != "." || int64(mode) == h.Mode && int(before.Uid) == h.Uid && int(before.Gid) == h.Gid {
-		return nothing, nil
+		return nothingToUndo, nil
 	}
-	set := func(uid, gid int, mode uint32) error {
-		return errors.Join(unix.Chown(dir, uid, gid), unix.Chmod(dir, mode))
+	undo = func() error { return setOwnerAndMode(dir, int(before.Uid), int(before.Gid), mode) }
+	return undo, setOwnerAndMode(dir, h.Uid, h.Gid, uint32(h.Mode)&^unix.S_IFMT)
+}
+
+// setOwnerAndMode sets the owner first, because chown clears set-ID bits.
+func setOwnerAndMode(path string, uid, gid int, mode uint32) error {
+	if err := unix.Chown(path, uid, gid); err != nil {
+		return err
 	}
-	undo = func() error { return set(int(before.Uid), int(before.Gid), mode) }
-	return undo, set(h.Uid, h.Gid, uint32(h.Mode)&^unix.S_IFMT)
+	return unix.Chmod(path, mode)
 }
 
 // mirrorFile is MirrorVolume for a mount of one file, which can only be written in place.
@@ -162,10 +168,9 @@ func mirrorFile(ctx context.Context, tarFile, file string) error {
 		if h.Name != "." || h.Typeflag != tar.TypeReg {
 			return fmt.Errorf("a file is mounted where the snapshot has %q", h.Name)
 		}
-		f, err := os.OpenFile(p.root.path(), os.O_WRONLY|os.O_TRUNC, 0)
-		if err != nil {
+		if err := writeFile(p.root.path(), os.O_TRUNC, h, content); err != nil {
 			return err
 		}
-		return errors.Join(writeContent(f, h, content), f.Close(), p.setMetadata(h))
+		return p.setMetadata(h)
 	})
 }

@@ -8,8 +8,10 @@ import (
 // initialised is a volume as an init container leaves it.
 func initialised(t *testing.T) tree {
 	d := newTree(t)
-	must(t, d.write("kept", "same"), d.write("changed", "before"), d.write("removed/deep/file", "x"), d.write("becomes-a-directory", ""),
-		d.write("becomes-a-file/child", ""), d.write("first", "linked"), d.link("first", "second"), os.Symlink("kept", d.at("link")), d.mkdir("private"))
+	must(t, d.write("kept", "same"), d.write("changed", "before"), d.write("removed/deep/file", "x"),
+		d.write("becomes-a-directory", ""),
+		d.write("becomes-a-file/child", ""), d.write("first", "linked"), d.link("first", "second"),
+		os.Symlink("kept", d.at("link")), d.mkdir("private"))
 	return d
 }
 

@@ -12,13 +12,17 @@ import (
 func ReplaceVolume(ctx context.Context, tarFile, dir string) (undo func() error, err error) {
 	aside := dir + ".cold"
 	if err := os.Mkdir(aside, 0o700); err != nil {
-		return func() error { return nil }, err
+		return nothingToUndo, err
 	}
 	if err := moveEntries(dir, aside); err != nil {
 		return func() error { return moveEntries(aside, dir) }, err
 	}
 	_, err = LayVolume(ctx, tarFile, dir, nil)
-	return func() error { return errors.Join(emptyDir(dir), moveEntries(aside, dir)) }, err
+	undo = func() error {
+		err := emptyDir(dir)
+		return errors.Join(err, moveEntries(aside, dir))
+	}
+	return undo, err
 }
 
 func moveEntries(from, to string) error {

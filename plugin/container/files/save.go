@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -60,19 +59,25 @@ func save(tarFile, source string, omit []string, walk func(*saver, node) error) 
 	}
 	buffered := bufio.NewWriterSize(f, 1<<20)
 	s := &saver{out: tar.NewWriter(buffered), omit: omit, firstNames: map[inode]string{}}
-	if err := walk(s, root); err != nil {
-		return errors.Join(err, f.Close())
+	err = walk(s, root)
+	if err == nil {
+		err = s.out.Close()
 	}
-	return errors.Join(s.out.Close(), buffered.Flush(), f.Close())
+	if err == nil {
+		err = buffered.Flush()
+	}
+	return errors.Join(err, f.Close())
 }
 
 type inode struct{ dev, ino uint64 }
 
+// saver writes a tree's files to a tar.
 type saver struct {
 	out  *tar.Writer
 	omit []string
 	// only, if set, names all that is saved beside the directories.
-	only       map[string]bool
+	only map[string]bool
+	// firstNames has the name under which each hard-linked file was saved.
 	firstNames map[inode]string
 }
 
@@ -87,7 +92,10 @@ func (s *saver) changes(name string, upper, merged node) error {
 		return fmt.Errorf("save %q: %w", name, err)
 	}
 	if slices.ContainsFunc(attributes, hidesLowerDir) && name != "." {
-		return errors.Join(s.deletion(name), s.tree(name, merged))
+		if err := s.deletion(name); err != nil {
+			return err
+		}
+		return s.tree(name, merged)
 	}
 	if err := s.entry(name, merged); err != nil {
 		return err
@@ -116,13 +124,17 @@ func (s *saver) tree(name string, n node) error {
 	if s.only != nil && !s.only[name] && n.kind() != unix.S_IFDIR {
 		return nil
 	}
-	if err := s.entry(name, n); err != nil || n.kind() != unix.S_IFDIR {
+	if err := s.entry(name, n); err != nil {
 		return err
 	}
 	return s.children(name, n, s.tree)
 }
 
+// children visits what a directory holds. Any other file has none.
 func (s *saver) children(name string, dir node, visit func(string, node) error) error {
+	if dir.kind() != unix.S_IFDIR {
+		return nil
+	}
 	if strings.Count(name, "/") >= maxDepth {
 		return fmt.Errorf("%.100q is nested more than %d deep; flatten it", name, maxDepth)
 	}
@@ -135,13 +147,15 @@ func (s *saver) children(name string, dir node, visit func(string, node) error) 
 		child, err := openNode(dir.fd, entry.Name())
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // another container of the pod removed it
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("save %q: %w", childName, err)
 		}
 		if child.isWhiteout() || !slices.Contains(s.omit, childName) {
 			err = visit(childName, child)
 		}
-		if child.close(); err != nil {
+		child.close()
+		if err != nil {
 			return err
 		}
 	}
@@ -157,18 +171,34 @@ func (s *saver) entry(name string, n node) error {
 	if n.kind() == unix.S_IFSOCK {
 		return nil
 	}
-	h, err := s.header(name, n)
-	switch {
-	case err != nil:
-	case h.Typeflag == tar.TypeReg:
-		err = s.regular(h, n)
-	default:
-		err = s.out.WriteHeader(h)
-	}
-	if err != nil {
+	if err := s.write(name, n); err != nil {
 		return fmt.Errorf("save %q: %w", name, err)
 	}
 	return nil
+}
+
+func (s *saver) write(name string, n node) error {
+	h, err := s.header(name, n)
+	if err != nil {
+		return err
+	}
+	if h.Typeflag != tar.TypeReg {
+		return s.out.WriteHeader(h)
+	}
+	f, l, err := n.openData()
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	size, record := l.stored()
+	h.Size = size
+	if record != "" {
+		h.PAXRecords[layoutRecord] = record
+	}
+	if err := s.out.WriteHeader(h); err != nil {
+		return err
+	}
+	return l.copyData(s.out, f)
 }
 
 func (s *saver) header(name string, n node) (*tar.Header, error) {
@@ -181,7 +211,8 @@ func (s *saver) header(name string, n node) (*tar.Header, error) {
 	if n.kind() != unix.S_IFDIR && n.stat.Nlink > 1 {
 		id := inode{n.stat.Dev, n.stat.Ino}
 		if first, seen := s.firstNames[id]; seen {
-			h.Typeflag, h.Linkname = tar.TypeLink, first
+			h.Typeflag = tar.TypeLink
+			h.Linkname = first
 			return h, nil
 		}
 		s.firstNames[id] = name
@@ -205,27 +236,6 @@ func (s *saver) header(name string, n node) (*tar.Header, error) {
 var tarTypes = map[uint32]byte{
 	unix.S_IFREG: tar.TypeReg, unix.S_IFDIR: tar.TypeDir, unix.S_IFLNK: tar.TypeSymlink,
 	unix.S_IFIFO: tar.TypeFifo, unix.S_IFCHR: tar.TypeChar, unix.S_IFBLK: tar.TypeBlock,
-}
-
-func (s *saver) regular(h *tar.Header, n node) error {
-	f, err := os.Open(n.path())
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	l, err := findLayout(f, n.stat.Size)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(l.record(h), s.out.WriteHeader(h)); err != nil {
-		return err
-	}
-	for _, e := range l.Extents {
-		if _, err := io.CopyN(s.out, io.NewSectionReader(f, e.Offset, e.Length), e.Length); err != nil {
-			return fmt.Errorf("it changed while it was read: %w", err)
-		}
-	}
-	return nil
 }
 
 // DiskUsage estimates the bytes that saving the tree at dir would write. What cannot be read counts as nothing.

@@ -28,11 +28,17 @@ type extent struct {
 	Length int64 `json:"length"`
 }
 
-func (l layout) stored() (bytes int64) {
-	for _, e := range l.Extents {
-		bytes += e.Length
+// openData opens a regular file for reading, and finds its holes.
+func (n node) openData() (*os.File, layout, error) {
+	f, err := os.Open(n.path())
+	if err != nil {
+		return nil, layout{}, err
 	}
-	return bytes
+	l, err := findLayout(f, n.stat.Size)
+	if err != nil {
+		f.Close()
+	}
+	return f, l, err
 }
 
 func findLayout(f *os.File, size int64) (layout, error) {
@@ -41,10 +47,12 @@ func findLayout(f *os.File, size int64) (layout, error) {
 		data, err := f.Seek(offset, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) || data >= size {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return l, err
 		}
-		if offset, err = f.Seek(data, unix.SEEK_HOLE); err != nil {
+		offset, err = f.Seek(data, unix.SEEK_HOLE)
+		if err != nil {
 			return l, err
 		}
 		if offset > size || len(l.Extents) == maxExtents-1 {
@@ -55,13 +63,36 @@ func findLayout(f *os.File, size int64) (layout, error) {
 	return l, nil
 }
 
-func (l layout) record(h *tar.Header) error {
-	if h.Size = l.stored(); h.Size == l.Size {
-		return nil
+// stored returns how many of the file's bytes a tar holds, and their record, which is "" for a file without holes.
+func (l layout) stored() (bytes int64, record string) {
+	for _, e := range l.Extents {
+		bytes += e.Length
 	}
-	encoded, err := json.Marshal(l)
-	h.PAXRecords[layoutRecord] = string(encoded)
-	return err
+	if bytes == l.Size {
+		return bytes, ""
+	}
+	encoded, _ := json.Marshal(l) // it holds only numbers
+	return bytes, string(encoded)
+}
+
+// copyData writes the bytes that a tar holds of f.
+func (l layout) copyData(w io.Writer, f *os.File) error {
+	for _, e := range l.Extents {
+		if _, err := io.CopyN(w, io.NewSectionReader(f, e.Offset, e.Length), e.Length); err != nil {
+			return fmt.Errorf("it changed while it was read: %w", err)
+		}
+	}
+	return nil
+}
+
+// writeFile opens path with flags that leave it empty, and gives it an entry's content.
+func writeFile(path string, flags int, h *tar.Header, content io.Reader) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|flags, 0o600)
+	if err != nil {
+		return err
+	}
+	err = writeContent(f, h, content)
+	return errors.Join(err, f.Close())
 }
 
 // writeContent puts an entry's bytes where they belong in an empty file.

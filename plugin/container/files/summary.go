@@ -115,7 +115,8 @@ func summarize(ctx context.Context, tree Tree, maxEntries int, addRegular func(*
 	}
 	defer root.close()
 	s := &summarizer{ctx: ctx, sum: sha256.New(), addRegular: addRegular, maxEntries: maxEntries, mountPoints: tree.MountPoints}
-	if target, err := readLink(root.fd, mounts.DataLink); err == nil && strings.HasPrefix(target, "..") && !strings.Contains(target, "/") {
+	target, err := readLink(root.fd, mounts.DataLink)
+	if err == nil && strings.HasPrefix(target, "..") && !strings.Contains(target, "/") {
 		s.dataDir = target
 	}
 	if err := s.add(".", entry{dir: root, base: ".", stat: root.stat}); err != nil {
@@ -142,7 +143,8 @@ func (s *summarizer) add(name string, e entry) error {
 		return context.Cause(s.ctx)
 	}
 	s.added++
-	if changed := time.Unix(e.stat.Ctim.Unix()); changed.After(s.changed) {
+	changed := time.Unix(e.stat.Ctim.Unix())
+	if changed.After(s.changed) {
 		s.changed = changed
 	}
 	fmt.Fprintf(s.sum, "%q %o %d %d %d\n", name, e.stat.Mode, e.stat.Uid, e.stat.Gid, e.stat.Rdev)
@@ -180,7 +182,8 @@ func (s *summarizer) addChildren(name string, e entry) error {
 		return err
 	}
 	for _, base := range bases {
-		child, childName := entry{dir: dir, base: base}, path.Join(name, base)
+		child := entry{dir: dir, base: base}
+		childName := path.Join(name, base)
 		if childName == s.dataDir {
 			childName = mounts.DataLink + ".target"
 		}

@@ -25,8 +25,9 @@ func (e *ConflictError) Error() string { return fmt.Sprintf("%q differs from the
 // what is there stays, and is a *ConflictError if it differs and its relative path is in held.
 // undo removes what was added, and is to be called after an error too.
 func LayVolume(ctx context.Context, tarFile, dir string, held map[string]bool) (undo func() error, err error) {
-	if held, err = withFirstNames(tarFile, held); err != nil {
-		return func() error { return nil }, err
+	held, err = withFirstNames(tarFile, held)
+	if err != nil {
+		return nothingToUndo, err
 	}
 	var added []string
 	err = lay(ctx, tarFile, dir, func(p *placer, h *tar.Header, content io.Reader) error {
@@ -35,7 +36,7 @@ func LayVolume(ctx context.Context, tarFile, dir string, held map[string]bool) (
 		case err == nil:
 			defer existing.close()
 			if held[h.Name] {
-				return requireSame(p.root, existing, h, content)
+				return p.requireSame(existing, h, content)
 			}
 			return nil
 		case errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
@@ -47,13 +48,16 @@ func LayVolume(ctx context.Context, tarFile, dir string, held map[string]bool) (
 		case !errors.Is(err, fs.ErrNotExist):
 			return err
 		}
-		if err = p.create(h, content); !errors.Is(err, fs.ErrExist) {
+		err = p.create(h, content)
+		if !errors.Is(err, fs.ErrExist) {
 			added = append(added, h.Name)
 		}
 		return err
 	})
 	return func() error { return removeAdded(dir, added) }, err
 }
+
+func nothingToUndo() error { return nil }
 
 // withFirstNames adds, for each held hard link, the name under which the tar has its content.
 func withFirstNames(tarFile string, held map[string]bool) (map[string]bool, error) {
@@ -66,11 +70,13 @@ func withFirstNames(tarFile string, held map[string]bool) (map[string]bool, erro
 	}
 	defer f.Close()
 	held = maps.Clone(held)
-	for in := tar.NewReader(f); ; {
+	in := tar.NewReader(f)
+	for {
 		h, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			return held, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", tarFile, err)
 		}
 		if h.Typeflag == tar.TypeLink && held[h.Name] {
@@ -96,46 +102,48 @@ func removeAdded(dir string, added []string) error {
 	return errors.Join(errs...)
 }
 
-func requireSame(root, existing node, h *tar.Header, content io.Reader) error {
-	same := tarTypes[existing.kind()] == h.Typeflag && int64(existing.stat.Mode&^unix.S_IFMT) == h.Mode
-	var err error
-	switch {
-	case h.Typeflag == tar.TypeLink:
-		var first node
-		if first, err = root.lookUp(h.Linkname); err == nil {
-			same = first.stat.Ino == existing.stat.Ino
-			first.close()
-		}
-	case h.Typeflag == tar.TypeReg && same:
-		same, err = sameContent(existing, h, content)
-	}
+func (p *placer) requireSame(existing node, h *tar.Header, content io.Reader) error {
+	same, err := p.same(existing, h, content)
 	if err == nil && !same {
-		err = &ConflictError{h.Name}
+		return &ConflictError{h.Name}
 	}
 	return err
 }
 
+// same compares a file's type, mode and content with an entry's.
+func (p *placer) same(existing node, h *tar.Header, content io.Reader) (bool, error) {
+	if h.Typeflag == tar.TypeLink {
+		first, err := p.root.lookUp(h.Linkname)
+		if err != nil {
+			return false, err
+		}
+		defer first.close()
+		return first.stat.Ino == existing.stat.Ino, nil
+	}
+	if tarTypes[existing.kind()] != h.Typeflag || int64(existing.stat.Mode&^unix.S_IFMT) != h.Mode {
+		return false, nil
+	}
+	if h.Typeflag != tar.TypeReg {
+		return true, nil
+	}
+	return sameContent(existing, h, content)
+}
+
 // sameContent may say no for equal files with different holes, which costs a cold start at worst.
 func sameContent(existing node, h *tar.Header, content io.Reader) (bool, error) {
-	f, err := os.Open(existing.path())
+	f, l, err := existing.openData()
 	if err != nil {
 		return false, err
 	}
 	defer f.Close()
-	l, err := findLayout(f, existing.stat.Size)
-	if err != nil {
+	size, record := l.stored()
+	if size != h.Size || record != h.PAXRecords[layoutRecord] {
+		return false, nil
+	}
+	found, saved := sha256.New(), sha256.New()
+	if err := l.copyData(found, f); err != nil {
 		return false, err
 	}
-	found := &tar.Header{PAXRecords: map[string]string{}}
-	if err := l.record(found); err != nil || found.Size != h.Size || found.PAXRecords[layoutRecord] != h.PAXRecords[layoutRecord] {
-		return false, err
-	}
-	ours, theirs := sha256.New(), sha256.New()
-	for _, e := range l.Extents {
-		if _, err := io.Copy(theirs, io.NewSectionReader(f, e.Offset, e.Length)); err != nil {
-			return false, err
-		}
-	}
-	_, err = io.Copy(ours, content)
-	return bytes.Equal(ours.Sum(nil), theirs.Sum(nil)), err
+	_, err = io.Copy(saved, content)
+	return bytes.Equal(found.Sum(nil), saved.Sum(nil)), err
 }

@@ -74,7 +74,10 @@ func TestLayVolumeOverwritesNothing(t *testing.T) {
 		{"file for its directory", "d/f", func(d tree) []error { return []error{d.write("d", "x")} }, true},
 		{"symlink for its directory", "d/f", func(d tree) []error { return []error{os.Symlink("a", d.at("d"))} }, true},
 		{"held by a new link to what differs", "twin", theirs, true},
-		{"held by an old link to what differs", "twin", func(d tree) []error { return append(theirs(d), d.link("d/f", "twin")) }, true},
+		{
+			"held by an old link to what differs", "twin",
+			func(d tree) []error { return append(theirs(d), d.link("d/f", "twin")) }, true,
+		},
 		{"no longer linked", "twin", func(d tree) []error { return []error{d.write("twin", "mine")} }, true},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	metadata "github.com/checkpoint-restore/checkpointctl/lib"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
@@ -27,7 +28,8 @@ const pagesFile = "checkpoint/pages-1.img"
 var (
 	ours, theirs = keyring.Ring{keyring.NewKey(time.Time{})}, keyring.Ring{keyring.NewKey(time.Time{})}
 	files        = map[string]string{
-		pagesFile: strings.Repeat("page", 300), "checkpoint/empty.img": "", "checkpoint/mm-1.img": "copied", "mapped/mm-1.img": "mapped",
+		pagesFile: strings.Repeat("page", 300), "checkpoint/empty.img": "", "checkpoint/mm-1.img": "copied",
+		"mapped/mm-1.img": "mapped",
 		"rootfs-diff.tar": "layer", "volume-0.tar": "volume", "spec.json": "{}", "dump.log": "log", "stats-dump": "stats",
 	}
 )
@@ -70,7 +72,10 @@ type node struct {
 func newNode(t *testing.T) node {
 	root := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(root, "outside"), []byte("untouched"), 0o600))
-	return node{Importer{Store: store.Store(filepath.Join(root, "var/lib/store")), Quota: store.Quota{Bytes: 1 << 20}, Ring: ours}, root}
+	return node{
+		Importer{Store: store.Store(filepath.Join(root, "var/lib/store")), Quota: store.Quota{Bytes: 1 << 20},
+			Ring: ours}, root,
+	}
 }
 
 // tree has all but the store's standing directories.
@@ -164,7 +169,8 @@ func TestRoundTrip(t *testing.T) {
 	}
 	got := all[0]
 	check(t, got.Verify(true))
-	if got.ID != source.ID || got.Namespace != "shop" || got.Name != "warm" || got.Size != source.Size || got.Origin != snapshot.Imported || got.Request != "" {
+	if got.ID != source.ID || got.Namespace != "shop" || got.Name != "warm" || got.Size != source.Size ||
+		got.Origin != snapshot.Imported || got.Request != "" {
 		t.Errorf("it has become %+v", got)
 	}
 	for name, want := range files {
@@ -221,14 +227,20 @@ func TestBadMembers(t *testing.T) {
 		{"missing", replace(pagesFile), "lacks 1 files"},
 		{"repeated", replace(pagesFile, pages, pages), "its list does not"},
 		{"extra", replace(pagesFile, pages, regular("checkpoint/more.img", "x")), "its list does not"},
-		{"extra at the end", replace("volume-0.tar", regular("volume-0.tar", "volume"), regular("manifest.json", "{}")), "its list does not"},
+		{
+			"extra at the end", replace("volume-0.tar", regular("volume-0.tar", "volume"), regular("manifest.json", "{}")),
+			"its list does not",
+		},
 		{"second list", replace(pagesFile, pages, regular(listMember, "{}")), "its list does not"},
 		{"second config", replace(pagesFile, pages, regular("config.dump", "{}")), "its list does not"},
 		{"path upwards", replace(pagesFile, pages, regular("../../../../../outside", "x")), "its list does not"},
 		{"absolute path", replace(pagesFile, pages, regular(outside, "x")), "its list does not"},
 		{"symlink", replace(pagesFile, link(tar.TypeSymlink, pagesFile, outside), pages), "not a regular file"},
 		{"hard link", replace(pagesFile, link(tar.TypeLink, pagesFile, outside), pages), "not a regular file"},
-		{"pipe for an empty file", replace("checkpoint/empty.img", link(tar.TypeFifo, "checkpoint/empty.img", "")), "not a regular file"},
+		{
+			"pipe for an empty file", replace("checkpoint/empty.img", link(tar.TypeFifo, "checkpoint/empty.img", "")),
+			"not a regular file",
+		},
 		{"symlink for the directory", replace("checkpoint/", link(tar.TypeSymlink, "checkpoint/", n.root)), "its list does not"},
 		{"no signature", replace(signatureMember), "not a tar as"},
 		{"no list", replace(listMember), "not a tar as"},
@@ -308,5 +320,30 @@ func TestDamageIsNotSigned(t *testing.T) {
 	var out bytes.Buffer
 	if err := Export(&out, source, ours); err == nil || !strings.Contains(err.Error(), "damaged") || out.Len() > 0 {
 		t.Errorf("got %d bytes and %v", out.Len(), err)
+	}
+}
+
+func TestCheckpointctlReadsIt(t *testing.T) {
+	dir := t.TempDir()
+	rewrite(t, export(t, capture(t, newNode(t).Store, "warm", ""), ours), func(m member) []member {
+		if m.Mode&0o077 != 0 {
+			t.Errorf("%s has mode %o, and may hold secrets", m.Name, m.Mode)
+		}
+		if m.Typeflag == tar.TypeDir {
+			check(t, os.Mkdir(filepath.Join(dir, m.Name), 0o700))
+		} else if filepath.Dir(m.Name) != "mapped" {
+			check(t, os.WriteFile(filepath.Join(dir, m.Name), []byte(m.content), 0o600))
+		}
+		return nil
+	})
+	if config, _, err := metadata.ReadContainerCheckpointConfigDump(dir); err != nil || config.Name != "main" {
+		t.Errorf("config: got %+v, %v", config, err)
+	}
+	_, _, err := metadata.ReadContainerCheckpointSpecDump(dir)
+	check(t, err)
+	for _, name := range []string{pagesFile, metadata.DumpLogFile, "stats-dump", metadata.RootFsDiffTar} {
+		if got, err := os.ReadFile(filepath.Join(dir, name)); string(got) != files[name] {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
 	}
 }

@@ -38,27 +38,31 @@ func (im Importer) Import(r io.Reader) (snap store.Snapshot, err error) {
 	// It has left its cluster, and belongs to no PodSnapshot here.
 	l.Manifest.Request = ""
 	present, err := im.Store.In(l.Namespace)
-	for _, s := range present {
-		// It would take the place of one with its name, or with its ID.
-		if s.Owned() && (s.Name == l.Manifest.Name || s.ID == l.ID) {
-			return snap, fmt.Errorf("the name %q belongs to a PodSnapshot on this node, which this would replace; delete that first", s.Name)
-		}
-	}
-	if err := errors.Join(err, im.Store.MakeRoomToReceive(im.Quota, l.Size())); err != nil {
-		return snap, err
-	}
-	arrival, err := im.Store.Receive(l.Descriptor)
 	if err != nil {
 		return snap, err
 	}
-	defer func() { err = errors.Join(err, arrival.Discard()) }()
-	if err := l.unpack(in, arrival.Dir); err != nil {
+	for _, s := range present {
+		// It would take the place of one with its name, or with its ID.
+		if s.Owned() && (s.Name == l.Manifest.Name || s.ID == l.ID) {
+			return snap, fmt.Errorf("the name %q belongs to a PodSnapshot on this node, which this would replace; "+
+				"delete that first", s.Name)
+		}
+	}
+	if err := im.Store.MakeRoomToReceive(im.Quota, l.Size()); err != nil {
+		return snap, err
+	}
+	incoming, err := im.Store.Receive(l.Descriptor)
+	if err != nil {
+		return snap, err
+	}
+	defer func() { err = errors.Join(err, incoming.Discard()) }()
+	if err := l.unpack(in, incoming.Dir); err != nil {
 		return snap, fmt.Errorf("%w; export it again", err)
 	}
 	if err := im.Store.MakeRoom(im.Quota, l.Size(), l.Size()); err != nil {
 		return snap, err
 	}
-	return arrival.Accept(snapshot.Imported)
+	return incoming.Accept(snapshot.Imported)
 }
 
 func (im Importer) readList(in *tar.Reader) (l list, err error) {
@@ -71,17 +75,22 @@ func (im Importer) readList(in *tar.Reader) (l list, err error) {
 		return l, err
 	}
 	if _, err := im.Ring.Verify(signed, encoded, string(signature)); err != nil && !im.AllowUnsigned {
-		return l, fmt.Errorf("%w. Restoring it runs its content as root, so give both nodes the same keys, or pass --allow-unsigned if you trust it", err)
+		return l, fmt.Errorf("%w. Restoring it runs its content as root, so give both nodes the same keys, "+
+			"or pass --allow-unsigned if you trust it", err)
 	}
-	if err := json.Unmarshal(encoded, &l); l.Manifest.Version <= snapshot.FormatVersion && (err != nil || len(l.Digests) != len(l.Files)) {
+	err = json.Unmarshal(encoded, &l)
+	// A later release's list need not decode, and Check says that it is too new.
+	if l.Manifest.Version <= snapshot.FormatVersion && (err != nil || len(l.Digests) != len(l.Files)) {
 		return l, fmt.Errorf("its %s cannot be read; export it again", listMember)
 	}
 	return l, l.Check()
 }
 
 func readNote(in *tar.Reader, name string) ([]byte, error) {
-	if header, err := in.Next(); err != nil || header.Name != name || header.Size > maxNoteBytes {
-		return nil, errors.New("it is not a tar as `rekindle export` writes it; pass that file unchanged and uncompressed, or export it again")
+	header, err := in.Next()
+	if err != nil || header.Name != name || header.Size > maxNoteBytes {
+		return nil, errors.New("it is not a tar as `rekindle export` writes it; " +
+			"pass that file unchanged and uncompressed, or export it again")
 	}
 	content, err := io.ReadAll(in)
 	if err != nil {
@@ -96,11 +105,13 @@ func (l list) unpack(in *tar.Reader, dir store.Dir) error {
 	for i, file := range l.Files {
 		awaited[memberName(file)] = i
 	}
-	for skippable := map[string]bool{metadata.ConfigDumpFile: true, metadata.CheckpointDirectory + "/": true}; ; {
+	skippable := map[string]bool{metadata.ConfigDumpFile: true, imagesMember: true}
+	for {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) && len(awaited) == 0 {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("it lacks %d files: %w", len(awaited), err)
 		}
 		i, listed := awaited[header.Name]
@@ -128,8 +139,9 @@ func save(content io.Reader, path string, want digest.Digest) error {
 		return err
 	}
 	got, err := digest.FromReader(io.TeeReader(content, f))
-	if err = errors.Join(err, f.Close()); err == nil && got != want {
-		err = errors.New("it fails its checksum")
+	err = errors.Join(err, f.Close())
+	if err == nil && got != want {
+		return errors.New("it fails its checksum")
 	}
 	return err
 }

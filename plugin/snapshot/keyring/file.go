@@ -42,7 +42,9 @@ func Load(path string) (Ring, error) {
 // Parse reads one key a line: 32 bytes in base64, and then perhaps the time from which it is used.
 // No error quotes the text.
 func Parse(text []byte) (ring Ring, err error) {
-	if text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text); err != nil {
+	// An editor on Windows may have saved the text, as UTF-16 or with a byte order mark.
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
 		return nil, err
 	}
 	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
@@ -55,7 +57,8 @@ func Parse(text []byte) (ring Ring, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", i+1, err)
 		}
-		if ring = append(ring, k); len(ring) > maxKeys {
+		ring = append(ring, k)
+		if len(ring) > maxKeys {
 			return nil, fmt.Errorf("it has over %d keys; run `rekindle keys retire`", maxKeys)
 		}
 	}
@@ -68,15 +71,18 @@ func Parse(text []byte) (ring Ring, err error) {
 
 func parseKey(fields []string) (k Key, err error) {
 	secret, err := base64.StdEncoding.DecodeString(fields[0])
-	if copy(k.secret[:], secret); err != nil || len(secret) != secretBytes || len(fields) > 2 {
+	if err != nil || len(secret) != secretBytes || len(fields) > 2 {
 		return k, fmt.Errorf("this is not a key; write %d random bytes in base64, as `rekindle keys create` does", secretBytes)
 	}
-	if len(fields) == 2 {
-		if k.From, err = time.Parse(time.RFC3339, fields[1]); err != nil {
-			return k, errors.New("what follows the key is not a time; write one such as 2030-01-31T12:00:00Z")
-		}
-		k.From = k.From.UTC().Truncate(time.Second) // so that a key equals itself when it is written and read again
+	k.secret = [secretBytes]byte(secret)
+	if len(fields) == 1 {
+		return k, nil
 	}
+	from, err := time.Parse(time.RFC3339, fields[1])
+	if err != nil {
+		return k, errors.New("what follows the key is not a time; write one such as 2030-01-31T12:00:00Z")
+	}
+	k.From = from.UTC().Truncate(time.Second) // so that a key equals itself when it is written and read again
 	return k, nil
 }
 
@@ -84,7 +90,8 @@ func parseKey(fields []string) (k Key, err error) {
 func (r Ring) Text() []byte {
 	text := []byte("# Rekindle's keys. Whoever has one can read every shared snapshot, and run code as root on every node.\n")
 	for _, k := range r {
-		if text = base64.StdEncoding.AppendEncode(text, k.secret[:]); !k.From.IsZero() {
+		text = base64.StdEncoding.AppendEncode(text, k.secret[:])
+		if !k.From.IsZero() {
 			text = k.From.AppendFormat(append(text, ' '), time.RFC3339)
 		}
 		text = fmt.Appendf(text, " # %s\n", k.ID())

@@ -31,14 +31,15 @@ func TestFilesAsSaved(t *testing.T) {
 	want := Ring{NewKey(time.Time{}), NewKey(noon.Add(time.Millisecond).In(time.FixedZone("", 3600)))}
 	text, first, second := string(want.Text()), want[0].encoded(), want[1].encoded()
 	for name, content := range map[string]string{
-		"as written":        text,
-		"BOM and CRLF":      "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
-		"BOM before a key":  "\ufeff" + first + "\n" + second + " 2030-01-31T12:00:00Z",
-		"CR":                strings.ReplaceAll(text, "\n", "\r"),
-		"UTF-16LE":          inUTF16(strings.ReplaceAll(text, "\n", "\r\n"), unicode.LittleEndian, unicode.UseBOM),
-		"UTF-16BE":          inUTF16(text, unicode.BigEndian, unicode.UseBOM),
-		"indented":          strings.ReplaceAll(text, "\n", " \n\n\t"),
-		"comments":          "# caf\xe9\n#" + fixed(9, noon).encoded() + "\n" + first + "#old\n" + second + "\t2030-01-31T12:00:00Z#new",
+		"as written":       text,
+		"BOM and CRLF":     "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
+		"BOM before a key": "\ufeff" + first + "\n" + second + " 2030-01-31T12:00:00Z",
+		"CR":               strings.ReplaceAll(text, "\n", "\r"),
+		"UTF-16LE":         inUTF16(strings.ReplaceAll(text, "\n", "\r\n"), unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16BE":         inUTF16(text, unicode.BigEndian, unicode.UseBOM),
+		"indented":         strings.ReplaceAll(text, "\n", " \n\n\t"),
+		"comments": "# caf\xe9\n#" + fixed(9,
+			noon).encoded() + "\n" + first + "#old\n" + second + "\t2030-01-31T12:00:00Z#new",
 		"newest first":      second + " 2030-01-31T12:00:00Z\n" + first,
 		"local time":        first + "\n" + second + " 2030-01-31T17:30:00+05:30",
 		"parts of a second": first + "\n" + second + " 2030-01-31T12:00:00.250Z",
@@ -79,7 +80,8 @@ func TestMistakesQuoteNoSecret(t *testing.T) {
 			}
 		}
 	}
-	if _, err := Load(filepath.Join(t.TempDir(), "keys")); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "rekindle keys create") {
+	_, err := Load(filepath.Join(t.TempDir(), "keys"))
+	if !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "rekindle keys create") {
 		t.Errorf("a missing file gave %v", err)
 	}
 }

@@ -88,11 +88,12 @@ func (r Ring) Current(now time.Time) Key {
 
 // Verify returns the key that has made a signature.
 func (r Ring) Verify(purpose Purpose, message []byte, signature string) (Key, error) {
-	id, encoded, _ := strings.Cut(signature, ":")
-	at := slices.IndexFunc(r, func(k Key) bool { return k.ID() == id })
 	if signature == "" {
 		return Key{}, errors.New("it is not signed")
-	} else if at < 0 {
+	}
+	id, encoded, _ := strings.Cut(signature, ":")
+	at := r.index(id)
+	if at < 0 {
 		return Key{}, fmt.Errorf("it is signed with the key %.16q, which this node does not have", id)
 	}
 	raw, err := base64.StdEncoding.DecodeString(encoded)
@@ -104,6 +105,9 @@ func (r Ring) Verify(purpose Purpose, message []byte, signature string) (Key, er
 
 // Precedes reports whether one key is older than another. One that the ring lacks is not: it may be yet to arrive.
 func (r Ring) Precedes(id, other string) bool {
-	place := func(id string) int { return slices.IndexFunc(r, func(k Key) bool { return k.ID() == id }) }
-	return place(id) >= 0 && place(id) < place(other)
+	return r.index(id) >= 0 && r.index(id) < r.index(other)
+}
+
+func (r Ring) index(id string) int {
+	return slices.IndexFunc(r, func(k Key) bool { return k.ID() == id })
 }

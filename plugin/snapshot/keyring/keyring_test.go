@@ -67,7 +67,8 @@ func TestVerify(t *testing.T) {
 		{"cut short", old.Sign("export", message)[:60], "does not match"},
 		{"text after it", old.Sign("export", message) + "!", "does not match"},
 	} {
-		if got, err := ring.Verify("export", message, tc.signature); err == nil || !strings.Contains(err.Error(), tc.want) || got != (Key{}) {
+		got, err := ring.Verify("export", message, tc.signature)
+		if err == nil || !strings.Contains(err.Error(), tc.want) || got != (Key{}) {
 			t.Errorf("%s: got %v, want %q and no key", tc.name, err, tc.want)
 		}
 	}
@@ -76,7 +77,8 @@ func TestVerify(t *testing.T) {
 // Nodes of different releases must derive the same from one secret. The signature was made with OpenSSL.
 func TestDerivationIsFixed(t *testing.T) {
 	key := fixed(1, noon)
-	if got := key.Sign("export", []byte("message")); got != "901426507559beaa:lBvJa8Oz++17wLGV2CflIPYZhZc4MucjpZqYCNRtRQUp092HCE9ycpVJGabR4CpGwX4UKdpxUdvxyoNLCuJmDQ==" {
+	const signature = "901426507559beaa:lBvJa8Oz++17wLGV2CflIPYZhZc4MucjpZqYCNRtRQUp092HCE9ycpVJGabR4CpGwX4UKdpxUdvxyoNLCuJmDQ=="
+	if got := key.Sign("export", []byte("message")); got != signature {
 		t.Errorf("the signature is %s", got)
 	}
 	if key.signer().Equal(key.derive("encryption")) {
@@ -87,7 +89,9 @@ func TestDerivationIsFixed(t *testing.T) {
 func TestRotation(t *testing.T) {
 	first, second, third := fixed(1, noon), fixed(2, noon.Add(time.Hour)), fixed(3, noon.Add(2*time.Hour))
 	ring, unknown := Ring{first, second, third}, fixed(4, noon)
-	for after, want := range map[time.Duration]Key{-time.Hour: first, time.Hour - 1: first, time.Hour: second, 9 * time.Hour: third} {
+	for after, want := range map[time.Duration]Key{
+		-time.Hour: first, time.Hour - 1: first, time.Hour: second, 9 * time.Hour: third,
+	} {
 		if got := ring.Current(noon.Add(after)); got != want {
 			t.Errorf("%v after the first key, nodes seal with %s, want %s", after, got.ID(), want.ID())
 		}

@@ -48,17 +48,21 @@ func (c Checkout) Fill(s Snapshot, mapped bool) error {
 	}
 	sources := map[string]string{} // by the link's path
 	for _, file := range listed {
-		source, name := s.Dir.file(file.Name), filepath.Base(file.Name)
-		switch dir, image := filepath.Dir(source), filepath.Join(c.Dir().Images(), name); {
-		case dir == s.Dir.MappedImages() && mapped, dir == s.Dir.Images() && sources[image] == "":
+		source := s.Dir.file(file.Name)
+		name := filepath.Base(source)
+		image := filepath.Join(c.Dir().Images(), name)
+		switch {
+		case filepath.Dir(source) == s.Dir.MappedImages() && mapped:
 			sources[image] = source
+		case filepath.Dir(source) == s.Dir.Images() && sources[image] == "":
+			sources[image] = source // unless the mapped form has its own
 		case filepath.Ext(name) == ".tar":
 			sources[c.Dir().file(name)] = source
 		}
 	}
-	for _, name := range s.PageFiles {
-		if name = filepath.Base(name); mapped {
-			sources[filepath.Join(c.PagesDir(), name)] = filepath.Join(s.Dir.Images(), name)
+	if mapped {
+		for _, path := range s.pagePaths() {
+			sources[filepath.Join(c.PagesDir(), filepath.Base(path))] = path
 		}
 	}
 	for link, source := range sources {
@@ -67,6 +71,14 @@ func (c Checkout) Fill(s Snapshot, mapped bool) error {
 		}
 	}
 	return nil
+}
+
+// pagePaths lists the files that clones map.
+func (s Snapshot) pagePaths() (paths []string) {
+	for _, name := range s.PageFiles {
+		paths = append(paths, filepath.Join(s.Dir.Images(), filepath.Base(name)))
+	}
+	return paths
 }
 
 // Trim removes all but the page files, which is all that a running container needs.

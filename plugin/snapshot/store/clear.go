@@ -22,7 +22,8 @@ func (s Store) Clear(snapshotsToo bool) error {
 	for _, id := range ids {
 		err = errors.Join(err, s.Checkout(id).Remove())
 	}
-	if err = errors.Join(err, s.DiscardDrafts()); err != nil {
+	err = errors.Join(err, s.DiscardDrafts())
+	if err != nil {
 		return err // a mount may be left in them
 	}
 	for _, name := range []string{"containers", "staging", "failures", LifecyclesFile, DisabledFile, WithdrawnFile, unusedFile} {

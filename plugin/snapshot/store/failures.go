@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,8 +15,10 @@ const keptFailures = 20
 // KeepLog moves CRIU's log of a failure to where it lasts, and adds that place to cause.
 func (s Store) KeepLog(log, containerID string, cause error) error {
 	dir := s.path("failures")
-	kept := filepath.Join(dir, fmt.Sprintf("%s-%.12s-%s", time.Now().UTC().Format("20060102T150405"), filepath.Base(containerID), filepath.Base(log)))
-	if errors.Join(os.MkdirAll(dir, 0o700), os.Rename(log, kept)) != nil {
+	now := time.Now().UTC().Format("20060102T150405")
+	kept := filepath.Join(dir, fmt.Sprintf("%s-%.12s-%s", now, filepath.Base(containerID), filepath.Base(log)))
+	_ = os.MkdirAll(dir, 0o700) // or the rename fails
+	if err := os.Rename(log, kept); err != nil {
 		return cause
 	}
 	names, _ := disk.Names(dir) // the next failure tidies up, if this one cannot

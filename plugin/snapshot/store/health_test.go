@@ -118,3 +118,32 @@ func TestSuccessor(t *testing.T) {
 		}
 	}
 }
+
+// These records are as earlier releases wrote them.
+func TestStoredHealthKeepsItsMeaning(t *testing.T) {
+	s := Store(t.TempDir())
+	snap := commit(t, s, manifest("a", "", 0))
+	for _, tc := range []struct {
+		record  string
+		problem snapshot.Problem
+		state   snapshot.ShareState
+	}{
+		{`{"quarantine":{"reason":"SnapshotDamaged","message":"torn"}}`, snapshot.Damaged, snapshot.NotShared},
+		{`{"quarantine":{"reason":"SnapshotQuarantined","message":"boom"}}`, snapshot.Quarantined, snapshot.NotShared},
+		{`{"push":{"reason":"Pushed","message":"done"},"pushedTo":"here"}`, "", snapshot.Pushed},
+		{`{"push":{"reason":"PushFailed","message":"denied"},"pushedTo":"here"}`, "", snapshot.PushFailed},
+		{`{"push":{"reason":"NotShared","message":"old"},"pushedTo":"here"}`, "", snapshot.NotShared},
+		{`{"push":{"reason":"Pushed","message":"done"},"pushedTo":"elsewhere"}`, "", snapshot.Pushing},
+	} {
+		write(t, snap.Dir.file(healthFile), tc.record)
+		got := reopen(t, s, snap)
+		wantProblem(t, tc.record, got.Trouble(), tc.problem)
+		if state := got.Sharing("here").State; state != tc.state {
+			t.Errorf("%s: it is %q, want %q", tc.record, state, tc.state)
+		}
+		check(t, snap.update(func(*snapshot.Health) {}))
+		if again := read(t, snap.Dir.file(healthFile)); again != tc.record {
+			t.Errorf("%s is written back as %s", tc.record, again)
+		}
+	}
+}

@@ -44,7 +44,10 @@ func TestMatch(t *testing.T) {
 		says                       string
 	}{
 		{name: "the newest that fits", parts: parts("env A=1"), pod: "newer"},
-		{name: "the closest miss", parts: parts("env A=3"), reason: reason.SnapshotMismatch, says: "pod newer, does not fit: env A differs"},
+		{
+			name: "the closest miss", parts: parts("env A=3"), reason: reason.SnapshotMismatch,
+			says: "pod newer, does not fit: env A differs",
+		},
 		{name: "another workload", parts: parts("image=2", "command=2"), reason: reason.NoSnapshot},
 		{name: "a named one unasked", parts: named.Fingerprint, reason: reason.SnapshotMismatch},
 		{name: "expired", parts: expired.Fingerprint, pod: "expired", reason: reason.SnapshotExpired},
@@ -54,13 +57,28 @@ func TestMatch(t *testing.T) {
 
 		{name: "by name", source: warm, parts: parts("env N=1", "revision=2", "env POD=2"), pod: "named"},
 		{name: "by name, of any age", source: &settings.Source{Name: "old"}, parts: expired.Fingerprint, pod: "expired"},
-		{name: "by name, another workload", source: warm, parts: parts("image=2", "command=2"), reason: reason.SnapshotMismatch, says: "image differs"},
-		{name: "by name, another container", container: "app", source: warm, parts: named.Fingerprint, reason: reason.NoSnapshot, says: `container "app"`},
-		{name: "by name and container", container: "app", source: &settings.Source{Name: "warm", Container: "main"}, parts: named.Fingerprint, pod: "named"},
+		{
+			name: "by name, another workload", source: warm, parts: parts("image=2", "command=2"),
+			reason: reason.SnapshotMismatch, says: "image differs",
+		},
+		{
+			name: "by name, another container", container: "app", source: warm, parts: named.Fingerprint,
+			reason: reason.NoSnapshot, says: `container "app"`,
+		},
+		{
+			name: "by name and container", container: "app", source: &settings.Source{Name: "warm", Container: "main"},
+			parts: named.Fingerprint, pod: "named",
+		},
 		{name: "by name, another namespace", source: &settings.Source{Name: "theirs"}, parts: parts(), reason: reason.NoSnapshot},
-		{name: "by name, a lesser CPU", source: &settings.Source{Name: "avx"}, parts: parts(), reason: reason.SnapshotMismatch, says: "CPU feature avx"},
+		{
+			name: "by name, a lesser CPU", source: &settings.Source{Name: "avx"}, parts: parts(),
+			reason: reason.SnapshotMismatch, says: "CPU feature avx",
+		},
 	} {
-		got, err := s.Match(Query{Namespace: cmp.Or(tc.namespace, namespace), Container: cmp.Or(tc.container, "main"), Source: tc.source, Fingerprint: tc.parts})
+		got, err := s.Match(Query{
+			Namespace: cmp.Or(tc.namespace, namespace), Container: cmp.Or(tc.container, "main"), Source: tc.source,
+			Fingerprint: tc.parts,
+		})
 		if got.Pod != tc.pod || reasonOf(err) != tc.reason || !strings.Contains(fmt.Sprint(err), tc.says) {
 			t.Errorf("%s: got %q and %s (%v), want %q and %s (%s)", tc.name, got.Pod, reasonOf(err), err, tc.pod, tc.reason, tc.says)
 		}
@@ -71,11 +89,39 @@ func TestNamedListsTheNewestOfEachContainer(t *testing.T) {
 	s := Store(t.TempDir())
 	sidecar := manifest("sidecar", "warm", 3*time.Hour)
 	sidecar.Container = "proxy"
-	for _, m := range []snapshot.Manifest{manifest("other", "cold", 0), manifest("newer", "warm", time.Hour), manifest("older", "warm", 2*time.Hour), sidecar} {
+	for _, m := range []snapshot.Manifest{
+		manifest("other", "cold", 0), manifest("newer", "warm", time.Hour), manifest("older", "warm", 2*time.Hour), sidecar,
+	} {
 		commit(t, s, m)
 	}
 	all, err := s.In(namespace)
 	if got := Named(all, "warm", nil); err != nil || len(got) != 2 || got[0].Pod != "newer" || got[1].Pod != "sidecar" {
 		t.Errorf("Named() = %+v, %v", got, err)
+	}
+}
+
+func TestFindTriesTheNameFirst(t *testing.T) {
+	s := Store(t.TempDir())
+	commit(t, s, manifest("named", "warm", 0))
+	commit(t, s, manifest("automatic", "", 0))
+	warm, missing := &settings.Source{Name: "warm"}, &settings.Source{Name: "missing"}
+	for _, tc := range []struct {
+		request   settings.Pod
+		onFailure settings.FailurePolicy
+		pod       string
+		reason    reason.Reason
+	}{
+		{settings.Pod{Mode: settings.ModeAuto}, settings.Fail, "automatic", ""},
+		{settings.Pod{Mode: settings.ModeAuto, RestoreFrom: warm}, settings.ColdStart, "named", ""},
+		{settings.Pod{Mode: settings.ModeAuto, RestoreFrom: missing}, settings.ColdStart, "automatic", ""},
+		{settings.Pod{Mode: settings.ModeAuto, RestoreFrom: missing}, settings.Fail, "", reason.NoSnapshot},
+		{settings.Pod{Mode: settings.ModeManual, RestoreFrom: missing}, settings.ColdStart, "", reason.NoSnapshot},
+		{settings.Pod{Mode: settings.ModeManual}, settings.ColdStart, "", reason.NotRequested},
+	} {
+		q := Query{Namespace: namespace, Container: "main", Fingerprint: parts()}
+		q.Settings.OnRestoreFailure = tc.onFailure
+		if got, err := s.Find(tc.request, q); got.Pod != tc.pod || reasonOf(err) != tc.reason {
+			t.Errorf("%+v: got %q and %v", tc, got.Pod, err)
+		}
 	}
 }

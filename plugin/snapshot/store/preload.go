@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,36 +15,43 @@ const preloadBlock = 4 << 20
 // returns how much it has read. The cache is charged to whoever reads it first, so this also keeps
 // it out of one replica's limit, where it would be evicted for all.
 func (s Snapshot) Preload(ctx context.Context, limit int64) (read int64, err error) {
-	for _, name := range s.PageFiles {
-		f, err := os.Open(filepath.Join(s.Dir.Images(), filepath.Base(name)))
+	// Sending a file there copies nothing, unlike a read.
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer null.Close()
+	for _, path := range s.pagePaths() {
+		bytes, err := preload(ctx, null, path, limit-read)
+		read += bytes
 		if err != nil {
-			return read, err
-		}
-		bytes, err := preload(ctx, f, limit-read)
-		if read += bytes; errors.Join(err, f.Close()) != nil {
 			return read, err
 		}
 	}
 	return read, nil
 }
 
-func preload(ctx context.Context, f *os.File, limit int64) (read int64, err error) {
-	size, err := f.Seek(0, io.SeekEnd)
-	for offset := int64(0); err == nil && offset < size && read < limit && ctx.Err() == nil; offset += preloadBlock {
-		length := min(preloadBlock, size-offset)
-		if _, miss := unix.Preadv2(int(f.Fd()), [][]byte{{0}}, offset+length-1, unix.RWF_NOWAIT); errors.Is(miss, unix.EAGAIN) {
-			read, err = read+length, populate(f, offset, int(length))
-		}
-	}
-	return read, err
-}
-
-// populate copies nothing, unlike a read.
-func populate(f *os.File, offset int64, length int) error {
-	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+func preload(ctx context.Context, null *os.File, path string, limit int64) (read int64, err error) {
+	f, err := os.Open(path)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	_, err = unix.Sendfile(int(null.Fd()), int(f.Fd()), &offset, length)
-	return errors.Join(err, null.Close())
+	defer f.Close()
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return 0, err
+	}
+	for offset := int64(0); offset < size && read < limit && ctx.Err() == nil; offset += preloadBlock {
+		length := min(preloadBlock, size-offset)
+		// A block is taken to be cached if its last byte can be read without waiting.
+		_, err := unix.Preadv2(int(f.Fd()), [][]byte{{0}}, offset+length-1, unix.RWF_NOWAIT)
+		if !errors.Is(err, unix.EAGAIN) {
+			continue
+		}
+		if _, err := unix.Sendfile(int(null.Fd()), int(f.Fd()), new(offset), int(length)); err != nil {
+			return read, err
+		}
+		read += length
+	}
+	return read, nil
 }

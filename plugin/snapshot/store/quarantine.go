@@ -19,7 +19,7 @@ const (
 
 // recordFailure returns the pod's entry, which is then the last.
 func recordFailure(h *snapshot.Health, podUID string, cause error) *snapshot.FailedPod {
-	pod := failedPod(h, podUID)
+	pod := failedPod(*h, podUID)
 	pod.Failures++
 	pod.Last = fmt.Sprintf("%.300s", cause.Error())
 	forgetPod(h, podUID)
@@ -28,7 +28,7 @@ func recordFailure(h *snapshot.Health, podUID string, cause error) *snapshot.Fai
 	return &h.Failed[len(h.Failed)-1]
 }
 
-func failedPod(h *snapshot.Health, podUID string) snapshot.FailedPod {
+func failedPod(h snapshot.Health, podUID string) snapshot.FailedPod {
 	for _, pod := range h.Failed {
 		if pod.UID == podUID {
 			return pod
@@ -92,7 +92,7 @@ func (s Snapshot) Strike(podUID string, cause error) error {
 
 // CheckPod returns an error for a pod that should no longer try the snapshot, though others may.
 func (s Snapshot) CheckPod(podUID string) error {
-	pod := failedPod(&s.Health, podUID)
+	pod := failedPod(s.Health, podUID)
 	if pod.Failures < maxTries {
 		return nil
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -16,7 +15,8 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 )
 
-// Quota bounds the store.
+// Quota bounds the store. Bytes counts the snapshots. The pages that clones keep of a removed one
+// count only against MinFreePercent, because no eviction would free them.
 type Quota struct {
 	Bytes          int64
 	MinFreePercent int64
@@ -113,8 +113,8 @@ func (s Snapshot) DiskUsage() int64 {
 
 // mapped reports whether a container has the snapshot's pages, so that removing it would free little.
 func (s Snapshot) mapped() bool {
-	return slices.ContainsFunc(s.PageFiles, func(name string) bool {
-		info, err := os.Stat(filepath.Join(s.Dir.Images(), name))
+	return slices.ContainsFunc(s.pagePaths(), func(path string) bool {
+		info, err := os.Stat(path)
 		return err == nil && info.Sys().(*syscall.Stat_t).Nlink > 1
 	})
 }

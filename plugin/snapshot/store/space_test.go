@@ -53,7 +53,10 @@ func TestSupersede(t *testing.T) {
 	s := Store(t.TempDir())
 	sidecar := manifest("sidecar", "warm", time.Hour)
 	sidecar.Container = "proxy"
-	for _, m := range []snapshot.Manifest{manifest("alike", "", time.Hour), manifest("unlike", "", time.Hour, "env A=1"), manifest("named", "warm", time.Hour), sidecar} {
+	for _, m := range []snapshot.Manifest{
+		manifest("alike", "", time.Hour), manifest("unlike", "", time.Hour, "env A=1"),
+		manifest("named", "warm", time.Hour), sidecar,
+	} {
 		commit(t, s, m)
 	}
 	_, err := draft(t, s).Commit("other", manifest("foreign", "", time.Hour))

@@ -3,7 +3,6 @@
 //	snapshots/NAMESPACE/ID/  a snapshot
 //	staging/                 snapshots on their way in or out
 //	containers/ID/           hard links to what a container was restored from
-//	lifecycles.json          the ClusterLifecycles, as last heard of
 //	unused.json              how many snapshots of each workload have gone unused
 //	failures/                CRIU's logs of the last failures
 package store

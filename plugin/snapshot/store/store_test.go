@@ -86,7 +86,9 @@ func TestGet(t *testing.T) {
 	for _, id := range []string{"ab12", "ab34"} {
 		check(t, os.Rename(string(commit(t, s, manifest(id, "", 0)).Dir), s.path("snapshots", namespace, id)))
 	}
-	for id, want := range map[string]string{"ab12": "ab12", "ab3": "ab34", "ab": "give more of it", "c": "no snapshot", "": "no snapshot"} {
+	for id, want := range map[string]string{
+		"ab12": "ab12", "ab3": "ab34", "ab": "give more of it", "c": "no snapshot", "": "no snapshot",
+	} {
 		if got, err := s.Get(id); !strings.Contains(fmt.Sprint(got.Pod, err), want) {
 			t.Errorf("Get(%q) = %q, %v; want %q", id, got.Pod, err, want)
 		}
@@ -94,7 +96,9 @@ func TestGet(t *testing.T) {
 }
 
 func TestNewerFormatIsLeftAlone(t *testing.T) {
-	for _, newer := range []string{`{"version":9,"pod":"new","automatic":true}`, `{"version":9,"pod":"new","size":"a lot","created":7}`} {
+	for _, newer := range []string{
+		`{"version":9,"pod":"new","automatic":true}`, `{"version":9,"pod":"new","size":"a lot","created":7}`,
+	} {
 		s := Store(t.TempDir())
 		snap := commit(t, s, manifest("new", "", time.Hour))
 		write(t, snap.Dir.file(manifestFile), newer)
@@ -123,7 +127,8 @@ func TestFormat1StaysReadable(t *testing.T) {
 	check(t, err)
 	check(t, errors.Join(snapshot.Verify(true), s.Checkout("c").Create(), s.Checkout("c").Fill(snapshot, true)))
 	if snapshot.Pod != "web-1" || !snapshot.Automatic || snapshot.Health.Strikes != 1 || snapshot.MappedBytes != 22 ||
-		!slices.Equal(snapshot.PodIPs, []netip.Addr{netip.MustParseAddr("10.0.0.1")}) || snapshot.Settings.Lifecycle.PostRestore == nil {
+		!slices.Equal(snapshot.PodIPs, []netip.Addr{netip.MustParseAddr("10.0.0.1")}) ||
+		snapshot.Settings.Lifecycle.PostRestore == nil {
 		t.Errorf("read as %+v", snapshot)
 	}
 

@@ -10,10 +10,13 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
-func TestParcelCheck(t *testing.T) {
+func TestDescriptorCheck(t *testing.T) {
 	expect := func(name string, want reason.Reason, change func(*snapshot.Descriptor)) {
 		t.Helper()
-		p := snapshot.Descriptor{ID: "0123456789abcdef", Namespace: namespace, Manifest: manifest("web", "", 0), Files: []snapshot.File{{pagesFile, 1}}}
+		p := snapshot.Descriptor{
+			ID: "0123456789abcdef", Namespace: namespace, Manifest: manifest("web", "", 0),
+			Files: []snapshot.File{{pagesFile, 1}},
+		}
 		p.Manifest.Version = snapshot.FormatVersion
 		if change(&p); reasonOf(p.Check()) != want {
 			t.Errorf("%q: got %v, want %q", name, p.Check(), want)
@@ -47,16 +50,24 @@ func TestParcelCheck(t *testing.T) {
 		{"a sum that overflows", damaged, add(mmFile, math.MaxInt64)},
 		{"a negative size", damaged, add(mmFile, -1)},
 		{"maps a missing file", damaged, func(p *snapshot.Descriptor) { p.Manifest.PageFiles = []string{"pages-2.img"} }},
-		{"maps a file elsewhere", damaged, func(p *snapshot.Descriptor) { add("spec.json", 1)(p); p.Manifest.PageFiles = []string{"../spec.json"} }},
+		{"maps a file elsewhere", damaged, func(p *snapshot.Descriptor) {
+			add("spec.json", 1)(p)
+			p.Manifest.PageFiles = []string{"../spec.json"}
+		}},
 	} {
 		expect(tc.name, tc.want, tc.change)
 	}
-	for _, name := range []string{"checkpoint/tmpfs-dev-52.tar.gz.img", "mapped/mm-1.img", "rootfs-diff.tar", "volume-12.tar", "spec.json", "dump.log", "stats-dump"} {
+	for _, name := range []string{
+		"checkpoint/tmpfs-dev-52.tar.gz.img", "mapped/mm-1.img", "rootfs-diff.tar", "volume-12.tar", "spec.json",
+		"dump.log", "stats-dump",
+	} {
 		expect(name, "", add(name, 0))
 	}
 	for _, name := range []string{
-		pagesFile, manifestFile, contentsFile, healthFile, "", "/spec.json", "../spec.json", "./spec.json", "spec.json\n", "volume--1.tar",
-		"checkpoint", "checkpoint/", "checkpoint/..", "checkpoint/a/b", "checkpoint/a/../../x", "checkpoint/a\x00", "mapped/" + strings.Repeat("a", 256),
+		pagesFile, manifestFile, contentsFile, healthFile, "", "/spec.json", "../spec.json", "./spec.json",
+		"spec.json\n", "volume--1.tar",
+		"checkpoint", "checkpoint/", "checkpoint/..", "checkpoint/a/b", "checkpoint/a/../../x", "checkpoint/a\x00",
+		"mapped/" + strings.Repeat("a", 256),
 	} {
 		expect(name, damaged, add(name, 0))
 	}

@@ -43,7 +43,8 @@ func (s Store) Streak(workload string) Streak {
 	return Streak{Workload: workload}
 }
 
-// WriteStreak replaces a workload's streak. One with no snapshots is removed. Only the daemon calls it, one call at a time.
+// WriteStreak replaces a workload's streak. One with no snapshots is removed.
+// Only the daemon calls it, one call at a time.
 func (s Store) WriteStreak(streak Streak) error {
 	streaks := slices.DeleteFunc(s.readStreaks(), func(other Streak) bool { return other.Workload == streak.Workload })
 	if streak.Snapshots > 0 {

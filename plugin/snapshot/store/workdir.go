@@ -18,7 +18,8 @@ func (d Dir) remove() error {
 	top, err := os.Lstat(string(d))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if top.IsDir() {
@@ -40,7 +41,8 @@ func detach(path string, parent fs.FileInfo) error {
 		return nil
 	}
 	// The runtime and the daemon may both be at it.
-	if err := unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, fs.ErrNotExist) {
+	err = unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+	if err != nil && !errors.Is(err, unix.EINVAL) && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("unmount %s, which a restore left: %w", path, err)
 	}
 	return nil

@@ -1,0 +1,59 @@
+package store
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+)
+
+func TestAnAutomaticSnapshotOutlivesItsName(t *testing.T) {
+	const repository = "registry.example/snapshots"
+	for way, endName := range map[string]func(Store, Snapshot) error{
+		"captured again": func(s Store, _ Snapshot) error {
+			return s.Supersede(commit(t, s, manifest("again", "warm", 0, "env A=1")))
+		},
+		"used on another node": Store.DropName,
+		"PodSnapshot deleted":  func(s Store, _ Snapshot) error { return s.RemoveRequested(namespace, "uid") },
+	} {
+		s := Store(t.TempDir())
+		m := manifest("both", "warm", time.Hour)
+		m.Automatic = true
+		m.Request = "uid"
+		both := commit(t, s, m)
+		check(t, both.RecordPush(repository, snapshot.Pushed.Because("under its name")))
+		check(t, endName(s, both))
+
+		if got, err := s.Match(byName("warm")); err == nil {
+			t.Errorf("%s: the name leads to pod %s", way, got.Pod)
+		}
+		got, err := s.Match(Query{Namespace: namespace, Fingerprint: parts()})
+		check(t, err)
+		described, err := got.Describe()
+		check(t, err)
+		if m := described.Manifest; got.ID != both.ID || m.Kind() != snapshot.Automatic || m.Owned() || !m.Evictable() {
+			t.Errorf("%s: it has become %+v", way, m)
+		}
+		if state := got.Sharing(repository).State; state != snapshot.Pushing {
+			t.Errorf("%s: it is %s, though the registry's copy goes with the name", way, state)
+		}
+	}
+}
+
+func TestASnapshotThatIsReplacedInBothRolesGoes(t *testing.T) {
+	s := Store(t.TempDir())
+	both := func(pod string, age time.Duration) snapshot.Manifest {
+		m := manifest(pod, "warm", age)
+		m.Automatic = true
+		return m
+	}
+	retired := both("retired", 2*time.Hour)
+	retired.Evidence = nil
+	commit(t, s, retired)
+	commit(t, s, both("old", time.Hour))
+
+	check(t, s.Supersede(commit(t, s, manifest("automatic", "", time.Minute))))
+	wantPods(t, s, "retired", "old", "automatic")
+	check(t, s.Supersede(commit(t, s, both("new", 0))))
+	wantPods(t, s, "new")
+}
