@@ -24,7 +24,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
-// Options are optional.
+// Options may each be left out.
 type Options struct {
 	// Name makes a PodSnapshot. It defaults to the one that the workload restores, if it names one.
 	Name string
@@ -97,8 +97,10 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 	if name, err = nameFor(w, request, options.Name); err != nil {
 		return nil, "", err
 	}
+	facts := explain.Gather(ctx, c, w.Namespace)
 	if name == "" {
-		if err := errors.Join(checkOrdinals(ctx, c, w, request), checkServices(ctx, c, w, options.Manifests)); err != nil {
+		err := errors.Join(checkOrdinals(w, request, facts.Lifecycles), checkServices(ctx, c, w, options.Manifests))
+		if err != nil {
 			return nil, "", err
 		}
 	} else if request.RestoreFrom == nil || request.RestoreFrom.Name != name {
@@ -107,7 +109,7 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 	annotations[settings.AnnotationSnapshot] = string(settings.ModeAuto)
 
 	asJob, _ := workload.Of(job)
-	for _, obstacle := range explain.Gather(ctx, c, w.Namespace).Explain(workload.WithPods{Workload: asJob}).Obstacles {
+	for _, obstacle := range facts.Explain(workload.WithPods{Workload: asJob}).Obstacles {
 		err = errors.Join(err, obstacle)
 	}
 	if err == nil && name != "" {

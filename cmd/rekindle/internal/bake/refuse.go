@@ -18,7 +18,6 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
-	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
@@ -55,13 +54,12 @@ func writableClaims(spec corev1.PodSpec) (claims []string) {
 }
 
 // checkOrdinals refuses an automatic snapshot that no pod would restore, because each ordinal has its own.
-func checkOrdinals(ctx context.Context, c client.Reader, w workload.Workload, request settings.Pod) error {
+func checkOrdinals(w workload.Workload, request settings.Pod, lifecycles exchange.Lifecycles) error {
 	if !hasOrdinals(w) {
 		return nil
 	}
 	pod := &corev1.Pod{Spec: w.Template.Spec}
-	sources := settings.Sources{Annotations: w.Template.Annotations, Containers: podspec.Names(pod)}
-	sources.Lifecycles = readLifecycles(ctx, c)
+	sources := settings.Sources{Annotations: w.Template.Annotations, Lifecycles: lifecycles, Containers: podspec.Names(pod)}
 	for _, name := range request.Select(sources.Containers, nil) {
 		container, _ := podspec.Find(pod, name)
 		if !sources.Choose(name, container.NamedPorts()).Written.Allows(settings.SharedHostname) {
@@ -84,19 +82,6 @@ func hasOrdinals(w workload.Workload) bool {
 		return ptr.Deref(object.Spec.JobTemplate.Spec.CompletionMode, "") == batchv1.IndexedCompletion
 	}
 	return false
-}
-
-// readLifecycles returns none where they cannot be read, so that they vouch for nothing.
-func readLifecycles(ctx context.Context, c client.Reader) exchange.Lifecycles {
-	var lifecycles v1alpha1.ClusterLifecycleList
-	if c.List(ctx, &lifecycles) != nil {
-		return nil
-	}
-	specs := exchange.Lifecycles{}
-	for _, lifecycle := range lifecycles.Items {
-		specs[lifecycle.Name] = lifecycle.Spec.JSON()
-	}
-	return specs
 }
 
 // checkServices refuses an automatic snapshot that would stop fitting when the manifests are applied,

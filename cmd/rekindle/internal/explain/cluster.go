@@ -28,10 +28,12 @@ type Facts struct {
 	// Unknown says what could not be read.
 	Unknown []string
 
-	lifecycles exchange.Lifecycles
-	classes    map[string]bool
-	nodes      map[string]exchange.NodeInfo
-	snapshots  map[client.ObjectKey]v1alpha1.PodSnapshot
+	// Lifecycles are those that the cluster has.
+	Lifecycles exchange.Lifecycles
+
+	classes   map[string]bool
+	nodes     map[string]exchange.NodeInfo
+	snapshots map[client.ObjectKey]v1alpha1.PodSnapshot
 	// declared are the lifecycles that are about to be applied.
 	declared exchange.Lifecycles
 }
@@ -48,9 +50,9 @@ func Gather(ctx context.Context, c *kube.Cluster, namespace string) *Facts {
 	}
 	var lifecycles v1alpha1.ClusterLifecycleList
 	if read("ClusterLifecycles", &lifecycles) {
-		f.lifecycles = exchange.Lifecycles{}
+		f.Lifecycles = exchange.Lifecycles{}
 		for _, l := range lifecycles.Items {
-			f.lifecycles[l.Name] = l.Spec.JSON()
+			f.Lifecycles[l.Name] = l.Spec.JSON()
 		}
 	}
 	var classes nodev1.RuntimeClassList

@@ -53,11 +53,11 @@ func (f *Facts) check(e *Explanation, w workload.Workload) {
 
 func (f *Facts) checkContainers(e *Explanation, pod *corev1.Pod, request settings.Pod) {
 	sources := settings.Sources{Annotations: pod.Annotations, Lifecycles: exchange.Lifecycles{}, Containers: podspec.Names(pod)}
-	maps.Copy(sources.Lifecycles, f.lifecycles)
+	maps.Copy(sources.Lifecycles, f.Lifecycles)
 	maps.Copy(sources.Lifecycles, f.declared)
 	// A pod with no settings takes its snapshot's.
 	known := len(request.Containers) > 0 || request.RestoreFrom == nil || request.Lifecycle != ""
-	if f.lifecycles == nil && request.Lifecycle != "" && f.declared[request.Lifecycle] == nil {
+	if f.Lifecycles == nil && request.Lifecycle != "" && f.declared[request.Lifecycle] == nil {
 		e.note("its settings were not checked, because ClusterLifecycle %q could not be read", request.Lifecycle)
 		sources.Lifecycles[request.Lifecycle] = []byte("{}")
 		known = false

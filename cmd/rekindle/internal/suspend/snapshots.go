@@ -170,7 +170,8 @@ func (s finder) captureByName(ctx context.Context, w workload.Workload, pod *cor
 	if err != nil || kept != nil {
 		return kept, err
 	}
-	if err = snapshot.Capture(ctx, s.Cluster, wanted); err == nil {
+	err = snapshot.Capture(ctx, s.Cluster, wanted)
+	if err == nil {
 		snapshot.AwaitPush(ctx, s.Cluster, wanted) // its node may go once it is empty
 	}
 	return snapshot.Of(wanted), err
