@@ -6,8 +6,9 @@ import (
 )
 
 // G1 unloads classes as soon as it has marked. It overwrites their dead instances a little later, and before
-// Java 20 not at all. Such debris has no size that can be read, or the size of a class that has taken its place.
-// An array of bytes or numbers is never debris, because its class is never unloaded. So it is never searched.
+// Java 20 not at all. This file calls those debris. Debris has no size that can be read,
+// or the size of a class that has taken its place. An array of bytes or numbers is never debris, because its class is never unloaded.
+// So it is never searched.
 
 const (
 	firstScrubbingVersion = 20

@@ -106,8 +106,12 @@ func (h *heap) walk(addr, limit uint64, s space) uint64 {
 			h.stretches = append(h.stretches, image.Range{Start: stretch, End: addr})
 			stretch = addr
 		}
-		if shape.wanted && !h.collect(Object{Addr: addr, Class: shape.class, mayBeDebris: s.mayHaveDebris}) {
+		if shape.wanted && len(h.found) == maxObjects {
+			h.vm.fail(errTooLarge)
 			break
+		}
+		if shape.wanted {
+			h.found = append(h.found, Object{Addr: addr, Class: shape.class, mayBeDebris: s.mayHaveDebris})
 		}
 		addr += size
 	}
@@ -115,15 +119,6 @@ func (h *heap) walk(addr, limit uint64, s space) uint64 {
 		h.stretches = append(h.stretches, image.Range{Start: stretch, End: addr})
 	}
 	return addr
-}
-
-func (h *heap) collect(o Object) bool {
-	if len(h.found) == maxObjects {
-		h.vm.fail(errTooLarge)
-		return false
-	}
-	h.found = append(h.found, o)
-	return true
 }
 
 // classAt returns nil unless the walk has found an object at exactly that address.

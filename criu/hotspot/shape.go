@@ -103,7 +103,6 @@ func (h *heap) measure(addr uint64) (*shape, uint64) {
 	}
 	size := s.size
 	switch s.kind {
-	case instanceShape:
 	case arrayShape:
 		size += uint64(binary.NativeEndian.Uint32(header[format.lengthOffset:])) << s.elementShift
 	case mirrorShape:

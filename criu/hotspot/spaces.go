@@ -109,7 +109,8 @@ func (vm *VM) g1Spaces(heap uint64) []space {
 			continue
 		}
 		bottom := vm.follow(region, "G1HeapRegion::_bottom", "HeapRegion::_bottom", "Space::_bottom")
-		top := vm.follow(region, "G1HeapRegion::_top", "HeapRegion::_top", "G1ContiguousSpace::_top", "G1OffsetTableContigSpace::_top")
+		top := vm.follow(region, "G1HeapRegion::_top", "HeapRegion::_top",
+			"G1ContiguousSpace::_top", "G1OffsetTableContigSpace::_top")
 		spaces = append(spaces, space{image.Range{Start: bottom, End: top}, vm.mayBeOld(region)})
 	}
 	return spaces

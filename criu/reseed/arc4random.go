@@ -11,7 +11,7 @@ const chachaFirstWord, chachaSecondWord = 0x3320646e61707865, 0x6b20657479622d32
 // bytes. The other has what is left of that batch, and the bytes until the next reseeding: both are set to zero.
 func findArc4random(p *process) {
 	for _, m := range p.modules {
-		if _, ok := m.export("arc4random_stir"); ok || m.mentions(textLibreSSL, "") || m.imports("getentropy") {
+		if m.exports("arc4random_stir") || m.mentions(textLibreSSL, "") || m.imports("getentropy") {
 			resetArc4random(p, m)
 		}
 	}

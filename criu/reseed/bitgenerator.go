@@ -17,7 +17,7 @@ const (
 	sfcHasHalf = 32
 )
 
-// sfcRestored is a count of draws that marks a state as ours.
+// sfcRestored is a count of draws that marks a state as written by a restore.
 const sfcRestored = 1 << 63
 
 // A bitGenerator is an object of one of those classes.
@@ -65,7 +65,7 @@ func (np *numpyState) reseedMT(g bitGenerator) bool {
 	if !np.unseededMT(g, fields[:twisterSize]) {
 		return false
 	}
-	np.twisters.add(fields, g.state)
+	np.unseeded.add(fields, markedState(twisterSize, g.state))
 	np.skipRestoreMark(g.state + twisterSize)
 	return true
 }
@@ -85,7 +85,7 @@ func (np *numpyState) unseededMT(g bitGenerator, state []byte) bool {
 	if origin.seeding == seedingBySequence {
 		return np.unseededPool(origin.pool)
 	}
-	return origin.seeding == seedingByRestore || origin.isFromClock(np.life)
+	return origin.isFromClockOrRestore(np.life)
 }
 
 // ownField returns where a pointer in the state leads, if that is to size bytes in the same object.
@@ -105,26 +105,28 @@ func (np *numpyState) reseedPCG(g bitGenerator) bool {
 		return false
 	}
 	words := np.record(addr, pcgSize)
-	low, high := words.word(16)>>1|words.word(24)<<63, words.word(24)>>1
+	low := words.word(16)>>1 | words.word(24)<<63
+	high := words.word(24) >> 1
 	if !np.unseededPool(poolBehind(halves(high, low), poolWords), poolBehind(halves(high|1<<63, low), poolWords)) {
 		return false
 	}
-	np.pcgs.add(words, addr)
+	np.unseeded.add(words, random(pcgSize, addr).masked(nil, []byte{16: 1})) // the increment is odd
 	np.clearFlag(g.state + pcgHasHalf)
 	return true
 }
 
-func halves(first, second uint64) [poolWords]uint32 {
-	return [poolWords]uint32{uint32(first), uint32(first >> 32), uint32(second), uint32(second >> 32)}
+func halves(first, second uint64) []uint32 {
+	return []uint32{uint32(first), uint32(first >> 32), uint32(second), uint32(second >> 32)}
 }
 
 // reseedPhilox goes by the key, which never changes.
 func (np *numpyState) reseedPhilox(g bitGenerator) bool {
-	key, ok := np.ownField(g, philoxKey, philoxKeySize)
-	if !ok || !np.unseededPool(poolBehind(np.fourWords(key), 0)) {
+	addr, ok := np.ownField(g, philoxKey, philoxKeySize)
+	key := np.record(addr, philoxKeySize)
+	if !ok || !np.unseededPool(poolBehind(key.uint32s(poolWords), 0)) {
 		return false
 	}
-	np.philoxes.add(np.record(key, philoxKeySize), key)
+	np.unseeded.add(key, random(philoxKeySize, addr))
 	np.patch(fixed32(g.state+philoxPosition, philoxBuffered))
 	np.clearFlag(g.state + philoxHasHalf)
 	return true
@@ -142,13 +144,13 @@ func (np *numpyState) reseedSFC(g bitGenerator) bool {
 			return false
 		}
 	}
-	np.sfcs.add(words, g.state)
+	np.unseeded.add(words, random(sfcCounter, g.state))
 	np.patch(fixed64(g.state+sfcCounter, sfcRestored))
 	np.clearFlag(g.state + sfcHasHalf)
 	return true
 }
 
-func sfcSeed(words record) [poolWords]uint32 {
+func sfcSeed(words record) []uint32 {
 	a, b, c := words.word(0), words.word(8), words.word(16)
 	ninth := inverse[uint64](9)
 	for counter := words.word(sfcCounter); counter > 1; counter-- {
@@ -158,19 +160,4 @@ func sfcSeed(words record) [poolWords]uint32 {
 		a, b, c = c-bits.RotateLeft64(oldC, 24)-oldB-(counter-1), oldB, oldC
 	}
 	return halves(a, b)
-}
-
-func (np *numpyState) patchTwins() {
-	for _, addrs := range np.twisters {
-		np.patch(markedState(twisterSize, addrs...))
-	}
-	for _, addrs := range np.pcgs {
-		np.patch(random(pcgSize, addrs...).masked(nil, []byte{16: 1})) // the increment is odd
-	}
-	for _, addrs := range np.philoxes {
-		np.patch(random(philoxKeySize, addrs...))
-	}
-	for _, addrs := range np.sfcs {
-		np.patch(random(sfcCounter, addrs...))
-	}
 }

@@ -49,7 +49,7 @@ const (
 
 func tripForkDetectors(p *process, flags []uint64) {
 	for _, m := range p.modules {
-		if _, isS2N := m.export("s2n_init"); !isS2N && !isBoringSSL(m) {
+		if !m.exports("s2n_init") && !isBoringSSL(m) {
 			continue
 		}
 		p.eachVariable(m, func(_, value uint64) {

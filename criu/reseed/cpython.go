@@ -69,25 +69,13 @@ func findPython(p *process) {
 		if py == nil {
 			return
 		}
-		weakref, _ := m.export("_PyWeakref_RefType")
-		p.findWords([]uint64{weakref.Start}, py.findInstances)
+		p.findWords([]uint64{m.export("_PyWeakref_RefType").Start}, py.findInstances)
 	}
-}
-
-// exported returns a symbol's address as the loader binds it: a program's copy comes before the library's own.
-func (p *process) exported(m *module, name string) (uint64, bool) {
-	if program := p.program(); program != nil {
-		if r, ok := program.export(name); ok {
-			return r.Start, true
-		}
-	}
-	r, ok := m.export(name)
-	return r.Start, ok
 }
 
 func newInterpreter(p *process, m *module) *interpreter {
 	py := &interpreter{process: p, minor: 10, types: map[uint64]*pyType{}}
-	if addr, ok := p.exported(m, "Py_Version"); ok {
+	if addr := p.boundAddress(m, "Py_Version"); addr != 0 {
 		version := p.Uint32(addr)
 		py.minor = int(version >> 16 & 0xff)
 		if version>>24 != 3 || py.minor > newestPython {
@@ -98,8 +86,8 @@ func newInterpreter(p *process, m *module) *interpreter {
 		p.unproven("Python before 3.%d, whose layout is not known", oldestPython)
 		return nil
 	}
-	py.none, _ = p.exported(m, "_Py_NoneStruct")
-	py.typeType, _ = p.exported(m, "PyType_Type")
+	py.none = p.boundAddress(m, "_Py_NoneStruct")
+	py.typeType = p.boundAddress(m, "PyType_Type")
 	if p.CString(p.Word(py.typeType+pyTypeName), maxNameSize) != "type" {
 		p.unproven("a free-threaded or debugging build of Python, whose layout is not known")
 		return nil
@@ -144,11 +132,16 @@ func (py *interpreter) hasClass(name string) bool {
 	return false
 }
 
-// is reports whether the object's class has a flag such as pyIsInt.
-func (py *interpreter) is(object, flag uint64) bool {
-	class := py.typeAt(py.Word(object + pyObjectType))
-	return class != nil && class.flags&flag != 0
+// classOf returns the zero pyType if object is not one.
+func (py *interpreter) classOf(object uint64) pyType {
+	if class := py.typeAt(py.Word(object + pyObjectType)); class != nil {
+		return *class
+	}
+	return pyType{}
 }
+
+// is reports whether the object's class has a flag such as pyIsInt.
+func (py *interpreter) is(object, flag uint64) bool { return py.classOf(object).flags&flag != 0 }
 
 func isGeneratorClass(name string) bool { return name == pyRandomClass || isNumpyClass(name) }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
 )
@@ -17,6 +18,7 @@ const (
 	maxTableSize  = 128 << 20
 	maxTablesSize = 512 << 20
 	maxNameSize   = 256
+	maxHeaders    = 1024
 	// entryOverhead is what a header and its places in slices and maps take.
 	entryOverhead = 128
 )
@@ -33,24 +35,22 @@ type fileCache struct {
 // An objectFile is what an ELF file says of itself. Its addresses are the file's own.
 type objectFile struct {
 	path string
-	// err says why the rest is empty.
-	err      error
+	// err says why some or all of the rest is missing.
+	err error
+	// segments are those that the loader maps.
 	segments []segment
 	sections map[string]image.Range
 	dynamic  symbolTable
+	texts    texts
 
-	cache    *fileCache
-	headers  []elf.Section64
-	full     *symbolTable
-	texts    map[string][]text
-	textsErr error
+	cache   *fileCache
+	headers []elf.Section64
+	full    *symbolTable
 }
 
-// A segment is one that the loader maps.
-type segment struct {
-	addr, offset, fileSize, memorySize uint64
-	writable, executable               bool
-}
+type segment elf.Prog64
+
+func (s segment) is(flag elf.ProgFlag) bool { return elf.ProgFlag(s.Flags)&flag != 0 }
 
 var (
 	errNotELF         = errors.New("not an ELF file")
@@ -67,23 +67,27 @@ func (c *fileCache) take(size uint64) bool {
 }
 
 func (c *fileCache) get(p *image.Process, path string) *objectFile {
-	if known := c.byPath[path]; known != nil {
-		return known
+	if c.byPath[path] == nil {
+		c.byPath[path] = c.read(p, path)
 	}
-	file := &objectFile{path: path, cache: c}
-	if err := file.read(p); err != nil {
-		file = &objectFile{path: path, cache: c, err: err}
-	}
-	c.byPath[path] = file
-	return file
+	return c.byPath[path]
 }
 
-func (o *objectFile) read(p *image.Process) error {
-	f, err := p.Open(o.path)
+func (c *fileCache) read(p *image.Process, path string) *objectFile {
+	f, err := p.Open(path)
 	if err != nil {
-		return err
+		return &objectFile{path: path, err: err}
 	}
 	defer f.Close()
+	o := &objectFile{path: path, cache: c}
+	if err := o.readHeaders(f); err != nil {
+		return &objectFile{path: path, err: err}
+	}
+	o.err = o.readTexts(f)
+	return o
+}
+
+func (o *objectFile) readHeaders(f io.ReaderAt) error {
 	headers, err := readArray[elf.Header64](f, 0, 1)
 	if err != nil || !bytes.HasPrefix(headers[0].Ident[:], []byte(elf.ELFMAG)) {
 		return errNotELF
@@ -95,9 +99,11 @@ func (o *objectFile) read(p *image.Process) error {
 	if !o.cache.take((uint64(header.Phnum) + uint64(header.Shnum)) * entryOverhead) {
 		return errTablesTooLarge
 	}
-	if err := o.readSegments(f, header); err != nil {
+	segments, err := readArray[segment](f, header.Phoff, header.Phnum)
+	if err != nil {
 		return err
 	}
+	o.segments = slices.DeleteFunc(segments, func(s segment) bool { return elf.ProgType(s.Type) != elf.PT_LOAD })
 	if err := o.readSections(f, header); err != nil {
 		return err
 	}
@@ -105,10 +111,7 @@ func (o *objectFile) read(p *image.Process) error {
 	return err
 }
 
-// maxHeaders is far above what a linker writes.
-const maxHeaders = 1024
-
-func readArray[T elf.Header64 | elf.Prog64 | elf.Section64](f io.ReaderAt, offset uint64, count uint16) ([]T, error) {
+func readArray[T elf.Header64 | segment | elf.Section64](f io.ReaderAt, offset uint64, count uint16) ([]T, error) {
 	if count > maxHeaders || offset > math.MaxInt64/2 {
 		return nil, errors.New("its headers are out of bounds")
 	}
@@ -116,28 +119,12 @@ func readArray[T elf.Header64 | elf.Prog64 | elf.Section64](f io.ReaderAt, offse
 	return array, binary.Read(io.NewSectionReader(f, int64(offset), math.MaxInt32), binary.NativeEndian, array)
 }
 
-func (o *objectFile) readSegments(f io.ReaderAt, header elf.Header64) error {
-	programs, err := readArray[elf.Prog64](f, header.Phoff, header.Phnum)
-	if err != nil {
-		return err
-	}
-	for _, program := range programs {
-		if elf.ProgType(program.Type) == elf.PT_LOAD {
-			o.segments = append(o.segments, segment{
-				addr: program.Vaddr, offset: program.Off, fileSize: program.Filesz, memorySize: program.Memsz,
-				writable:   elf.ProgFlag(program.Flags)&elf.PF_W != 0,
-				executable: elf.ProgFlag(program.Flags)&elf.PF_X != 0,
-			})
-		}
-	}
-	return nil
-}
-
 func (o *objectFile) readSections(f io.ReaderAt, header elf.Header64) (err error) {
 	if header.Shnum == 0 {
 		return errors.New("its section headers have been stripped")
 	}
-	if o.headers, err = readArray[elf.Section64](f, header.Shoff, header.Shnum); err != nil {
+	o.headers, err = readArray[elf.Section64](f, header.Shoff, header.Shnum)
+	if err != nil {
 		return err
 	}
 	names, err := o.readTable(f, uint32(header.Shstrndx))
@@ -171,58 +158,60 @@ func (o *objectFile) readTable(f io.ReaderAt, index uint32) ([]byte, error) {
 	return table, err
 }
 
-func (o *objectFile) readSymbols(f io.ReaderAt, kind elf.SectionType) (table symbolTable, err error) {
-	for i, section := range o.headers {
-		if elf.SectionType(section.Type) != kind {
-			continue
-		}
-		if table.entries, err = o.readTable(f, uint32(i)); err != nil {
-			return symbolTable{}, err
-		}
-		if table.names, err = o.readTable(f, section.Link); err != nil {
-			return symbolTable{}, err
-		}
-		break
+func (o *objectFile) readSymbols(f io.ReaderAt, kind elf.SectionType) (symbolTable, error) {
+	i := slices.IndexFunc(o.headers, func(section elf.Section64) bool { return elf.SectionType(section.Type) == kind })
+	if i < 0 {
+		return symbolTable{}, nil
 	}
-	return table, nil
+	entries, err := o.readTable(f, uint32(i))
+	if err != nil {
+		return symbolTable{}, err
+	}
+	names, err := o.readTable(f, o.headers[i].Link)
+	if err != nil {
+		return symbolTable{}, err
+	}
+	return symbolTable{entries, names}, nil
 }
 
 // fullTable reads .symtab on first use. It is empty if the file is stripped, or cannot be read.
-func (o *objectFile) fullTable(p *image.Process) symbolTable {
+func (o *objectFile) fullTable(p *image.Process) *symbolTable {
 	if o.full != nil {
-		return *o.full
+		return o.full
 	}
 	o.full = &symbolTable{}
-	f, err := p.Open(o.path)
-	if err != nil {
-		return symbolTable{}
+	if f, err := p.Open(o.path); err == nil {
+		defer f.Close()
+		*o.full, _ = o.readSymbols(f, elf.SHT_SYMTAB) // a caller must cope with a stripped file anyway
 	}
-	defer f.Close()
-	*o.full, _ = o.readSymbols(f, elf.SHT_SYMTAB) // a caller must cope with a stripped file anyway
-	return *o.full
+	return o.full
+}
+
+// offsetsOf returns where a section is in the file. The range is empty unless a segment loads the section.
+func (o *objectFile) offsetsOf(section string) image.Range {
+	r, ok := o.sections[section]
+	for _, s := range o.segments {
+		if ok && r.Start-s.Vaddr < s.Filesz {
+			return image.Range{Start: s.Off + r.Start - s.Vaddr, End: s.Off + r.End - s.Vaddr}
+		}
+	}
+	return image.Range{}
 }
 
 // A symbolTable is searched as the file has it. Few names are ever asked for, so an index would cost more.
 type symbolTable struct{ entries, names []byte }
 
-// find returns the symbol's entry: the name's offset, two bytes of type, the section, the address and the size.
-func (t symbolTable) find(name string, defined bool) record {
-	for rest := t.entries; len(rest) >= elf.Sym64Size; rest = rest[elf.Sym64Size:] {
-		start := uint64(binary.NativeEndian.Uint32(rest))
+// find returns a symbol's addresses. An entry is the name's offset, two bytes of type, the section, the address and the size.
+func (t symbolTable) find(name string, defined bool) (image.Range, bool) {
+	for entry := record(t.entries); len(entry) >= elf.Sym64Size; entry = entry[elf.Sym64Size:] {
+		start := uint64(binary.NativeEndian.Uint32(entry))
 		end := start + uint64(len(name))
 		if end >= uint64(len(t.names)) || t.names[end] != 0 || string(t.names[start:end]) != name {
 			continue
 		}
-		if hasSection := binary.NativeEndian.Uint16(rest[6:]) != uint16(elf.SHN_UNDEF); hasSection == defined {
-			return rest[:elf.Sym64Size]
+		if hasSection := binary.NativeEndian.Uint16(entry[6:]) != uint16(elf.SHN_UNDEF); hasSection == defined {
+			return image.Range{Start: entry.word(8), End: entry.word(8) + entry.word(16)}, true
 		}
 	}
-	return nil
+	return image.Range{}, false
 }
-
-func (t symbolTable) defined(name string) (image.Range, bool) {
-	entry := t.find(name, true)
-	return image.Range{Start: entry.word(8), End: entry.word(8) + entry.word(16)}, entry != nil
-}
-
-func (t symbolTable) undefined(name string) bool { return t.find(name, false) != nil }

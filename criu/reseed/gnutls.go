@@ -11,8 +11,8 @@ const (
 func findGnuTLS(p *process) {
 	modules := p.modulesExporting("gnutls_rnd")
 	for _, m := range modules {
-		// This came with 3.6, as did the generator above.
-		if _, recent := m.export("gnutls_decode_rs_value"); !recent {
+		// This function came with 3.6, as did the generator above.
+		if !m.exports("gnutls_decode_rs_value") {
 			p.unproven("GnuTLS before 3.6 (%s), whose layout is not known", m.name())
 			return
 		}
@@ -22,7 +22,7 @@ func findGnuTLS(p *process) {
 	}
 	p.findWordsWhere([]uint64{chachaFirstWord}, isGnuTLSPair, func(pairs []match) {
 		for _, pair := range pairs {
-			p.patch(fixed32(pair.addr+gnutlsForkID, spoiledForkID), fixed32(pair.addr+gnutlsSize+gnutlsForkID, spoiledForkID))
+			p.patch(fixed32(pair.addr+gnutlsForkID, staleForkID), fixed32(pair.addr+gnutlsSize+gnutlsForkID, staleForkID))
 		}
 	})
 }

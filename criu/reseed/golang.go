@@ -1,7 +1,6 @@
 package reseed
 
 import (
-	"math/bits"
 	"slices"
 	"strings"
 
@@ -27,7 +26,7 @@ func findGo(p *process) {
 	for _, m := range p.modules {
 		if info, ok := goBuildInfoOf(m); ok {
 			known = append(known, info)
-			reseedGo(p, m.name(), info, m.data(), m.symbol)
+			reseedGo(p, m.name(), info, m.data(), m)
 		}
 	}
 	// A packer such as UPX unpacks a program into memory that no file describes.
@@ -54,11 +53,12 @@ func reseedPackedGo(p *process, info uint64) {
 	// A program that was only read does not lie at the addresses that it names.
 	if program, ok := findGoProgram(p, data); ok && program.text.End <= info && info < program.bss.Start {
 		p.packedGo = true
-		reseedGo(p, "a packed program", info, data, noSymbols)
+		reseedGo(p, "a packed program", info, data, nil)
 	}
 }
 
-func reseedGo(p *process, name string, info uint64, data []image.Range, symbol symbolFinder) {
+// reseedGo takes the module for its symbols. A packed program has none.
+func reseedGo(p *process, name string, info uint64, data []image.Range, m *module) {
 	build := readGoBuild(p, info)
 	if build.minor < oldestGo || build.minor > newestGo {
 		p.unproven("Go's runtime (%s in %s), as only Go 1.%d to 1.%d are known", build.version, name, oldestGo, newestGo)
@@ -68,9 +68,7 @@ func reseedGo(p *process, name string, info uint64, data []image.Range, symbol s
 		p.unproven("Go's BoringCrypto (%s in %s)", build.version, name)
 	}
 	program, ok := findGoProgram(p, data)
-	if ok {
-		ok = program.readGlobals() && program.readNames()
-	}
+	ok = ok && program.readGlobals() && program.readNames()
 	// A plugin runs on its program's runtime, but may bring math/rand.
 	if ok && !build.plugin {
 		ok = program.reseedRuntime(build.minor)
@@ -83,7 +81,7 @@ func reseedGo(p *process, name string, info uint64, data []image.Range, symbol s
 	if program.links(goSourceSeed) && !build.plugin {
 		program.findSources(name, build.minor == 20)
 	}
-	program.reseedLibraries(name, symbol)
+	program.reseedLibraries(name, m)
 }
 
 func (g *goProgram) reseedRuntime(minor int) bool {
@@ -194,25 +192,13 @@ func isGoChaCha(state record) bool {
 	return countRandomWords(seed) == len(seed)/wordSize && countRandomWords(state[:goChaChaSeed]) >= leastRandomWords
 }
 
-func countRandomWords(content record) (count int) {
-	for offset := 0; offset < len(content); offset += wordSize {
-		if looksRandom(content.word(offset)) {
-			count++
-		}
-	}
-	return count
-}
-
-// looksRandom tells a random word from a counter or a pointer. It is wrong about one random word in some billions.
-func looksRandom(word uint64) bool { return word>>32 != 0 && bits.OnesCount64(word) >= 8 }
-
 // A math/rand.Rand is its source as two interfaces, and the bytes that Read has left of its last draw.
 const (
 	goRandSource   = 1 * wordSize
 	goRandLeftover = 4 * wordSize
 )
 
-// reseedMathRand sees to the Rand behind math/rand's top-level functions. The type of its source tells if Seed was called.
+// reseedMathRand handles the Rand behind math/rand's top-level functions. The type of its source tells if Seed was called.
 func (g *goProgram) reseedMathRand() {
 	for _, addr := range g.globals {
 		switch g.firstMethod(g.Word(addr)) {

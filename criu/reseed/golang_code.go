@@ -53,7 +53,8 @@ func (g *goProgram) readCode(seeds map[uint64]bool) (goCode, bool) {
 // functionsNamed returns the addresses of two sets of functions.
 func (g *goProgram) functionsNamed(first, second []string) (firstStarts, secondStarts []uint64) {
 	for i := 0; i+1 < g.indexLength && len(firstStarts)+len(secondStarts) < len(first)+len(second); i++ {
-		switch name := g.functionName(i); {
+		name := g.functionName(i)
+		switch {
 		case slices.Contains(first, name):
 			firstStarts = append(firstStarts, g.functionStart(i))
 		case slices.Contains(second, name):

@@ -54,9 +54,7 @@ func readGoBuild(p *process, info uint64) goBuild {
 	version, next := readGoString(p, info+headerSize)
 	settings, _ := readGoString(p, next)
 	build := goBuild{version: string(version), plugin: bytes.Contains(settings, []byte("\t-buildmode=plugin\n"))}
-	if _, err := fmt.Sscanf(build.version, "go1.%d", &build.minor); err != nil {
-		build.minor = 0
-	}
+	_, _ = fmt.Sscanf(build.version, "go1.%d", &build.minor)
 	return build
 }
 
@@ -190,12 +188,8 @@ func (g *goProgram) readGlobals() bool {
 
 // firstM finds m0, the only M that is a variable.
 func (g *goProgram) firstM(hasGenerator func(m record) bool) (uint64, bool) {
-	var found []uint64
-	for _, addr := range g.selfOwned {
-		if hasGenerator(g.record(addr, maxGoMSize)) {
-			found = append(found, addr)
-		}
-	}
+	lacksGenerator := func(addr uint64) bool { return !hasGenerator(g.record(addr, maxGoMSize)) }
+	found := slices.DeleteFunc(slices.Clone(g.selfOwned), lacksGenerator)
 	if len(found) != 1 {
 		return 0, false
 	}
@@ -206,13 +200,8 @@ func (g *goProgram) firstM(hasGenerator func(m record) bool) (uint64, bool) {
 // g0 and one gsignal: a new M gets the former late, and an exiting one loses the latter early.
 func (g *goProgram) isM(addr uint64) bool {
 	const fields = 11
-	m := g.record(addr, fields*wordSize)
-	for offset := 0; offset < len(m); offset += wordSize {
-		if field := m.word(offset); field != 0 && g.Word(field+goGM) == addr {
-			return true
-		}
-	}
-	return false
+	namesIt := func(field uint64) bool { return field != 0 && g.Word(field+goGM) == addr }
+	return slices.ContainsFunc(g.record(addr, fields*wordSize).words(), namesIt)
 }
 
 // allMs returns the list allm, and the offset of its link, which varies even among patch releases.

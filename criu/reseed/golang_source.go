@@ -31,9 +31,6 @@ const (
 	maxGoSources      = 1 << 12
 )
 
-// goSourceMark is the first word of a table that a restore has made. A capture of a clone goes by that.
-const goSourceMark = 0x656c646e696b6572
-
 // A tracedSource is a Source, and the seed that it follows from.
 type tracedSource struct {
 	addr, seed uint64
@@ -106,7 +103,8 @@ func (g *goProgram) findHeldSeeds(seeds, held map[uint64]bool, then func()) {
 			if value == 0 || value > largest || value < -largest || !seeds[goSeedOf(value)] {
 				continue
 			}
-			if _, isAddress := g.AreaAt(uint64(value)); !g.life.has(uint64(value)) && (!isAddress || value < goLehmerModulus) {
+			_, isAddress := g.AreaAt(uint64(value))
+			if !g.life.has(uint64(value)) && (!isAddress || value < goLehmerModulus) {
 				held[goSeedOf(value)] = true
 			}
 		}
@@ -130,7 +128,7 @@ func (g *goProgram) traceSources(found []uint64) (certain, doubtful []tracedSour
 		switch {
 		case seed == 0:
 			untraced = true
-		case seed == goSourceMark || g.life.has(seed):
+		case seed == restoredSeed || g.life.has(seed):
 			certain = append(certain, tracedSource{addr, seed, state})
 		case seed >= smallestGoClockSeed && seed != goSeedOf(0):
 			doubtful = append(doubtful, tracedSource{addr, seed, state})
@@ -143,18 +141,16 @@ func (g *goProgram) reseedSources(sources []tracedSource) {
 	if len(sources) == 0 {
 		return
 	}
-	copies := twins{}
+	// The mark is found only with the generator at its starting position.
+	start := slices.Concat(bytes64(0), bytes64(goSourceDistance), bytes64(restoredSeed))
+	unseeded := twins{}
 	var all []uint64
 	for _, source := range sources {
-		copies.add(source.state, source.addr)
+		unseeded.add(source.state, random(goSourceSize, source.addr).masked(make([]byte, len(start)), start))
 		all = append(all, source.addr)
 	}
 	g.renewLeftovers(all)
-	// The mark is found only with the generator at its starting position.
-	start := slices.Concat(bytes64(0), bytes64(goSourceDistance), bytes64(goSourceMark))
-	for _, addrs := range copies {
-		g.patch(random(goSourceSize, addrs...).masked(make([]byte, len(start)), start))
-	}
+	g.patch(unseeded.sites()...)
 }
 
 // renewLeftovers finds each Rand that draws from the Sources.
@@ -189,11 +185,7 @@ type goSource struct {
 }
 
 func goSourceOf(state record) *goSource {
-	s := &goSource{tap: int(state.word(0) % goSourceWords)}
-	for i := range s.table {
-		s.table[i] = state.word(goSourceTable + i*wordSize)
-	}
-	return s
+	return &goSource{tap: int(state.word(0) % goSourceWords), table: goTable(state[goSourceTable:].words())}
 }
 
 // undraw undoes the last draw.
@@ -208,8 +200,8 @@ func (s *goSource) trace(cooked *goTable, limit int) (seed uint64, rounds int) {
 		for s.tap != 0 {
 			s.undraw()
 		}
-		if s.table[0] == goSourceMark {
-			return goSourceMark, rounds
+		if s.table[0] == restoredSeed {
+			return restoredSeed, rounds
 		}
 		if seed := s.seed(cooked); seed != 0 {
 			return seed, rounds
@@ -277,7 +269,7 @@ func (t *goTable) seeded(seed uint64) *goTable {
 }
 
 // goCookedTable returns the constants that a seed is mixed into, which no Go may change. One round of draws
-// from our own math/rand is its whole table.
+// from this program's own math/rand is its whole table.
 func goCookedTable() *goTable {
 	own := rand.New(rand.NewSource(1))
 	var s goSource

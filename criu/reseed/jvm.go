@@ -2,10 +2,10 @@ package reseed
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/criu/hotspot"
-	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 func findJVM(p *process) {
@@ -15,12 +15,12 @@ func findJVM(p *process) {
 			p.unproven("the GraalVM native image %s", m.name())
 		}
 	}
-	if len(p.modulesNamed("libj9vm")) > 0 {
+	if p.hasModule("libj9vm") {
 		p.unproven("the OpenJ9 JVM")
 		return
 	}
 	libraries := p.modulesExporting("gHotSpotVMStructs")
-	if len(libraries) == 0 && len(p.modulesNamed("libjvm.so")) > 0 {
+	if len(libraries) == 0 && p.hasModule("libjvm.so") {
 		p.unproven("a JVM that is not HotSpot, or whose libjvm.so cannot be read")
 	}
 	for _, library := range libraries {
@@ -38,22 +38,19 @@ type jvm struct {
 	sites []site
 	// patched keeps two ways to one state from making two sites.
 	patched map[uint64]bool
-	// doubts are generators that may repeat, as nouns.
-	doubts []string
+	// problems are generators that may repeat, as nouns.
+	problems []string
 
 	seeds   *javaSeeds
 	running *runningWords
 }
 
 func findHotSpot(p *process, library *module) {
-	vm := hotspot.Open(p.Process, func(name string) uint64 {
-		symbol, _ := library.export(name)
-		return symbol.Start
-	})
+	vm := hotspot.Open(p.Process, func(name string) uint64 { return library.export(name).Start })
 	j := &jvm{VM: vm, process: p, patched: map[uint64]bool{}}
 	j.objects = vm.Objects(j.isOfInterest)
 	steps := []func(){
-		j.reseedRandoms, j.reseedThreads, j.reseedSplittables, j.reseedAlgorithms, j.reseedSecureRandoms, j.doubtLibraries,
+		j.reseedRandoms, j.reseedThreads, j.reseedSplittables, j.reseedAlgorithms, j.reseedSecureRandoms, j.refuseLibraries,
 	}
 	for _, step := range steps {
 		if vm.Err() == nil {
@@ -68,8 +65,8 @@ func findHotSpot(p *process, library *module) {
 		p.unproven("%s, %v", name, err)
 		return // the sites may rest on what was misread
 	}
-	for _, doubt := range j.doubts {
-		p.unproven("%s, with %s", name, doubt)
+	for _, problem := range j.problems {
+		p.unproven("%s, with %s", name, problem)
 	}
 	p.patch(j.sites...)
 }
@@ -83,8 +80,7 @@ func (j *jvm) isOfInterest(c *hotspot.Class) bool {
 
 // isJavaGenerator is true of the classes that a program names to get one.
 func isJavaGenerator(c *hotspot.Class) bool {
-	_, isAlgorithm := algorithmOf(c)
-	return isAlgorithm || c.Extends(randomClass, splittableClass, secureSPIClass) || c.Extends(javaLibraryGenerators...)
+	return algorithmOf(c) != nil || c.Extends(randomClass, splittableClass, secureSPIClass) || c.Extends(javaLibraryGenerators...)
 }
 
 // instances includes those of subclasses.
@@ -122,11 +118,9 @@ func (j *jvm) fillAtomic(atomic hotspot.Object) {
 	}
 }
 
-func (j *jvm) zero(r image.Range) { j.add(fixed(r.Start, make([]byte, r.Size()))) }
-
-func (j *jvm) doubt(format string, args ...any) {
-	if len(j.doubts) < maxPlaces {
-		j.doubts = append(j.doubts, fmt.Sprintf(format, args...))
+func (j *jvm) refuse(format string, args ...any) {
+	if len(j.problems) < maxPlaces {
+		j.problems = append(j.problems, fmt.Sprintf(format, args...))
 	}
 }
 
@@ -134,10 +128,6 @@ func (j *jvm) doubt(format string, args ...any) {
 func javaName(c *hotspot.Class) string { return strings.ReplaceAll(c.Name, "/", ".") }
 
 func isOfJDK(c *hotspot.Class) bool {
-	for _, prefix := range []string{"java/", "jdk/", "sun/", "com/sun/", "javax/"} {
-		if strings.HasPrefix(c.Name, prefix) {
-			return true
-		}
-	}
-	return false
+	prefixes := []string{"java/", "jdk/", "sun/", "com/sun/", "javax/"}
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(c.Name, prefix) })
 }

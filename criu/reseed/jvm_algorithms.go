@@ -1,8 +1,9 @@
 package reseed
 
 import (
+	"math/bits"
+	"path"
 	"slices"
-	"strings"
 
 	"github.com/rekindle-dev/rekindle/criu/hotspot"
 )
@@ -20,32 +21,30 @@ const (
 	goldenGamma32     = goldenGamma >> 32
 )
 
-func algorithmOf(c *hotspot.Class) (javaAlgorithm, bool) {
-	name, found := strings.CutPrefix(c.Name, "jdk/internal/random/")
-	if !found {
-		name, found = strings.CutPrefix(c.Name, "jdk/random/")
-	}
-	if !found {
-		return nil, false
+// algorithmOf returns nil for any other class.
+func algorithmOf(c *hotspot.Class) javaAlgorithm {
+	pkg, name := path.Split(c.Name)
+	if pkg != "jdk/internal/random/" && pkg != "jdk/random/" {
+		return nil
 	}
 	switch name {
 	case "L32X64MixRandom":
-		return seedsOfL32, true
+		return seedsOfL32
 	case "L64X128MixRandom", "L64X128StarStarRandom", "L64X256MixRandom", "L64X1024MixRandom":
-		return seedsOfL64, true
+		return seedsOfL64
 	case "L128X128MixRandom", "L128X256MixRandom", "L128X1024MixRandom":
-		return seedsOfL128, true
+		return seedsOfL128
 	case "Xoroshiro128PlusPlus":
-		return seedsOfShifter(2, xoroshiro128Back), true
+		return seedsOfShifter(2, xoroshiro128Back)
 	case "Xoshiro256PlusPlus":
-		return seedsOfShifter(4, xoshiro256Back), true
+		return seedsOfShifter(4, xoshiro256Back)
 	}
-	return nil, false
+	return nil
 }
 
 func (j *jvm) reseedAlgorithms() {
 	for _, c := range j.Classes() {
-		if algorithm, found := algorithmOf(c); found {
+		if algorithm := algorithmOf(c); algorithm != nil {
 			j.reseedAlgorithm(c, algorithm)
 		}
 	}
@@ -62,20 +61,20 @@ func (j *jvm) reseedAlgorithm(c *hotspot.Class, seedsOf javaAlgorithm) {
 	defaults := defaultSeeds(counter.Long("value"))
 	clock := j.earlyMillis()
 	instances := j.instances(c.Name)
-	var hasSeeded, hasUntold bool
+	var hasSeeded, hasUntraced bool
 	for _, o := range instances {
 		seeds := seedsOf(o, maxAlgorithmSteps/uint64(len(instances)))
 		switch {
 		case len(seeds) == 0:
-			hasUntold = true
+			hasUntraced = true
 		case !slices.ContainsFunc(seeds, defaults.gave) && !slices.ContainsFunc(seeds, clock.Contains):
 			hasSeeded = true
 			continue
 		}
 		j.fillAlgorithm(o)
 	}
-	if hasSeeded && hasUntold {
-		j.doubt("an instance of %s that may come from a seeded one", javaName(c))
+	if hasSeeded && hasUntraced {
+		j.refuse("an instance of %s that may come from a seeded one", javaName(c))
 	}
 }
 
@@ -93,9 +92,11 @@ func (j *jvm) fillAlgorithm(o hotspot.Object) {
 			j.fill(o.Get(f.Name))
 			continue
 		case f.Type == "I":
-			size, value = 4, uint64(o.Int(f.Name))
+			size = 4
+			value = uint64(o.Int(f.Name))
 		default:
-			size, value = 8, o.Long(f.Name)
+			size = 8
+			value = o.Long(f.Name)
 		}
 		busy = busy || value > 1 && running.has(value)
 		s := random(size, o.Place(f.Name, f.Type))
@@ -105,7 +106,7 @@ func (j *jvm) fillAlgorithm(o hotspot.Object) {
 		j.add(s)
 	}
 	if busy {
-		j.doubtBusy(javaName(o.Class))
+		j.refuseBusy(javaName(o.Class))
 	}
 }
 
@@ -160,4 +161,27 @@ func seedsOfShifter(words int, back func(*[4]uint64)) javaAlgorithm {
 		}
 		return nil
 	}
+}
+
+// The step before, in each of the JDK's xoroshiro and xoshiro generators.
+
+func xoroshiro64Back(x0, x1 uint32) (uint32, uint32) {
+	sum := bits.RotateLeft32(x1, -13)
+	x0 = bits.RotateLeft32(x0^sum^sum<<9, -26)
+	return x0, x0 ^ sum
+}
+
+func xoroshiro128Back(x *[4]uint64) {
+	sum := bits.RotateLeft64(x[1], -28)
+	x[0] = bits.RotateLeft64(x[0]^sum^sum<<21, -49)
+	x[1] = x[0] ^ sum
+}
+
+func xoshiro256Back(x *[4]uint64) {
+	sum13 := bits.RotateLeft64(x[3], -45)
+	x0 := x[0] ^ sum13
+	x1 := x[1] ^ x[2]
+	x1 ^= x1 << 17
+	x1 ^= x1 << 34
+	*x = [4]uint64{x0, x1, x[1] ^ x1 ^ x0, sum13 ^ x1}
 }

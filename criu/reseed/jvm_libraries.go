@@ -31,12 +31,12 @@ var knownSecureSPIs = []string{
 	"sun/security/provider/NativePRNG$NonBlocking",
 }
 
-// doubtLibraries names each class in use that has a generator of its own making.
-func (j *jvm) doubtLibraries() {
+// refuseLibraries names each class in use that has a generator of its own making.
+func (j *jvm) refuseLibraries() {
 	seen := map[*hotspot.Class]bool{}
 	for _, o := range j.objects {
 		if !seen[o.Class] && hasOwnGenerator(o.Class) {
-			j.doubt("the generator %s", javaName(o.Class))
+			j.refuse("the generator %s", javaName(o.Class))
 		}
 		seen[o.Class] = true
 	}

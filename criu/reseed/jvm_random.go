@@ -10,14 +10,10 @@ import (
 
 const randomClass = "java/util/Random"
 
-// javaLCG is the algorithm that java.util.Random's documentation gives.
-var javaLCG = congruence{multiplier: 0x5deece66d, increment: 0xb, width: 48}
+var javaLCG = congruence{multiplier: rand48Multiplier, increment: rand48Increment, width: 48}
 
-const (
-	lcgMask = 1<<48 - 1
-	// A state below this is none: a subclass that has a setSeed of its own leaves it at zero.
-	leastLCGState = 1 << 24
-)
+// A state below leastLCGState is none: a subclass that has a setSeed of its own leaves it at zero.
+const leastLCGState = 1 << 24
 
 // Any state comes from any seed, after enough steps. So only 2^31 of the 2^48 states count as the
 // program's own, and one unseeded generator in 100,000 is taken for a seeded one.
@@ -42,6 +38,7 @@ func (j *jvm) reseedRandoms() {
 	for _, o := range j.instances(randomClass) {
 		switch {
 		case o.Class.Extends(secureRandomClass) || o.Get("seed").IsNull():
+			continue
 		case strings.HasPrefix(o.Class.Name, threadLocalRandomClass):
 			// Its constructor has seeded a state that it never uses.
 			j.dropGaussian(o)
@@ -61,7 +58,7 @@ func (j *jvm) reseedRandoms() {
 // reseedProgramRandoms takes allSeeded if the program has never called new Random().
 func (j *jvm) reseedProgramRandoms(randoms []hotspot.Object, allSeeded bool) {
 	if len(randoms) > maxPlaces {
-		j.doubt("more than %d instances of java.util.Random", maxPlaces)
+		j.refuse("more than %d instances of java.util.Random", maxPlaces)
 		return
 	}
 	var isSeeded func(state uint64) bool
@@ -69,18 +66,18 @@ func (j *jvm) reseedProgramRandoms(randoms []hotspot.Object, allSeeded bool) {
 		clock := j.earlyMillis()
 		isSeeded = func(state uint64) bool { return !tracesToClock(state, clock) }
 	} else if len(randoms) > 0 {
-		isSeeded = newLCGOrigins(j.programSeeds()).explain
+		isSeeded = followsFrom(j.programSeeds())
 	}
 	for _, o := range randoms {
 		state := o.Get("seed").Long("value")
-		if leastLCGState <= state && state <= lcgMask && !isSeeded(state) {
+		if leastLCGState <= state && state <= rand48Mask && !isSeeded(state) {
 			j.reseedRandom(o)
 		}
 	}
 }
 
 func (j *jvm) reseedRandom(o hotspot.Object) {
-	j.add(random(8, o.Get("seed").Place("value", "J")).masked(bytes64(lcgMask), nil))
+	j.add(random(8, o.Get("seed").Place("value", "J")).masked(bytes64(rand48Mask), nil))
 	j.dropGaussian(o)
 }
 
@@ -107,13 +104,12 @@ func isUniquifierAfter(uniquifier uint64, calls int) bool {
 
 // tracesTo steps back from a state, and reports whether accept takes one of the seeds on the way.
 func tracesTo(state uint64, accept func(seed int64, steps uint64) bool) bool {
-	inverse := oddInverse(javaLCG.multiplier)
 	for steps := range uint64(tracedSteps) {
 		seed := int64((state^javaLCG.multiplier)<<16) >> 16
 		if accept(seed, steps) {
 			return true
 		}
-		state = (state - javaLCG.increment) * inverse
+		state = rand48Before(state)
 	}
 	return false
 }
@@ -127,16 +123,14 @@ func isSmallSeed(seed int64, steps uint64) bool {
 	return size <= 1<<15 || size*(steps+1) <= smallSeedArea
 }
 
-// lcgOrigins tell whether a state follows soon enough after one of the program's seeds.
-type lcgOrigins struct{ likely, possible lcgStarts }
-
-func newLCGOrigins(seeds *javaSeeds) lcgOrigins {
-	return lcgOrigins{newLCGStarts(seeds.likely, likelySteps), newLCGStarts(seeds.possible, possibleSteps)}
-}
-
-func (o lcgOrigins) explain(state uint64) bool {
-	position := javaLCG.distance(0, state)
-	return o.likely.reach(position) || o.possible.reach(position) || tracesTo(state, isSmallSeed)
+// followsFrom returns a test of whether a state follows soon enough after one of the program's seeds.
+func followsFrom(seeds *javaSeeds) func(state uint64) bool {
+	likely := newLCGStarts(seeds.likely, likelySteps)
+	possible := newLCGStarts(seeds.possible, possibleSteps)
+	return func(state uint64) bool {
+		position := javaLCG.distance(0, state)
+		return likely.reach(position) || possible.reach(position) || tracesTo(state, isSmallSeed)
+	}
 }
 
 // lcgStarts are the positions of some seeds on the generator's one cycle, sorted.
@@ -161,5 +155,5 @@ func (s lcgStarts) reach(position uint64) bool {
 	}
 	after, _ := slices.BinarySearch(s.positions, position+1)
 	before := s.positions[(after+count-1)%count]
-	return (position-before)&lcgMask < s.steps
+	return (position-before)&rand48Mask < s.steps
 }

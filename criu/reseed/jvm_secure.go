@@ -51,24 +51,25 @@ func (j *jvm) reseedSHA1s() map[uint64]bool {
 	seeder := j.static(sha1Class+"$SeederHolder", "seeder")
 	j.reseedSHA1(seeder)
 	seeded := map[uint64]bool{}
-	untold := map[[sha1.Size]byte][]hotspot.Object{}
+	untraced := map[[sha1.Size]byte][]hotspot.Object{}
 	for _, o := range j.instances(sha1Class) {
 		state := o.Get("state")
 		content := state.Bytes(sha1.Size)
 		switch {
 		case len(content) != sha1.Size || j.patched[state.Elements().Start]:
+			continue
 		case seeder.IsNull() || hasOnlyTakenSeed(o):
 			seeded[o.Addr] = true
 		default:
 			key := [sha1.Size]byte(content)
-			untold[key] = append(untold[key], o)
+			untraced[key] = append(untraced[key], o)
 		}
 	}
-	if len(untold) == 0 {
+	if len(untraced) == 0 {
 		return seeded
 	}
 	eachSHA1State(j.programSeeds().asBytes(), func(state [sha1.Size]byte) {
-		for _, o := range untold[state] {
+		for _, o := range untraced[state] {
 			seeded[o.Addr] = true
 		}
 	})

@@ -24,7 +24,7 @@ const (
 type defaultSeeds uint64
 
 func (d defaultSeeds) gave(seed uint64) bool {
-	return (uint64(d)-seed)*oddInverse(goldenGamma) < maxDraws
+	return (uint64(d)-seed)*inverse[uint64](goldenGamma) < maxDraws
 }
 
 // A splittable adds gamma to its seed for each draw.
@@ -39,7 +39,7 @@ func (j *jvm) reseedSplittables() {
 	j.fillAtomic(counter)
 	all := j.instances(splittableClass)
 	if len(all) > maxPlaces {
-		j.doubt("more than %d instances of SplittableRandom", maxPlaces)
+		j.refuse("more than %d instances of SplittableRandom", maxPlaces)
 		return
 	}
 	origins := splitOrigins{defaultSeeds(counter.Long("value")), j.earlyMillis()}
@@ -47,7 +47,8 @@ func (j *jvm) reseedSplittables() {
 	for _, o := range all {
 		s := splittable{o, o.Long("seed"), o.Long("gamma")}
 		switch {
-		case s.gamma&1 == 0: // its constructor has not run
+		case s.gamma&1 == 0:
+			continue // its constructor has not run
 		case s.gamma != goldenGamma:
 			splits = append(splits, s)
 		case origins.isFromClock(s.seed):
@@ -58,7 +59,7 @@ func (j *jvm) reseedSplittables() {
 	}
 	unseeded, complete := origins.withoutSeeded(splits)
 	if !complete {
-		j.doubt("more splits of a seeded SplittableRandom than are traced")
+		j.refuse("more splits of a seeded SplittableRandom than are traced")
 	}
 	for _, s := range unseeded {
 		j.reseedSplittable(s)
@@ -67,7 +68,7 @@ func (j *jvm) reseedSplittables() {
 
 func (j *jvm) reseedSplittable(s splittable) {
 	if j.runningWords().near(s.seed, s.gamma) {
-		j.doubtBusy("a SplittableRandom")
+		j.refuseBusy("a SplittableRandom")
 	}
 	j.add(random(8, s.object.Place("seed", "J")))
 }
@@ -112,11 +113,11 @@ func (o splitOrigins) withoutSeeded(splits []splittable) (unseeded []splittable,
 // parentSeed finds the seed that a parent with this gamma had after it made s, if one did.
 // A split's first seed and its gamma are hashes of two successive seeds of its parent.
 func (s splittable) parentSeed(parentGamma uint64) (uint64, bool) {
-	inverse := oddInverse(s.gamma)
+	perDraw := inverse(s.gamma)
 	for _, hash := range []uint64{s.gamma, s.gamma ^ 1, s.gamma ^ alternatingBits, s.gamma ^ alternatingBits ^ 1} {
 		parentSeed := murmur64.unmix(hash)
 		first := stafford13.mix(parentSeed - parentGamma)
-		if (s.seed-first)*inverse < maxDraws {
+		if (s.seed-first)*perDraw < maxDraws {
 			return parentSeed, true
 		}
 	}

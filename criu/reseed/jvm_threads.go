@@ -22,7 +22,7 @@ func (j *jvm) reseedThreads() {
 		// Later versions add the thread's ID to the step.
 		seed := thread.Long("threadLocalRandomSeed")
 		if j.runningWords().near(seed, goldenGamma) || j.runningWords().near(seed, goldenGamma+2*thread.Long("tid")) {
-			j.doubtBusy("ThreadLocalRandom")
+			j.refuseBusy("ThreadLocalRandom")
 		}
 		j.add(random(8, thread.Place("threadLocalRandomSeed", "J")))
 	}
@@ -41,7 +41,8 @@ func (j *jvm) dropThreadGaussians() {
 	key := j.static(threadLocalRandomClass, "nextLocalGaussian")
 	for _, entry := range j.instances(threadLocalEntryClass) {
 		if !key.IsNull() && entry.Target("referent") == key.Addr {
-			j.zero(entry.Slot("value"))
+			slot := entry.Slot("value")
+			j.add(fixed(slot.Start, make([]byte, slot.Size())))
 		}
 	}
 }
@@ -75,7 +76,7 @@ func (j *jvm) runningWords() *runningWords {
 	}
 	threads, err := j.process.Threads()
 	if err != nil || len(running) > maxRunningThreads {
-		j.doubt("running threads whose registers were not read")
+		j.refuse("running threads whose registers were not read")
 		return j.running
 	}
 	for _, thread := range threads {
@@ -83,10 +84,7 @@ func (j *jvm) runningWords() *runningWords {
 			continue
 		}
 		j.running.words = append(j.running.words, thread.Registers...)
-		stack := j.process.record(thread.SP&^(wordSize-1), stackTop)
-		for offset := 0; offset < len(stack); offset += wordSize {
-			j.running.words = append(j.running.words, stack.word(offset))
-		}
+		j.running.words = append(j.running.words, j.process.record(thread.SP&^(wordSize-1), stackTop).words()...)
 	}
 	slices.Sort(j.running.words)
 	return j.running
@@ -106,10 +104,10 @@ func (r *runningWords) near(state, step uint64) bool {
 	if r.comparisons > maxComparisons {
 		return true
 	}
-	inverse := oddInverse(step)
-	return slices.ContainsFunc(r.words, func(word uint64) bool { return (word-state)*inverse < maxSteps })
+	perStep := inverse(step)
+	return slices.ContainsFunc(r.words, func(word uint64) bool { return (word-state)*perStep < maxSteps })
 }
 
-func (j *jvm) doubtBusy(generator string) {
-	j.doubt("a thread that was frozen while it drew from %s (another try may succeed)", generator)
+func (j *jvm) refuseBusy(generator string) {
+	j.refuse("a thread that was frozen while it drew from %s (another try may succeed)", generator)
 }

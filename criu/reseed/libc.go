@@ -18,14 +18,12 @@ const additiveRewind = 1 << 28
 // Any other seed counts as the program's choice. Without one, each start has the same sequence anyway.
 func findLibc(p *process) {
 	for _, m := range p.modules {
-		_, isGlibc := m.export("gnu_get_libc_version")
-		_, isMusl := m.export("__dls3")
 		// A program that starts without a shared C library may have either of them inside.
 		isStatic := m.path == p.Executable && !m.imports("__libc_start_main")
-		if isGlibc || isStatic {
+		if m.exports("gnu_get_libc_version") || isStatic {
 			findGlibc(p, m)
 		}
-		if isMusl || isStatic {
+		if m.exports("__dls3") || isStatic {
 			findMusl(p, m)
 		}
 	}
@@ -55,7 +53,7 @@ func reseedAdditive(p *process, addr uint64) {
 	if fields.word(additiveEnd) != table+additiveSize || rear >= additiveWords {
 		return
 	}
-	state := additiveOf(p.record(table, additiveSize))
+	state := additive(p.record(table, additiveSize).uint32s(additiveWords))
 	if !p.spendRewinds(0) {
 		return
 	}
@@ -76,14 +74,11 @@ func reseedAdditive(p *process, addr uint64) {
 
 type additive [additiveWords]uint32
 
-func additiveOf(table record) (a additive) {
-	for i := range a {
-		a[i] = table.uint32(4 * i)
-	}
-	return a
-}
-
 // trace undoes draws until the table is as it was seeded. rear is the position of the word that is added next.
+//
+// The table is a private copy, and the race detector would make these millions of steps far slower.
+//
+//go:norace
 func (a *additive) trace(rear, limit int, isSeeded func(*additive) bool) (found seeding, draws int) {
 	for ; draws < limit; draws++ {
 		if rear == 0 {
@@ -96,7 +91,7 @@ func (a *additive) trace(rear, limit int, isSeeded func(*additive) bool) (found 
 			rear = additiveWords
 		}
 		rear--
-		a[(rear+additiveDistance)%additiveWords] -= a[rear]
+		a[uint(rear+additiveDistance)%additiveWords] -= a[rear]
 	}
 	return seedingNotFound, draws
 }

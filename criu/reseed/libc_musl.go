@@ -35,14 +35,14 @@ func findMusl(p *process, m *module) {
 }
 
 // muslRandStates finds rand's variable by the instruction that stores it.
-func muslRandStates(p *process, m *module) []uint64 {
+func muslRandStates(p *process, m *module) (states []uint64) {
 	const longestFunction = 64
-	var states []uint64
 	if runtime.GOARCH == "arm64" {
-		if srand, ok := m.symbol("srand"); ok && srand.Size() <= longestFunction {
-			states = storedByARM64(srand.Start, p.record(srand.Start, int(srand.Size())))
+		srand, ok := m.symbol("srand")
+		if !ok || srand.Size() > longestFunction {
+			return nil
 		}
-		return states
+		return storedByARM64(srand.Start, p.record(srand.Start, int(srand.Size())))
 	}
 	// mov %rax,offset(%rip); shr $33,%rax; ret
 	const store, result = "\x48\x89\x05", "\x48\xc1\xe8\x21\xc3"
@@ -96,9 +96,9 @@ func reseedMuslRand(p *process, addr uint64) {
 // muslRandomRewind is less than glibc's, because each position in the table has to be tried.
 const muslRandomRewind = 1 << 24
 
-// reseedMuslRandom sees to an additive generator like glibc's. Its position is in variables that cannot be found.
+// reseedMuslRandom handles an additive generator like glibc's. Its position is in variables that cannot be found.
 func reseedMuslRandom(p *process, table uint64) {
-	now := additiveOf(p.record(table, additiveSize))
+	now := additive(p.record(table, additiveSize).uint32s(additiveWords))
 	for limit := 1 << 8; limit <= muslRandomRewind; limit <<= 4 {
 		for rear := range additiveWords {
 			state := now
@@ -128,6 +128,7 @@ func markedAtAnyPosition(table uint64) site {
 	return s
 }
 
+//go:norace
 func (a *additive) isSeededByMusl() bool {
 	state := uint64(a.muslSeed())*muslMultiplier + 1
 	for _, word := range a[1:] {
@@ -142,6 +143,8 @@ func (a *additive) isSeededByMusl() bool {
 // muslSeed returns the seed, if the table is as it was seeded. Each word is the upper half of a state. The rows are
 // a reduced basis of the lattice (x, y, x·a² + y·a³ mod 2⁶⁴) for the multiplier a. So no row's sum
 // overflows, and the weights cancel the lower halves, which are not known.
+//
+//go:norace
 func (a *additive) muslSeed() uint32 {
 	const firstOffset = muslMultiplier + 1
 	const secondOffset = (firstOffset*muslMultiplier + 1) % (1 << 64)

@@ -3,6 +3,7 @@ package reseed
 import "time"
 
 // drand48 and its relatives share a linear congruential generator of 48 bits, which POSIX specifies.
+// java.util.Random is the same one.
 const (
 	rand48Multiplier = 0x5deece66d
 	rand48Inverse    = 0xdfe05bcb1365
@@ -14,6 +15,8 @@ const (
 	rand48Seeded = 0x330e
 	rand48Rewind = 1 << 22
 )
+
+func rand48Before(state uint64) uint64 { return (state - rand48Increment) * rand48Inverse & rand48Mask }
 
 func reseedRand48(p *process, addr uint64) {
 	state := append(p.record(addr, rand48Size), 0, 0).word(0)
@@ -36,18 +39,16 @@ func (p *process) isRand48FromClock(state uint64) bool {
 	fromClock := false
 	for draws := range rand48Rewind {
 		seed := state >> 16
+		isStart := uint16(state) == rand48Seeded
 		switch {
-		case state == 0: // never seeded
-			return false
-		case uint16(state) != rand48Seeded:
-		case seconds.Contains(seed):
+		case isStart && seconds.Contains(seed):
 			return true
-		case seed < smallSeed:
+		case state == 0, isStart && seed < smallSeed: // never seeded, or with a constant
 			return false
-		case draws < period:
+		case isStart && draws < period:
 			fromClock = p.isFromClock(uint32(seed))
 		}
-		state = (state - rand48Increment) * rand48Inverse & rand48Mask
+		state = rand48Before(state)
 	}
 	return fromClock
 }

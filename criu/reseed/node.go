@@ -9,13 +9,13 @@ import (
 // The major versions of V8 that are known: those of Node.js 18 to 26.
 const oldestV8, newestV8 = 10, 14
 
-// findNode sees to Math.random, and to the bytes that Node.js draws ahead. All else in crypto asks OpenSSL each time.
+// findNode reseeds Math.random, and the bytes that Node.js draws ahead. All else in crypto asks OpenSSL each time.
 func findNode(p *process) {
 	for _, m := range p.modules {
-		if _, ok := m.export("node_module_register"); ok {
+		if m.exports("node_module_register") {
 			forgetBuiltinsCopies(m)
 			reseedNode(p, m)
-		} else if len(m.texts(textV8)) > 0 {
+		} else if len(m.texts[textV8]) > 0 {
 			p.unproven("V8 (in %s), which is known only in a Node.js that exports its symbols", m.name())
 		}
 	}
@@ -36,10 +36,7 @@ func forgetBuiltinsCopies(m *module) {
 }
 
 func reseedNode(p *process, m *module) {
-	major := 0
-	if symbol, ok := m.export("_ZN2v88internal7Version6major_E"); ok {
-		major = int(p.Uint32(symbol.Start))
-	}
+	major := p.Uint32(m.export("_ZN2v88internal7Version6major_E").Start)
 	if major < oldestV8 || major > newestV8 {
 		p.unproven("Node.js (V8 %d in %s), as only Node.js 18 to 26 are known", major, m.name())
 		return

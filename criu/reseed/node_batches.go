@@ -38,34 +38,33 @@ func batches() []batch {
 }
 
 func findBatches(v *v8, refuse func(error)) {
-	// Every Node.js has loaded the module buffer. So to find that proves the search, where no batch is found.
-	witness := []string{"FastBuffer", "poolOffset"}
+	// Every Node.js has loaded the module buffer. To find it proves that the search works, even if there is no batch.
+	bufferModule := []string{"FastBuffer", "poolOffset"}
 	all := batches()
-	names := witness
+	names := bufferModule
 	for _, b := range all {
 		names = slices.Concat(names, b.marks, []string{b.variable})
 	}
 	wanted := func(locals *v8Locals) bool {
-		return locals.hasAll(witness) || slices.ContainsFunc(all, func(b batch) bool { return locals.hasAll(b.marks) })
+		return locals.hasAll(bufferModule) || slices.ContainsFunc(all, func(b batch) bool { return locals.hasAll(b.marks) })
 	}
-	pools := &poolSearch{v8: v}
-	v.findScopes(scopeQuery{names, wanted, pools.searchScope}, func(scopes []v8Scope, err error) {
-		if err != nil {
-			refuse(err)
+	v.findScopes(names, wanted, func(search *scopeSearch) {
+		if search.overflowed() {
+			refuse(errV8TooLarge)
 			return
 		}
 		renewed := map[uint64]bool{}
 		for _, b := range all {
-			b.renewIn(v, scopes, renewed)
+			b.renewIn(v, search.found, renewed)
 		}
-		pools.refuseAllBut(renewed)
-		if v.exhausted() || !slices.ContainsFunc(scopes, func(s v8Scope) bool { return s.locals.hasAll(witness) }) {
+		search.refusePoolsExcept(renewed)
+		if v.exhausted() || !slices.ContainsFunc(search.found, func(s v8Scope) bool { return s.locals.hasAll(bufferModule) }) {
 			refuse(errV8Layout)
 		}
 	})
 }
 
-// renewIn adds the addresses of the variables that it has seen to.
+// renewIn adds the address of each variable that it has handled to renewed.
 func (b batch) renewIn(v *v8, scopes []v8Scope, renewed map[uint64]bool) {
 	for _, scope := range scopes {
 		if !scope.locals.hasAll(b.marks) {
@@ -114,10 +113,7 @@ func refillNanoid(v *v8, _ v8Scope, variable v8Variable) bool {
 // Each alphabet has a closure. One whose variables do not fit together has been collected.
 func drainNanoid(v *v8, scope v8Scope, offset v8Variable) bool {
 	pool, ok := v.object(v.variables(scope, "pool")[0].value)
-	if !ok || !v.isString(pool) {
-		return true
-	}
-	if _, ok := v.objectOfType(v.variables(scope, "charCodes")[0].value, v.layout.typedArray); !ok {
+	if !ok || !v.isString(pool) || !v.is(v.variables(scope, "charCodes")[0].value, v.layout.typedArray) {
 		return true
 	}
 	used := v8Integer(offset.value)
@@ -169,9 +165,8 @@ func renewBSONProperty(v *v8, _ v8Scope, class v8Variable) bool {
 }
 
 func (v *v8) bytesAmongProperties(object, size uint64) (found []image.Range) {
-	properties := v.propertiesOf(object)
-	for offset := 0; offset < len(properties); offset += wordSize {
-		if bytes, ok := v.bytesOf(properties.word(offset)); ok && bytes.Size() == size {
+	for _, value := range v.propertiesOf(object).words() {
+		if bytes, ok := v.bytesOf(value); ok && bytes.Size() == size {
 			found = append(found, bytes)
 		}
 	}

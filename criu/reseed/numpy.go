@@ -48,10 +48,9 @@ type numpyState struct {
 	*interpreter
 	sequences map[uint64]*seedSequence
 	byPool    map[entropyPool]*seedSequence
-	// reseeded tells, by the address of each bit generator's state, whether it is.
+	// reseeded has the address of each bit generator's state, and whether a clone gets a new one.
 	reseeded map[uint64]bool
-
-	twisters, pcgs, philoxes, sfcs twins
+	unseeded twins
 }
 
 func (py *interpreter) reseedNumpy(objects []pyObject) {
@@ -60,17 +59,17 @@ func (py *interpreter) reseedNumpy(objects []pyObject) {
 		sequences:   map[uint64]*seedSequence{},
 		byPool:      map[entropyPool]*seedSequence{},
 		reseeded:    map[uint64]bool{},
-		twisters:    twins{}, pcgs: twins{}, philoxes: twins{}, sfcs: twins{},
+		unseeded:    twins{},
 	}
 	var generators, legacy []pyObject
 	for _, object := range objects {
-		switch numpyClass(object.root.name) {
-		case "":
-		case "SeedSequence":
+		kind := numpyClass(object.root.name)
+		switch {
+		case kind == "SeedSequence":
 			np.readSequence(object.addr)
-		case "RandomState":
+		case kind == "RandomState":
 			legacy = append(legacy, object)
-		default:
+		case kind != "":
 			generators = append(generators, object)
 		}
 	}
@@ -78,7 +77,7 @@ func (py *interpreter) reseedNumpy(objects []pyObject) {
 	for _, object := range generators {
 		np.reseedBitGenerator(object)
 	}
-	np.patchTwins()
+	np.patch(np.unseeded.sites()...)
 	for _, object := range legacy {
 		np.forgetLegacyGauss(object)
 	}
@@ -88,20 +87,14 @@ func (np *numpyState) readSequence(addr uint64) {
 	const largestPool = 1 << 10
 	s := &seedSequence{entropy: np.Word(addr + sequenceEntropy), poolSize: np.Word(addr + sequencePoolSize)}
 	array := np.Word(addr + sequencePool)
-	class := np.typeAt(np.Word(array + pyObjectType))
-	if class == nil || class.name != "numpy.ndarray" || s.poolSize < poolWords || s.poolSize > largestPool {
+	if np.classOf(array).name != "numpy.ndarray" || s.poolSize < poolWords || s.poolSize > largestPool {
 		np.unproven(unknownNumpy, "SeedSequence")
 		return
 	}
 	s.poolAddr = np.Word(array + arrayData)
-	s.pool = np.fourWords(s.poolAddr)
+	s.pool = entropyPool(np.record(s.poolAddr, 4*poolWords).uint32s(poolWords))
 	np.sequences[addr] = s
 	np.byPool[s.pool] = s
-}
-
-func (np *numpyState) fourWords(addr uint64) [poolWords]uint32 {
-	r := np.record(addr, 4*poolWords)
-	return [poolWords]uint32{r.uint32(0), r.uint32(4), r.uint32(8), r.uint32(12)}
 }
 
 // An int is a count of digits, and the digits, of 30 bits in 32.

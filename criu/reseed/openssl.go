@@ -23,7 +23,7 @@ const (
 	drbgCipherIn111  = -36
 	aes128CTR        = 904
 	aes256CTR        = 906
-	spoiledForkID    = 1<<32 - 1
+	staleForkID      = 1<<32 - 1
 	largestPID       = 1 << 22
 	drbgHeaderLength = 160 // holds pointers to the DRBG's functions
 )
@@ -48,16 +48,15 @@ func findOpenSSL(p *process) {
 				unversioned = append(unversioned, m)
 			}
 		case isBoringSSL(m) || m.mentions(textLibreSSL, ""):
+			continue // these have finders of their own
 		case m.mentions(textOpenSSL, "OpenSSL FAQ"):
 			p.unproven("OpenSSL before 1.1.1 (%s), whose layout is not known", m.name())
-		default:
-			if _, ok := m.export("RAND_bytes"); ok {
-				p.unproven("%s, a relative of OpenSSL whose layout is not known", m.name())
-			}
+		case m.exports("RAND_bytes"):
+			p.unproven("%s, a relative of OpenSSL whose layout is not known", m.name())
 		}
 	}
 	if present {
-		p.findWordsWhere([]uint64{drbgMaxRequest}, hasDRBGLimits, func(drbgs []match) { spoilDRBGs(p, drbgs, unversioned) })
+		p.findWordsWhere([]uint64{drbgMaxRequest}, hasDRBGLimits, func(drbgs []match) { expireDRBGs(p, drbgs, unversioned) })
 	}
 }
 
@@ -65,7 +64,7 @@ func findOpenSSL(p *process) {
 func checkOpenSSLVersion(p *process, m *module) (tells bool) {
 	// The date sets it apart from a message about some version.
 	banner := regexp.MustCompile(`^OpenSSL (\d+\.\d+)\.(\d+[a-z]*)\S* .*\d [A-Z][a-z]{2} \d{4}`)
-	for _, text := range m.texts(textOpenSSL) {
+	for _, text := range m.texts[textOpenSSL] {
 		line, _, _ := bytes.Cut(text.after, []byte{0})
 		version := banner.FindStringSubmatch(string(line))
 		if version == nil {
@@ -90,10 +89,10 @@ func hasDRBGLimits(word func(offset int) uint64) bool {
 		(longest == drbgUnlimited || longest == uint64(strength/8+16))
 }
 
-// spoilDRBGs leaves those alone that have another PID, and so will reseed anyway. None at all is
-// right too: OpenSSL makes them at the first draw. But that holds only for a known version, so a module
-// that tells none must show its layout by a DRBG of its own.
-func spoilDRBGs(p *process, drbgs []match, unversioned []*module) {
+// expireDRBGs skips a DRBG that has another PID, which will reseed anyway. To find no DRBG is right too,
+// as OpenSSL makes them at the first draw. But that holds only for a known version, so a module
+// that names no version must show its layout by a DRBG of its own.
+func expireDRBGs(p *process, drbgs []match, unversioned []*module) {
 	// One is enough, as others may be the remains of freed ones.
 	understood := len(drbgs) == 0
 	for _, drbg := range drbgs {
@@ -103,12 +102,12 @@ func spoilDRBGs(p *process, drbgs []match, unversioned []*module) {
 			offset = drbgHeaderLength + drbgForkIDIn111
 		}
 		forkID := header.uint32(offset)
-		understood = understood || forkID > 0 && forkID <= largestPID || forkID == spoiledForkID
+		understood = understood || forkID > 0 && forkID <= largestPID || forkID == staleForkID
 		if forkID == p.PID {
-			p.patch(fixed32(drbg.addr-drbgHeaderLength+uint64(offset), spoiledForkID))
+			p.patch(fixed32(drbg.addr-drbgHeaderLength+uint64(offset), staleForkID))
 		}
-		if forkID == p.PID || forkID == p.Parent || forkID == spoiledForkID {
-			unversioned = slices.DeleteFunc(unversioned, func(m *module) bool { return pointsInto(header, m) })
+		if forkID == p.PID || forkID == p.Parent || forkID == staleForkID {
+			unversioned = slices.DeleteFunc(unversioned, func(m *module) bool { return slices.ContainsFunc(header.words(), m.contains) })
 		}
 	}
 	if !understood {
@@ -117,13 +116,4 @@ func spoilDRBGs(p *process, drbgs []match, unversioned []*module) {
 	for _, m := range unversioned {
 		p.unproven("OpenSSL of an unknown version (%s)", m.name())
 	}
-}
-
-func pointsInto(words record, m *module) bool {
-	for offset := 0; offset < len(words); offset += wordSize {
-		if m.contains(words.word(offset)) {
-			return true
-		}
-	}
-	return false
 }

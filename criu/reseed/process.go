@@ -1,7 +1,6 @@
 package reseed
 
 import (
-	"encoding/binary"
 	"fmt"
 	"path"
 	"strings"
@@ -10,14 +9,13 @@ import (
 	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
-const wordSize = 8
-
 // A process is what a finder works on: a dumped process to read, and the place to report to.
 type process struct {
 	*image.Process
 	// modules are the program and its libraries.
 	modules []*module
-	life    life
+	files   *fileCache
+	life    lifetime
 
 	report *report
 	// subject is that of the finder that is running.
@@ -38,14 +36,11 @@ func (p *process) search(finders []finder) error {
 			return err
 		}
 	}
-	return nil
-}
-
-// doubtPacked names a program that has unpacked itself, or runs from a memfd. No file tells what is in it.
-func (p *process) doubtPacked() {
+	// No file tells what is in a program that has unpacked itself, or runs from a memfd.
 	if p.program() == nil && !p.packedGo {
 		p.unproven("a packed program, or one without a file (%s)", path.Base(p.Executable))
 	}
+	return nil
 }
 
 // guarded runs a part of a finder. Memory can hold anything, so a panic only means that nothing is proven.
@@ -103,36 +98,4 @@ func printable(r rune) rune {
 		return r
 	}
 	return '?'
-}
-
-// A record is a copy of some memory. What lies outside it reads as zero.
-type record []byte
-
-// record copies size bytes at addr. It returns nil if they cannot be read.
-func (p *process) record(addr uint64, size int) record {
-	content := make(record, size)
-	if !p.Read(addr, content) {
-		return nil
-	}
-	return content
-}
-
-func (r record) word(offset int) uint64 {
-	if offset < 0 || offset+8 > len(r) {
-		return 0
-	}
-	return binary.NativeEndian.Uint64(r[offset:])
-}
-
-func (r record) uint32(offset int) uint32 {
-	if offset < 0 || offset+4 > len(r) {
-		return 0
-	}
-	return binary.NativeEndian.Uint32(r[offset:])
-}
-
-// writable reports whether addr is in memory that the process alone can write.
-func (p *process) writable(addr uint64) bool {
-	area, ok := p.AreaAt(addr)
-	return ok && area.Private && area.Writable()
 }

@@ -39,14 +39,12 @@ func (py *interpreter) reseedRandom(objects []pyObject) {
 		if py.ancestor(object.class, isSystemRandom) != nil {
 			py.forgetGauss(object) // it asks the kernel, but keeps that value all the same
 		} else if isNoise(state) && py.differsByStart(state) {
-			unseeded.add(fields[pyRandomIndex:], object.addr+pyRandomState)
+			unseeded.add(fields[pyRandomIndex:], markedState(twisterSize, object.addr+pyRandomState))
 			py.skipRestoreMark(object.addr + pyRandomIndex)
 			py.forgetGauss(object)
 		}
 	}
-	for _, addrs := range unseeded {
-		py.patch(markedState(twisterSize, addrs...))
-	}
+	py.patch(unseeded.sites()...)
 }
 
 func isSystemRandom(name string) bool { return name == "SystemRandom" }
@@ -57,7 +55,7 @@ func (py *interpreter) differsByStart(state []byte) bool {
 	if !ok {
 		return false
 	}
-	if origin.seeding == seedingNotFound || origin.seeding == seedingByRestore || origin.isFromClock(py.life) {
+	if origin.seeding == seedingNotFound || origin.isFromClockOrRestore(py.life) {
 		return true
 	}
 	seed := bytesBehind(origin.key)
@@ -105,10 +103,7 @@ func (py *interpreter) forgetGauss(object pyObject) {
 		py.unproven("Python's random, whose attributes are in a layout that is not known")
 		return
 	}
-	if slot == 0 {
-		return
-	}
-	if class := py.typeAt(py.Word(py.Word(slot) + pyObjectType)); class != nil && class.name == "float" {
+	if slot != 0 && py.classOf(py.Word(slot)).name == "float" {
 		py.setNone(slot)
 	}
 }

@@ -12,18 +12,18 @@ const (
 
 	// torchFixedSeed is what torch.Generator() starts with.
 	torchFixedSeed = 67280421310721
+	torchVTable    = "_ZTVN2at16CPUGeneratorImplE"
 )
 
 func findPyTorch(p *process) {
 	const vtableHeader = 2 * wordSize
-	modules := p.modulesExporting("_ZTVN2at16CPUGeneratorImplE")
-	if len(modules) == 0 && len(p.modulesNamed("libtorch")) > 0 {
+	modules := p.modulesExporting(torchVTable)
+	if len(modules) == 0 && p.hasModule("libtorch") {
 		p.unproven("PyTorch, in a layout that is not known")
 	}
 	for _, m := range modules {
-		vtable, _ := m.export("_ZTVN2at16CPUGeneratorImplE")
 		// A destructor leaves another class's table, so a match is a live object.
-		p.findWords([]uint64{vtable.Start + vtableHeader}, func(objects []match) {
+		p.findWords([]uint64{m.export(torchVTable).Start + vtableHeader}, func(objects []match) {
 			for _, object := range objects {
 				reseedTorch(p, object.addr)
 			}

@@ -10,15 +10,10 @@ import (
 // variables without a symbol, so each is recognised by what it must hold.
 func findRedis(p *process) {
 	m := p.program()
-	if m == nil {
+	if m == nil || !m.exports("getRandomBytes") || !m.exports("server") {
 		return
 	}
-	_, hasBytes := m.export("getRandomBytes")
-	_, hasTwister := m.export("genrand64_int64")
-	server, hasServer := m.export("server")
-	if !hasBytes || !hasServer {
-		return
-	}
+	server := m.export("server")
 	const mostVariables, largestServer = 32 << 20, 64 << 10
 	bss, ok := m.section(".bss")
 	if !ok || bss.Size() > mostVariables || server.Size() > largestServer {
@@ -28,7 +23,7 @@ func findRedis(p *process) {
 	variables := p.record(bss.Start, int(bss.Size()))
 	key, hasKey := redisKey(variables, p.record(server.Start, int(server.Size())))
 	state, hasState := redisTwister(variables)
-	if !hasKey || hasTwister && !hasState {
+	if !hasKey || m.exports("genrand64_int64") && !hasState {
 		p.unproven(unknownRedis, m.name())
 		return
 	}
@@ -42,7 +37,7 @@ func findRedis(p *process) {
 const (
 	unknownRedis = "the generators of %s, whose layout is not known"
 	redisKeySize = 64
-	// The marks start what we write, so that a clone can be captured in its turn.
+	// The marks start what a restore writes, so that a clone can be captured in its turn.
 	redisKeyMark, redisTwisterMark = "rekindle", "reseeded"
 	redisTwisterSize               = 312 * wordSize
 )
@@ -86,7 +81,7 @@ func redisTwister(variables record) (offset int, ok bool) {
 	return 0, false
 }
 
-// isTwister64 knows a state as it was seeded, by Redis or by us, and one that has been stepped, whose
+// isTwister64 knows a state as it was seeded, by Redis or by a restore, and one that has been stepped, whose
 // last word follows from its first and its middle one.
 func isTwister64(state record) bool {
 	const lowBits, poly = 1<<31 - 1, 0xb5026f5aa96619e9

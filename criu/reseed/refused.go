@@ -1,6 +1,9 @@
 package reseed
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A refusal is a runtime whose generators are not reseeded. Any one of its signs shows it.
 type refusal struct {
@@ -11,38 +14,29 @@ type refusal struct {
 	section string
 }
 
-func refusals() []refusal {
-	return []refusal{
-		{name: "Bun", files: []string{"bun"}, section: ".bun"},
-		{name: "Dart", files: []string{"dart", "dartaotruntime"}, export: "Dart_Initialize"},
-		{name: "Deno", files: []string{"deno", "denort"}},
-		{name: ".NET", files: []string{"libcoreclr"}, section: "__managedcode"},
-		{name: "Erlang's runtime", files: []string{"beam"}, export: "enif_alloc"},
-		{name: "Julia", files: []string{"libjulia"}},
-		{name: "Lua 5.4 or later", export: "lua_setwarnf"},
-		{name: "LuaJIT", files: []string{"luajit", "libluajit"}, export: "luaJIT_setmode"},
-		{name: "Mono", files: []string{"libmonosgen"}, export: "mono_jit_init"},
-		{name: "NSS", files: []string{"libfreebl3", "libfreeblpriv3"}}, // loaded when NSS is initialised, and not before
-		{name: "Perl", files: []string{"perl", "libperl"}, export: "Perl_sv_setsv_flags"},
-		{name: "PHP", files: []string{"php", "libphp"}, export: "php_module_startup"},
-		{name: "PyPy", files: []string{"libpypy", "libpypy3"}, export: "pypy_main_startup"},
-		{name: "R", files: []string{"libR"}, export: "Rf_initialize_R"},
-		{name: "TensorFlow", files: []string{"libtensorflow_framework"}},
-		{name: "wolfSSL", files: []string{"libwolfssl"}, export: "wc_InitRng"},
-	}
+var refusals = []refusal{
+	{name: "Bun", files: []string{"bun"}, section: ".bun"},
+	{name: "Dart", files: []string{"dart", "dartaotruntime"}, export: "Dart_Initialize"},
+	{name: "Deno", files: []string{"deno", "denort"}},
+	{name: ".NET", files: []string{"libcoreclr"}, section: "__managedcode"},
+	{name: "Erlang's runtime", files: []string{"beam"}, export: "enif_alloc"},
+	{name: "Julia", files: []string{"libjulia"}},
+	{name: "Lua 5.4 or later", export: "lua_setwarnf"},
+	{name: "LuaJIT", files: []string{"luajit", "libluajit"}, export: "luaJIT_setmode"},
+	{name: "Mono", files: []string{"libmonosgen"}, export: "mono_jit_init"},
+	{name: "NSS", files: []string{"libfreebl3", "libfreeblpriv3"}}, // loaded when NSS is initialised, and not before
+	{name: "Perl", files: []string{"perl", "libperl"}, export: "Perl_sv_setsv_flags"},
+	{name: "PHP", files: []string{"php", "libphp"}, export: "php_module_startup"},
+	{name: "PyPy", files: []string{"libpypy", "libpypy3"}, export: "pypy_main_startup"},
+	{name: "R", files: []string{"libR"}, export: "Rf_initialize_R"},
+	{name: "TensorFlow", files: []string{"libtensorflow_framework"}},
+	{name: "wolfSSL", files: []string{"libwolfssl"}, export: "wc_InitRng"},
 }
 
 func (r refusal) shows(m *module) bool {
-	for _, file := range r.files {
-		if isVersionOf(m.name(), file) {
-			return true
-		}
-	}
-	if _, ok := m.section(r.section); ok && r.section != "" {
-		return true
-	}
-	_, ok := m.export(r.export)
-	return ok && r.export != ""
+	hasFile := slices.ContainsFunc(r.files, func(file string) bool { return isVersionOf(m.name(), file) })
+	_, hasSection := m.section(r.section)
+	return hasFile || r.section != "" && hasSection || r.export != "" && m.exports(r.export)
 }
 
 // isVersionOf is true of beam.smp and libluajit-5.1.so, but not of a program such as php-exporter.
@@ -51,12 +45,9 @@ func isVersionOf(name, file string) bool {
 }
 
 func findRefusedRuntimes(p *process) {
-	for _, r := range refusals() {
-		for _, m := range p.modules {
-			if r.shows(m) {
-				p.unproven("%s (%s)", r.name, m.name())
-				break
-			}
+	for _, r := range refusals {
+		if i := slices.IndexFunc(p.modules, r.shows); i >= 0 {
+			p.unproven("%s (%s)", r.name, p.modules[i].name())
 		}
 	}
 }
@@ -86,7 +77,7 @@ func refuseGcryptInUse(p *process, m *module) {
 
 // refuseSodiumInternal lets the default pass, which asks the kernel for each draw.
 func refuseSodiumInternal(p *process, m *module) {
-	internal, _ := p.exported(m, "randombytes_internal_implementation")
+	internal := p.boundAddress(m, "randombytes_internal_implementation")
 	bss, _ := m.section(".bss")
 	p.eachVariable(m, func(addr, value uint64) {
 		if value == internal && bss.Contains(addr) {
@@ -97,9 +88,8 @@ func refuseSodiumInternal(p *process, m *module) {
 
 // refuseMbedTLSInUse looks for a DRBG, which points to its source of entropy and then to that one's state.
 func refuseMbedTLSInUse(p *process, m *module) {
-	source, _ := m.export("mbedtls_entropy_func")
 	hasState := func(word func(offset int) uint64) bool { return p.writable(word(wordSize)) }
-	p.findWordsWhere([]uint64{source.Start}, hasState, func(pointers []match) {
+	p.findWordsWhere([]uint64{m.export("mbedtls_entropy_func").Start}, hasState, func(pointers []match) {
 		for _, pointer := range pointers {
 			if !p.inOffsetTable(pointer.addr) {
 				p.unproven("Mbed TLS, whose generator is in use")

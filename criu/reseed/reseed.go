@@ -2,6 +2,16 @@
 //
 // Find does the searching once, at the capture, and records sites: addresses, and what to write there.
 // Findings.Patches turns those into bytes for one clone.
+//
+// To add a generator, write a finder in a file of its own and list it in finders. gnutls.go is a short example:
+//  1. Recognise the library by an exported symbol (modulesExporting) or by a string (text.go).
+//  2. Find each state among the library's variables (eachVariable) or anywhere in memory (findWords).
+//  3. Pass each state's site to patch, unless the program chose the seed. The new state must be
+//     recognisable too, because a clone can be captured in its turn.
+//  4. Call unproven for any version or layout that is not known. That refuses the capture.
+//
+// Then test real clones in test/node, and add a row to docs/generators.md. A runtime that is only
+// to be refused needs one line in refused.go.
 package reseed
 
 import (
@@ -40,26 +50,24 @@ type finder struct {
 	find    func(*process)
 }
 
-func finders() []finder {
-	return []finder{
-		{"a program's files", findUnreadable},
-		{"OpenSSL", findOpenSSL},
-		{"BoringSSL", findForkDetectors},
-		{"arc4random", findArc4random},
-		{"GnuTLS", findGnuTLS},
-		{"the C library's rand", findLibc},
-		{"Python", findPython},
-		{"PyTorch", findPyTorch},
-		{"Ruby", findRuby},
-		{"Redis", findRedis},
-		{"Rust's rand", findRust},
-		{"a shell", findShell},
-		{"a library of cryptography", findRefusedLibraries},
-		{"a runtime", findRefusedRuntimes},
-		{"Node.js", findNode},
-		{"Go's runtime", findGo},
-		{"the JVM", findJVM},
-	}
+var finders = []finder{
+	{"a program's files", loadModules}, // first, as all others look at the modules
+	{"OpenSSL", findOpenSSL},
+	{"BoringSSL", findForkDetectors},
+	{"arc4random", findArc4random},
+	{"GnuTLS", findGnuTLS},
+	{"the C library's rand", findLibc},
+	{"Python", findPython},
+	{"PyTorch", findPyTorch},
+	{"Ruby", findRuby},
+	{"Redis", findRedis},
+	{"Rust's rand", findRust},
+	{"a shell", findShell},
+	{"a library of cryptography", findRefusedLibraries},
+	{"a runtime", findRefusedRuntimes},
+	{"Node.js", findNode},
+	{"Go's runtime", findGo},
+	{"the JVM", findJVM},
 }
 
 // maxSearchTime ends the search of memory that was made to be slow to search.
@@ -69,27 +77,26 @@ const maxSearchTime = 10 * time.Minute
 func Find(ctx context.Context, dump Dump) (Findings, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxSearchTime, fmt.Errorf("it took more than %v", maxSearchTime))
 	defer cancel()
-	found := &report{}
 	images, err := image.Open(dump.Dir)
 	if err != nil {
 		return Findings{}, err
 	}
+	found := &report{}
+	files := &fileCache{byPath: map[string]*objectFile{}}
 	err = images.ReadProcesses(ctx, dump.Locate, func(processes []*image.Process) error {
-		files := &fileCache{byPath: map[string]*objectFile{}}
 		for _, dumped := range processes {
-			p := &process{Process: dumped, modules: modulesOf(dumped, files), life: lifeOf(dump), report: found}
-			if err := p.search(finders()); err != nil {
+			p := &process{Process: dumped, files: files, life: lifetimeOf(dump), report: found}
+			if err := p.search(finders); err != nil {
 				return err
 			}
-			p.doubtPacked()
 		}
 		return nil
 	})
 	if err != nil {
 		return Findings{}, fmt.Errorf("search for random generators: %w", err)
 	}
-	slices.Sort(found.unproven)
-	return Findings{Unproven: found.unproven, Sites: found.sites, Incomplete: found.incomplete}, nil
+	slices.Sort(found.Unproven)
+	return found.Findings, nil
 }
 
 // maxUnproven keeps a refusal readable.
@@ -97,17 +104,15 @@ const maxUnproven = 16
 
 // A report collects what the finders say of all processes.
 type report struct {
-	sites      []site
-	unproven   []string
-	incomplete bool
-	size       tally
+	Findings
+	size tally
 	// rewinds counts the work of tracing generators to their seeds.
 	rewinds int
 }
 
 func (r *report) addUnproven(name string) {
-	if len(r.unproven) < maxUnproven && !slices.Contains(r.unproven, name) {
-		r.unproven = append(r.unproven, name)
+	if len(r.Unproven) < maxUnproven && !slices.Contains(r.Unproven, name) {
+		r.Unproven = append(r.Unproven, name)
 	}
 }
 
@@ -116,5 +121,5 @@ func (r *report) addSite(s site) {
 		r.addUnproven(err.Error())
 		return
 	}
-	r.sites = append(r.sites, s)
+	r.Sites = append(r.Sites, s)
 }

@@ -18,7 +18,7 @@ const oldestRuby, newestRuby = 205, 400
 func findRuby(p *process) {
 	modules := p.modulesExporting("ruby_api_version")
 	for _, m := range modules {
-		addr, _ := p.exported(m, "ruby_api_version")
+		addr := p.boundAddress(m, "ruby_api_version")
 		major, minor := p.Uint32(addr), p.Uint32(addr+4)
 		if version := major*100 + minor; version < oldestRuby || version > newestRuby {
 			p.unproven("Ruby %d.%d, whose layout is not known", major, minor)
@@ -78,15 +78,13 @@ func reseedRuby(p *process, states []uint64) {
 		if ok && origin.seeding == seedingNotFound {
 			p.unproven("a Ruby Random whose state cannot be traced to a seed")
 		}
-		if origin.seeding == seedingByRestore || isRubysOwnKey(origin.key) || origin.isFromClock(p.life) {
-			unseeded.add(append(state, bytes32(p.Uint32(addr+rubyLeft))...), addr)
+		if isRubysOwnKey(origin.key) || origin.isFromClockOrRestore(p.life) {
+			unseeded.add(append(state, bytes32(p.Uint32(addr+rubyLeft))...), markedState(twisterSize, addr))
 			p.patch(fixed64(addr+rubyNext, addr+twisterSize), fixed32(addr+rubyLeft, 1))
 			if isFixnum(seed) {
 				p.patch(fixed64(addr-wordSize, rubyRestoredSeed))
 			}
 		}
 	}
-	for _, addrs := range unseeded {
-		p.patch(markedState(twisterSize, addrs...))
-	}
+	p.patch(unseeded.sites()...)
 }

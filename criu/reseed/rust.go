@@ -2,7 +2,6 @@ package reseed
 
 import (
 	"bytes"
-	"math/bits"
 	"slices"
 )
 
@@ -13,7 +12,7 @@ import (
 func findRust(p *process) {
 	var detectable []*module
 	for _, m := range p.modules {
-		texts := m.texts(textRustThread)
+		texts := m.texts[textRustThread]
 		if slices.ContainsFunc(texts, isOtherRandVersion) {
 			p.unproven(rustThreadRng, m.name())
 		} else if len(texts) > 0 {
@@ -58,10 +57,4 @@ func isThreadRng(word func(offset int) uint64) bool {
 		}
 	}
 	return run == keyWords
-}
-
-// isDense is true of all but one in a hundred million random words, and of no pointer or count.
-func isDense(word uint64) bool {
-	ones := bits.OnesCount64(word)
-	return ones >= 9 && ones <= 55 && word>>36 != 0
 }

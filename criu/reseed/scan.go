@@ -1,11 +1,14 @@
 package reseed
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // maxMatches bounds what one search for words can collect.
 const maxMatches = 1 << 20
 
-// A search is one finder's share in a pass over memory.
+// A search is one finder's part in a pass over memory.
 type search struct {
 	subject string
 	// A search has either visit, or values and their matches.
@@ -43,8 +46,8 @@ func (p *process) pass() error {
 	err := p.Scan(func(addr uint64, block []byte) {
 		words.collect(addr, block)
 		for _, s := range searches {
-			if s.visit != nil && !s.failed {
-				s.failed = !p.guarded(s.subject, func() { s.visit(addr, block) })
+			if s.visit != nil {
+				p.step(s, func() { s.visit(addr, block) })
 			}
 		}
 	})
@@ -54,11 +57,16 @@ func (p *process) pass() error {
 	for _, s := range searches {
 		if len(s.matches) == maxMatches {
 			p.unproven("%s, with more than %d places that may be generators", s.subject, maxMatches)
-		} else if !s.failed {
-			p.guarded(s.subject, s.then)
+		} else {
+			p.step(s, s.then)
 		}
 	}
 	return nil
+}
+
+// step runs a part of a search, unless an earlier part has panicked.
+func (p *process) step(s *search, part func()) {
+	s.failed = s.failed || !p.guarded(s.subject, part)
 }
 
 // A wordFilter rules out nearly every word by one look at a table, before the map is asked.
@@ -76,8 +84,8 @@ func newWordFilter(p *process, searches []*search) *wordFilter {
 	f := &wordFilter{process: p, wanted: map[uint64][]*search{}}
 	for _, s := range searches {
 		for _, value := range s.values {
-			if others := f.wanted[value]; len(others) == 0 || others[len(others)-1] != s {
-				f.wanted[value] = append(others, s)
+			if !slices.Contains(f.wanted[value], s) {
+				f.wanted[value] = append(f.wanted[value], s)
 			}
 			f.possible[filterSlot(value)] = true
 		}
@@ -95,9 +103,11 @@ func (f *wordFilter) collect(addr uint64, block []byte) {
 		at = addr + uint64(len(block)-len(rest))
 		value := binary.NativeEndian.Uint64(rest)
 		for _, s := range f.wanted[value] {
-			if len(s.matches) < maxMatches && (s.accept == nil || s.accept(word)) {
-				s.matches = append(s.matches, match{at, value})
-			}
+			f.process.step(s, func() {
+				if len(s.matches) < maxMatches && (s.accept == nil || s.accept(word)) {
+					s.matches = append(s.matches, match{at, value})
+				}
+			})
 		}
 	}
 }
@@ -110,7 +120,7 @@ func (f *wordFilter) skip(words []byte) []byte {
 	return words
 }
 
-// wordNear is Word, but without a read if the block that is at start has it.
+// wordNear returns the word at addr. It spares a read if the word is in the block, which begins at start.
 func (p *process) wordNear(start uint64, block []byte, addr uint64) uint64 {
 	if addr-start <= uint64(len(block)-wordSize) {
 		return binary.NativeEndian.Uint64(block[addr-start:])

@@ -13,15 +13,6 @@ const (
 	mixLeft, mixRight               = 0xca01f9dd, 0x4973f715
 )
 
-// inverse is that of an odd number, modulo its type's range.
-func inverse[T uint32 | uint64](odd T) T {
-	result := odd
-	for range 5 {
-		result *= 2 - odd*result
-	}
-	return result
-}
-
 // A hashStep is one use of a hash, whose key changes with each.
 type hashStep struct{ key, factor uint32 }
 
@@ -43,9 +34,9 @@ func (h hashStep) undo(value uint32) uint32 { return (value^value>>16)*inverse(h
 func stateHash(index int) hashStep { return hashStepAt(stateHashStart, stateHashFactor, index) }
 
 // poolBehind returns the pool that gives these words of a state. first is their index, a multiple of four.
-func poolBehind(words [poolWords]uint32, first int) entropyPool {
+func poolBehind(words []uint32, first int) entropyPool {
 	var pool entropyPool
-	for i, word := range words {
+	for i, word := range words[:poolWords] {
 		pool[i] = stateHash(first + i).undo(word)
 	}
 	return pool
@@ -57,8 +48,8 @@ func repeatedPool(state []uint32) (entropyPool, bool) {
 	if stateHash(second).apply(stateHash(first).undo(state[first])) != state[second] {
 		return entropyPool{}, false
 	}
-	pool := poolBehind([poolWords]uint32(state[first:]), first)
-	return pool, pool == poolBehind([poolWords]uint32(state[second:]), second)
+	pool := poolBehind(state[first:], first)
+	return pool, pool == poolBehind(state[second:], second)
 }
 
 // fromShortSeed reports whether the pool was made from a seed of up to 96 bits. NumPy's own have 128.

@@ -27,7 +27,6 @@ func findShell(p *process) {
 
 // hasRandomVariable is false of dash. bash is known under any name.
 func hasRandomVariable(m *module) bool {
-	_, isOldBash := m.export("get_random_number")
-	_, isBash := m.export("sbrand")
-	return isOldBash || isBash || slices.Contains([]string{"bash", "busybox", "ksh", "ksh93", "mksh", "zsh"}, m.name())
+	return m.exports("get_random_number") || m.exports("sbrand") ||
+		slices.Contains([]string{"bash", "busybox", "ksh", "ksh93", "mksh", "zsh"}, m.name())
 }

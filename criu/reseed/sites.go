@@ -2,13 +2,16 @@ package reseed
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
 )
@@ -73,6 +76,21 @@ func (s site) value(fresh []byte) []byte {
 	return fresh
 }
 
+// twins are sites, by the hash of the state that each replaces.
+// Generators that are copies of each other share a site, and stay so.
+type twins map[[sha256.Size]byte]site
+
+func (t twins) add(state []byte, s site) {
+	hash := sha256.Sum256(state)
+	s.Addrs = append(t[hash].Addrs, s.Addrs...)
+	t[hash] = s
+}
+
+func (t twins) sites() []site { return slices.Collect(maps.Values(t)) }
+
+// restoredSeed stands where a generator keeps its seed or the first word of its table. A capture of a clone goes by that.
+const restoredSeed = 0x656c646e696b6572
+
 // A tally checks sites, and holds them to the limits.
 type tally struct{ places, bytes, fresh int }
 
@@ -113,9 +131,7 @@ func (f Findings) Patches() ([]image.Patch, error) {
 		}
 	}
 	fresh := make([]byte, size.fresh)
-	if _, err := rand.Read(fresh); err != nil {
-		return nil, err
-	}
+	_, _ = rand.Read(fresh) // it never returns an error
 	patches := make([]image.Patch, 0, size.places)
 	for _, s := range f.Sites {
 		value := s.value(fresh[:s.Size:s.Size])

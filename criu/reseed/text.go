@@ -2,7 +2,10 @@ package reseed
 
 import (
 	"bytes"
+	"debug/elf"
 	"errors"
+	"io"
+	"slices"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
 )
@@ -19,107 +22,111 @@ const (
 
 const (
 	// maxConstants is for all files of a dump. CUDA's libraries have a few GiB.
-	maxConstants  = 16 << 30
-	maxTexts      = 1 << 12
-	textContext   = 64
-	constantBlock = 256 << 10
+	maxConstants = 16 << 30
+	// These two are far above what a linker writes.
+	maxTexts           = 1 << 12
+	maxSearchedSection = 1 << 30
+
+	textContext = 64
+	textBlock   = 256 << 10
 )
 
-// A text is one place where a module has one of those strings. after starts with the string.
-type text struct{ before, after []byte }
-
-// texts returns the places of one of the strings above. findUnreadable reports a module that cannot be searched.
-func (m *module) texts(wanted string) []text {
-	texts, _ := m.searchConstants()
-	return texts[wanted]
+// A text is one place where a file has a wanted string. after starts with the string.
+type text struct {
+	offset        uint64
+	before, after []byte
 }
 
-// mentions reports whether the wanted string is there as the start of a longer one.
-func (m *module) mentions(wanted, longer string) bool {
-	for _, t := range m.texts(wanted) {
-		if bytes.HasPrefix(t.after, []byte(longer)) {
-			return true
+// texts are the places of each wanted string.
+type texts map[string][]text
+
+// search adds the places that start within a range of the file.
+func (t texts) search(f io.ReaderAt, r image.Range, wanted ...string) error {
+	buffer := make([]byte, textContext+textBlock+textContext)
+	for offset := r.Start; offset < r.End; offset += textBlock {
+		lead := min(offset, textContext)
+		end := lead + min(textBlock, r.End-offset)
+		n, err := f.ReadAt(buffer[:end+textContext], int64(offset-lead))
+		if uint64(n) < end {
+			return err
 		}
-	}
-	return false
-}
-
-func (m *module) searchConstants() (map[string][]text, error) {
-	file := m.file()
-	if file.texts == nil && file.err == nil {
-		file.texts = map[string][]text{}
-		file.textsErr = file.readTexts(m.process)
-	}
-	return file.texts, errors.Join(file.err, file.textsErr)
-}
-
-// constants returns where the file has its read-only data, by offset.
-func (o *objectFile) constants() []image.Range {
-	rodata, hasSection := o.sections[".rodata"]
-	var ranges []image.Range
-	for _, s := range o.segments {
-		switch {
-		case !hasSection && !s.writable:
-			ranges = append(ranges, image.Range{Start: s.offset, End: s.offset + s.fileSize})
-		case hasSection && rodata.Start-s.addr < s.fileSize:
-			return []image.Range{{Start: s.offset + rodata.Start - s.addr, End: s.offset + rodata.End - s.addr}}
-		}
-	}
-	return ranges
-}
-
-func (o *objectFile) readTexts(p *image.Process) error {
-	f, err := p.Open(o.path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	buffer := make([]byte, textContext+constantBlock+textContext)
-	for _, r := range o.constants() {
-		if r.Size() > maxConstants-o.cache.constantBytes {
-			return errors.New("it is too large")
-		}
-		o.cache.constantBytes += r.Size()
-		for offset := r.Start; offset < r.End; offset += constantBlock {
-			lead := min(offset, textContext)
-			size := min(constantBlock, r.End-offset)
-			n, err := f.ReadAt(buffer[:lead+size+textContext], int64(offset-lead))
-			if uint64(n) < lead+size {
-				return err
-			}
-			if found := o.collectTexts(buffer[:n], int(lead), int(lead+size)); !o.cache.take(found * (2*textContext + entryOverhead)) {
-				return errTablesTooLarge
-			}
+		for _, w := range wanted {
+			t.collect(w, buffer[:n], offset-lead, int(lead), int(end))
 		}
 	}
 	return nil
 }
 
-// collectTexts notes the strings that start in a part of the block, and counts them.
-func (o *objectFile) collectTexts(block []byte, from, to int) (found uint64) {
-	for _, wanted := range []string{textOpenSSL, textLibreSSL, textBoringSSL, textRustThread, textV8} {
-		for at := from; len(o.texts[wanted]) < maxTexts; at++ {
-			skipped := bytes.Index(block[at:], []byte(wanted))
-			at += skipped
-			if skipped < 0 || at >= to {
-				break
-			}
-			before := bytes.Clone(block[max(0, at-textContext):at])
-			after := bytes.Clone(block[at:min(len(block), at+textContext)])
-			o.texts[wanted] = append(o.texts[wanted], text{before, after})
-			found++
+// collect adds the places that start in block[from:to]. offset is the block's in its file.
+func (t texts) collect(wanted string, block []byte, offset uint64, from, to int) {
+	for at := from; len(t[wanted]) < maxTexts; at++ {
+		skipped := bytes.Index(block[at:], []byte(wanted))
+		at += skipped
+		if skipped < 0 || at >= to {
+			return
 		}
+		before := bytes.Clone(block[max(0, at-textContext):at])
+		after := bytes.Clone(block[at:min(len(block), at+textContext)])
+		t[wanted] = append(t[wanted], text{offset + uint64(at), before, after})
 	}
-	return found
 }
 
-// findUnreadable reports the modules in which no finder could have seen its library.
-func findUnreadable(p *process) {
-	for _, m := range p.modules {
-		// What is not ELF is code that the process has made, such as a compiler's cache.
-		if _, err := m.searchConstants(); err != nil && !errors.Is(err, errNotELF) {
-			p.report.incomplete = true
-			p.unproven("%s, which cannot be examined (%v)", m.name(), err)
+// constants returns where the file has its read-only data, by offset.
+func (o *objectFile) constants() []image.Range {
+	if _, ok := o.sections[".rodata"]; ok {
+		return []image.Range{o.offsetsOf(".rodata")}
+	}
+	var ranges []image.Range
+	for _, s := range o.segments {
+		if !s.is(elf.PF_W) {
+			ranges = append(ranges, image.Range{Start: s.Off, End: s.Off + s.Filesz})
 		}
 	}
+	return ranges
+}
+
+func (o *objectFile) readTexts(f io.ReaderAt) error {
+	found := texts{}
+	for _, r := range o.constants() {
+		if r.Size() > maxConstants-o.cache.constantBytes {
+			return errors.New("it is too large")
+		}
+		o.cache.constantBytes += r.Size()
+		if err := found.search(f, r, textOpenSSL, textLibreSSL, textBoringSSL, textRustThread, textV8); err != nil {
+			return err
+		}
+	}
+	for _, places := range found {
+		if !o.cache.take(uint64(len(places)) * (2*textContext + entryOverhead)) {
+			return errTablesTooLarge
+		}
+	}
+	o.texts = found
+	return nil
+}
+
+// mentions reports whether the module's constants have the wanted string as the start of a longer one.
+func (m *module) mentions(wanted, longer string) bool {
+	return slices.ContainsFunc(m.texts[wanted], func(t text) bool { return bytes.HasPrefix(t.after, []byte(longer)) })
+}
+
+// findInFile returns the places in the process at which the module's file has some bytes in a section.
+func (m *module) findInFile(section, wanted string) (addrs []uint64) {
+	f, err := m.process.Open(m.path)
+	if err != nil {
+		return nil // loadModules has reported it
+	}
+	defer f.Close()
+	loaded, ok := m.section(section)
+	if !ok {
+		return nil
+	}
+	r := m.offsetsOf(section)
+	r.End = r.Start + min(r.Size(), maxSearchedSection)
+	found := texts{}
+	_ = found.search(f, r, wanted) // what was found before the file ended is still good
+	for _, t := range found[wanted] {
+		addrs = append(addrs, loaded.Start+t.offset-r.Start)
+	}
+	return addrs
 }

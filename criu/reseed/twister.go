@@ -1,9 +1,6 @@
 package reseed
 
-import (
-	"crypto/sha256"
-	"encoding/binary"
-)
+import "slices"
 
 // The Mersenne Twister, MT19937, is the generator of Python, Ruby, PyTorch and NumPy's older interface.
 // None of them notes who seeded it. But each step can be undone, and each way of seeding leaves a pattern.
@@ -17,14 +14,6 @@ const (
 
 type twister [twisterWords]uint32
 
-func twisterOf(state []byte) *twister {
-	var t twister
-	for i := range t {
-		t[i] = binary.NativeEndian.Uint32(state[4*i:])
-	}
-	return &t
-}
-
 // A seeding is how a twister got its first state.
 type seeding int
 
@@ -37,7 +26,7 @@ const (
 	seedingByKey
 	// seedingBySequence is NumPy's SeedSequence.
 	seedingBySequence
-	// seedingByRestore is ours: the dumped process is itself a clone.
+	// seedingByRestore means that the dumped process is itself a clone.
 	seedingByRestore
 )
 
@@ -48,13 +37,13 @@ type twisterOrigin struct {
 	pool entropyPool
 }
 
-// isFromClock reports whether the seed was the time.
-func (o twisterOrigin) isFromClock(l life) bool {
+// isFromClockOrRestore reports whether the seed was the time, or the state is one that a restore wrote.
+func (o twisterOrigin) isFromClockOrRestore(l lifetime) bool {
 	var words [2]uint32
 	if copy(words[:], o.key) < len(o.key) {
 		return false
 	}
-	return l.has(uint64(words[1])<<32 | uint64(words[0]))
+	return o.seeding == seedingByRestore || l.has(uint64(words[1])<<32|uint64(words[0]))
 }
 
 // How far a twister is run backwards, in states of 624 words. One takes about a microsecond.
@@ -65,7 +54,7 @@ const (
 	rewindsInDump = 1 << 23
 )
 
-// spendRewinds reports whether the dump may take that many more. If not, it has said so.
+// spendRewinds counts work, and reports whether the dump is still within its limit. If not, the generator is unproven.
 func (p *process) spendRewinds(states int) bool {
 	p.report.rewinds += states
 	if p.report.rewinds > rewindsInDump {
@@ -76,11 +65,12 @@ func (p *process) spendRewinds(states int) bool {
 }
 
 // traceTwister looks for a pattern in the state and in up to limit earlier ones.
-func (p *process) traceTwister(state []byte, limit int) (origin twisterOrigin, ok bool) {
+// It reports false if the dump's rewinds are spent.
+func (p *process) traceTwister(state record, limit int) (origin twisterOrigin, ok bool) {
 	if !p.spendRewinds(0) {
 		return twisterOrigin{}, false
 	}
-	origin, states := twisterOf(state).trace(limit)
+	origin, states := (*twister)(state.uint32s(twisterWords)).trace(limit)
 	return origin, p.spendRewinds(states)
 }
 
@@ -218,18 +208,10 @@ var restoreMark = [2]uint32{0x6b6e6472, 0x64656573}
 const afterRestoreMark = 3
 
 // markedState is a random state of size bytes that has the mark.
-func markedState(size int, addrs ...uint64) site {
+func markedState(size int, addr uint64) site {
 	keep := []byte{0xff, 0xff, 0xff, 0xff, 11: 0}
-	mark := append(append(bytes32(0), bytes32(restoreMark[0])...), bytes32(restoreMark[1])...)
-	return random(size, addrs...).masked(keep, mark)
-}
-
-// twins are the generators to reseed, by their state's hash. Those that are copies of each other stay so.
-type twins map[[sha256.Size]byte][]uint64
-
-func (t twins) add(state []byte, addr uint64) {
-	hash := sha256.Sum256(state)
-	t[hash] = append(t[hash], addr)
+	mark := slices.Concat(bytes32(0), bytes32(restoreMark[0]), bytes32(restoreMark[1]))
+	return random(size, addr).masked(keep, mark)
 }
 
 // skipRestoreMark moves the index of a twister's next word past the mark. It never moves it to the end:
@@ -238,17 +220,4 @@ func (p *process) skipRestoreMark(index uint64) {
 	if p.Uint32(index) < afterRestoreMark {
 		p.patch(fixed32(index, afterRestoreMark))
 	}
-}
-
-// isNoise reports whether no byte is far more frequent than chance would make it. Random
-// bytes fail less than once in ten million times, and pointers, counters and padding nearly always.
-func isNoise(data []byte) bool {
-	var counts [256]int
-	for _, b := range data {
-		counts[b]++
-		if counts[b] > 7+len(data)/56 {
-			return false
-		}
-	}
-	return len(data) > 0
 }

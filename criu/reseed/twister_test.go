@@ -81,7 +81,7 @@ func TestBytesAreReadFromAKey(t *testing.T) {
 }
 
 func TestSeedsFromTheClock(t *testing.T) {
-	l := lifeOf(Dump{Started: craftedFreeze.Add(-time.Hour), Frozen: craftedFreeze})
+	l := lifetimeOf(Dump{Started: craftedFreeze.Add(-time.Hour), Frozen: craftedFreeze})
 	for seed, want := range map[uint64]bool{
 		1_799_999_000:             true,
 		1_799_999_000_123:         true,

@@ -45,10 +45,12 @@ var (
 )
 
 func (v *v8) open() (err error) {
-	if v.layout, err = readV8Layout(v.module); err != nil {
+	v.layout, err = readV8Layout(v.module)
+	if err != nil {
 		return err
 	}
-	if v.threads, err = v.Threads(); err != nil {
+	v.threads, err = v.Threads()
+	if err != nil {
 		return fmt.Errorf("whose threads cannot be read (%w)", err)
 	}
 	if err := v.findIsolates(); err != nil {
@@ -60,12 +62,9 @@ func (v *v8) open() (err error) {
 func readV8Layout(m *module) (v8Layout, error) {
 	missing := false
 	constant := func(name string) uint32 {
-		symbol, ok := m.export("v8dbg_" + name)
-		if !ok {
-			missing = true
-			return 0
-		}
-		return m.process.Uint32(symbol.Start)
+		addr := m.export("v8dbg_" + name).Start
+		missing = missing || addr == 0
+		return m.process.Uint32(addr)
 	}
 	layout := v8Layout{
 		mapType:       constant("type_Map__MAP_TYPE"),
@@ -132,30 +131,24 @@ func (v *v8) isIsolate(addr uint64) bool {
 	if addr == 0 || v.word(addr+wordSize) != addr || v.word(addr) != 0 {
 		return false
 	}
-	start := v.record(addr, firstRoots)
-	for offset := 0; offset < len(start); offset += wordSize {
-		if _, ok := v.objectOfType(start.word(offset), v.layout.mapType); ok {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(v.record(addr, firstRoots).words(), func(root uint64) bool { return v.is(root, v.layout.mapType) })
 }
 
-func (v *v8) readIsolate(addr uint64) record {
-	area, _ := v.AreaAt(addr)
-	if content := v.record(addr, isolateSize); content != nil {
-		return content
+func (v *v8) isolateWords(addr uint64) []uint64 {
+	content := v.record(addr, isolateSize)
+	if content == nil {
+		area, _ := v.AreaAt(addr)
+		content = v.record(addr, int(min(isolateSize, area.End-addr)))
 	}
-	return v.record(addr, int(min(isolateSize, area.End-addr)))
+	return content.words()
 }
 
 // findNativeContexts follows the list that each isolate keeps of them, whose link is a context's last slot.
 func (v *v8) findNativeContexts() error {
 	seen := map[v8Object]bool{}
 	for _, isolate := range v.isolates {
-		content := v.readIsolate(isolate)
-		for offset := 0; offset < len(content); offset += wordSize {
-			context, ok := v.nativeContext(content.word(offset))
+		for _, word := range v.isolateWords(isolate) {
+			context, ok := v.nativeContext(word)
 			for ok && !seen[context] {
 				seen[context] = true
 				v.nativeContexts = append(v.nativeContexts, context)

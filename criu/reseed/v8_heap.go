@@ -46,6 +46,11 @@ func (v *v8) objectOfType(value uint64, instanceType uint32) (v8Object, bool) {
 	return o, ok && v.typeOf(o) == instanceType
 }
 
+func (v *v8) is(value uint64, instanceType uint32) bool {
+	_, ok := v.objectOfType(value, instanceType)
+	return ok
+}
+
 func (v *v8) field(o v8Object, offset uint32) uint64 { return v.word(uint64(o) + uint64(offset)) }
 
 func (v *v8) mapOf(o v8Object) v8Object {
@@ -77,10 +82,7 @@ func (v *v8) slots(o v8Object, limit int) record {
 }
 
 // isOddball reports whether a value is undefined or the like.
-func (v *v8) isOddball(value uint64) bool {
-	_, ok := v.objectOfType(value, v.layout.oddball)
-	return ok
-}
+func (v *v8) isOddball(value uint64) bool { return v.is(value, v.layout.oddball) }
 
 // A JavaScript object has its map, the store of its properties and that of its elements.
 const (

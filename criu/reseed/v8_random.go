@@ -4,6 +4,8 @@ import (
 	"errors"
 	"math"
 	"slices"
+
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 // Each native context has a generator for Math.random, and a cache of its outputs. On its first use, it
@@ -23,13 +25,6 @@ func (x xorshift) gave(bits uint64) bool {
 	number := math.Float64frombits(bits)
 	near := func(word uint64) bool { return math.Abs(float64(word)*0x1p-64-number) < precision }
 	return near(x.s0) || near(x.s0+x.s1)
-}
-
-// murmurMix is MurmurHash3's last step, by which V8 spreads a seed.
-func murmurMix(h uint64) uint64 {
-	h = (h ^ h>>33) * 0xff51afd7ed558ccd
-	h = (h ^ h>>33) * 0xc4ceb9fe1a85ec53
-	return h ^ h>>33
 }
 
 // A mathRandom is three slots of a native context: the number of unused outputs, the state and the cache.
@@ -135,12 +130,7 @@ func (v *v8) isRefilling(g mathRandom) bool {
 		return true
 	}
 	pointsAtState := func(register uint64) bool { return uint64(g.holder) <= register && register < g.holder.slot(2) }
-	for _, t := range v.threads {
-		if slices.ContainsFunc(t.Registers, pointsAtState) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(v.threads, func(t image.Thread) bool { return slices.ContainsFunc(t.Registers, pointsAtState) })
 }
 
 // isDrawing reports whether a thread has read the index. It would write that back, and so bring back the cache.
@@ -169,7 +159,7 @@ func checkSeeded(generators []mathRandom, seed int32) error {
 		pending[g.state] = true
 	}
 	delete(pending, xorshift{})
-	state := xorshift{murmurMix(uint64(int64(seed))), murmurMix(^uint64(int64(seed)))}
+	state := xorshift{murmur64.mix(uint64(int64(seed))), murmur64.mix(^uint64(int64(seed)))}
 	for step := 1; len(pending) > 0; step++ {
 		if step > maxReplay {
 			return errors.New("whose Math.random cannot be traced to its --random-seed")
@@ -182,9 +172,6 @@ func checkSeeded(generators []mathRandom, seed int32) error {
 	return nil
 }
 
-// reseededMark takes the place of the seed that an isolate's generator keeps for its log. A capture of a clone goes by that.
-const reseededMark = 0x656c646e696b6572
-
 func (v *v8) reseedIsolates() error {
 	budget := maxReplay
 	for _, isolate := range v.isolates {
@@ -192,7 +179,7 @@ func (v *v8) reseedIsolates() error {
 		if !ok {
 			return errors.New("whose seeds for Math.random cannot be traced")
 		}
-		v.patch(fixed64(addr, reseededMark), random(2*wordSize, addr+wordSize))
+		v.patch(fixed64(addr, restoredSeed), random(2*wordSize, addr+wordSize))
 	}
 	return nil
 }
@@ -204,25 +191,23 @@ type generatorCandidate struct {
 }
 
 func (v *v8) generatorCandidates(isolate uint64) (candidates []generatorCandidate) {
-	content := v.readIsolate(isolate)
-	for offset := 0; offset < len(content); offset += wordSize {
-		addr := content.word(offset)
+	for _, addr := range v.isolateWords(isolate) {
 		if addr%wordSize != 0 || !v.writable(addr) {
 			continue
 		}
 		fields := v.record(addr, 3*wordSize)
 		state := xorshift{fields.word(wordSize), fields.word(2 * wordSize)}
 		c := generatorCandidate{addr: addr, seed: fields.word(0), state: state}
-		if v.isNoise(c.state.s0) && v.isNoise(c.state.s1) {
-			c.replayed.s0 = murmurMix(c.seed)
-			c.replayed.s1 = murmurMix(^c.replayed.s0)
+		if v.isRandom(c.state.s0) && v.isRandom(c.state.s1) {
+			c.replayed.s0 = murmur64.mix(c.seed)
+			c.replayed.s1 = murmur64.mix(^c.replayed.s0)
 			candidates = append(candidates, c)
 		}
 	}
 	return candidates
 }
 
-func (v *v8) isNoise(word uint64) bool {
+func (v *v8) isRandom(word uint64) bool {
 	_, isAddress := v.AreaAt(word)
 	return looksRandom(word) && !isAddress
 }
@@ -232,7 +217,7 @@ func proveGenerator(candidates []generatorCandidate, budget *int) (uint64, bool)
 	for len(candidates) > 0 && *budget > 0 {
 		for i := range candidates {
 			c := &candidates[i]
-			if c.seed == reseededMark || c.replayed == c.state {
+			if c.seed == restoredSeed || c.replayed == c.state {
 				return c.addr, true
 			}
 			c.replayed = c.replayed.next()

@@ -25,12 +25,7 @@ type v8Locals struct {
 }
 
 func (l *v8Locals) hasAll(names []string) bool {
-	for _, name := range names {
-		if len(l.indexes[name]) == 0 {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(names, func(name string) bool { return len(l.indexes[name]) == 0 })
 }
 
 // A v8Variable is a value, and the address of the word that holds it.
@@ -60,39 +55,29 @@ const (
 	maxScopeSamples = 4
 )
 
-// A scopeQuery says which scopes are looked for.
-type scopeQuery struct {
-	// names are the variables that wanted may ask for.
-	names  []string
-	wanted func(*v8Locals) bool
-	// sample sees the first few contexts of every function, wanted or not.
-	sample func(v8Scope)
-}
-
 // A scopeSearch looks for the start of a context: one of the maps, a length and a ScopeInfo.
 type scopeSearch struct {
 	*v8
-	scopeQuery
-	maps map[uint64]bool
+	// names are the variables that wanted may ask for.
+	names  []string
+	wanted func(*v8Locals) bool
+	maps   map[uint64]bool
 	// infos has each ScopeInfo that was read, and strings each name. A name of no interest is empty.
 	infos   map[uint64]*v8Locals
 	strings map[uint64]string
-	found   []v8Scope
+
+	found []v8Scope
+	// pools are looked for in the first few contexts of every function, wanted or not.
+	pools []pool
 }
 
-// findScopes asks for a pass over memory, and calls then with the wanted scopes.
-func (v *v8) findScopes(query scopeQuery, then func([]v8Scope, error)) {
+// findScopes asks for a pass over memory, and calls then when that is over.
+func (v *v8) findScopes(names []string, wanted func(*v8Locals) bool, then func(*scopeSearch)) {
 	s := &scopeSearch{
-		v8: v, scopeQuery: query, maps: v.contextMaps(),
+		v8: v, names: names, wanted: wanted, maps: v.contextMaps(),
 		infos: map[uint64]*v8Locals{}, strings: map[uint64]string{},
 	}
-	v.scan(s.visit, func() {
-		if s.overflowed() {
-			then(nil, errV8TooLarge)
-			return
-		}
-		then(s.found, nil)
-	})
+	v.scan(s.visit, func() { then(s) })
 }
 
 // maxNativeSlots is three times what a native context has.
@@ -102,11 +87,10 @@ const maxNativeSlots = 1 << 10
 func (v *v8) contextMaps() map[uint64]bool {
 	maps := map[uint64]bool{}
 	for _, native := range v.nativeContexts {
-		slots := v.slots(native, maxNativeSlots)
-		for offset := 0; offset < len(slots); offset += wordSize {
-			m, ok := v.object(slots.word(offset))
+		for _, slot := range v.slots(native, maxNativeSlots).words() {
+			m, ok := v.object(slot)
 			if ok && v.isContextType(v.describedType(m)) && v.typeOf(m) == v.layout.mapType {
-				maps[slots.word(offset)] = true
+				maps[slot] = true
 				maps[uint64(m)+1] = true
 			}
 		}
@@ -155,7 +139,7 @@ func (s *scopeSearch) consider(context v8Object, info uint64) {
 	}
 	if locals.samples < maxScopeSamples {
 		locals.samples++
-		s.sample(v8Scope{context, locals})
+		s.findPools(v8Scope{context, locals})
 	}
 }
 
@@ -176,9 +160,8 @@ func (s *scopeSearch) readLocals(value uint64) *v8Locals {
 	}
 	first, _ := s.object(s.word(start))
 	if s.isString(first) {
-		names := s.record(start, count*wordSize)
-		for offset := 0; offset < len(names); offset += wordSize {
-			s.note(locals, names.word(offset), offset/wordSize)
+		for index, name := range s.record(start, count*wordSize).words() {
+			s.note(locals, name, index)
 		}
 		return locals
 	}

@@ -6,26 +6,26 @@ import (
 	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
-// A life is the time in which the dumped container ran. No two cold starts share a seed that was read from the clock in it.
-type life struct{ start, end time.Time }
+// A lifetime is the time in which the dumped container ran. No two cold starts share a seed that was read from the clock in it.
+type lifetime struct{ start, end time.Time }
 
-func lifeOf(dump Dump) life {
+func lifetimeOf(dump Dump) lifetime {
 	// The start is recorded a little late, and programs round the time.
 	const slack = time.Minute
 	start := dump.Started
 	if start.IsZero() {
 		start = dump.Frozen.Add(-time.Hour)
 	}
-	return life{start.Add(-slack), dump.Frozen.Add(slack)}
+	return lifetime{start.Add(-slack), dump.Frozen.Add(slack)}
 }
 
 // in returns the clock's readings in a unit.
-func (l life) in(unit time.Duration) image.Range {
+func (l lifetime) in(unit time.Duration) image.Range {
 	return image.Range{Start: uint64(l.start.UnixNano() / int64(unit)), End: uint64(l.end.UnixNano() / int64(unit))}
 }
 
 // has reports whether a seed is a reading of the clock, in any of the usual units.
-func (l life) has(seed uint64) bool {
+func (l lifetime) has(seed uint64) bool {
 	for _, unit := range []time.Duration{time.Millisecond, time.Microsecond, time.Nanosecond} {
 		if l.in(unit).Contains(seed) {
 			return true
