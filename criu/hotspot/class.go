@@ -20,24 +20,17 @@ type Class struct {
 	fields []Field
 }
 
-type classIndex struct {
-	all    []*Class
-	byAddr map[uint64]*Class
-	byName map[string]*Class
-}
-
 // Classes returns each class after its superclass.
-func (vm *VM) Classes() []*Class { return vm.classes.all }
+func (vm *VM) Classes() []*Class { return vm.classes }
 
 // Class returns nil if none of that name is loaded. It is for the JDK's names, which only one loader defines.
-func (vm *VM) Class(name string) *Class { return vm.classes.byName[name] }
+func (vm *VM) Class(name string) *Class { return vm.classByName[name] }
 
 // readClasses goes down from Object, as each class lists its subclasses.
 func (vm *VM) readClasses() {
-	vm.classes = classIndex{byAddr: map[uint64]*Class{}, byName: map[string]*Class{}}
 	vm.addClass(vm.format.objectClass, nil)
-	for i := 0; i < len(vm.classes.all); i++ {
-		super := vm.classes.all[i]
+	for i := 0; i < len(vm.classes); i++ {
+		super := vm.classes[i]
 		for addr := vm.follow(super.addr, "Klass::_subklass"); addr != 0; addr = vm.follow(addr, "Klass::_next_sibling") {
 			vm.addClass(addr, super)
 		}
@@ -50,18 +43,17 @@ func (vm *VM) addClass(addr uint64, super *Class) {
 	if super != nil {
 		c.depth = super.depth + 1
 	}
-	index := &vm.classes
-	if index.byAddr[addr] != nil {
+	if vm.classByAddr[addr] != nil {
 		vm.unknownLayout("its classes form a loop")
 		return
 	}
-	if len(index.all) == maxClasses || c.depth > maxDepth {
+	if len(vm.classes) == maxClasses || c.depth > maxDepth {
 		vm.fail(errTooLarge)
 		return
 	}
-	index.all = append(index.all, c)
-	index.byAddr[addr] = c
-	index.byName[c.Name] = c
+	vm.classes = append(vm.classes, c)
+	vm.classByAddr[addr] = c
+	vm.classByName[c.Name] = c
 }
 
 // symbol returns a text of the JVM's, cut to maxSymbolLength.

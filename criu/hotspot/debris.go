@@ -5,10 +5,9 @@ import (
 	"errors"
 )
 
-// G1 unloads classes as soon as it has marked. It overwrites their dead instances a little later, and before
-// Java 20 not at all. This file calls those debris. Debris has no size that can be read,
-// or the size of a class that has taken its place. An array of bytes or numbers is never debris, because its class is never unloaded.
-// So it is never searched.
+// G1 unloads classes as soon as it has marked. It overwrites their dead instances a little later, and before Java 20 not
+// at all. Such an instance is called debris here. It has no size that can be read, or that of a class that has taken its place.
+// An array of bytes or numbers is never debris, because its class is never unloaded. So it is never searched.
 
 const (
 	firstScrubbingVersion = 20
@@ -41,7 +40,7 @@ func (h *heap) firstObject(addr, limit uint64, s space) uint64 {
 	format := &h.vm.format
 	for ; addr < limit; addr += format.alignment {
 		header := h.window.at(addr)
-		if !h.hasMark(header) || h.vm.classes.byAddr[format.classOf(header)] == nil {
+		if !h.hasMark(header) || h.vm.classByAddr[format.classOf(header)] == nil {
 			continue
 		}
 		shape, size := h.measure(addr)

@@ -42,7 +42,7 @@ func (vm *VM) Objects(want func(*Class) bool) []Object {
 		return nil
 	}
 	h := &heap{vm: vm, window: newWindow(vm.process, walkWindow), wantedClasses: map[uint64]bool{}, shapes: map[uint64]*shape{}}
-	for _, c := range vm.classes.all {
+	for _, c := range vm.classes {
 		if want(c) {
 			h.wantedClasses[c.addr] = true
 		}

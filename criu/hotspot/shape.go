@@ -61,7 +61,7 @@ func (h *heap) readShape(addr uint64) *shape {
 		vm.fail(errTooLarge)
 		return nil
 	}
-	s := &shape{addr: addr, class: vm.classes.byAddr[addr], wanted: h.wantedClasses[addr]}
+	s := &shape{addr: addr, class: vm.classByAddr[addr], wanted: h.wantedClasses[addr]}
 	// The layout helper is an instance's size with flags in its low bits, or is negative and describes an array.
 	layout := vm.uint32(addr + vm.offset("Klass::_layout_helper"))
 	if int32(layout) < 0 {

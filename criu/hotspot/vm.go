@@ -36,8 +36,11 @@ type VM struct {
 	tables  tables
 	flags   map[string]uint64
 	format  objectFormat
-	classes classIndex
 	heap    *heap
+
+	classes     []*Class
+	classByAddr map[uint64]*Class
+	classByName map[string]*Class
 
 	reads, readBytes uint64
 	err              error
@@ -45,7 +48,7 @@ type VM struct {
 
 // Open reads the JVM's tables and classes. export returns the address of one of libjvm's dynamic symbols, or zero.
 func Open(process *image.Process, export func(name string) uint64) *VM {
-	vm := &VM{process: process}
+	vm := &VM{process: process, classByAddr: map[uint64]*Class{}, classByName: map[string]*Class{}}
 	vm.readTables(export)
 	steps := []func(){vm.readVersion, vm.readFlags, vm.checkCollector, vm.readFormat, vm.readClasses}
 	for _, step := range steps {

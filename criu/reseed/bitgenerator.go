@@ -28,32 +28,28 @@ type bitGenerator struct {
 	sequence *seedSequence
 }
 
-func (np *numpyState) reseedBitGenerator(object pyObject) {
-	kind := numpyClass(object.root.name)
-	g := bitGenerator{object, np.Word(object.addr + bitGeneratorState), np.sequences[np.Word(object.addr+bitGeneratorSequence)]}
-	if kind == "BitGenerator" {
-		np.reseeded[g.state] = false
-		np.unproven("%s, a bit generator that is not NumPy's own", np.types[object.class].name)
-		return
-	}
-	if g.state-object.addr < bitGeneratorSize || g.state-object.addr >= object.root.basicSize {
-		np.unproven(unknownNumpy, kind)
-		return
-	}
+// reseedBitGenerator reports whether a clone gets a new state.
+func (np *numpyState) reseedBitGenerator(g bitGenerator) bool {
+	kind := numpyClass(g.root.name)
 	switch {
+	case kind == "BitGenerator":
+		np.unproven("%s, a bit generator that is not NumPy's own", np.types[g.class].name)
+		return false
+	case g.state-g.addr < bitGeneratorSize || g.state-g.addr >= g.root.basicSize:
+		np.unproven(unknownNumpy, kind)
+		return false
 	case g.sequence != nil && !g.sequence.unseeded:
-		np.reseeded[g.state] = false
+		return false
 	case kind == "MT19937":
-		np.reseeded[g.state] = np.reseedMT(g)
+		return np.reseedMT(g)
 	case g.sequence == nil:
-		np.reseeded[g.state] = false
+		return false
 	case kind == "Philox":
-		np.reseeded[g.state] = np.reseedPhilox(g)
+		return np.reseedPhilox(g)
 	case kind == "SFC64":
-		np.reseeded[g.state] = np.reseedSFC(g)
-	default:
-		np.reseeded[g.state] = np.reseedPCG(g)
+		return np.reseedSFC(g)
 	}
+	return np.reseedPCG(g)
 }
 
 func (np *numpyState) reseedMT(g bitGenerator) bool {

@@ -84,6 +84,12 @@ func (c *fileCache) read(p *image.Process, path string) *objectFile {
 		return &objectFile{path: path, err: err}
 	}
 	o.err = o.readTexts(f)
+	for wanted, places := range o.texts {
+		if !c.take(uint64(len(places)) * (2*textContext + entryOverhead)) {
+			delete(o.texts, wanted)
+			o.err = errTablesTooLarge
+		}
+	}
 	return o
 }
 

@@ -24,7 +24,7 @@ const (
 func findGo(p *process) {
 	var known []uint64
 	for _, m := range p.modules {
-		if info, ok := goBuildInfoOf(m); ok {
+		if info, ok := goBuildInfoOf(p, m); ok {
 			known = append(known, info)
 			reseedGo(p, m.name(), info, m.data(), m)
 		}

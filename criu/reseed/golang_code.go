@@ -27,23 +27,25 @@ func (g *goProgram) readCode(seeds map[uint64]bool) (goCode, bool) {
 		// binary.Read is how a seed is usually taken from crypto/rand.Reader.
 		[]string{"time.Now", "crypto/rand.Read", "crypto/rand.Int", "encoding/binary.Read"},
 	)
+	var decode decoder = decodeAMD64
+	if runtime.GOARCH == "arm64" {
+		decode = decodeARM64
+	}
 	code := goCode{literals: map[uint64]bool{}}
+	onLiteral := func(value int64) {
+		if seeds[goSeedOf(value)] {
+			code.literals[goSeedOf(value)] = true
+		}
+	}
 	for i := 0; i+1 < g.indexLength; i++ {
 		start, end := g.functionStart(i), g.functionStart(i+1)
 		if end < start || end > g.text.End {
 			return goCode{}, false
 		}
 		var seeding, drawing bool
-		decode(runtime.GOARCH, start, g.record(start, int(end-start)), instructionVisitor{
-			call: func(target uint64) {
-				seeding = seeding || slices.Contains(seeders, target)
-				drawing = drawing || slices.Contains(entropy, target)
-			},
-			literal: func(value int64) {
-				if seeds[goSeedOf(value)] {
-					code.literals[goSeedOf(value)] = true
-				}
-			},
+		decode(start, g.record(start, int(end-start)), onLiteral, func(target uint64) {
+			seeding = seeding || slices.Contains(seeders, target)
+			drawing = drawing || slices.Contains(entropy, target)
 		})
 		code.seedsAtRandom = code.seedsAtRandom || seeding && drawing
 	}
@@ -64,50 +66,39 @@ func (g *goProgram) functionsNamed(first, second []string) (firstStarts, secondS
 	return firstStarts, secondStarts
 }
 
-type instructionVisitor struct {
-	call    func(target uint64)
-	literal func(value int64)
-}
-
-// decode visits the direct calls in code, and the integers that it loads.
-func decode(architecture string, start uint64, code []byte, visit instructionVisitor) {
-	if architecture == "arm64" {
-		decodeARM64(start, code, visit)
-	} else {
-		decodeAMD64(start, code, visit)
-	}
-}
+// A decoder visits the direct calls in code, and the integers that it loads.
+type decoder func(start uint64, code []byte, onLiteral func(value int64), onCall func(target uint64))
 
 // decodeAMD64 tries each byte as an opcode. What that adds by mistake is as good as random, and is rarely what is asked for.
-func decodeAMD64(start uint64, code []byte, visit instructionVisitor) {
+func decodeAMD64(start uint64, code []byte, onLiteral func(int64), onCall func(uint64)) {
 	const call, movToRegister, movSigned, registers, wide = 0xe8, 0xb8, 0xc7, 7, 0x48
 	for at := 0; at+5 <= len(code); at++ {
 		operand := binary.LittleEndian.Uint32(code[at+1:])
 		switch {
 		case code[at] == call:
-			visit.call(start + uint64(at+5) + uint64(int32(operand)))
+			onCall(start + uint64(at+5) + uint64(int32(operand)))
 		case code[at]&^registers == movToRegister:
-			visit.literal(int64(operand))
+			onLiteral(int64(operand))
 			if at > 0 && code[at-1]&^1 == wide && at+9 <= len(code) {
-				visit.literal(int64(binary.LittleEndian.Uint64(code[at+1:])))
+				onLiteral(int64(binary.LittleEndian.Uint64(code[at+1:])))
 			}
 		case code[at] == movSigned:
 			// The operand follows a register, or an address of up to three bytes.
 			for from := at + 2; from <= at+4 && from+4 <= len(code); from++ {
-				visit.literal(int64(int32(binary.LittleEndian.Uint32(code[from:]))))
+				onLiteral(int64(int32(binary.LittleEndian.Uint32(code[from:]))))
 			}
 		}
 	}
 }
 
 // decodeARM64 puts together the integers that are loaded in parts of 16 bits.
-func decodeARM64(start uint64, code []byte, visit instructionVisitor) {
+func decodeARM64(start uint64, code []byte, onLiteral func(int64), onCall func(uint64)) {
 	const bl, movn, movz, movk = 0b100101, 0b00100101, 0b10100101, 0b11100101
 	var registers [32]uint64
 	for at := 0; at+4 <= len(code); at += 4 {
 		instruction := binary.LittleEndian.Uint32(code[at:])
 		if instruction>>26 == bl {
-			visit.call(start + uint64(at) + uint64(int32(instruction<<6)>>4))
+			onCall(start + uint64(at) + uint64(int32(instruction<<6)>>4))
 			continue
 		}
 		register := &registers[instruction&31]
@@ -123,6 +114,6 @@ func decodeARM64(start uint64, code []byte, visit instructionVisitor) {
 		default:
 			continue
 		}
-		visit.literal(int64(*register))
+		onLiteral(int64(*register))
 	}
 }

@@ -23,14 +23,13 @@ const (
 	maxGoSteps   = 1 << 18
 )
 
-func goBuildInfoOf(m *module) (uint64, bool) {
+func goBuildInfoOf(p *process, m *module) (uint64, bool) {
 	if section, ok := m.section(".go.buildinfo"); ok {
 		return section.Start, true
 	}
 	// The file may have lost its section headers.
 	for _, segment := range m.data() {
-		start := make([]byte, len(goBuildInfoMagic))
-		if m.process.Read(segment.Start, start) && string(start) == goBuildInfoMagic {
+		if string(p.record(segment.Start, len(goBuildInfoMagic))) == goBuildInfoMagic {
 			return segment.Start, true
 		}
 	}

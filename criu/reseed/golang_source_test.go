@@ -37,18 +37,17 @@ func TestCallsAndLiteralsAreDecoded(t *testing.T) {
 	for architecture, c := range map[string]struct {
 		f, start uint64
 		code     string
+		decode   decoder
 	}{
-		"amd64": {0x47a740, 0x47a76e, "b8e5d63401e8c8ffffff48c7c080e2d3fb90e8bbffffff48b8cb04fb711f010000e8acffffff"},
-		"arm64": {0x84640, 0x84668, "a0dc9ad28026a0f2f4ffff97e0af8392607abff2f1ffff97609980d2603faef2e023c0f2edffff97"},
+		"amd64": {0x47a740, 0x47a76e, "b8e5d63401e8c8ffffff48c7c080e2d3fb90e8bbffffff48b8cb04fb711f010000e8acffffff", decodeAMD64},
+		"arm64": {0x84640, 0x84668, "a0dc9ad28026a0f2f4ffff97e0af8392607abff2f1ffff97609980d2603faef2e023c0f2edffff97", decodeARM64},
 	} {
 		code, err := hex.DecodeString(c.code)
 		must(t, err)
 		var calls []uint64
 		var literals []int64
-		decode(architecture, c.start, code, instructionVisitor{
-			call:    func(target uint64) { calls = append(calls, target) },
-			literal: func(value int64) { literals = append(literals, value) },
-		})
+		onLiteral := func(value int64) { literals = append(literals, value) }
+		c.decode(c.start, code, onLiteral, func(target uint64) { calls = append(calls, target) })
 		if want := slices.Repeat([]uint64{c.f}, 3); !slices.Equal(calls, want) {
 			t.Errorf("%s: calls = %#x, want %#x", architecture, calls, want)
 		}

@@ -1,10 +1,6 @@
 package reseed
 
-import (
-	"slices"
-
-	"github.com/rekindle-dev/rekindle/criu/image"
-)
+import "slices"
 
 // A batch is random bytes that a module has drawn ahead of the IDs that they go into. It is known
 // by the names of the module's variables, so a package that was minified shows only as a pool.
@@ -29,11 +25,11 @@ func batches() []batch {
 		{"the package ws", []string{"randomPoolPointer"}, "randomPool", refill(8 << 10)},
 		{"the package uuid", []string{"rnds8Pool", "poolPtr"}, "rnds8Pool", refill(256)},
 		{"the package uuid", []string{"_nodeId", "_clockseq"}, "_nodeId", renewUUIDNodeArray},
-		{"the package uuid", []string{"_state", "v1Bytes"}, "_state", renewUUIDNodeProperty},
+		{"the package uuid", []string{"_state", "v1Bytes"}, "_state", refillProperty(uuidNodeSize, 1)}, // from version 11
 		{"the package nanoid", []string{"poolOffset", "POOL_SIZE_MULTIPLIER"}, "pool", refillNanoid},
 		{"the package nanoid", []string{"poolOffset", "poolNext", "charCodes", "pool"}, "poolOffset", drainNanoid},
 		{"the package bson", []string{"PROCESS_UNIQUE"}, "PROCESS_UNIQUE", refill(bsonUniqueSize)},
-		{"the package bson", []string{"ObjectId"}, "ObjectId", renewBSONProperty},
+		{"the package bson", []string{"ObjectId"}, "ObjectId", refillProperty(bsonUniqueSize, 0)}, // where the class has the bytes
 	}
 }
 
@@ -145,30 +141,17 @@ func renewUUIDNodeArray(v *v8, _ v8Scope, variable v8Variable) bool {
 	return true
 }
 
-// renewUUIDNodeProperty is for uuid 11 and later.
-func renewUUIDNodeProperty(v *v8, _ v8Scope, state v8Variable) bool {
-	for _, bytes := range v.bytesAmongProperties(state.value, uuidNodeSize) {
-		v.patch(random(uuidNodeSize-1, bytes.Start+1))
-	}
-	return true
-}
-
 // bsonUniqueSize is the part of an ObjectId that stands for its process.
 const bsonUniqueSize = 5
 
-// renewBSONProperty is for the versions of bson in which the class has those bytes.
-func renewBSONProperty(v *v8, _ v8Scope, class v8Variable) bool {
-	for _, bytes := range v.bytesAmongProperties(class.value, bsonUniqueSize) {
-		v.patch(random(bsonUniqueSize, bytes.Start))
-	}
-	return true
-}
-
-func (v *v8) bytesAmongProperties(object, size uint64) (found []image.Range) {
-	for _, value := range v.propertiesOf(object).words() {
-		if bytes, ok := v.bytesOf(value); ok && bytes.Size() == size {
-			found = append(found, bytes)
+// refillProperty replaces each typed array of that size among an object's properties, but for its first kept bytes.
+func refillProperty(size, kept uint64) renewal {
+	return func(v *v8, _ v8Scope, object v8Variable) bool {
+		for _, value := range v.propertiesOf(object.value).words() {
+			if bytes, ok := v.bytesOf(value); ok && bytes.Size() == size {
+				v.patch(random(int(size-kept), bytes.Start+kept))
+			}
 		}
+		return true
 	}
-	return found
 }

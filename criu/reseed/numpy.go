@@ -75,7 +75,8 @@ func (py *interpreter) reseedNumpy(objects []pyObject) {
 	}
 	np.reseedSequences()
 	for _, object := range generators {
-		np.reseedBitGenerator(object)
+		g := bitGenerator{object, np.Word(object.addr + bitGeneratorState), np.sequences[np.Word(object.addr+bitGeneratorSequence)]}
+		np.reseeded[g.state] = np.reseedBitGenerator(g)
 	}
 	np.patch(np.unseeded.sites()...)
 	for _, object := range legacy {

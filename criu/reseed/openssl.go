@@ -107,7 +107,8 @@ func expireDRBGs(p *process, drbgs []match, unversioned []*module) {
 			p.patch(fixed32(drbg.addr-drbgHeaderLength+uint64(offset), staleForkID))
 		}
 		if forkID == p.PID || forkID == p.Parent || forkID == staleForkID {
-			unversioned = slices.DeleteFunc(unversioned, func(m *module) bool { return slices.ContainsFunc(header.words(), m.contains) })
+			isOwner := func(m *module) bool { return slices.ContainsFunc(header.words(), m.contains) }
+			unversioned = slices.DeleteFunc(unversioned, isOwner)
 		}
 	}
 	if !understood {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rekindle-dev/rekindle/criu/image"
 )
 
 const (
@@ -46,6 +48,7 @@ func TestOpenSSLGetsAnotherForkID(t *testing.T) {
 func TestWhatIsNotKnownIsNamed(t *testing.T) {
 	const sectionCountAt = 60
 	python := []string{"Py_Version", "_PyWeakref_RefType"}
+	node := []string{"_ZN2v88internal7Version6major_E", "node_module_register"}
 	for want, program := range map[string]craftedProgram{
 		"OpenSSL 9.9.0":                 {constants: opensslDRBG + "OpenSSL 9.9.0 1 Jan 2031"},
 		"OpenSSL 1.1.0l":                {constants: opensslDRBG + "OpenSSL 1.1.0l  10 Sep 2019"},
@@ -63,7 +66,7 @@ func TestWhatIsNotKnownIsNamed(t *testing.T) {
 		"PyTorch":                       {name: "libtorch_cpu.so"},
 		"Rust's rand":                   {constants: "rand-0.7.3/src/rngs/thread.rs"},
 		"V8 (in app)":                   {constants: textV8},
-		"Node.js (V8 15 in app)":        {exports: []string{"_ZN2v88internal7Version6major_E", "node_module_register"}, memory: bytes32(15)},
+		"Node.js (V8 15 in app)":        {exports: node, memory: bytes32(15)},
 		"Erlang":                        {name: "beam.smp"},
 		"LuaJIT":                        {name: "libluajit-5.1.so.2"},
 		"busybox, whose script":         {name: "busybox", memory: []byte("sleep $RANDOM")},
@@ -153,6 +156,58 @@ func TestHostileInputFailsNoFinder(t *testing.T) {
 				t.Errorf("round %d: a patch at %#x is outside the memory", round, patch.Addr)
 			}
 		}
+	}
+}
+
+func TestAPanicInAFinderRefusesTheCaptureAndSparesTheOthers(t *testing.T) {
+	marker := []uint64{drbgMaxRequest}
+	for name, faulty := range map[string]func(*process){
+		"at once":        func(*process) { panic("boom") },
+		"in a visit":     func(p *process) { p.scan(func(uint64, []byte) { panic("boom") }, t.Fail) },
+		"in a filter":    func(p *process) { p.findWordsWhere(marker, func(func(int) uint64) bool { panic("boom") }, nil) },
+		"after the pass": func(p *process) { p.findWords(marker, func([]match) { panic("boom") }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			usual := finders
+			t.Cleanup(func() { finders = usual })
+			finders = slices.Insert(slices.Clone(usual), 1, finder{"a library", faulty})
+			found := craftedProgram{name: "app", constants: knownOpenSSL, memory: drbgMemory(craftedPID)}.find(t)
+			if want := []string{"a library, for which the search failed (boom)"}; !slices.Equal(found.Unproven, want) {
+				t.Errorf("unproven = %q, want %q", found.Unproven, want)
+			}
+			if len(found.Sites) != 1 {
+				t.Errorf("sites = %+v, want OpenSSL's", found.Sites)
+			}
+		})
+	}
+}
+
+func TestStringsAreFoundOnceAcrossBlocks(t *testing.T) {
+	const start = 3
+	for at := start + textBlock - len(textLibreSSL); at <= start+textBlock; at++ {
+		file := make([]byte, 2*textBlock)
+		copy(file[at:], textLibreSSL)
+		found := texts{}
+		must(t, found.search(bytes.NewReader(file), image.Range{Start: start, End: 2 * textBlock}, textLibreSSL))
+		if places := found[textLibreSSL]; len(places) != 1 || places[0].offset != uint64(at) {
+			t.Errorf("a string at %d is found as %+v", at, places)
+		}
+	}
+}
+
+func TestOnlyCopiesShareASite(t *testing.T) {
+	all := twins{}
+	all.add([]byte("one"), random(8, 100))
+	all.add([]byte("other"), random(8, 200))
+	all.add([]byte("one"), random(8, 300))
+	all.add([]byte("one"), random(16, 400))
+	var got [][]uint64
+	for _, s := range all.sites() {
+		got = append(got, s.Addrs)
+	}
+	slices.SortFunc(got, slices.Compare)
+	if want := [][]uint64{{100, 300}, {200}, {400}}; !slices.EqualFunc(got, want, slices.Equal) {
+		t.Errorf("addresses = %v, want %v", got, want)
 	}
 }
 

@@ -78,12 +78,18 @@ func (s site) value(fresh []byte) []byte {
 
 // twins are sites, by the hash of the state that each replaces.
 // Generators that are copies of each other share a site, and stay so.
-type twins map[[sha256.Size]byte]site
+type twins map[twinKey]site
+
+type twinKey struct {
+	hash [sha256.Size]byte
+	// size keeps apart two kinds of generator whose states are equal.
+	size int
+}
 
 func (t twins) add(state []byte, s site) {
-	hash := sha256.Sum256(state)
-	s.Addrs = append(t[hash].Addrs, s.Addrs...)
-	t[hash] = s
+	key := twinKey{sha256.Sum256(state), s.Size}
+	s.Addrs = append(t[key].Addrs, s.Addrs...)
+	t[key] = s
 }
 
 func (t twins) sites() []site { return slices.Collect(maps.Values(t)) }

@@ -86,22 +86,16 @@ func (o *objectFile) constants() []image.Range {
 }
 
 func (o *objectFile) readTexts(f io.ReaderAt) error {
-	found := texts{}
+	o.texts = texts{}
 	for _, r := range o.constants() {
 		if r.Size() > maxConstants-o.cache.constantBytes {
 			return errors.New("it is too large")
 		}
 		o.cache.constantBytes += r.Size()
-		if err := found.search(f, r, textOpenSSL, textLibreSSL, textBoringSSL, textRustThread, textV8); err != nil {
+		if err := o.texts.search(f, r, textOpenSSL, textLibreSSL, textBoringSSL, textRustThread, textV8); err != nil {
 			return err
 		}
 	}
-	for _, places := range found {
-		if !o.cache.take(uint64(len(places)) * (2*textContext + entryOverhead)) {
-			return errTablesTooLarge
-		}
-	}
-	o.texts = found
 	return nil
 }
 
