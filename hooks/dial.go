@@ -22,16 +22,6 @@ const Mark = 0x524b0000
 
 var errNoAnswer = errors.New("no answer in time")
 
-// dial connects to a resolved port from inside the container's network namespace.
-func (c *container) dial(ctx context.Context, port Port) (net.Conn, error) {
-	addrs, err := c.addresses()
-	if err != nil {
-		return nil, err
-	}
-	number, _ := port.number()
-	return c.dialFirst(ctx, addrs, number)
-}
-
 // dialOwn connects to the one address, which may be on loopback even on the node's network: the
 // pod could reach that itself, and the listener must be the pod's.
 func (c *container) dialOwn(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
@@ -46,9 +36,9 @@ func (c *container) onNodeNetwork() (bool, error) {
 	return shared || c.HostNetwork, err
 }
 
-// addresses lists where the container may be listening. The node's loopback is never among them:
-// the services there trust whoever can reach them.
-func (c *container) addresses() ([]netip.Addr, error) {
+// dial connects to a resolved port, at each address where the container may be listening. The node's
+// loopback is never among those: the services there trust whoever can reach them.
+func (c *container) dial(ctx context.Context, port Port) (net.Conn, error) {
 	onNode, err := c.onNodeNetwork()
 	if err != nil {
 		return nil, err
@@ -66,10 +56,11 @@ func (c *container) addresses() ([]netip.Addr, error) {
 	if len(addrs) == 0 {
 		return nil, errors.New("the pod is on the node's network and has no known IP; use a file, signal or exec hook")
 	}
-	return addrs, nil
+	number, _ := port.number()
+	return c.dialFirst(ctx, addrs, number)
 }
 
-// dialFirst returns the first connection that the pod accepts.
+// dialFirst connects from inside the container's network namespace, and returns the first connection that the pod accepts.
 func (c *container) dialFirst(ctx context.Context, addrs []netip.Addr, port uint16) (net.Conn, error) {
 	onNode, err := c.onNodeNetwork()
 	if err != nil {

@@ -58,10 +58,11 @@ func (e *Exec) probe(ctx context.Context, c *container) error {
 	if err := c.checkPorts(e.Ports()); err != nil {
 		return fmt.Errorf("exec: %w", err)
 	}
-	return e.run(ctx, c)
+	return e.notify(ctx, c, "")
 }
 
-func (e *Exec) run(ctx context.Context, c *container) error {
+// notify runs the command, which is not told the event.
+func (e *Exec) notify(ctx context.Context, c *container, _ Event) error {
 	if c.Exec == nil {
 		return errors.New("exec: this container has no way to run a command")
 	}
@@ -75,8 +76,6 @@ func (e *Exec) run(ctx context.Context, c *container) error {
 		return execError{err}
 	}
 }
-
-func (e *Exec) notify(ctx context.Context, c *container, _ Event) error { return e.run(ctx, c) }
 
 // execError quotes and bounds the runtime's message, which the container has a hand in.
 type execError struct{ cause error }

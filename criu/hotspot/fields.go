@@ -22,15 +22,13 @@ func (c *Class) Fields() []Field {
 	if c.fields != nil || c.isArray() {
 		return c.fields
 	}
-	var raw []rawField
+	read := c.fieldsFromArray
 	if c.vm.has("InstanceKlass::_fieldinfo_stream") {
-		raw = c.fieldsFromStream()
-	} else {
-		raw = c.fieldsFromArray()
+		read = c.fieldsFromStream
 	}
 	pool := c.Pool()
 	c.fields = []Field{}
-	for _, f := range raw {
+	for _, f := range read() {
 		c.fields = append(c.fields, Field{pool.text(f.name), pool.text(f.signature), f.access&staticFlag != 0, f.offset})
 	}
 	return c.fields

@@ -1,6 +1,7 @@
 package hotspot
 
 import (
+	"encoding/binary"
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/criu/image"
@@ -45,24 +46,21 @@ func (o Object) Place(name, primitive string) uint64 {
 	return o.Addr + o.field(name, primitive).offset
 }
 
-// Long reads a field of type long.
-func (o Object) Long(name string) uint64 {
+func (o Object) read(name, primitive string, size uint64) []byte {
 	if o.IsNull() {
-		return 0
+		return make([]byte, size)
 	}
-	return o.Class.vm.word(o.Place(name, "J"))
+	return o.Class.vm.read(o.Place(name, primitive), size)
 }
+
+// Long reads a field of type long.
+func (o Object) Long(name string) uint64 { return binary.NativeEndian.Uint64(o.read(name, "J", 8)) }
 
 // Int reads a field of type int.
-func (o Object) Int(name string) uint32 {
-	if o.IsNull() {
-		return 0
-	}
-	return uint32(o.Class.vm.uint32(o.Place(name, "I")))
-}
+func (o Object) Int(name string) uint32 { return binary.NativeEndian.Uint32(o.read(name, "I", 4)) }
 
 // Bool reads a field of type boolean.
-func (o Object) Bool(name string) bool { return !o.IsNull() && o.Class.vm.bool(o.Place(name, "Z")) }
+func (o Object) Bool(name string) bool { return o.read(name, "Z", 1)[0] != 0 }
 
 // Slot returns where a field has its reference.
 func (o Object) Slot(name string) image.Range {

@@ -5,14 +5,6 @@ import "encoding/binary"
 // Several times what libjvm has.
 const maxTableEntries, maxEntrySize, maxCName = 1 << 14, 256, 256
 
-// tables are keyed by the C++ names, such as "Klass::_name".
-type tables struct {
-	// fields holds an offset, or the address of a static field.
-	fields    map[string]uint64
-	sizes     map[string]uint64
-	constants map[string]uint64
-}
-
 // An entry is one row of a table. It returns the bytes of a column, and those that follow.
 type entry func(column string) []byte
 
@@ -21,19 +13,18 @@ func (e entry) word(column string) uint64 { return binary.NativeEndian.Uint64(e(
 func (e entry) uint32(column string) uint32 { return binary.NativeEndian.Uint32(e(column)) }
 
 func (vm *VM) readTables(export func(string) uint64) {
-	t := tables{map[string]uint64{}, map[string]uint64{}, map[string]uint64{}}
-	vm.tables = t
+	vm.fields, vm.sizes, vm.constants = map[string]uint64{}, map[string]uint64{}, map[string]uint64{}
 	vm.eachEntry(export, "Struct", "TypeName", func(typeName string, e entry) {
 		name := typeName + "::" + vm.process.CString(e.word("FieldName"), maxCName)
 		if e.uint32("IsStatic") != 0 {
-			t.fields[name] = e.word("Address")
+			vm.fields[name] = e.word("Address")
 		} else {
-			t.fields[name] = e.word("Offset")
+			vm.fields[name] = e.word("Offset")
 		}
 	})
-	vm.eachEntry(export, "Type", "TypeName", func(name string, e entry) { t.sizes[name] = e.word("Size") })
-	vm.eachEntry(export, "IntConstant", "Name", func(name string, e entry) { t.constants[name] = uint64(e.uint32("Value")) })
-	vm.eachEntry(export, "LongConstant", "Name", func(name string, e entry) { t.constants[name] = e.word("Value") })
+	vm.eachEntry(export, "Type", "TypeName", func(name string, e entry) { vm.sizes[name] = e.word("Size") })
+	vm.eachEntry(export, "IntConstant", "Name", func(name string, e entry) { vm.constants[name] = uint64(e.uint32("Value")) })
+	vm.eachEntry(export, "LongConstant", "Name", func(name string, e entry) { vm.constants[name] = e.word("Value") })
 }
 
 // eachEntry reads the table gHotSpotVM<kind>s, which ends at an entry with no name. Other exports give its columns.
@@ -67,7 +58,7 @@ func (vm *VM) eachEntry(export func(string) uint64, kind, nameColumn string, vis
 }
 
 func (vm *VM) has(field string) bool {
-	_, found := vm.tables.fields[field]
+	_, found := vm.fields[field]
 	return found
 }
 
@@ -82,13 +73,13 @@ func (vm *VM) lookUp(table map[string]uint64, names []string) uint64 {
 	return 0
 }
 
-func (vm *VM) offset(names ...string) uint64 { return vm.lookUp(vm.tables.fields, names) }
+func (vm *VM) offset(names ...string) uint64 { return vm.lookUp(vm.fields, names) }
 
-func (vm *VM) static(names ...string) uint64 { return vm.lookUp(vm.tables.fields, names) }
+func (vm *VM) static(names ...string) uint64 { return vm.lookUp(vm.fields, names) }
 
-func (vm *VM) sizeOf(names ...string) uint64 { return vm.lookUp(vm.tables.sizes, names) }
+func (vm *VM) sizeOf(names ...string) uint64 { return vm.lookUp(vm.sizes, names) }
 
-func (vm *VM) constant(names ...string) uint64 { return vm.lookUp(vm.tables.constants, names) }
+func (vm *VM) constant(names ...string) uint64 { return vm.lookUp(vm.constants, names) }
 
 // follow reads the pointer in a field of the structure at addr.
 func (vm *VM) follow(addr uint64, names ...string) uint64 { return vm.word(addr + vm.offset(names...)) }

@@ -33,10 +33,11 @@ type VM struct {
 	Version int
 
 	process *image.Process
-	tables  tables
-	flags   map[string]uint64
 	format  objectFormat
 	heap    *heap
+
+	// These tables are keyed by the C++ names, such as "Klass::_name". fields holds an offset, or a static field's address.
+	fields, sizes, constants, flags map[string]uint64
 
 	classes     []*Class
 	classByAddr map[uint64]*Class

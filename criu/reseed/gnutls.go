@@ -10,15 +10,15 @@ const (
 
 func findGnuTLS(p *process) {
 	modules := p.modulesExporting("gnutls_rnd")
+	if len(modules) == 0 {
+		return
+	}
 	for _, m := range modules {
 		// This function came with 3.6, as did the generator above.
 		if !m.exports("gnutls_decode_rs_value") {
 			p.unproven("GnuTLS before 3.6 (%s), whose layout is not known", m.name())
 			return
 		}
-	}
-	if len(modules) == 0 {
-		return
 	}
 	p.findWordsWhere([]uint64{chachaFirstWord}, isGnuTLSPair, func(pairs []match) {
 		for _, pair := range pairs {

@@ -71,7 +71,11 @@ func reseedGo(p *process, name string, info uint64, data []image.Range, m *modul
 	ok = ok && program.readGlobals() && program.readNames()
 	// A plugin runs on its program's runtime, but may bring math/rand.
 	if ok && !build.plugin {
-		ok = program.reseedRuntime(build.minor)
+		if build.minor < firstChaChaGo {
+			ok = program.reseedFastrand()
+		} else {
+			ok = program.reseedChaCha(build.minor)
+		}
 	}
 	if !ok {
 		p.unproven("Go's runtime (%s in %s), whose layout is not known", build.version, name)
@@ -82,13 +86,6 @@ func reseedGo(p *process, name string, info uint64, data []image.Range, m *modul
 		program.findSources(name, build.minor == 20)
 	}
 	program.reseedLibraries(name, m)
-}
-
-func (g *goProgram) reseedRuntime(minor int) bool {
-	if minor < firstChaChaGo {
-		return g.reseedFastrand()
-	}
-	return g.reseedChaCha(minor)
 }
 
 // Where an M has its wyrand state and the next M, in Go 1.19 to 1.21.

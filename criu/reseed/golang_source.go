@@ -103,8 +103,7 @@ func (g *goProgram) findHeldSeeds(seeds, held map[uint64]bool, then func()) {
 			if value == 0 || value > largest || value < -largest || !seeds[goSeedOf(value)] {
 				continue
 			}
-			_, isAddress := g.AreaAt(uint64(value))
-			if !g.life.has(uint64(value)) && (!isAddress || value < goLehmerModulus) {
+			if !g.life.has(uint64(value)) && (!g.mapped(uint64(value)) || value < goLehmerModulus) {
 				held[goSeedOf(value)] = true
 			}
 		}

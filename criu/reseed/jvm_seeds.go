@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/criu/hotspot"
@@ -87,10 +86,7 @@ func addSeeds[T comparable](set map[T]bool, seeds ...T) {
 func (j *jvm) settings(block image.Range) []string {
 	var values []string
 	for setting := range bytes.SplitSeq(j.process.record(block.Start, int(min(block.Size(), maxSettingsSize))), []byte{0}) {
-		value := string(setting)
-		if _, after, found := strings.Cut(value, "="); found {
-			value = after
-		}
+		value := string(setting[bytes.IndexByte(setting, '=')+1:])
 		if len(value) <= maxSeedSize {
 			values = append(values, value)
 		}

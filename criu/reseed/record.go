@@ -52,3 +52,8 @@ func (p *process) writable(addr uint64) bool {
 	area, ok := p.AreaAt(addr)
 	return ok && area.Private && area.Writable()
 }
+
+func (p *process) mapped(addr uint64) bool {
+	_, ok := p.AreaAt(addr)
+	return ok
+}

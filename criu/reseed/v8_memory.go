@@ -34,7 +34,7 @@ func (v *v8) record(addr uint64, size int) record {
 	start := addr - uint64(offset)
 	page := &v.pages[start/v8PageSize%v8CachedPages]
 	if page.content == nil || page.addr != start {
-		if _, mapped := v.AreaAt(start); !mapped {
+		if !v.mapped(start) {
 			return nil
 		}
 		v.work += v8WorkPerRead

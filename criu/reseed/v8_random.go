@@ -191,25 +191,20 @@ type generatorCandidate struct {
 }
 
 func (v *v8) generatorCandidates(isolate uint64) (candidates []generatorCandidate) {
+	isRandom := func(word uint64) bool { return looksRandom(word) && !v.mapped(word) }
 	for _, addr := range v.isolateWords(isolate) {
 		if addr%wordSize != 0 || !v.writable(addr) {
 			continue
 		}
 		fields := v.record(addr, 3*wordSize)
+		seed := fields.word(0)
 		state := xorshift{fields.word(wordSize), fields.word(2 * wordSize)}
-		c := generatorCandidate{addr: addr, seed: fields.word(0), state: state}
-		if v.isRandom(c.state.s0) && v.isRandom(c.state.s1) {
-			c.replayed.s0 = murmur64.mix(c.seed)
-			c.replayed.s1 = murmur64.mix(^c.replayed.s0)
-			candidates = append(candidates, c)
+		if isRandom(state.s0) && isRandom(state.s1) {
+			first := murmur64.mix(seed)
+			candidates = append(candidates, generatorCandidate{addr, seed, state, xorshift{first, murmur64.mix(^first)}})
 		}
 	}
 	return candidates
-}
-
-func (v *v8) isRandom(word uint64) bool {
-	_, isAddress := v.AreaAt(word)
-	return looksRandom(word) && !isAddress
 }
 
 // proveGenerator returns the candidate whose seed leads to its state. All run side by side, as the others never get there.
