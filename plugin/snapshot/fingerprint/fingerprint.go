@@ -3,8 +3,6 @@
 package fingerprint
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -50,15 +48,20 @@ func (s Scope) counts(id ID, part Part) bool {
 	return s.Automatic || !part.AutomaticOnly
 }
 
-// Key is equal for fingerprints that have no difference within the scope.
+// Key is equal for fingerprints that have no difference within the scope. A registry's tags are made
+// from it, and signed, so it is the same as in format 1.
 func (f Fingerprint) Key(scope Scope) string {
-	sum := sha256.New()
-	for _, id := range slices.Sorted(maps.Keys(f)) {
-		if scope.counts(id, f[id]) {
-			fmt.Fprintf(sum, "%q %s\n", string(id), f[id].Digest)
+	digests := map[string]string{}
+	for id, part := range f {
+		if scope.counts(id, part) {
+			digests[id.format1Phrase()] = part.Digest
 		}
 	}
-	return hex.EncodeToString(sum.Sum(nil))
+	var text []byte
+	for _, phrase := range slices.Sorted(maps.Keys(digests)) {
+		text = fmt.Appendf(text, "%q %s\n", phrase, digests[phrase])
+	}
+	return digest(text)
 }
 
 // Differences names the parts that differ, or that only one side has, sorted.

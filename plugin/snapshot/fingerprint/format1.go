@@ -2,18 +2,28 @@ package fingerprint
 
 import "strings"
 
-// Snapshots of format 1, and the records of containers that ran then, have phrases in place of IDs.
-// Their digests are the same. These tables describe stored data, so they never change.
-var (
-	format1Phrases = map[string]ID{
-		"rekindle.dev/containers": Settings, "rekindle.dev/revision": "revision", "the ClusterLifecycle": lifecycle,
-		"kubectl.kubernetes.io/restartedAt": "restarted-at", "the pod's ordinal or hostname": "ordinal",
+// Snapshots of format 1, and the records of containers that ran then, have phrases in place of IDs, with
+// the same digests. format1 has each phrase that is not its kind with spaces for the dashes, and a * for
+// the subject. It describes stored data, so it never changes.
+var format1 = map[string]string{
+	"env": "env *", "mount": "mount *", "content": "content of *", "volume": "volume at *", "source": "source of mount *",
+	"init": "init container *", "sharing": "sharing of the * namespace", "ordinal": "the pod's ordinal or hostname",
+	"settings": "rekindle.dev/containers", "revision": "rekindle.dev/revision", "lifecycle": "the ClusterLifecycle",
+	"restarted-at": "kubectl.kubernetes.io/restartedAt", "cpu-limit": "CPU limit", "number-of-cpus": "number of CPUs",
+	"apparmor-profile": "AppArmor profile", "selinux-label": "SELinux label", "oci-hook-list": "OCI hook list",
+	"no-new-privileges": "no-new-privileges", "read-only-root": "read-only root",
+}
+
+func (id ID) format1Phrase() string {
+	kind, subject, hasSubject := strings.Cut(string(id), ":")
+	if phrase, ok := format1[kind]; ok {
+		return strings.Replace(phrase, "*", subject, 1)
 	}
-	format1Prefixes = map[string]string{
-		"env ": "env:", "mount ": "mount:", "content of ": "content:", "volume at ": "volume:",
-		"source of mount ": "source:", "init container ": "init:",
+	if hasSubject {
+		return string(id)
 	}
-)
+	return strings.ReplaceAll(kind, "-", " ")
+}
 
 // UnmarshalText reads an ID, or the phrase that format 1 has for it.
 func (id *ID) UnmarshalText(text []byte) error {
@@ -22,19 +32,17 @@ func (id *ID) UnmarshalText(text []byte) error {
 }
 
 func parseID(text string) ID {
-	if id, ok := format1Phrases[text]; ok {
-		return id
-	}
-	for prefix, kind := range format1Prefixes {
-		if subject, ok := strings.CutPrefix(text, prefix); ok {
-			return ID(kind + subject)
+	for kind, phrase := range format1 {
+		if text == phrase && !strings.Contains(phrase, "*") {
+			return ID(kind)
 		}
-	}
-	if namespace, ok := strings.CutPrefix(text, "sharing of the "); ok {
-		return ID("sharing:" + strings.TrimSuffix(namespace, " namespace"))
+		before, after, hasSubject := strings.Cut(phrase, "*")
+		if rest, ok := strings.CutPrefix(text, before); ok && hasSubject {
+			return ID(kind + ":" + strings.TrimSuffix(rest, after))
+		}
 	}
 	if strings.Contains(text, ":") {
 		return ID(text)
 	}
-	return ID(strings.ReplaceAll(strings.ToLower(text), " ", "-"))
+	return ID(strings.ReplaceAll(text, " ", "-"))
 }

@@ -52,7 +52,6 @@ func TestPartsAreStable(t *testing.T) {
 	for _, id := range slices.Sorted(maps.Keys(computed)) {
 		lines = append(lines, fmt.Sprintf("%.16s %-5v %s", computed[id].Digest, computed[id].AutomaticOnly, string(id)))
 	}
-	lines = append(lines, "key "+computed.Key(automatic()))
 	golden, err := os.ReadFile("testdata/parts.txt")
 	f.check(err)
 	if got := strings.Join(lines, "\n") + "\n"; got != string(golden) {
@@ -77,6 +76,29 @@ func TestFormat1StillFits(t *testing.T) {
 	changed, _ := f.compute()
 	if got := changed.Differences(old, Scope{}).String(); got != "env PATH differs, working directory differs" {
 		t.Errorf("after two changes: %s", got)
+	}
+}
+
+// A registry's snapshot under another key's tag is not trusted, and so would be neither restored nor swept.
+func TestKeyIsThatOfFormat1(t *testing.T) {
+	f := everything(t)
+	stored, err := os.ReadFile("testdata/format1.json")
+	f.check(err)
+	var old map[string]Part
+	f.check(json.Unmarshal(stored, &old))
+	var text []byte
+	for _, phrase := range slices.Sorted(maps.Keys(old)) {
+		text = fmt.Appendf(text, "%q %s\n", phrase, old[phrase].Digest)
+	}
+	computed, _ := f.compute()
+	if got := computed.Key(Scope{Automatic: true}); got != digest(text) {
+		t.Errorf("key = %s, want %s", got, digest(text))
+	}
+
+	const want = "11a71adc2fb5e049ea9c3ce33b2fdc40c3c7351d32f36d342ec37b23f729ecad"
+	computed, _ = newFixture(t).compute()
+	if got := computed.Key(automatic()); got != want {
+		t.Errorf("key = %s, want %s", got, want)
 	}
 }
 

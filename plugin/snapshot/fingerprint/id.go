@@ -36,21 +36,5 @@ func VolumeParts(mountPath string) []ID {
 // Variable is the reverse of [Env].
 func (id ID) Variable() (name string, ok bool) { return strings.CutPrefix(string(id), "env:") }
 
-// words has each kind that does not read well with spaces for its dashes. A * stands for the subject.
-var words = map[string]string{
-	"env": "env *", "mount": "mount *", "content": "content of *", "volume": "volume at *", "source": "source of mount *",
-	"init": "init container *", "sharing": "sharing of the * namespace", "ordinal": "the pod's ordinal or hostname",
-	"settings": "rekindle.dev/containers", "revision": "rekindle.dev/revision", "lifecycle": "the ClusterLifecycle",
-	"restarted-at": "kubectl.kubernetes.io/restartedAt", "cpu-limit": "CPU limit", "number-of-cpus": "number of CPUs",
-	"apparmor-profile": "AppArmor profile", "selinux-label": "SELinux label", "oci-hook-list": "OCI hook list",
-	"no-new-privileges": "no-new-privileges", "read-only-root": "read-only root",
-}
-
-// String names the part in a message.
-func (id ID) String() string {
-	kind, subject, _ := strings.Cut(string(id), ":")
-	if phrase, ok := words[kind]; ok {
-		return strings.Replace(phrase, "*", subject, 1)
-	}
-	return strings.ReplaceAll(kind, "-", " ")
-}
+// String names the part in a message. Nothing stored depends on it, so a part may be given other words here.
+func (id ID) String() string { return id.format1Phrase() }

@@ -76,15 +76,16 @@ func trafficOf(c Container) Traffic {
 func judgePastTraffic(t Traffic, e snapshot.Evidence) []Obstacle {
 	var found []Obstacle
 	sockets := withinReach(t.Offered, e)
-	if len(t.Peers) > 0 {
+	switch {
+	case len(t.Peers) > 0:
 		found = append(found, obstacle(reason.OpenedConnections,
 			"it connected to %s while it started, and each clone would have what it got there, without the connection; "+
 				"renew that in a postRestore action", listFew(t.Peers)))
-	} else if t.Unknown != "" {
+	case t.Unknown != "":
 		found = append(found, obstacle(reason.OpenedConnections,
 			"it may have opened connections while it started, which cannot be told because %s; "+
 				"if it does, reconnect in a postRestore action", t.Unknown))
-	} else if len(sockets) > 0 {
+	case len(sockets) > 0:
 		found = append(found, obstacle(reason.OpenedConnections,
 			"it may have used another container's Unix socket (%s) while it started, and each clone would have what it got there; "+
 				"renew that in a postRestore action", listFew(sockets)))
