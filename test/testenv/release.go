@@ -53,3 +53,8 @@ func Reinstall(ctx context.Context) error {
 
 // ApplyManifests puts the CRDs and install/cluster into the cluster as the environment did, and starts the controller.
 func ApplyManifests(ctx context.Context) error { return cluster.InstallRekindle(ctx) }
+
+// ApplyManifestsOf is ApplyManifests for another release, given its source tree and its bundle.
+func ApplyManifestsOf(ctx context.Context, source, bundle string) error {
+	return cluster.InstallRelease(ctx, source, bundle+"/bin/rekindle-controller")
+}

@@ -8,7 +8,7 @@ import (
 	"github.com/rekindle-dev/rekindle/test/testenv"
 )
 
-var release = flag.String("release", "", "a `folder` with the last release's programs, which `make test-upgrade` builds")
+var releaseDir = flag.String("release", "", "a `folder` with the last release's programs, which make test-upgrade builds")
 
 func TestMain(m *testing.M) {
 	os.Exit(testenv.Main(m, testenv.ClusterLane))

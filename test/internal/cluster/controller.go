@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/test/internal/checkout"
 	"github.com/rekindle-dev/rekindle/test/internal/command"
+	"github.com/rekindle-dev/rekindle/test/internal/machine"
 	"github.com/rekindle-dev/rekindle/test/internal/service"
 )
 
@@ -25,12 +25,18 @@ const (
 	controllerKubeconfig = configDir + "/rekindle-controller.conf"
 )
 
-// InstallRekindle applies the checkout's manifests, and starts the controller under its service account.
+// InstallRekindle applies the checkout's manifests, and starts the checkout's controller.
 func InstallRekindle(ctx context.Context) error {
 	root, err := checkout.Root()
 	if err != nil {
 		return err
 	}
+	m, _ := machine.Current()
+	return InstallRelease(ctx, root, m.Bin(string(Controller)))
+}
+
+// InstallRelease applies the manifests of the source tree at root, and starts a controller under its service account.
+func InstallRelease(ctx context.Context, root, controller string) error {
 	crds := filepath.Join(root, "install", "crds")
 	for _, args := range [][]string{
 		{"apply", "-f", crds},
@@ -41,11 +47,14 @@ func InstallRekindle(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := errors.Join(
-		Controller.Define(ctx, "--kubeconfig="+controllerKubeconfig, "--metrics-address="+ControllerMetrics),
-		Controller.Client().Stop(ctx),
-		writeControllerIdentity(ctx),
-	); err != nil {
+	args := []string{controller, "--kubeconfig=" + controllerKubeconfig, "--metrics-address=" + ControllerMetrics}
+	if err := Controller.DefineCommand(ctx, nil, args); err != nil {
+		return err
+	}
+	if err := Controller.Client().Stop(ctx); err != nil {
+		return err
+	}
+	if err := writeControllerIdentity(ctx); err != nil {
 		return err
 	}
 	return Controller.Client().Start(ctx)

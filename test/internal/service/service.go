@@ -38,8 +38,14 @@ func (n Name) Define(ctx context.Context, args ...string) error {
 // DefineWith is Define for a service that needs variables.
 func (n Name) DefineWith(ctx context.Context, env []string, args ...string) error {
 	m, _ := machine.Current()
+	return n.DefineCommand(ctx, env, append([]string{m.Bin(string(n))}, args...))
+}
+
+// DefineCommand is DefineWith for a program that is not the machine's own of that name.
+func (n Name) DefineCommand(ctx context.Context, env, command []string) error {
+	m, _ := machine.Current()
 	return n.Client().Define(ctx, supervisor.Spec{
-		Args: append([]string{m.Bin(string(n))}, args...),
+		Args: command,
 		Env:  append(env, "PATH="+searchPath(m)),
 		Log:  m.Log(string(n)),
 	})
