@@ -30,7 +30,11 @@ func compareNamespace(c Container, own snapshot.Evidence, s snapshot.Manifest) f
 		return fingerprint.Differences{"the namespace, which was made again,"}
 	}
 	theirs := s.Evidence
-	if s.Origin == snapshot.Imported || theirs == nil || own.NamespaceUID != "" && theirs.NamespaceUID != "" {
+	// An earlier release captured the source, or created it.
+	if theirs == nil || !theirs.Recorded && theirs.NamespaceUID == "" && theirs.ServiceAccountUID == "" {
+		return nil
+	}
+	if s.Origin == snapshot.Imported || own.NamespaceUID != "" && theirs.NamespaceUID != "" {
 		return nil
 	}
 	// A service account does not outlive its namespace.
