@@ -3,7 +3,6 @@ package upgrade_test
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -116,16 +115,10 @@ func (r release) keys(t *testing.T, awaitUpgrade func()) {
 }
 
 func doctor(t *testing.T, awaitUpgrade func()) {
-	// It exits with 1 here, because the controller is no Deployment.
-	report := func() string {
-		out, _ := exec.CommandContext(t.Context(), "rekindle", "doctor", "-o", "json").Output()
-		return string(out)
-	}
-	before := report()
-	t.Log(before)
+	before := rekindle(t, "doctor", "-o", "json")
 
 	awaitUpgrade()
-	expectKept(t, "doctor", before, report(), "message", "fix")
+	expectKept(t, "doctor", before, rekindle(t, "doctor", "-o", "json"), "message", "fix")
 }
 
 // deploymentFile writes the manifest of a Deployment, and returns its path.

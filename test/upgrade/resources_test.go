@@ -46,6 +46,7 @@ func pendingPodSnapshot(t *testing.T, awaitUpgrade func()) {
 	s := kube.NewSpace(t)
 	template := manual(kube.WarmProbe)
 	kube.SetUp(template, "warm = False")
+	addModelVolume(t, template)
 	source := s.Run(template).Ready()
 	s.Apply(kube.PodSnapshotYAML("warm", "name: "+source.Name, ""))
 	s.ExpectSnapshot("warm", "", "WaitingForCheckpointReadiness")
@@ -86,7 +87,8 @@ func clusterLifecycle(t *testing.T, awaitUpgrade func()) {
 func (r release) crds(t *testing.T, awaitUpgrade func()) {
 	s := kube.NewSpace(t)
 	specs := func() string {
-		return "[" + s.Kubectl("get", "-f", filepath.Join(r.source, "install/crds"), "-o", "jsonpath={range .items[*]}{.spec},{end}") + "]"
+		items := s.Kubectl("get", "-f", filepath.Join(r.source, "install/crds"), "-o", "jsonpath={range .items[*]}{.spec},{end}")
+		return "[" + items + "]"
 	}
 	before := specs()
 

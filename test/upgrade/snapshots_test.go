@@ -98,7 +98,8 @@ func runningPods(t *testing.T, awaitUpgrade func()) {
 	token := source.Token()
 	conditions := func(pod *kube.Pod) string {
 		pod.Expect(kube.Settled, "True", "NoFreezeAhead").Ready()
-		return s.Kubectl("get", "pod", pod.Name, "-o", `jsonpath={range .status.conditions[*]}{.type}: {.status} {.reason}{"\n"}{end}`)
+		const asYAML = `jsonpath={range .status.conditions[*]}{.type}: {.status} {.reason}{"\n"}{end}`
+		return s.Kubectl("get", "pod", pod.Name, "-o", asYAML)
 	}
 	before := map[string]string{}
 	for name, pod := range pods {
@@ -110,6 +111,8 @@ func runningPods(t *testing.T, awaitUpgrade func()) {
 		expectKept(t, name+"'s conditions", before[name], conditions(pod))
 		assert.Equal(t, name+"'s state", kube.Eval[string](pod, state), token+" 12345")
 		rekindle(t, "checkpoint", pod.Name, "-n", s.Name, "--name", name)
+		template.Annotations = map[string]string{"rekindle.dev/restore-from": name}
+		assert.Equal(t, "the state of "+name+"'s clone", kube.Eval[string](s.Run(template).Restored(), state), token+" 12345")
 		assert.Equal(t, name+"'s restarts", restarts(pod), "0")
 	}
 }

@@ -9,8 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/test/testenv/assert"
+	"github.com/rekindle-dev/rekindle/test/testenv/cri"
 	"github.com/rekindle-dev/rekindle/test/testenv/observe"
 	"github.com/rekindle-dev/rekindle/test/testenv/wait"
 )
@@ -35,7 +38,13 @@ func ExpectNoLeaks(t *testing.T) {
 	t.Helper()
 	cfg, err := config.Load(config.Path)
 	assert.Must(t, err)
-	assert.Must(t, wait.For(t.Context(), observe.Patience, "a clean node", func(context.Context) error {
+	client, err := cri.Connect()
+	assert.Must(t, err)
+	defer client.Close()
+	assert.Must(t, wait.For(context.WithoutCancel(t.Context()), observe.Patience, "a clean node", func(ctx context.Context) error {
+		if err := removeStoppedPods(ctx, client); err != nil {
+			return err
+		}
 		var left []string
 		for _, program := range []string{"criu\x00swrk", "/runc\x00", "rekindle-runtime", "puppet.py", "containerd-shim"} {
 			if pids := ProcessesWith(program); len(pids) > 0 {
@@ -64,4 +73,19 @@ func ExpectNoLeaks(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+// removeStoppedPods does at once what kubelet's garbage collector does each minute.
+func removeStoppedPods(ctx context.Context, client *cri.Client) error {
+	stopped := &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_NOTREADY}
+	listed, err := client.Runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{
+		Filter: &runtimeapi.PodSandboxFilter{State: stopped},
+	})
+	for _, pod := range listed.GetItems() {
+		request := &runtimeapi.RemovePodSandboxRequest{PodSandboxId: pod.GetId()}
+		if _, err := client.Runtime.RemovePodSandbox(ctx, request); err != nil {
+			return err
+		}
+	}
+	return err
 }

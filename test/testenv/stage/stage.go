@@ -79,7 +79,7 @@ func New(t *testing.T) *Stage {
 case $step in checkpoint|restore) echo "action-script %s" >> %s/containers/$id/criu.conf;; esac
 exec %s "$@"`, action, cfg.StateDir, cfg.Runtime))
 
-	assert.Must(t, syscall.Mount("tmpfs", s.store, "tmpfs", 0, fmt.Sprint("size=", storeSize)))
+	assert.Must(t, syscall.Mount("tmpfs", s.store, "tmpfs", 0, fmt.Sprint("mode=700,size=", storeSize)))
 	t.Cleanup(func() { assert.Must(t, syscall.Unmount(s.store, syscall.MNT_DETACH)) })
 	Reconfigure(t, fmt.Sprintf("runtime = %q", runc), fmt.Sprintf("store_dir = %q", s.store))
 	return s
