@@ -8,7 +8,8 @@ fi
 source=$(mktemp -d)
 trap 'rm -rf "$source"' EXIT
 git archive "$1" | tar -x -C "$source"
-CGO_ENABLED=0 go build -C "$source" -trimpath -o built/ \
-	-ldflags="-s -w -X $(go list ./plugin/... | grep /exchange$).version=0.0.0-$1" ./cmd/...
+# The upgrade test reads the commit from the version.
+exchange=$(go list -C "$source" ./plugin/... | grep '/exchange$')
+CGO_ENABLED=0 go build -C "$source" -trimpath -o built/ -ldflags="-s -w -X $exchange.version=0.0.0-$1" ./cmd/...
 mkdir -p "$(dirname "$2")"
 mv -T "$source/built" "$2"

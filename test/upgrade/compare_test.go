@@ -18,13 +18,12 @@ import (
 // value. The fields that vary need only keep their type. New fields and new items are fine.
 func expectKept(t *testing.T, what, before, after string, varying ...string) {
 	t.Helper()
-	var old, current any
-	assert.Must(t, yaml.Unmarshal([]byte(before), &old))
-	assert.Must(t, yaml.Unmarshal([]byte(after), &current))
-	if items, isList := old.([]any); old == nil || isList && len(items) == 0 {
+	old := decode(t, before)
+	items, isList := old.([]any)
+	if old == nil || isList && len(items) == 0 {
 		t.Errorf("%s: the last release printed nothing to compare with", what)
 	}
-	for _, loss := range losses("", old, current, varying) {
+	for _, loss := range losses("", old, decode(t, after), varying) {
 		t.Errorf("%s: %s", what, loss)
 	}
 }
@@ -64,6 +63,27 @@ func lossesOfItem(path string, old any, current []any, varying []string) []strin
 		}
 	}
 	return fewest
+}
+
+func TestComparisonNoticesEachLoss(t *testing.T) {
+	const before = "[{id: a, size: 1, pods: [{name: web}]}]"
+	for after, want := range map[string]int{
+		"[{id: z}, {id: a, size: 2, pods: [{name: web}], added: true}]": 0,
+		"[{id: b, size: 1, pods: [{name: web}]}]":                       1,
+		"[{id: a, size: big, pods: [{name: web}]}]":                     1,
+		"[{id: a, pods: [{title: web}]}]":                               2,
+		"[{id: a, size: 1, pods: []}]":                                  1,
+		"{}":                                                            1,
+	} {
+		found := losses("", decode(t, before), decode(t, after), []string{"size"})
+		assert.Equal(t, "losses in "+after, len(found), want)
+	}
+}
+
+func decode(t *testing.T, document string) (value any) {
+	t.Helper()
+	assert.Must(t, yaml.Unmarshal([]byte(document), &value))
+	return value
 }
 
 // expectFields fails unless the output has each field that a piece of the docs names in backquotes. That covers the
