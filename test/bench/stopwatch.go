@@ -49,7 +49,7 @@ func runtimeTook(containerID string) (total time.Duration, err error) {
 	for _, command := range []string{"create", "start"} {
 		text, readErr := os.ReadFile(timeFile(containerID, command))
 		took, parseErr := time.ParseDuration(string(text))
-		total = total + took
+		total += took
 		err = errors.Join(err, readErr, parseErr)
 	}
 	return total, err

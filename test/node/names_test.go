@@ -21,7 +21,8 @@ func (w *workload) restoring(name string) *workload {
 func TestANameCapturedAgainLeavesTheAutomaticSnapshot(t *testing.T) {
 	t.Parallel()
 	both := newWorkload(t, warmProbe)
-	automatic, again := both.variant(t), both.variant(t)
+	automatic := both.variant(t)
+	again := both.variant(t)
 	both.pod.Annotations[checkpointKey] = "warm"
 	first := both.source().token()
 	again.pod.Annotations[checkpointKey] = "warm"

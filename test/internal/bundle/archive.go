@@ -26,7 +26,7 @@ func writeTar(w io.Writer, dir, top string) error {
 			err = infoErr
 		case entry.IsDir():
 			header.Typeflag = tar.TypeDir
-			header.Name = header.Name + "/"
+			header.Name += "/"
 		case entry.Type() == fs.ModeSymlink:
 			header.Typeflag = tar.TypeSymlink
 			header.Linkname, err = os.Readlink(filepath.Join(dir, name))
