@@ -22,7 +22,9 @@ import (
 const maxSkeleton = 256
 
 // nodeTypes are what mknod makes, by their flag in a tar.
-var nodeTypes = map[byte]uint32{tar.TypeReg: unix.S_IFREG, tar.TypeChar: unix.S_IFCHR, tar.TypeBlock: unix.S_IFBLK, tar.TypeFifo: unix.S_IFIFO}
+var nodeTypes = map[byte]uint32{
+	tar.TypeReg: unix.S_IFREG, tar.TypeChar: unix.S_IFCHR, tar.TypeBlock: unix.S_IFBLK, tar.TypeFifo: unix.S_IFIFO,
+}
 
 // A skeleton is a tmpfs with names in its root and no data, as /dev usually is. The root comes first.
 type skeleton []*tar.Header
@@ -42,18 +44,20 @@ func readSkeleton(dir string, m *mnt.MntEntry) skeleton {
 		return nil
 	}
 	var entries skeleton
-	for content := tar.NewReader(unzipped); len(entries) <= maxSkeleton; {
+	content := tar.NewReader(unzipped)
+	for len(entries) <= maxSkeleton {
 		h, err := content.Next()
 		if errors.Is(err, io.EOF) {
 			return entries
-		} else if err != nil {
-			break
+		}
+		if err != nil {
+			return nil
 		}
 		h.Name = path.Clean(h.Name)
 		known := h.Typeflag == tar.TypeDir || h.Typeflag == tar.TypeSymlink || nodeTypes[h.Typeflag] != 0
 		isRoot := h.Name == "." && h.Typeflag == tar.TypeDir
 		if !known || h.Size != 0 || strings.Contains(h.Name, "/") || h.Name == ".." || isRoot != (len(entries) == 0) {
-			break
+			return nil
 		}
 		entries = append(entries, h)
 	}
@@ -63,30 +67,39 @@ func readSkeleton(dir string, m *mnt.MntEntry) skeleton {
 // fill makes the entries in an empty directory. Each is new, so none is reached through a link.
 func (s skeleton) fill(dir string) error {
 	for _, h := range s[1:] {
-		var err error
-		switch name := filepath.Join(dir, h.Name); h.Typeflag {
-		case tar.TypeDir:
-			err = unix.Mkdir(name, 0o700)
-		case tar.TypeSymlink:
-			err = unix.Symlink(h.Linkname, name)
-		default:
-			err = unix.Mknod(name, nodeTypes[h.Typeflag], int(unix.Mkdev(uint32(h.Devmajor), uint32(h.Devminor))))
-		}
-		if err != nil {
+		if err := makeEntry(filepath.Join(dir, h.Name), h); err != nil {
 			return fmt.Errorf("make %q: %w", h.Name, err)
 		}
 	}
 	for _, h := range s {
-		name, modified := filepath.Join(dir, h.Name), unix.Timespec{Sec: h.ModTime.Unix()}
-		err := unix.Lchown(name, h.Uid, h.Gid)
-		if h.Typeflag != tar.TypeSymlink {
-			err = errors.Join(err, unix.Chmod(name, uint32(h.Mode)))
-		}
-		if err := errors.Join(err, unix.UtimesNanoAt(unix.AT_FDCWD, name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)); err != nil {
+		if err := setAttributes(filepath.Join(dir, h.Name), h); err != nil {
 			return fmt.Errorf("make %q: %w", h.Name, err)
 		}
 	}
 	return nil
+}
+
+func makeEntry(name string, h *tar.Header) error {
+	switch h.Typeflag {
+	case tar.TypeDir:
+		return unix.Mkdir(name, 0o700)
+	case tar.TypeSymlink:
+		return unix.Symlink(h.Linkname, name)
+	}
+	return unix.Mknod(name, nodeTypes[h.Typeflag], int(unix.Mkdev(uint32(h.Devmajor), uint32(h.Devminor))))
+}
+
+func setAttributes(name string, h *tar.Header) error {
+	if err := unix.Lchown(name, h.Uid, h.Gid); err != nil {
+		return err
+	}
+	if h.Typeflag != tar.TypeSymlink {
+		if err := unix.Chmod(name, uint32(h.Mode)); err != nil {
+			return err
+		}
+	}
+	modified := unix.Timespec{Sec: h.ModTime.Unix()}
+	return unix.UtimesNanoAt(unix.AT_FDCWD, name, []unix.Timespec{modified, modified}, unix.AT_SYMLINK_NOFOLLOW)
 }
 
 // mount makes a tmpfs with the skeleton at dir, which must not exist.
@@ -119,7 +132,8 @@ func Premount(imageDir, workDir string) ([]criu.ExternalMount, error) {
 // the node's over them, and so let the container's root change its mode.
 func premountMask(dir string) (criu.ExternalMount, error) {
 	content := skeleton{{Name: ".", Mode: 0o700}, {Name: "null", Typeflag: tar.TypeChar, Devmajor: 1, Devminor: 3, Mode: 0o666}}
-	return criu.ExternalMount{Destination: os.DevNull, Source: filepath.Join(dir, "null")}, content.mount(dir, "tmpfs", unix.MS_NOSUID, "")
+	err := content.mount(dir, "tmpfs", unix.MS_NOSUID, "")
+	return criu.ExternalMount{Destination: os.DevNull, Source: filepath.Join(dir, "null")}, err
 }
 
 // premountSkeletons spares CRIU a run of tar and gzip for each.
@@ -152,7 +166,24 @@ func premountSkeletons(imageDir, top string) (made []criu.ExternalMount, err err
 		if err := content.mount(dir, m.GetSource(), unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, m.GetOptions()); err != nil {
 			return nil, fmt.Errorf("bring back the tmpfs at %q: %w", m.GetMountpoint(), err)
 		}
-		m.ExtKey, made = &key, append(made, criu.ExternalMount{Destination: key, Source: dir})
+		m.ExtKey = &key
+		made = append(made, criu.ExternalMount{Destination: key, Source: dir})
 	}
 	return made, image.WriteEntries(tables[0], "MNTS", mounts...)
+}
+
+// Streamline spares each restore of a dump a run of tar and gzip for each masked directory. CRIU
+// mounts a file system of the type AUTO by its name and options, and fills it with nothing.
+func Streamline(dir string) error {
+	return image.RewriteAll(dir, "mountpoints", &mnt.MntEntry{}, func(m *mnt.MntEntry) {
+		if m.GetSbFlags()&unix.MS_RDONLY != 0 && readSkeleton(dir, m).untouched() {
+			m.Fstype = new(uint32(mnt.Fstype_AUTO))
+			m.Fsname = new("tmpfs")
+		}
+	})
+}
+
+// untouched reports whether a tmpfs is as a new one.
+func (s skeleton) untouched() bool {
+	return len(s) == 1 && s[0].Uid == 0 && s[0].Gid == 0 && s[0].Mode == unix.S_ISVTX|0o777
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/mnt"
+
+	"github.com/rekindle-dev/rekindle/criu/image/imagetest"
 )
 
 func skeletonOf(t *testing.T, entries ...tar.Header) skeleton {
@@ -25,9 +27,10 @@ func skeletonOf(t *testing.T, entries ...tar.Header) skeleton {
 		err = errors.Join(err, writeErr)
 	}
 	dir := t.TempDir()
-	if err := errors.Join(err, out.Close(), zipped.Close(), os.WriteFile(filepath.Join(dir, "tmpfs-dev-7.tar.gz.img"), archive.Bytes(), 0o600)); err != nil {
-		t.Fatal(err)
-	}
+	imagetest.Must(t, err)
+	imagetest.Must(t, out.Close())
+	imagetest.Must(t, zipped.Close())
+	imagetest.PutFile(t, dir, "tmpfs-dev-7.tar.gz.img", archive.String())
 	return readSkeleton(dir, &mnt.MntEntry{Fstype: new(uint32(mnt.Fstype_TMPFS)), Root: new("/"), RootDev: new(uint32(7))})
 }
 
@@ -65,7 +68,8 @@ func TestSkeletonFollowsNoLink(t *testing.T) {
 		t.Fatal(err)
 	}
 	content := skeletonOf(t, tar.Header{Name: ".", Typeflag: tar.TypeDir},
-		tar.Header{Name: "twice", Typeflag: tar.TypeSymlink, Linkname: outside}, tar.Header{Name: "twice", Typeflag: tar.TypeReg, Mode: 0o777})
+		tar.Header{Name: "twice", Typeflag: tar.TypeSymlink, Linkname: outside},
+		tar.Header{Name: "twice", Typeflag: tar.TypeReg, Mode: 0o777})
 	if err := content.fill(t.TempDir()); !errors.Is(err, os.ErrExist) {
 		t.Errorf("a name that comes twice gives %v", err)
 	}
