@@ -79,8 +79,8 @@ func TestResolveStaysInTheRoot(t *testing.T) {
 	symlink(t, "loop", rootfs+"/loop")
 	for _, root := range []string{rootfs, rootfs + "/"} {
 		for path, want := range map[string]string{"/": "/", "/var/run/secrets/": "/run/secrets", "up/etc": "/etc", "/../x": "/x"} {
-			if got, err := Resolve(root, path); got != want || err != nil {
-				t.Errorf("Resolve(%q, %q) = %q, %v; want %q", root, path, got, err, want)
+			if got, err := (List{}).resolve(root, path); got != want || err != nil {
+				t.Errorf("resolve(%q, %q) = %q, %v; want %q", root, path, got, err, want)
 			}
 		}
 	}

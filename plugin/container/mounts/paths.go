@@ -29,11 +29,7 @@ func (ms List) LocateName(rootfs, path string) (m Mount, within string, ok bool,
 	return m, within, ok, err
 }
 
-// Resolve follows the symlinks of a container's path within its root.
-func Resolve(rootfs, path string) (string, error) {
-	return List{}.resolve(rootfs, path)
-}
-
+// resolve follows the symlinks of a container's path within its root.
 func (ms List) resolve(rootfs, path string) (string, error) {
 	return securejoin.SecureJoinVFS("/", path, mountedView{rootfs, ms})
 }
