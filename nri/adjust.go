@@ -1,7 +1,7 @@
 package nri
 
 import (
-	"errors"
+	"fmt"
 	"path"
 	"slices"
 
@@ -13,32 +13,31 @@ import (
 )
 
 // adjust makes the sources of Rekindle's mounts, and returns the changes to the container.
-func (d *daemon) adjust(p record.Plan, container *api.Container) (*api.ContainerAdjustment, error) {
+func (n *Plugin) adjust(p record.Plan, container *api.Container) (*api.ContainerAdjustment, error) {
+	if p.Init {
+		return nil, nil
+	}
 	adjustment := &api.ContainerAdjustment{}
-	free := func(destination string) bool {
-		return !slices.ContainsFunc(container.GetMounts(), func(m *api.Mount) bool { return path.Clean(m.GetDestination()) == destination })
-	}
-	bind := func(source, destination, mode string) {
-		adjustment.AddMount(&api.Mount{Source: source, Destination: destination, Type: "bind", Options: []string{"rbind", "rprivate", "nosuid", "nodev", mode}})
-	}
-	if dir := d.state.Container(p.ContainerID); free(settings.ControlDir) {
+	if !mountsAt(container, settings.ControlDir) {
+		dir := n.Workers.Records.Container(p.ContainerID)
 		if err := dir.MountControlDir(); err != nil {
 			return nil, err
 		}
-		bind(dir.ControlDir(), settings.ControlDir, "rw")
+		adjustment.AddMount(bind(dir.ControlDir(), settings.ControlDir, "rw"))
 	}
 	if p.Refusal != nil || !p.Prepared() {
 		return adjustment, nil
 	}
 
-	checkout := d.store.Checkout(p.ContainerID)
-	if !free(settings.PagesMountPoint) {
-		return adjustment, errors.New("the pod mounts a volume at " + settings.PagesMountPoint + ", which Rekindle needs; mount it elsewhere")
+	if mountsAt(container, settings.PagesMountPoint) {
+		return adjustment, fmt.Errorf("the pod mounts a volume at %s, which Rekindle needs; mount it elsewhere",
+			settings.PagesMountPoint)
 	}
+	checkout := n.Workers.Store.Checkout(p.ContainerID)
 	if err := checkout.Create(); err != nil {
 		return adjustment, err
 	}
-	bind(checkout.PagesDir(), settings.PagesMountPoint, "ro")
+	adjustment.AddMount(bind(checkout.PagesDir(), settings.PagesMountPoint, "ro"))
 
 	env := fingerprint.Variables(container.GetEnv())
 	for name, value := range p.Settings.Env(env) {
@@ -48,4 +47,14 @@ func (d *daemon) adjust(p record.Plan, container *api.Container) (*api.Container
 		adjustment.AddEnv(name, value)
 	}
 	return adjustment, nil
+}
+
+func mountsAt(container *api.Container, destination string) bool {
+	there := func(m *api.Mount) bool { return path.Clean(m.GetDestination()) == destination }
+	return slices.ContainsFunc(container.GetMounts(), there)
+}
+
+func bind(source, destination, mode string) *api.Mount {
+	options := []string{"rbind", "rprivate", "nosuid", "nodev", mode}
+	return &api.Mount{Source: source, Destination: destination, Type: "bind", Options: options}
 }

@@ -1,153 +1,152 @@
+// Package nri holds the daemon's NRI handlers. They plan each container of a pod that opted in, adjust
+// it, and pass its events on to its worker.
+//
+// NRI serves one call at a time for the whole node, so no handler waits for anything. None returns
+// an error either, because containerd would fail the container for it.
 package nri
 
 import (
 	"context"
 	"log/slog"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
-	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-dev/rekindle/nri/kube"
+	"github.com/rekindle-dev/rekindle/nri/worker"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
-// No handler returns an error, because containerd would fail the container for it.
+// Plugin is the NRI plugin.
+type Plugin struct {
+	Workers *worker.Pool
+	Machine fingerprint.Node
+	// Connected is called each time that containerd has listed its containers.
+	Connected func()
+	// IsDefault is set while Rekindle's is containerd's default handler.
+	IsDefault atomic.Bool
+}
 
 // RunPodSandbox starts the download that the pod is likely to need.
-func (d *daemon) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
-	if d.sharer != nil && settings.OptedIn(pod.GetAnnotations()) {
-		d.work.Go(func() { d.anticipate(pod, d.awaitPod(d.ctx, podRef(pod))) })
+func (n *Plugin) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
+	if n.Workers.Sharer != nil && settings.OptedIn(pod.GetAnnotations()) {
+		n.Workers.Go(func(ctx context.Context) { n.prefetch(pod, n.Workers.AwaitPod(ctx, podRef(pod))) })
 	}
 	return nil
 }
 
 // CreateContainer plans a container, and gives it what a capture or a restore needs.
-func (d *daemon) CreateContainer(ctx context.Context, pod *api.PodSandbox, container *api.Container) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
+func (n *Plugin) CreateContainer(
+	_ context.Context, pod *api.PodSandbox, container *api.Container,
+) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
 	if !settings.OptedIn(pod.GetAnnotations()) {
 		return nil, nil, nil
 	}
-	declared := d.awaitPod(ctx, podRef(pod))
-	d.awaitSettings(pod, declared)
-	p := d.newPlan(pod, container, declared)
-	dir := d.state.Container(p.ContainerID)
-	var adjustment *api.ContainerAdjustment
-	err := dir.Create()
-	if err == nil && !isInit(p) {
-		adjustment, err = d.adjust(p, container)
-	}
+	p := n.newPlan(pod, container, n.Workers.Cluster.Pod(podRef(pod)))
+	adjustment, err := n.adjust(p, container)
 	if err != nil {
 		p.Refusal = new(reason.NotPrepared.Because("the node could not prepare the container: %v", err))
 	}
-	if err := dir.WritePlan(p); err != nil {
-		p.Refusal = new(reason.NotPrepared.Because("the node could not record its plan for the container: %v", err))
+	if n.isIncomplete(p) {
+		p.FinalBy = time.Now().Add(record.LongestPlanning)
 	}
-	d.openGate(p, container)
+	if err := n.Workers.Records.Container(p.ContainerID).WritePlan(p); err != nil {
+		p.Refusal = new(reason.NotPrepared.Because("the node could not record its plan for the container: %v", err))
+	} else if !p.FinalBy.IsZero() {
+		n.Workers.Go(func(ctx context.Context) { n.completePlan(ctx, p, pod, container) })
+	}
+	n.Workers.Start(p, createdAt(container))
 	return adjustment, nil, nil
 }
 
-// PostCreateContainer completes the plan on an older containerd. NRI there does not tell the image's
-// digest, and in 1.7 not the pod's addresses.
-func (d *daemon) PostCreateContainer(ctx context.Context, _ *api.PodSandbox, container *api.Container) error {
-	dir := d.state.Container(container.GetId())
-	p, err := dir.Plan()
-	if err != nil || p.Image.ConfigDigest != "" {
-		return nil
+func createdAt(container *api.Container) time.Time {
+	if container.GetCreatedAt() == 0 {
+		return time.Now()
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	if len(p.Pod.IPs) == 0 {
-		p.Pod.IPs, err = d.cri.PodIPs(ctx, p.SandboxID)
-	}
-	// A plan without the digest is not acted on, so that comes last.
-	if err == nil {
-		p.Image, err = d.cri.Image(ctx, p.ContainerID)
-	}
-	if err == nil {
-		err = dir.WritePlan(p)
-	}
-	logFailure("complete a container's plan", err)
-	return nil
+	return time.Unix(0, container.GetCreatedAt())
 }
 
 // StartContainer comes before the container's first instruction, so no client can be ahead of the hold.
-func (d *daemon) StartContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
-	var starting *gate
-	if d.withGate(container.GetId(), func(g *gate) { starting = g }) {
-		starting.holdClients()
+func (n *Plugin) StartContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
+	if w, ok := n.Workers.Find(container.GetId()); ok {
+		w.HoldClients()
 	}
 	return nil
 }
 
-// PostStartContainer lets the gate begin at once.
-func (d *daemon) PostStartContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
-	d.withGate(container.GetId(), (*gate).wake)
+// PostStartContainer lets the worker begin at once.
+func (n *Plugin) PostStartContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
+	if w, ok := n.Workers.Find(container.GetId()); ok {
+		w.Wake()
+	}
 	return nil
 }
 
 // StopContainer is also sent for a container that exits by itself.
-func (d *daemon) StopContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) ([]*api.ContainerUpdate, error) {
-	d.withGate(container.GetId(), func(g *gate) { g.stopped() })
+func (n *Plugin) StopContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) ([]*api.ContainerUpdate, error) {
+	if w, ok := n.Workers.Find(container.GetId()); ok {
+		w.Exit()
+	}
 	return nil, nil
 }
 
-// RemoveContainer lets the gate remove what the node keeps for the container.
-func (d *daemon) RemoveContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
-	d.withGate(container.GetId(), func(g *gate) { g.removed() })
+// RemoveContainer lets the worker remove what the node keeps for the container.
+func (n *Plugin) RemoveContainer(_ context.Context, _ *api.PodSandbox, container *api.Container) error {
+	if w, ok := n.Workers.Find(container.GetId()); ok {
+		w.Remove()
+	}
 	return nil
 }
 
 // RemovePodSandbox removes what the node keeps for the pod.
-func (d *daemon) RemovePodSandbox(_ context.Context, pod *api.PodSandbox) error {
+func (n *Plugin) RemovePodSandbox(_ context.Context, pod *api.PodSandbox) error {
 	if settings.OptedIn(pod.GetAnnotations()) {
-		d.work.Go(func() { d.discardPod(pod.GetUid()) })
+		n.Workers.RemovePod(pod.GetUid())
 	}
 	return nil
 }
 
 // Synchronize makes up for the events that were missed. containerd lists no container that has exited.
-func (d *daemon) Synchronize(_ context.Context, pods []*api.PodSandbox, containers []*api.Container) ([]*api.ContainerUpdate, error) {
-	sandboxes, listed := map[string]*api.PodSandbox{}, map[string]bool{}
+func (n *Plugin) Synchronize(
+	_ context.Context, pods []*api.PodSandbox, containers []*api.Container,
+) ([]*api.ContainerUpdate, error) {
+	sandboxes := map[string]*api.PodSandbox{}
+	podUIDs := map[string]bool{}
 	for _, pod := range pods {
 		sandboxes[pod.GetId()] = pod
+		podUIDs[pod.GetUid()] = true
 	}
+	containerIDs := map[string]bool{}
 	for _, container := range containers {
-		listed[container.GetId()] = true
+		containerIDs[container.GetId()] = true
 		if pod := sandboxes[container.GetPodSandboxId()]; settings.OptedIn(pod.GetAnnotations()) {
-			d.adopt(pod, container)
+			n.adopt(pod, container)
 		}
 	}
-	d.sweep(listed, func(uid string) bool {
-		return slices.ContainsFunc(pods, func(pod *api.PodSandbox) bool { return pod.GetUid() == uid })
-	})
-	d.announce(true)
+	n.Workers.Sweep(containerIDs, podUIDs)
+	n.Connected()
 	slog.Info("connected to containerd", "pods", len(pods), "containers", len(containers))
 	return nil, nil
 }
 
-func (d *daemon) adopt(pod *api.PodSandbox, container *api.Container) {
-	if d.withGate(container.GetId(), (*gate).wake) {
+// adopt gives a worker to a container that was created while this daemon was not connected.
+func (n *Plugin) adopt(pod *api.PodSandbox, container *api.Container) {
+	if w, ok := n.Workers.Find(container.GetId()); ok {
+		w.Wake()
 		return
 	}
-	dir := d.state.Container(container.GetId())
+	dir := n.Workers.Records.Container(container.GetId())
 	p, err := dir.Plan()
 	if err != nil {
-		if p = d.newPlan(pod, container, d.cluster.Pod(podRef(pod))); p.Refusal == nil {
-			p.Refusal = new(reason.NotPrepared.Because("rekindled was not connected to containerd when the container was created; the next start tries again"))
+		p = n.newPlan(pod, container, n.Workers.Cluster.Pod(podRef(pod)))
+		if p.Refusal == nil {
+			p.Refusal = new(reason.NotPrepared.Because(
+				"rekindled was not connected to containerd when the container was created; the next start tries again"))
 		}
-		if err = dir.Create(); err == nil {
-			err = dir.WritePlan(p)
-		}
-		logFailure("record a plan", err)
+		worker.LogFailure("record a plan", dir.WritePlan(p))
 	}
-	d.openGate(p, container)
-}
-
-// awaitPod waits well within the time that NRI gives a plugin.
-func (d *daemon) awaitPod(ctx context.Context, ref kube.PodRef) *corev1.Pod {
-	ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
-	defer cancel()
-	return d.cluster.AwaitPod(ctx, ref)
+	n.Workers.Start(p, createdAt(container))
 }

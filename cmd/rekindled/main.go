@@ -16,7 +16,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/install/doctor"
-	"github.com/rekindle-dev/rekindle/nri"
+	"github.com/rekindle-dev/rekindle/nri/daemon"
 	"github.com/rekindle-dev/rekindle/plugin/capture"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
@@ -33,7 +33,8 @@ func main() {
 		work = thaw
 		return nil
 	})
-	if flag.Parse(); flag.NArg() > 0 {
+	flag.Parse()
+	if flag.NArg() > 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -56,7 +57,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	return nri.Run(ctx, cfg, node, func(ctx context.Context) error { return doctor.Node(ctx).Err() })
+	return daemon.Run(ctx, cfg, node, func(ctx context.Context) error { return doctor.Node(ctx).Err() })
 }
 
 func thaw() error {

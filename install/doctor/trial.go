@@ -158,12 +158,24 @@ func (t *trial) capture(ctx context.Context, p record.Plan, pid int) (freeze tim
 	if err := capturer.Recover(); err != nil {
 		return 0, err
 	}
-	_, err = capturer.Capture(ctx, capture.Request{
+	job := capturer.NewJob(capture.Request{
 		Plan: p, Result: result, Target: p.Target(pid, specs.User{}, result.Runc), Automatic: true,
-		Begun: func() error { return nil }, Thawed: func(took time.Duration) { freeze = took },
 		Standing: func(bool) match.Standing {
 			return match.Standing{Limits: fingerprint.LimitsOf(&specs.LinuxResources{})}
 		},
 	})
+	defer func() { err = errors.Join(err, job.Close(false)) }()
+	for _, step := range []func(context.Context) error{job.Check, job.Wait, job.Quiesce} {
+		if err := step(ctx); err != nil {
+			return 0, err
+		}
+	}
+	frozenAt := time.Now()
+	dumpErr := job.Dump()
+	if err := errors.Join(dumpErr, capture.Thaw(t.records(p))); err != nil {
+		return 0, err
+	}
+	freeze = time.Since(frozenAt)
+	_, err = job.Commit()
 	return freeze, err
 }

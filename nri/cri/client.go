@@ -1,3 +1,4 @@
+// Package cri asks containerd what NRI does not tell.
 package cri
 
 import (
@@ -16,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	grpcstatus "google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/util/wait"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
@@ -23,12 +25,13 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
-// Client asks containerd what NRI does not tell. Its calls wait while containerd is down.
+// Client is a client of the Container Runtime Interface. Its calls wait while containerd is down.
 type Client struct {
 	conn    *grpc.ClientConn
 	runtime runtimeapi.RuntimeServiceClient
 }
 
+// Dial returns a client that connects when it is first used.
 func Dial(socket string) (Client, error) {
 	conn, err := grpc.NewClient("unix://"+socket,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
@@ -40,6 +43,7 @@ func Dial(socket string) (Client, error) {
 	return Client{conn, runtimeapi.NewRuntimeServiceClient(conn)}, err
 }
 
+// Close closes the connection.
 func (c Client) Close() { _ = c.conn.Close() }
 
 // Container is a container as CRI shows it.
@@ -50,15 +54,20 @@ type Container struct {
 	Spec specs.Spec `json:"runtimeSpec"`
 }
 
+// Running is false of a zero Container.
 func (s Container) Running() bool {
 	return s.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING
 }
+
+// Exited is false of a zero Container.
 func (s Container) Exited() bool {
 	return s.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED
 }
 
+// Started is when the container began to run.
 func (s Container) Started() time.Time { return time.Unix(0, s.GetStartedAt()) }
 
+// Limits are those of the moment, which a resize changes.
 func (s Container) Limits() fingerprint.Limits {
 	now := s.GetResources().GetLinux()
 	return fingerprint.LimitsOf(&specs.LinuxResources{
@@ -67,32 +76,39 @@ func (s Container) Limits() fingerprint.Limits {
 	})
 }
 
+// OOMKilled reports whether the container ran out of memory.
 func (s Container) OOMKilled() bool { return s.GetReason() == "OOMKilled" }
 
+// NotFound reports whether err says that containerd has no such container.
 func NotFound(err error) bool { return grpcstatus.Code(err) == codes.NotFound }
 
+// Container returns a container without its PID and its spec.
 func (c Client) Container(ctx context.Context, id string) (Container, error) {
 	response, err := c.runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id})
 	return Container{ContainerStatus: response.GetStatus()}, err
 }
 
-// Inspect is state with the PID and the spec.
+// Inspect is Container with the PID and the spec.
 func (c Client) Inspect(ctx context.Context, id string) (Container, error) {
 	response, err := c.runtime.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id, Verbose: true})
 	if err != nil {
 		return Container{}, err
 	}
-	var state Container
-	err = json.Unmarshal([]byte(response.GetInfo()["info"]), &state)
-	state.ContainerStatus, state.Spec.Process = response.GetStatus(), cmp.Or(state.Spec.Process, &specs.Process{})
-	return state, err
+	container := Container{ContainerStatus: response.GetStatus(), Spec: specs.Spec{Process: &specs.Process{}}}
+	err = json.Unmarshal([]byte(response.GetInfo()["info"]), &container)
+	return container, err
 }
 
-// Image relies on containerd's image ID, which is the digest of the image's config.
-func (c Client) Image(ctx context.Context, id string) (snapshot.Image, error) {
-	listed, err := c.runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{Id: id}})
-	if err != nil || len(listed.GetContainers()) != 1 {
-		return snapshot.Image{}, cmp.Or(err, fmt.Errorf("CRI does not list container %s", id))
+// AwaitImage returns the image of a container that is being created. containerd's image ID is the digest of the image's config.
+func (c Client) AwaitImage(ctx context.Context, id string) (snapshot.Image, error) {
+	request := &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{Id: id}}
+	var listed *runtimeapi.ListContainersResponse
+	err := wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (done bool, err error) {
+		listed, err = c.runtime.ListContainers(ctx, request)
+		return len(listed.GetContainers()) > 0, err
+	})
+	if err != nil {
+		return snapshot.Image{}, fmt.Errorf("CRI does not list container %s: %w", id, err)
 	}
 	container := listed.GetContainers()[0]
 	return snapshot.Image{
@@ -101,6 +117,7 @@ func (c Client) Image(ctx context.Context, id string) (snapshot.Image, error) {
 	}, nil
 }
 
+// PodIPs returns a sandbox's addresses, the primary first.
 func (c Client) PodIPs(ctx context.Context, sandboxID string) ([]netip.Addr, error) {
 	response, err := c.runtime.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: sandboxID})
 	network := response.GetStatus().GetNetwork()
@@ -111,6 +128,7 @@ func (c Client) PodIPs(ctx context.Context, sandboxID string) ([]netip.Addr, err
 	return ParseIPs(texts), err
 }
 
+// ParseIPs leaves out what is no address.
 func ParseIPs(texts []string) (ips []netip.Addr) {
 	for _, text := range texts {
 		if ip, err := netip.ParseAddr(text); err == nil {
@@ -133,6 +151,7 @@ func (c Client) IsDefault(ctx context.Context) (bool, error) {
 	return config.Containerd.DefaultRuntimeName == "rekindle", err
 }
 
+// Sandboxes lists a pod's sandboxes, also those that have stopped.
 func (c Client) Sandboxes(ctx context.Context, podUID string) ([]*runtimeapi.PodSandbox, error) {
 	filter := &runtimeapi.PodSandboxFilter{LabelSelector: map[string]string{"io.kubernetes.pod.uid": podUID}}
 	listed, err := c.runtime.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: filter})
@@ -142,10 +161,14 @@ func (c Client) Sandboxes(ctx context.Context, podUID string) ([]*runtimeapi.Pod
 // OptedIn reports whether a pod had Rekindle's annotations when one of its sandboxes was made.
 func (c Client) OptedIn(ctx context.Context, podUID string) (bool, error) {
 	sandboxes, err := c.Sandboxes(ctx, podUID)
-	if err != nil || len(sandboxes) == 0 {
-		return false, cmp.Or(err, fmt.Errorf("CRI does not list pod %s", podUID))
+	if err != nil {
+		return false, err
 	}
-	return slices.ContainsFunc(sandboxes, func(s *runtimeapi.PodSandbox) bool { return settings.OptedIn(s.GetAnnotations()) }), nil
+	if len(sandboxes) == 0 {
+		return false, fmt.Errorf("CRI does not list pod %s", podUID)
+	}
+	optedIn := func(sandbox *runtimeapi.PodSandbox) bool { return settings.OptedIn(sandbox.GetAnnotations()) }
+	return slices.ContainsFunc(sandboxes, optedIn), nil
 }
 
 // Exec serves the hooks of a container that rekindle-runtime has not seen.

@@ -20,7 +20,7 @@ var (
 	ownRequest   = Order{Request: "own", Name: "own", Release: otherRelease}
 
 	accepted    = Accepted{At: time.Unix(1, 0).UTC()}
-	succeeded   = Result{Verdict: Succeeded, Outcome: reason.Outcome{Reason: reason.Captured}, Snapshot: &exchange.Snapshot{ID: "id"}}
+	succeeded   = Result{Verdict: Succeeded, Outcome: reason.Outcome{Reason: reason.Captured}, Snapshot: &exchange.Snapshot{}}
 	skipped     = Result{Verdict: Skipped, Outcome: reason.Outcome{Reason: reason.Skipped}}
 	refused     = Result{Verdict: Refused, Outcome: reason.Outcome{Reason: reason.Unsupported}}
 	interrupted = Result{Verdict: Interrupted, Outcome: reason.Outcome{Reason: reason.CaptureInterrupted}}

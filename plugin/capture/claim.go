@@ -3,129 +3,141 @@ package capture
 import (
 	"context"
 	"errors"
-	"maps"
-	"time"
+	"slices"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
-// claim stands for a snapshot that is being made: by its key, or by its name and container. One that
-// also has a workload keeps no other out, and counts towards that workload's unused snapshots.
-type claim struct{ namespace, key, name, container, workload string }
-
-type failures struct {
-	count int
-	last  time.Time
+// claim stands for a snapshot that is being made, so that no replica makes the same one.
+type claim struct {
+	namespace, pod, container string
+	// name is "" unless the snapshot is named. key and workload are "" unless it is automatic.
+	name, key, workload string
+	// bytes estimates what the freeze writes, and reserved says that the disk must keep that free.
+	bytes    int64
+	reserved bool
+	// ended is closed once the job has.
+	ended chan struct{}
 }
 
-const firstBackOff, longestBackOff = time.Minute, time.Hour
-
-// notBefore lets one failure pass as chance. After that, a workload is frozen for nothing ever more rarely.
-func (f failures) notBefore() time.Time {
-	if f.count < 2 {
-		return time.Time{}
-	}
-	return f.last.Add(min(firstBackOff<<min(f.count-2, 10), longestBackOff))
+// NeedlessError says that another container has the snapshot, or is making it.
+type NeedlessError struct {
+	reason.Outcome
+	// rival is nil if the snapshot exists.
+	rival *claim
 }
 
-// claim settles what the snapshot is for, and keeps replicas from making the same one.
-func (j *job) claim() (release func(result error), err error) {
-	j.manifest = snapshot.Manifest{
-		Name: j.Name, Pod: j.Plan.Pod.Name, PodUID: j.Plan.Pod.UID, PodIPs: j.Plan.Pod.IPs,
-		Container: j.Plan.Container, ContainerID: j.Plan.ContainerID, Image: j.Plan.Image, Started: j.Started,
-		Settings: j.Plan.Settings, Fingerprint: j.Result.Fingerprint, Node: j.Plan.Node,
-		Request: j.RequestID, WarmUp: j.WarmUp, Lifecycle: j.Plan.Request.LifecycleName(), Hint: j.Plan.Hint,
-	}
-	byKey := claim{namespace: j.Plan.Pod.Namespace, key: j.manifest.Key()}
-	byName := claim{namespace: j.Plan.Pod.Namespace, name: j.Name, container: j.Plan.Container}
-	byWorkload := claim{key: byKey.key, workload: workloadOf(j.Plan, j.Result)}
+func (e NeedlessError) Unwrap() error { return e.Outcome }
 
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	var claims []claim
-	if j.Automatic {
-		err = j.checkNeeded(byKey)
-		if err == nil {
-			err = j.checkUsed(byWorkload.workload)
+func capturedInstead(rival *claim) NeedlessError {
+	return NeedlessError{reason.Skipped.Because("pod %s, which is alike, was captured instead", rival.pod), rival}
+}
+
+// awaitClaim waits for a rival only on behalf of a request, which needs a snapshot of its own pod.
+func (j *Job) awaitClaim(ctx context.Context) error {
+	for {
+		err := j.takeClaim()
+		needless, _ := errors.AsType[NeedlessError](err)
+		if needless.rival == nil || !j.manifest.Owned() {
+			return err
 		}
-		if err == nil {
-			j.manifest.Automatic, claims = true, append(claims, byKey, byWorkload)
+		select {
+		case <-needless.rival.ended:
+		case <-ctx.Done():
+			return context.Cause(ctx)
 		}
 	}
-	if j.Name != "" {
-		if err = j.checkNotInFlight(byName); err == nil {
-			claims = append(claims, byName)
+}
+
+// takeClaim narrows the snapshot to the purposes that are due, and fails if none is.
+func (j *Job) takeClaim() (refusal error) {
+	c := j.node
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	own := &claim{namespace: j.request.Plan.Pod.Namespace, pod: j.manifest.Pod, container: j.manifest.Container}
+	if j.manifest.Automatic {
+		refusal = j.checkDue()
+		if refusal == nil {
+			refusal = j.checkUsed()
+		}
+		if refusal == nil {
+			own.key = j.manifest.Key()
+			own.workload = workloadOf(j.request.Plan, j.request.Result)
+		}
+	}
+	if name := j.manifest.Name; name != "" {
+		rival := c.findClaim(own.namespace, func(other *claim) bool { return other.name == name && other.container == own.container })
+		if rival != nil {
+			refusal = capturedInstead(rival)
 		} else {
-			j.manifest.Name = ""
+			own.name = name
 		}
 	}
-	if len(claims) == 0 {
-		return nil, err
+	if own.key == "" && own.name == "" {
+		return refusal
 	}
-	for _, c := range claims {
-		j.inFlight[c] = j.Plan.Pod.Name
-	}
-	return func(result error) {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		for _, c := range claims {
-			delete(j.inFlight, c)
-		}
-		j.count(byKey, result)
-		if result == nil && j.manifest.Automatic {
-			j.countUnused(byWorkload.workload)
-		}
-	}, nil
+
+	own.ended = make(chan struct{})
+	c.claims = append(c.claims, own)
+	j.claim = own
+	j.undo = append(j.undo, j.dropClaim)
+	j.manifest.Automatic = own.key != ""
+	j.manifest.Name = own.name
+	return nil
 }
 
-func (j *job) count(key claim, result error) {
-	switch {
-	case result == nil:
-		delete(j.failures, key)
-	// A pod that is deleted meanwhile says nothing about the next one.
-	case j.disturbed && !errors.Is(result, context.Canceled):
-		j.failures[key] = failures{count: j.failures[key].count + 1, last: time.Now()}
+func (j *Job) dropClaim() error {
+	j.node.mu.Lock()
+	defer j.node.mu.Unlock()
+	j.node.claims = slices.DeleteFunc(j.node.claims, func(other *claim) bool { return other == j.claim })
+	close(j.claim.ended)
+	if j.committed && j.manifest.Automatic {
+		return j.countUnused()
 	}
-	maps.DeleteFunc(j.failures, func(_ claim, f failures) bool { return time.Since(f.last) > 2*longestBackOff })
+	return nil
+}
+
+func (c *Capturer) findClaim(namespace string, wanted func(*claim) bool) *claim {
+	for _, other := range c.claims {
+		if other.namespace == namespace && wanted(other) {
+			return other
+		}
+	}
+	return nil
+}
+
+func (c *Capturer) automaticClaim(p record.Plan, result record.Result) *claim {
+	key := p.Key(result)
+	return c.findClaim(p.Pod.Namespace, func(other *claim) bool { return other.key == key })
 }
 
 // Underway names the pod that is being captured in the automatic snapshot which a container like this one would restore.
 func (c *Capturer) Underway(p record.Plan, result record.Result) (pod string, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	pod, found = c.inFlight[claim{namespace: p.Pod.Namespace, key: p.Key(result)}]
-	return pod, found
+	if rival := c.automaticClaim(p, result); rival != nil {
+		return rival.pod, true
+	}
+	return "", false
 }
 
-func (c *Capturer) checkNotInFlight(wanted claim) error {
-	if pod, ok := c.inFlight[wanted]; ok {
-		return reason.Skipped.Because("pod %s, which is alike, was captured instead", pod)
-	}
-	return nil
+// Due reports whether a container's automatic snapshot is wanted now: no replica has made it or is making it.
+func (c *Capturer) Due(p record.Plan, result record.Result) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.NewJob(Request{Plan: p, Result: result}).checkDue() == nil
 }
 
-// checkNeeded returns nil if an automatic snapshot is due.
-func (j *job) checkNeeded(byKey claim) error {
-	if err := j.checkNotInFlight(byKey); err != nil {
-		return err
+func (j *Job) checkDue() error {
+	if rival := j.node.automaticClaim(j.request.Plan, j.request.Result); rival != nil {
+		return capturedInstead(rival)
 	}
-	existing, miss := j.store.Match(j.Plan.Query(j.Result))
+	existing, miss := j.node.store.Match(j.request.Plan.Query(j.request.Result))
 	if miss == nil && !existing.Health.Outdated {
-		return reason.Skipped.Because("snapshot %s of pod %s fits this container already", existing.ID, existing.Pod)
+		fits := reason.Skipped.Because("snapshot %s of pod %s fits this container already", existing.ID, existing.Pod)
+		return NeedlessError{Outcome: fits}
 	}
 	j.manifest.Supersedes = existing.ID
-	var notBefore time.Time
-	if j.manifest.Generation, notBefore = existing.Successor(); time.Now().Before(notBefore) {
-		return reason.BackOff.Because("the last %d snapshots of this container could not be restored, "+
-			"so there is no capture before %s; see the condition Restored for the cause",
-			existing.Generation+1, notBefore.UTC().Format(time.RFC3339))
-	}
-	if f := j.failures[byKey]; time.Now().Before(f.notBefore()) {
-		return reason.BackOff.Because("the last %d captures of this container failed, so there is none before %s; "+
-			"see the events of the earlier pods for the cause",
-			f.count, f.notBefore().UTC().Format(time.RFC3339))
-	}
-	return nil
+	return j.checkBackOff(existing)
 }

@@ -1,15 +1,19 @@
 package capture
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
 
 	"github.com/rekindle-dev/rekindle/criu/edit"
+	"github.com/rekindle-dev/rekindle/criu/image"
 	"github.com/rekindle-dev/rekindle/criu/memory"
+	"github.com/rekindle-dev/rekindle/criu/reseed"
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -19,42 +23,81 @@ var policies = map[settings.Memory]memory.Policy{
 	settings.MemoryMap:  memory.MapEverything,
 }
 
-// commit does all that can wait until after the thaw.
-func (j *job) commit() (store.Snapshot, error) {
-	if err := memory.Fold(j.draft.Images(), settings.PagesMountPoint, j.store.Checkout(j.Plan.ContainerID).PagesDir()); err != nil {
-		return store.Snapshot{}, fmt.Errorf("fold in the mapped pages: %w", err)
-	}
-	if err := j.noteFromImages(); err != nil {
-		return store.Snapshot{}, err
-	}
-	if err := j.findGenerators(); err != nil {
-		return store.Snapshot{}, err
-	}
-	if err := edit.Streamline(j.draft.Images()); err != nil {
-		return store.Snapshot{}, err
-	}
-	mapped, err := memory.Derive(j.draft.Images(), j.draft.MappedImages(), settings.PagesMountPoint, j.containerRoot(), policies[j.Plan.Settings.Memory])
-	if err != nil {
-		// The dump as it is restores more slowly, and just as well.
-		slog.Warn("memory is copied instead of mapped", "containerID", j.Plan.ContainerID, "error", err)
-		if err := os.RemoveAll(j.draft.MappedImages()); err != nil {
-			return store.Snapshot{}, err
+// Commit makes a snapshot of the dump. It has all the work that can wait until after the thaw.
+func (j *Job) Commit() (store.Snapshot, error) {
+	for _, step := range []func() error{j.foldPages, j.writeNotes, j.findGenerators, j.mapMemory} {
+		if err := step(); err != nil {
+			return store.Snapshot{}, asUnsupported(err)
 		}
 	}
-	j.manifest.PageFiles, j.manifest.MappedBytes = mapped.PageFiles, mapped.Bytes
-	if err := disk.Write(j.draft.Spec(), j.Spec); err != nil {
+	if err := disk.Write(j.draft.Spec(), j.bundle.Spec); err != nil {
 		return store.Snapshot{}, err
 	}
+
+	j.node.committing.Lock()
+	defer j.node.committing.Unlock()
 	size := files.DiskUsage(string(j.draft.Dir))
-	if err := j.store.MakeRoom(j.quota, size, size); err != nil {
+	if err := j.node.store.MakeRoom(j.node.quota, size, size); err != nil {
 		return store.Snapshot{}, err
 	}
-	snapshot, err := j.draft.Commit(j.Plan.Pod.Namespace, j.manifest)
+	snap, err := j.draft.Commit(j.request.Plan.Pod.Namespace, j.manifest)
 	if err != nil {
-		return snapshot, fmt.Errorf("commit the snapshot: %w", err)
+		return snap, fmt.Errorf("commit the snapshot: %w", err)
 	}
-	if err := j.store.Supersede(snapshot); err != nil {
-		slog.Warn("an older snapshot stays", "snapshot", snapshot.ID, "error", err)
+	j.committed = true
+	if err := j.node.store.Supersede(snap); err != nil {
+		slog.Warn("an older snapshot stays", "snapshot", snap.ID, "error", err)
 	}
-	return snapshot, nil
+	return snap, nil
+}
+
+// foldPages makes a clone's dump whole, by adding the pages that it maps from its own snapshot.
+func (j *Job) foldPages() error {
+	if err := memory.Fold(j.draft.Images(), settings.PagesMountPoint, j.pagesDir()); err != nil {
+		return fmt.Errorf("fold in the mapped pages: %w", err)
+	}
+	return nil
+}
+
+// writeNotes records where a restore must put the clone's own variables and tokens.
+func (j *Job) writeNotes() (err error) {
+	source := edit.Source{
+		Locate: image.InRoot(j.root), Frozen: j.frozen, Tokens: j.tokens,
+		Variables: fingerprint.PerPodVariables(j.bundle.Spec.Process.Env, j.manifest.Settings.PerPodEnv),
+	}
+	j.evidence.HeldTokens, err = edit.WriteNotes(context.Background(), j.draft.Images(), source)
+	return err
+}
+
+// findGenerators records what each restore must reseed, and refuses a dump in which that is not all.
+func (j *Job) findGenerators() error {
+	locate := image.InRoot(j.root)
+	dump := reseed.Dump{Dir: j.draft.Images(), Locate: locate, Started: j.manifest.Started, Frozen: j.manifest.Created}
+	// A dump that is made is worth finishing, and the search has a limit of its own.
+	found, err := reseed.Find(context.Background(), dump)
+	if err != nil {
+		return err
+	}
+	j.standing.Generators = found.Unproven
+	if err := j.judge(); err != nil {
+		return err
+	}
+	return disk.Write(j.draft.Generators(), found)
+}
+
+// mapMemory adds the form of the images in which memory is mapped, and not copied.
+func (j *Job) mapMemory() error {
+	if err := edit.Streamline(j.draft.Images()); err != nil {
+		return err
+	}
+	policy := policies[j.manifest.Settings.Memory]
+	mapped, err := memory.Derive(j.draft.Images(), j.draft.MappedImages(), settings.PagesMountPoint, j.root, policy)
+	if err != nil {
+		// The dump as it is restores more slowly, and just as well.
+		slog.Warn("memory is copied instead of mapped", "containerID", j.manifest.ContainerID, "error", err)
+		return os.RemoveAll(j.draft.MappedImages())
+	}
+	j.manifest.PageFiles = mapped.PageFiles
+	j.manifest.MappedBytes = mapped.Bytes
+	return nil
 }

@@ -12,64 +12,61 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 )
 
-// whileFrozen runs work with the container frozen. The freeze is on record first, so that the next
-// daemon thaws it. work passes the record's lock to any process that must end before that.
-func (j *job) whileFrozen(work func(lock *os.File) error) (freeze time.Duration, err error) {
-	container := j.Result.Runc
-	lock, err := disk.WriteLocked(j.dir.FreezeRecord(), container)
+// freezeRecord tells whoever comes next how to thaw a container. runc and CRIU hold its lock while they work.
+type freezeRecord struct {
+	Version record.Version `json:"version"`
+	runc.Container
+}
+
+// Dump freezes the container, and saves its memory and files. The container stays frozen, even after an error.
+func (j *Job) Dump() error {
+	container := j.request.Result.Runc
+	lock, err := disk.WriteLocked(j.dir.FreezeRecord(), freezeRecord{Container: container})
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer lock.Close()
 	began := time.Now()
-	defer func() {
-		err = errors.Join(err, thaw(j.dir, container))
-		freeze = time.Since(began)
-	}()
 	if err := container.Pause(lock); err != nil {
-		return 0, err
+		return err
 	}
-	return 0, work(lock)
-}
-
-func thaw(dir record.Dir, container runc.Container) (err error) {
-	const tries, pause = 10, 200 * time.Millisecond
-	for range tries {
-		if err = container.Thaw(); err == nil {
-			return os.RemoveAll(dir.FreezeRecord())
-		}
-		time.Sleep(pause)
+	if err := j.save(lock); err != nil {
+		return asUnsupported(err)
 	}
-	return fmt.Errorf("thaw the container: %w", err)
+	j.learnSpeed(time.Since(began))
+	return nil
 }
 
-// Recover thaws what an earlier daemon left frozen, once its CRIU has ended, and removes its drafts.
-// It is called once.
-func (c *Capturer) Recover() error {
-	defer func() { <-c.turn }()
-	return errors.Join(ThawAll(c.state), c.store.DiscardDrafts())
-}
-
-// ThawAll thaws every container that is frozen for a capture, once its CRIU has ended.
-func ThawAll(state record.Root) error {
-	ids, err := state.Containers()
-	for _, id := range ids {
-		if thawErr := thawAbandoned(state.Container(id)); !errors.Is(thawErr, fs.ErrNotExist) {
-			err = errors.Join(err, thawErr)
-		}
+// Thaw waits for CRIU to end, and makes one try to thaw a container. One that no capture froze is left as it is.
+func Thaw(dir record.Dir) error {
+	err := thaw(dir.FreezeRecord())
+	if _, gone := os.Stat(dir.FreezeRecord()); errors.Is(gone, fs.ErrNotExist) {
+		return nil
 	}
 	return err
 }
 
-func thawAbandoned(dir record.Dir) error {
-	lock, err := disk.Lock(dir.FreezeRecord())
+func thaw(recordFile string) error {
+	lock, err := disk.Lock(recordFile)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	container, err := disk.Read[runc.Container](dir.FreezeRecord())
+	frozen, err := disk.Read[freezeRecord](recordFile)
 	if err != nil {
 		return err
 	}
-	return thaw(dir, container)
+	if err := frozen.Thaw(); err != nil {
+		return fmt.Errorf("thaw the container: %w", err)
+	}
+	return os.Remove(recordFile)
+}
+
+// ThawAll is Thaw for every container of the node.
+func ThawAll(records record.Root) error {
+	ids, err := records.Containers()
+	for _, id := range ids {
+		err = errors.Join(err, Thaw(records.Container(id)))
+	}
+	return err
 }

@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"errors"
 	"io/fs"
 	"maps"
 	"os"
@@ -11,18 +10,17 @@ import (
 	"github.com/rekindle-dev/rekindle/criu"
 	"github.com/rekindle-dev/rekindle/criu/image"
 	"github.com/rekindle-dev/rekindle/criu/survey"
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 )
 
 // survey refuses what cannot come back before any memory is saved, and tells CRIU what it cannot
-// find out by itself. It returns the names for [criu.Relink].
-func (j *job) survey() (relinked map[string]string, err error) {
-	pids, err := j.Result.Runc.PIDs()
+// find out by itself. It returns the names for [edit.Relink].
+func (j *Job) survey() (relinked map[string]string, err error) {
+	pids, err := j.request.Result.Runc.PIDs()
 	if err != nil {
 		return nil, err
 	}
-	found, err := survey.Tree(j.Target.PID, pids)
+	found, err := survey.Tree(j.request.Target.PID, pids)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +40,7 @@ func (j *job) survey() (relinked map[string]string, err error) {
 
 	relinked = map[string]string{}
 	for path, inode := range found.Unlinked {
-		m, _, _ := j.Mounts.Locate(path)
+		m, _, _ := j.bundle.Mounts.Locate(path)
 		// Most often the other name is beside the lost one.
 		for _, dir := range []string{filepath.Dir(path), filepath.Join("/", m.Path)} {
 			if name, ok := j.search(dir, map[image.Inode]bool{inode: true})[inode]; ok {
@@ -57,14 +55,15 @@ func (j *job) survey() (relinked map[string]string, err error) {
 
 // watchedPaths finds the watched files that CRIU cannot open by their handles: those on the
 // overlay, and those that are mounts themselves.
-func (j *job) watchedPaths(watched []image.Inode) (paths []string) {
-	root, err := os.Stat(j.Rootfs)
+func (j *Job) watchedPaths(watched []image.Inode) (paths []string) {
+	root, err := os.Stat(j.bundle.Rootfs)
 	if err != nil || len(watched) == 0 {
 		return nil
 	}
 	mounted := map[image.Inode]string{}
-	for _, m := range j.Mounts {
-		if info, err := os.Stat(m.Source); err == nil && m.Kind != mounts.Virtual && !info.IsDir() {
+	for _, m := range j.bundle.Mounts {
+		info, err := os.Stat(m.Source)
+		if err == nil && m.Kind != mounts.Virtual && !info.IsDir() {
 			mounted[image.InodeOf(info)] = m.Path
 		}
 	}
@@ -84,15 +83,16 @@ func (j *job) watchedPaths(watched []image.Inode) (paths []string) {
 
 // search finds names for inodes under one of the container's directories, the shallowest first.
 // It stays on that directory's file system, and out of other mounts.
-func (j *job) search(top string, wanted map[image.Inode]bool) map[image.Inode]string {
+func (j *Job) search(top string, wanted map[image.Inode]bool) map[image.Inode]string {
 	names := map[image.Inode]string{}
-	root, err := os.OpenRoot(j.containerRoot())
+	root, err := os.OpenRoot(j.root)
 	if err != nil {
 		return names
 	}
 	defer root.Close()
-	home, _, _ := j.Mounts.Locate(top)
-	if info, err := root.Lstat(filepath.Join(".", top)); err == nil && wanted[image.InodeOf(info)] {
+	home, _, _ := j.bundle.Mounts.Locate(top)
+	info, err := root.Lstat(filepath.Join(".", top))
+	if err == nil && wanted[image.InodeOf(info)] {
 		names[image.InodeOf(info)] = top
 	}
 	for queue := []string{top}; len(queue) > 0 && len(names) < len(wanted); queue = queue[1:] {
@@ -109,18 +109,10 @@ func (j *job) search(top string, wanted map[image.Inode]bool) map[image.Inode]st
 			if !entry.IsDir() {
 				continue
 			}
-			if m, _, _ := j.Mounts.Locate(path); m.Path == home.Path {
+			if m, _, _ := j.bundle.Mounts.Locate(path); m.Path == home.Path {
 				queue = append(queue, path)
 			}
 		}
 	}
 	return names
-}
-
-// asUnsupported gives a refusal its reason.
-func asUnsupported(err error) error {
-	if _, ok := errors.AsType[criu.Refusal](err); ok {
-		return reason.Unsupported.Because("%v", err)
-	}
-	return err
 }

@@ -23,8 +23,6 @@ const (
 	maxUnusedShared = 12
 	// secondChances is how many more are made at once, for cold starts that are like a refused one.
 	secondChances = 4
-
-	firstUnusedPause, longestUnusedPause = 10 * time.Minute, 24 * time.Hour
 )
 
 // workloadOf is equal for the containers that were meant to share a snapshot. Each ordinal has its own, and so
@@ -41,9 +39,9 @@ func workloadOf(p record.Plan, result record.Result) string {
 		parts[fingerprint.Image].Digest, parts[fingerprint.Command].Digest, parts[fingerprint.Settings].Digest)
 }
 
-// start is equal for the cold starts of which one could restore the other's snapshot.
-func (j *job) start() string {
-	evidence := j.Result.Evidence
+// startDigest is equal for the cold starts of which one could restore the other's snapshot.
+func (j *Job) startDigest() string {
+	evidence := j.request.Result.Evidence
 	found := []string{j.manifest.Key(), fmt.Sprint(evidence.ServiceLinks)}
 	for _, tree := range slices.Concat(evidence.External, evidence.Scratch) {
 		found = append(found, tree.Destination, tree.Start.Digest)
@@ -76,75 +74,62 @@ func (c *Capturer) writeStreak(streak store.Streak) {
 }
 
 // checkUsed returns nil unless the workload's snapshots keep going unused.
-func (j *job) checkUsed(workload string) error {
-	streak := j.store.Streak(workload)
+func (j *Job) checkUsed() error {
+	workload := workloadOf(j.request.Plan, j.request.Result)
+	streak := j.node.store.Streak(workload)
 	if j.wouldHaveUsed(streak) {
-		j.endStreak(streak)
+		j.node.endStreak(streak)
 		return nil
 	}
 	limit := maxUnused
-	if j.Plan.Shared {
+	if j.request.Plan.Shared {
 		limit = maxUnusedShared
 	}
 	// Replicas that become warm together all get here before the first is committed.
-	underway := j.capturesOf(workload)
-	if streak.Snapshots+underway < limit {
+	unused := streak.Snapshots
+	for _, other := range j.node.claims {
+		if other.workload == workload {
+			unused++
+			streak.Last = time.Now()
+		}
+	}
+	if unused < limit {
 		return nil
 	}
-	if slices.Contains(streak.Refused, j.start()) && streak.Snapshots+underway < limit+secondChances {
+	if slices.Contains(streak.Refused, j.startDigest()) && unused < limit+secondChances {
 		return nil // the refused pod's snapshot would have been used now
 	}
-	if underway > 0 {
-		streak.Last = time.Now()
-	}
-	notBefore := streak.Last.Add(unusedPause(streak.Snapshots - limit))
+	notBefore := streak.Last.Add(pause(afterUselessSnapshot, streak.Snapshots-limit))
 	if time.Now().After(notBefore) {
 		return nil
 	}
-	streak.Refused = append(streak.Refused, j.start())
-	j.writeStreak(streak)
-	return j.unused(streak.Snapshots+underway, notBefore)
-}
+	streak.Refused = append(streak.Refused, j.startDigest())
+	j.node.writeStreak(streak)
 
-func unusedPause(overLimit int) time.Duration {
-	doublings := min(max(overLimit, 0), 10)
-	return min(firstUnusedPause<<doublings, longestUnusedPause)
-}
-
-// wouldHaveUsed reports whether the container started cold although a snapshot had been made that fits it.
-func (j *job) wouldHaveUsed(streak store.Streak) bool {
-	if j.Result.Miss == snapshot.Absent {
-		return streak.Captured == j.start() // it has been removed
-	}
-	return j.Result.Miss.Unusable()
-}
-
-func (c *Capturer) capturesOf(workload string) (count int) {
-	for held := range c.inFlight {
-		if held.workload == workload {
-			count++
-		}
-	}
-	return count
-}
-
-func (j *job) unused(snapshots int, notBefore time.Time) reason.Outcome {
 	differs := "each pod differs from the one before"
-	if j.Result.Miss != snapshot.Absent {
-		differs = j.Result.Outcome.Message
+	if j.request.Result.Miss != snapshot.Absent {
+		differs = j.request.Result.Outcome.Message
 	}
 	return reason.Unused.Because("no pod on this node has restored the last %d snapshots of this container: %s. "+
 		"If the process does not remember what differs, list it in perPodEnv or ignoreVolumes. "+
 		"Captures go on at %s, or once a pod is restored or two start alike",
-		snapshots, differs, notBefore.UTC().Format(time.RFC3339))
+		unused, differs, notBefore.UTC().Format(time.RFC3339))
+}
+
+// wouldHaveUsed reports whether the container started cold although a snapshot had been made that fits it.
+func (j *Job) wouldHaveUsed(streak store.Streak) bool {
+	if j.request.Result.Miss == snapshot.Absent {
+		return streak.Captured == j.startDigest() // it has been removed
+	}
+	return j.request.Result.Miss.Unusable()
 }
 
 // countUnused records an automatic snapshot, which no pod has restored yet.
-func (j *job) countUnused(workload string) {
-	streak := j.store.Streak(workload)
+func (j *Job) countUnused() error {
+	streak := j.node.store.Streak(j.claim.workload)
 	streak.Snapshots++
 	streak.Last = time.Now()
-	streak.Captured = j.start()
+	streak.Captured = j.startDigest()
 	streak.Refused = slices.DeleteFunc(streak.Refused, func(start string) bool { return start == streak.Captured })
-	j.writeStreak(streak)
+	return j.node.store.WriteStreak(streak)
 }

@@ -27,13 +27,16 @@ func coldStart(value int) Request {
 
 // consider has a new daemon take a cold start as far as its claim, and takes the capture to succeed.
 func consider(s store.Store, request Request) error {
-	j := &job{Capturer: New("", s, store.Quota{}), Request: request}
-	release, err := j.claim()
-	if err == nil {
-		release(nil)
+	j := newDaemon(s).NewJob(request)
+	if err := j.takeClaim(); err != nil {
+		return err
 	}
-	return err
+	j.committed = true
+	return j.Close(false)
 }
+
+// newDaemon keeps its records beside the store.
+func newDaemon(s store.Store) *Capturer { return New(record.Root(s), s, store.Quota{}) }
 
 func TestWhichColdStartsAreCaptured(t *testing.T) {
 	const starts = 20
@@ -93,9 +96,9 @@ func TestAPauseEndsByItselfAndGrows(t *testing.T) {
 }
 
 func TestCapturesUnderWayCount(t *testing.T) {
-	c := New("", store.Store(t.TempDir()), store.Quota{})
+	c := newDaemon(store.Store(t.TempDir()))
 	for i := range maxUnused + 1 {
-		_, err := (&job{Capturer: c, Request: coldStart(i)}).claim()
+		err := c.NewJob(coldStart(i)).takeClaim()
 		if refused := err != nil; refused != (i == maxUnused) {
 			t.Errorf("claim %d: %v", i, err)
 		}

@@ -56,7 +56,7 @@ func Create(cfg config.Config, call runc.Call) (restored bool, err error) {
 	c.dir = c.state.Container(call.ID)
 	c.checkout = c.store.Checkout(call.ID)
 	c.result.Runc = runc.Container{Runtime: cfg.Runtime, Globals: call.Globals, CRIU: cfg.CRIU, ID: call.ID, Bundle: call.Bundle}
-	c.plan, err = c.dir.Plan()
+	c.plan, err = c.dir.AwaitPlan()
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -51,6 +52,7 @@ func prepare(c *container) (err error) {
 		return err
 	}
 	controlDir.Close()
+	addMissingEnv(c.Spec.Process, c.plan.Settings)
 	c.Spec, err = amendSpec(c.result.Runc.SpecFile(), c.Spec, c.dir.CRIUConfig())
 	if err != nil {
 		return err
@@ -62,6 +64,14 @@ func prepare(c *container) (err error) {
 	c.result.Evidence = match.Record(c.describe(recordFor))
 	c.result.Obstacle = c.judge(capture)
 	return nil
+}
+
+// addMissingEnv is for settings that came from the registry after the daemon had adjusted the container.
+func addMissingEnv(process *specs.Process, chosen settings.Container) {
+	for name, value := range chosen.MissingEnv(fingerprint.Variables(process.Env)) {
+		process.Env = slices.DeleteFunc(process.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+		process.Env = append(process.Env, name+"="+value)
+	}
 }
 
 // checkPlan returns the daemon's refusal, or what has gone wrong between it and containerd.

@@ -20,47 +20,54 @@ type Daemon struct {
 	Connected bool `json:"connected"`
 }
 
-func (s Root) daemonFile() string { return filepath.Join(string(s), "daemon.json") }
+func (r Root) daemonFile() string { return filepath.Join(string(r), "daemon.json") }
+
+// BackOffFile counts the captures that have failed, so that a restart of the daemon does not forget them.
+func (r Root) BackOffFile() string { return filepath.Join(string(r), "backoff.json") }
 
 // Claim makes the caller the node's one daemon, until the file is closed.
-func (s Root) Claim() (*os.File, error) {
-	if err := os.MkdirAll(string(s), 0o700); err != nil {
+func (r Root) Claim() (*os.File, error) {
+	if err := os.MkdirAll(string(r), 0o700); err != nil {
 		return nil, err
 	}
-	if s.Claimed() {
-		return nil, fmt.Errorf("another rekindled uses %s; stop it first", s)
+	if r.Claimed() {
+		return nil, fmt.Errorf("another rekindled uses %s; stop it first", r)
 	}
-	if err := os.RemoveAll(s.daemonFile()); err != nil {
+	if err := os.RemoveAll(r.daemonFile()); err != nil {
 		return nil, err
 	}
-	return disk.Lock(string(s))
+	return disk.Lock(string(r))
 }
 
 // Claimed reports whether a daemon runs.
-func (s Root) Claimed() bool {
-	taken, _ := disk.Locked(string(s))
+func (r Root) Claimed() bool {
+	taken, _ := disk.Locked(string(r))
 	return taken
 }
 
 // WriteDaemon replaces the daemon's record.
-func (s Root) WriteDaemon(d Daemon) error { return disk.Write(s.daemonFile(), d) }
+func (r Root) WriteDaemon(d Daemon) error { return disk.Write(r.daemonFile(), d) }
 
 // Daemon reports false if none runs, or it has yet to write its record.
-func (s Root) Daemon() (d Daemon, runs bool) {
-	if !s.Claimed() {
+func (r Root) Daemon() (d Daemon, runs bool) {
+	if !r.Claimed() {
 		return d, false
 	}
-	d, err := disk.Read[Daemon](s.daemonFile())
+	d, err := disk.Read[Daemon](r.daemonFile())
 	return d, err == nil
 }
 
 // Clear removes every record, on a node where no daemon and no clone runs.
-func (s Root) Clear() error {
-	ids, err := s.Containers()
+func (r Root) Clear() error {
+	ids, err := r.Containers()
 	for _, id := range ids {
-		err = errors.Join(err, s.Container(id).Remove())
+		err = errors.Join(err, r.Container(id).Remove())
 	}
-	err = errors.Join(err, os.RemoveAll(s.daemonFile()), os.RemoveAll(s.FetchSocket()), os.RemoveAll(filepath.Join(string(s), "pods")))
-	_, _ = syscall.Rmdir(filepath.Join(string(s), "containers")), syscall.Rmdir(string(s)) // only if they are empty
+	for _, path := range []string{r.daemonFile(), r.FetchSocket(), r.BackOffFile(), filepath.Join(string(r), "pods")} {
+		err = errors.Join(err, os.RemoveAll(path))
+	}
+	// These go only if they are empty.
+	_ = syscall.Rmdir(filepath.Join(string(r), "containers"))
+	_ = syscall.Rmdir(string(r))
 	return err
 }

@@ -8,14 +8,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
-	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
-	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // Root is the node's state directory, which a reboot empties.
@@ -25,13 +21,13 @@ type Root string
 type Dir string
 
 // Container returns a container's directory, which need not exist.
-func (s Root) Container(id string) Dir {
-	return Dir(filepath.Join(string(s), "containers", filepath.Base(id)))
+func (r Root) Container(id string) Dir {
+	return Dir(filepath.Join(string(r), "containers", filepath.Base(id)))
 }
 
 // Containers lists the IDs that have a directory.
-func (s Root) Containers() ([]string, error) {
-	return disk.Names(filepath.Join(string(s), "containers"))
+func (r Root) Containers() ([]string, error) {
+	return disk.Names(filepath.Join(string(r), "containers"))
 }
 
 func (d Dir) file(name string) string { return filepath.Join(string(d), name) }
@@ -69,16 +65,14 @@ func (d Dir) Executed() match.Exec {
 	return first
 }
 
-// Create makes the directory, for root alone.
-func (d Dir) Create() error { return os.MkdirAll(string(d), 0o700) }
-
 // MountControlDir makes the control directory. It is a file system of its own, so that a container
 // cannot fill the node's /run through it.
 func (d Dir) MountControlDir() error {
 	if err := os.MkdirAll(d.ControlDir(), 0o700); err != nil {
 		return err
 	}
-	if err := unix.Mount("tmpfs", d.ControlDir(), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "size=16m,nr_inodes=4096,mode=0777"); err != nil {
+	const options = "size=16m,nr_inodes=4096,mode=0777"
+	if err := unix.Mount("tmpfs", d.ControlDir(), "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		return fmt.Errorf("mount the control directory: %w", err)
 	}
 	return nil
@@ -93,47 +87,5 @@ func (d Dir) Remove() error {
 	return os.RemoveAll(string(d))
 }
 
-// Plan reads the plan. Containers of pods that did not opt in have none.
-func (d Dir) Plan() (Plan, error) { return disk.Read[Plan](d.file("plan.json")) }
-
-// WritePlan replaces the plan.
-func (d Dir) WritePlan(p Plan) error { return disk.Write(d.file("plan.json"), p) }
-
-// Result reads the result, which exists once the runtime's create is over.
-func (d Dir) Result() (Result, error) { return disk.Read[Result](d.file("result.json")) }
-
-// WriteResult replaces the result.
-func (d Dir) WriteResult(r Result) error { return disk.Write(d.file("result.json"), r) }
-
-// Progress reads the progress, which is zero until it is first written.
-func (d Dir) Progress() (Progress, error) {
-	progress, err := disk.Read[Progress](d.file("progress.json"))
-	if errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	return progress, err
-}
-
-// WriteProgress replaces the progress.
-func (d Dir) WriteProgress(p Progress) error { return disk.Write(d.file("progress.json"), p) }
-
-// Bundle is a container as the real runtime sees it.
-type Bundle struct {
-	Spec   *specs.Spec
-	Rootfs string
-	Mounts mounts.List
-}
-
-// OpenBundle reads the spec of the container that p and d belong to.
-func (d Dir) OpenBundle(p Plan, c runc.Container, snapshots store.Store) (Bundle, error) {
-	spec, err := c.Spec()
-	if err != nil {
-		return Bundle{}, err
-	}
-	b := Bundle{Spec: spec, Rootfs: c.Rootfs(spec)}
-	b.Mounts, err = mounts.Classify(spec.Mounts, b.Rootfs, mounts.Owner{
-		PodUID: p.Pod.UID, SandboxID: p.SandboxID, ContainerID: p.ContainerID,
-		ControlDir: d.ControlDir(), PagesDir: snapshots.Checkout(p.ContainerID).PagesDir(),
-	})
-	return b, err
-}
+// StateFile holds the container's state, which only the daemon reads.
+func (d Dir) StateFile() string { return d.file("state.json") }

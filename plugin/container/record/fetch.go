@@ -15,7 +15,7 @@ const FetchPath = "/v1/fetch"
 const FetchWarmUpHeader = "Rekindle-Warm-Up"
 
 // FetchSocket is where a runtime asks the daemon for a snapshot from the registry, in HTTP.
-func (s Root) FetchSocket() string { return filepath.Join(string(s), "fetch.sock") }
+func (r Root) FetchSocket() string { return filepath.Join(string(r), "fetch.sock") }
 
 // FetchRequest is for the snapshot that fits a container with a plan.
 type FetchRequest struct {

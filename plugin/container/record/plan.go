@@ -3,13 +3,14 @@
 package record
 
 import (
+	"os"
 	"slices"
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/rekindle-dev/rekindle/hooks"
-	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/config"
@@ -20,8 +21,15 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
+// LongestPlanning bounds the time for which a container's start waits for its final plan.
+const LongestPlanning = time.Second
+
 // Plan is what the daemon decided when a container was created.
 type Plan struct {
+	Version Version `json:"version"`
+	// FinalBy is set while the daemon waits for facts that NRI did not bring. It replaces the plan before that time.
+	FinalBy time.Time `json:"finalBy,omitzero"`
+
 	ContainerID string           `json:"containerID"`
 	SandboxID   string           `json:"sandboxID"`
 	Container   string           `json:"container"`
@@ -43,28 +51,31 @@ type Plan struct {
 	// Selected names the pod's containers that are captured and restored. It is empty if only the
 	// API server could tell, and had not.
 	Selected []string `json:"selected,omitempty"`
+	// Init is set for an init container that is no sidecar. It runs as always.
+	Init bool `json:"init,omitempty"`
 	// Refusal rules out both capture and restore.
 	Refusal *reason.Outcome `json:"refusal,omitempty"`
 
 	// Shared says that the daemon fetches from a registry.
 	Shared bool `json:"shared,omitempty"`
-	// Owner is as in [store.Query], and Hint as in [store.Manifest].
+	// Owner is as in [store.Query], and Hint as in [snapshot.Manifest].
 	Owner *string `json:"owner,omitempty"`
 	Hint  string  `json:"hint,omitempty"`
 }
 
 // DisabledOnNode is the refusal under the node's own switch.
 func DisabledOnNode() reason.Outcome {
-	return reason.Disabled.Because("capture and restore are off on this node; remove disabled from %s and restart rekindled to turn them on", config.Path)
+	return reason.Disabled.Because("capture and restore are off on this node; "+
+		"remove disabled from %s and restart rekindled to turn them on", config.Path)
 }
 
-// Bystander reports whether the container is known not to be selected.
-func (p Plan) Bystander() bool {
+// Unselected reports whether the container is known not to be selected.
+func (p Plan) Unselected() bool {
 	return len(p.Selected) > 0 && !slices.Contains(p.Selected, p.Container)
 }
 
 // Prepared reports whether the container is readied for a capture, which changes it a little.
-func (p Plan) Prepared() bool { return !p.Bystander() || p.Request.Undecided() }
+func (p Plan) Prepared() bool { return !p.Init && (!p.Unselected() || p.Request.Undecided()) }
 
 // Query describes the container to the store, by what the runtime has found.
 func (p Plan) Query(r Result) store.Query {
@@ -92,79 +103,34 @@ func (p Plan) Describe(r Result, b Bundle, use match.Use) match.Container {
 	}
 }
 
-// Result is what the runtime did with the plan.
-type Result struct {
-	Runc    runc.Container `json:"runc"`
-	Outcome reason.Outcome `json:"outcome"`
-	// Restored means that the container runs a restored process.
-	Restored bool `json:"restored,omitempty"`
-	// Miss is set if the container looked for a snapshot, and was not restored.
-	Miss snapshot.Problem `json:"miss,omitempty"`
-	// Snapshot is the ID of the snapshot that was restored or tried.
-	Snapshot string        `json:"snapshot,omitempty"`
-	Duration time.Duration `json:"duration,omitempty"`
-	// Waited is how much of the start went on the registry.
-	Waited time.Duration `json:"waited,omitempty"`
-	// Source and SourceWarmUp are those of the snapshot that was restored.
-	Source       *exchange.Snapshot `json:"source,omitempty"`
-	SourceWarmUp time.Duration      `json:"sourceWarmUp,omitempty"`
-	// Refused means that there was no cold start, as onRestoreFailure asked.
-	Refused bool `json:"refused,omitempty"`
-	// Cgroup is the directory in which a restored container stays frozen until it is started.
-	Cgroup string `json:"cgroup,omitempty"`
-
-	Fingerprint fingerprint.Fingerprint `json:"fingerprint,omitempty"`
-	Facts       snapshot.Facts          `json:"facts,omitzero"`
-	Evidence    snapshot.Evidence       `json:"evidence,omitzero"`
-	// Obstacle rules out the capture that the plan leads to. A request has its own settings, and is judged anew.
-	Obstacle *reason.Outcome `json:"obstacle,omitempty"`
-}
-
-// Unprepared returns nil unless the container is unfit for any capture, whatever the settings.
-func (r Result) Unprepared() *reason.Outcome {
-	if r.Fingerprint == nil {
-		return r.Obstacle
-	}
-	return nil
-}
-
-// Progress is how far the daemon has come with a running container, for the daemon that follows it.
-type Progress struct {
-	// Counted is set once the result is in the log and the metrics.
-	Counted bool `json:"counted,omitempty"`
-	// Passed is set once the probe has passed and a capture has been considered.
-	Passed bool `json:"passed,omitempty"`
-	// WarmUp is how long the probe took to pass. A clone has its source's.
-	WarmUp time.Duration `json:"warmUp,omitempty"`
-	// Request is the last name that a capture was asked for under.
-	Request string `json:"request,omitempty"`
-	// Outcome is that of the last capture that was considered, as of Updated.
-	Outcome reason.Outcome `json:"outcome,omitzero"`
-	Updated time.Time      `json:"updated,omitzero"`
-	// Owed is the event that postCheckpoint has yet to deliver.
-	Owed hooks.Event `json:"owed,omitempty"`
-	// Release is the postCheckpoint of the capture that it is owed for, since a request may set its own.
-	Release *Release `json:"release,omitempty"`
-	// Snapshot is the last one that the container was captured in.
-	Snapshot *exchange.Snapshot `json:"snapshot,omitempty"`
-
-	// Answers are for the requests that are on the pod, by their IDs.
-	Answers map[string]exchange.Answer `json:"answers,omitempty"`
-	// Serving is the last request that a capture was begun for, Tries times.
-	Serving string `json:"serving,omitempty"`
-	Tries   int    `json:"tries,omitempty"`
-}
-
-// Release is a postCheckpoint with its deadline.
-type Release struct {
-	Action  *hooks.Action `json:"action,omitempty"`
-	Timeout time.Duration `json:"timeout"`
-}
-
 // Target aims hooks at the container's running init.
 func (p Plan) Target(pid int, user specs.User, c runc.Container) hooks.Target {
 	return hooks.Target{
 		PID: pid, UID: user.UID, GID: user.GID, Groups: user.AdditionalGids,
 		PodIPs: p.Pod.IPs, HostNetwork: p.Pod.HostNetwork, Exec: c.Exec,
 	}
+}
+
+// Plan reads the plan. Containers of pods that did not opt in have none.
+func (d Dir) Plan() (Plan, error) { return disk.Read[Plan](d.file("plan.json")) }
+
+// AwaitPlan reads the plan once it is final. If the daemon has died meanwhile, the first one stands.
+func (d Dir) AwaitPlan() (Plan, error) {
+	const period, margin = 2 * time.Millisecond, 200 * time.Millisecond
+	p, err := d.Plan()
+	// The limit is for a clock that has been set back.
+	giveUp := time.Now().Add(min(time.Until(p.FinalBy), LongestPlanning) + margin)
+	for err == nil && !p.FinalBy.IsZero() && time.Now().Before(giveUp) {
+		time.Sleep(period)
+		p, err = d.Plan()
+	}
+	return p, err
+}
+
+// WritePlan replaces the plan. The first makes the directory, for root alone.
+func (d Dir) WritePlan(p Plan) error {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return err
+	}
+	return disk.Write(d.file("plan.json"), p)
 }

@@ -59,16 +59,3 @@ func (s Snapshot) Trouble() error {
 
 // Damaged reports whether the node's copy is known to be damaged. Another copy of the snapshot need not be.
 func (s Snapshot) Damaged() bool { return snapshot.ProblemOf(s.Trouble()) == snapshot.Damaged }
-
-// Successor returns the generation of a snapshot that replaces this one, and the earliest time for
-// it. A workload whose every snapshot fails is so tried ever more rarely.
-func (s Snapshot) Successor() (generation int, notBefore time.Time) {
-	switch {
-	case s.Health.Quarantine == nil:
-		return 0, time.Time{}
-	case s.Generation == 0 || s.Health.Proven || s.Damaged():
-		return 1, time.Time{}
-	}
-	const first, longest = 10 * time.Minute, 24 * time.Hour
-	return s.Generation + 1, s.Health.QuarantinedAt.Add(min(first<<min(s.Generation-1, 10), longest))
-}

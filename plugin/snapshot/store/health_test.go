@@ -5,7 +5,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
@@ -92,31 +91,6 @@ func TestNoStrikeIsLost(t *testing.T) {
 	check(t, s.Remove(snap))
 	check(t, snap.Vouch("1"))
 	wantPods(t, s)
-}
-
-func TestSuccessor(t *testing.T) {
-	at := time.Unix(1_800_000_000, 0)
-	failed := snapshot.Health{Quarantine: &snapshot.Error{Problem: snapshot.Quarantined}, QuarantinedAt: at}
-	for _, tc := range []struct {
-		name       string
-		health     snapshot.Health
-		generation int
-		next       int
-		notBefore  time.Time
-	}{
-		{"healthy", snapshot.Health{}, 3, 0, time.Time{}},
-		{"the first to fail", failed, 0, 1, time.Time{}},
-		{"the second", failed, 1, 2, at.Add(10 * time.Minute)},
-		{"the third", failed, 2, 3, at.Add(20 * time.Minute)},
-		{"the hundredth", failed, 99, 100, at.Add(24 * time.Hour)},
-		{"once proven", snapshot.Health{Quarantine: failed.Quarantine, Proven: true}, 3, 1, time.Time{}},
-		{"damaged", snapshot.Health{Quarantine: &snapshot.Error{Problem: snapshot.Damaged}}, 3, 1, time.Time{}},
-	} {
-		next, notBefore := Snapshot{Manifest: snapshot.Manifest{Generation: tc.generation}, Health: tc.health}.Successor()
-		if next != tc.next || !notBefore.Equal(tc.notBefore) {
-			t.Errorf("%s: got %d at %v, want %d at %v", tc.name, next, notBefore, tc.next, tc.notBefore)
-		}
-	}
 }
 
 // These records are as earlier releases wrote them.

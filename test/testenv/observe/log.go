@@ -22,6 +22,7 @@ type Step string
 // The steps of a container.
 const (
 	Start     Step = "start"
+	Queued    Step = "queued"
 	Capturing Step = "capturing"
 	Thawed    Step = "thawed"
 	Capture   Step = "capture"

@@ -19,10 +19,10 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
-// dump saves the frozen container's memory and files.
-func (j *job) dump(lock *os.File) error {
+// save saves the frozen container's memory and files.
+func (j *Job) save(lock *os.File) error {
 	j.manifest.Created = time.Now()
-	j.manifest.HostMounts = slices.ContainsFunc(j.Mounts, func(m mounts.Mount) bool { return m.Kind == mounts.Host })
+	j.manifest.HostMounts = slices.ContainsFunc(j.bundle.Mounts, func(m mounts.Mount) bool { return m.Kind == mounts.Host })
 	if err := j.examine(true); err != nil {
 		return err
 	}
@@ -31,8 +31,8 @@ func (j *job) dump(lock *os.File) error {
 	if err != nil {
 		return err
 	}
-	if err := j.Result.Runc.Checkpoint(j.draft.Images(), string(j.draft.Dir), lock); err != nil {
-		return j.store.KeepLog(filepath.Join(string(j.draft.Dir), criu.DumpLog), j.Plan.ContainerID, err)
+	if err := j.request.Result.Runc.Checkpoint(j.draft.Images(), string(j.draft.Dir), lock); err != nil {
+		return j.node.store.KeepLog(filepath.Join(string(j.draft.Dir), criu.DumpLog), j.manifest.ContainerID, err)
 	}
 	// A signal that came during the dump may be in it.
 	j.noteSignal()
@@ -43,12 +43,13 @@ func (j *job) dump(lock *os.File) error {
 	if err := edit.Relink(j.draft.Images(), relinked); err != nil {
 		return err
 	}
-	if !j.Plan.Pod.HostNetwork {
-		if err := edit.CheckAddrs(j.draft.Images(), j.Plan.Pod.IPs); err != nil {
+	if !j.request.Plan.Pod.HostNetwork {
+		if err := edit.CheckAddrs(j.draft.Images(), j.request.Plan.Pod.IPs); err != nil {
 			return err
 		}
 	}
-	if err := j.noteWhileFrozen(); err != nil {
+	j.frozen, err = edit.ReadFrozen(j.draft.Images(), image.InRoot(j.root), j.comesBackUnchanged)
+	if err != nil {
 		return err
 	}
 	held, err := j.noteHeldFiles()
@@ -58,16 +59,23 @@ func (j *job) dump(lock *os.File) error {
 	return j.saveFiles(held)
 }
 
+// comesBackUnchanged reports whether a clone finds the source's file at that path, and not a version of its own.
+func (j *Job) comesBackUnchanged(path string) bool {
+	m, _, inMount := j.bundle.Mounts.Locate(path)
+	return !inMount || m.Outlives() || m.Kind == mounts.Image || m.Kind == mounts.Scratch && !m.Control
+}
+
 // noteHeldFiles records what a restore must know of the files that the processes hold. It returns
 // those in captured volumes, by the volume's destination.
-func (j *job) noteHeldFiles() (map[string][]string, error) {
+func (j *Job) noteHeldFiles() (map[string][]string, error) {
 	held, err := image.HeldFiles(j.draft.Images())
 	if err != nil {
 		return nil, err
 	}
-	inVolumes, seen := map[string][]string{}, map[image.HeldFile]bool{}
+	inVolumes := map[string][]string{}
+	seen := map[image.HeldFile]bool{}
 	for _, file := range held {
-		m, within, inMount := j.Mounts.Locate(file.Path)
+		m, within, inMount := j.bundle.Mounts.Locate(file.Path)
 		if !inMount || seen[file] {
 			continue
 		}
@@ -86,7 +94,7 @@ func (j *job) noteHeldFiles() (map[string][]string, error) {
 	return inVolumes, nil
 }
 
-func (j *job) noteExternalFile(file image.HeldFile, m mounts.Mount, within string) error {
+func (j *Job) noteExternalFile(file image.HeldFile, m mounts.Mount, within string) error {
 	switch kind := file.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFDIR:
 		return nil
@@ -105,14 +113,15 @@ func (j *job) noteExternalFile(file image.HeldFile, m mounts.Mount, within strin
 		j.standing.Deleted = []string{file.Path}
 		return j.judge()
 	}
-	j.manifest.External = append(j.manifest.External, snapshot.ExternalFile{Path: file.Path, Size: info.Size(), Modified: info.ModTime()})
+	external := snapshot.ExternalFile{Path: file.Path, Size: info.Size(), Modified: info.ModTime()}
+	j.manifest.External = append(j.manifest.External, external)
 	return nil
 }
 
-func (j *job) saveFiles(held map[string][]string) error {
+func (j *Job) saveFiles(held map[string][]string) error {
 	omit := map[string][]string{} // by the volume's source, and "" for the layer
-	for _, path := range append(j.Plan.Settings.ActionFiles(), settings.IdentityFile) {
-		m, within, _, err := j.Mounts.LocateName(j.Rootfs, path)
+	for _, path := range append(j.manifest.Settings.ActionFiles(), settings.IdentityFile) {
+		m, within, _, err := j.bundle.Mounts.LocateName(j.bundle.Rootfs, path)
 		if err != nil {
 			return err
 		}
@@ -121,16 +130,17 @@ func (j *job) saveFiles(held map[string][]string) error {
 	if err := j.layer.Save(j.draft.Layer(), omit[""]); err != nil {
 		return fmt.Errorf("save the writable layer: %w", err)
 	}
-	for _, m := range j.Mounts {
+	for _, m := range j.bundle.Mounts {
 		saved := slices.ContainsFunc(j.manifest.Volumes, func(v snapshot.Volume) bool { return v.Destination == m.Destination })
 		tree := j.evidence.Scratch.At(m.Destination)
 		// Every container that an automatic snapshot fits has such a volume's files already.
-		needless := j.Name == "" && tree.Freeze.Equal(tree.Start)
+		needless := !j.manifest.Is(snapshot.Named) && tree.Freeze.Equal(tree.Start)
 		if m.Kind != mounts.Scratch || saved || needless {
 			continue
 		}
 		var err error
-		if tarFile := j.draft.Volume(len(j.manifest.Volumes)); tree.Ignored {
+		tarFile := j.draft.Volume(len(j.manifest.Volumes))
+		if tree.Ignored {
 			err = files.SaveHeld(tarFile, m.Source, held[m.Destination])
 		} else {
 			err = files.SaveVolume(tarFile, m.Source, omit[m.Source])
