@@ -7,6 +7,7 @@ linters:
     - copyloopvar
     - errorlint
     - gocritic
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -14,6 +15,9 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    lll:
+      line-length: 130
+      tab-width: 2
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -21,6 +25,10 @@ linters:
     presets:
       # Close, Remove and printing, where the error leaves nothing to do.
       - std-error-handling
+    rules:
+      # A generator's marker cannot be wrapped.
+      - linters: [lll]
+        source: '^\s*// ?(\+kubebuilder|go:generate)'
 
 formatters:
   enable:

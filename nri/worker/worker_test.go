@@ -118,8 +118,9 @@ func TestAThawIsNeverGivenUp(t *testing.T) {
 	root := t.TempDir()
 	tries := filepath.Join(root, "id")
 	runtime := filepath.Join(root, "runc")
-	script := fmt.Sprintf("#!/bin/sh\ntest $3 = resume && echo >>%[1]s && test $(wc -l <%[1]s) -gt %d\n", tries, failures)
+	script := fmt.Sprintf("#!/bin/sh\ntest $5 = resume && echo >>%[1]s && test $(wc -l <%[1]s) -gt %d\n", tries, failures)
 	check(t, os.WriteFile(runtime, []byte(script), 0o700))
+	check(t, os.WriteFile(tries, nil, 0o600))
 	w := testWorker(t)
 	check(t, disk.Write(w.dir.FreezeRecord(), runc.Container{Runtime: runtime, Globals: []string{"--root", root}, ID: w.id}))
 
