@@ -111,8 +111,7 @@ func (a *Agent) Run(ctx context.Context, daemon Daemon) {
 	if daemon.Sharing != nil {
 		watches.Go(func() { api.owners.run(ctx, a.ownerChanged) })
 	}
-	const unlimited = -1 // so that slow prefetches hold up nothing else
-	a.queue.Run(ctx, unlimited, a.work)
+	a.queue.Run(ctx, Unlimited, a.work) // so that slow prefetches hold up nothing else
 }
 
 func (a *Agent) podChanged(_, pod *corev1.Pod) {

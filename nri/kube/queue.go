@@ -13,6 +13,9 @@ type Queue[T comparable] struct {
 	workqueue.TypedRateLimitingInterface[T]
 }
 
+// Unlimited lets all of a queue's jobs run at once.
+const Unlimited = -1
+
 // NewQueue takes the first pause and the longest.
 func NewQueue[T comparable](first, longest time.Duration) Queue[T] {
 	return Queue[T]{workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[T](first, longest))}

@@ -20,14 +20,25 @@ import (
 // Metrics are those of one daemon.
 type Metrics struct {
 	registry            *prometheus.Registry
-	captures, fallbacks *prometheus.CounterVec
+	captures, fallbacks ByReason
 	restores            prometheus.Counter
 	freeze, restore     prometheus.Histogram
 	clones              *clones
 
-	pushes, fetches, deletions *prometheus.CounterVec
-	sent, received             prometheus.Counter
-	waits                      prometheus.Histogram
+	waits prometheus.Histogram
+
+	// Pushes, Fetches and Deletions count tries.
+	Pushes, Fetches, Deletions ByReason
+	// Sent and Received count the bytes of chunks.
+	Sent, Received prometheus.Counter
+}
+
+// ByReason is a counter with the label reason.
+type ByReason struct{ counters *prometheus.CounterVec }
+
+// Add counts outcomes of one reason.
+func (c ByReason) Add(why reason.Reason, count int) {
+	c.counters.WithLabelValues(string(why)).Add(float64(count))
 }
 
 // New returns metrics that start at zero.
@@ -42,78 +53,57 @@ func New(snapshots store.Store) *Metrics {
 		})
 	}
 	gauge("rekindle_store_bytes", "Size of the node's snapshots.", store.Usage)
-	gauge("rekindle_store_snapshots", "Number of the node's snapshots.", func(all []store.Snapshot) int64 { return int64(len(all)) })
+	count := func(all []store.Snapshot) int64 { return int64(len(all)) }
+	gauge("rekindle_store_snapshots", "Number of the node's snapshots.", count)
 	counter := func(name, help string) prometheus.Counter {
 		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	byReason := func(name, help string) *prometheus.CounterVec {
-		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"reason"})
+	byReason := func(name, help string, usual reason.Reason) ByReason {
+		c := ByReason{with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"reason"})}
+		c.Add(usual, 0) // a series must exist before its first rise for rate() to see that
+		return c
 	}
 	seconds := func(name, help string) prometheus.Histogram {
-		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.05, 2, 12)})
+		buckets := prometheus.ExponentialBuckets(0.05, 2, 12)
+		return with.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
 	}
 	m := &Metrics{
-		registry:  registry,
-		clones:    newClones(),
-		captures:  byReason("rekindle_captures_total", "Captures that were due, by outcome."),
-		fallbacks: byReason("rekindle_fallbacks_total", "Containers that could have been restored and were not, by reason."),
-		restores:  counter("rekindle_restores_total", "Containers that were restored."),
-		freeze:    seconds("rekindle_freeze_duration_seconds", "Time for which a capture froze its container."),
-		restore:   seconds("rekindle_restore_duration_seconds", "Time that a restore took, postRestore included."),
+		registry: registry,
+		clones:   newClones(),
+		captures: byReason("rekindle_captures_total", "Captures that were due, by outcome.", reason.Captured),
+		fallbacks: byReason("rekindle_fallbacks_total", "Containers that could have been restored and were not, by reason.",
+			reason.NoSnapshot),
+		restores: counter("rekindle_restores_total", "Containers that were restored."),
+		freeze:   seconds("rekindle_freeze_duration_seconds", "Time for which a capture froze its container."),
+		restore:  seconds("rekindle_restore_duration_seconds", "Time that a restore took, postRestore included."),
 
-		pushes:    byReason("rekindle_pushes_total", "Tries to push a snapshot, by outcome."),
-		fetches:   byReason("rekindle_fetches_total", "Downloads of a snapshot, by outcome."),
-		deletions: byReason("rekindle_registry_deletions_total", "Tries to delete a snapshot from the registry, by outcome."),
-		sent:      counter("rekindle_pushed_bytes_total", "Bytes of chunks sent to the registry."),
-		received:  counter("rekindle_fetched_bytes_total", "Bytes of chunks received from the registry."),
-		waits:     seconds("rekindle_fetch_wait_seconds", "Time for which a start waited for the registry."),
+		Pushes:  byReason("rekindle_pushes_total", "Tries to push a snapshot, by outcome.", reason.Pushed),
+		Fetches: byReason("rekindle_fetches_total", "Downloads of a snapshot, by outcome.", reason.Fetched),
+		Deletions: byReason("rekindle_registry_deletions_total", "Tries to delete a snapshot from the registry, by outcome.",
+			reason.Deleted),
+		Sent:     counter("rekindle_pushed_bytes_total", "Bytes of chunks sent to the registry."),
+		Received: counter("rekindle_fetched_bytes_total", "Bytes of chunks received from the registry."),
+		waits:    seconds("rekindle_fetch_wait_seconds", "Time for which a start waited for the registry."),
 	}
 	registry.MustRegister(m.clones)
-	// A series must exist before its first rise for rate() to see that.
-	m.captures.WithLabelValues(string(reason.Captured))
-	m.fallbacks.WithLabelValues(string(reason.NoSnapshot))
-	m.pushes.WithLabelValues(string(reason.Pushed))
-	m.fetches.WithLabelValues(string(reason.Fetched))
-	m.deletions.WithLabelValues(string(reason.Deleted))
 	return m
 }
-
-// Pushed counts a try to push.
-func (m *Metrics) Pushed(outcome reason.Reason) { m.pushes.WithLabelValues(string(outcome)).Inc() }
-
-// Fetched counts a download.
-func (m *Metrics) Fetched(outcome reason.Reason) { m.fetches.WithLabelValues(string(outcome)).Inc() }
-
-// Deleted counts tries to delete from the registry.
-func (m *Metrics) Deleted(outcome reason.Reason, count int) {
-	m.deletions.WithLabelValues(string(outcome)).Add(float64(count))
-}
-
-// Sent counts bytes on their way to the registry.
-func (m *Metrics) Sent(bytes int64) { m.sent.Add(float64(bytes)) }
-
-// Received counts bytes from the registry.
-func (m *Metrics) Received(bytes int64) { m.received.Add(float64(bytes)) }
 
 // Started counts a container's start.
 func (m *Metrics) Started(outcome reason.Reason, restore, waited time.Duration) {
 	if waited > 0 {
 		m.waits.Observe(waited.Seconds())
 	}
-	switch outcome {
-	case reason.Restored:
+	if outcome == reason.Restored {
 		m.restores.Inc()
 		m.restore.Observe(restore.Seconds())
-	case reason.NotRequested:
-	default:
-		m.fallbacks.WithLabelValues(string(outcome)).Inc()
+	} else if outcome != reason.NotRequested {
+		m.fallbacks.Add(outcome, 1)
 	}
 }
 
 // Considered counts a capture that was due, whatever became of it.
-func (m *Metrics) Considered(outcome reason.Reason) {
-	m.captures.WithLabelValues(string(outcome)).Inc()
-}
+func (m *Metrics) Considered(outcome reason.Reason) { m.captures.Add(outcome, 1) }
 
 // Froze records the length of a freeze.
 func (m *Metrics) Froze(freeze time.Duration) { m.freeze.Observe(freeze.Seconds()) }

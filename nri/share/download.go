@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
@@ -13,18 +14,18 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
-// spoiltFor is how long a damaged snapshot is not downloaded again.
-const spoiltFor = time.Hour
+// damagedFor is how long a damaged snapshot is not downloaded again.
+const damagedFor = time.Hour
 
-// Download is a snapshot on its way. It goes on whether or not anybody waits.
-type Download struct {
+// download is a snapshot on its way. It goes on whether or not anybody waits.
+type download struct {
 	store.Snapshot
 	done chan struct{}
 	err  error
 }
 
-// Wait returns nil once the snapshot is in the store. The download's own error is a [reason.Outcome].
-func (d *Download) Wait(ctx context.Context) error {
+// wait returns nil once the snapshot is in the store.
+func (d *download) wait(ctx context.Context) error {
 	select {
 	case <-d.done:
 		return d.err
@@ -33,8 +34,23 @@ func (d *Download) Wait(ctx context.Context) error {
 	}
 }
 
-// fetch returns nil for a snapshot that the node has. One that has been damaged here is fetched again.
-func (s *Sharer) fetch(e *registry.Entry) (*Download, error) {
+// Incoming lists a namespace's snapshots that are on their way, the newest first.
+func (s *Sharer) Incoming(namespace string) (snapshots []store.Snapshot) {
+	for _, d := range s.downloadsOf(namespace) {
+		snapshots = append(snapshots, d.Snapshot)
+	}
+	return snapshots
+}
+
+func (s *Sharer) downloadsOf(namespace string) []*download {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := slices.SortedFunc(maps.Values(s.downloads), func(a, b *download) int { return b.Created.Compare(a.Created) })
+	return slices.DeleteFunc(all, func(d *download) bool { return d.Namespace != namespace })
+}
+
+// fetch starts or joins a download. It returns nil for a snapshot that the node has, unless that copy is damaged.
+func (s *Sharer) fetch(e *registry.Entry) (*download, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if d := s.downloads[e.ID]; d != nil {
@@ -43,86 +59,75 @@ func (s *Sharer) fetch(e *registry.Entry) (*Download, error) {
 	if local, ok := s.store.Lookup(e.Namespace, e.ID); ok && !local.Damaged() {
 		return nil, nil
 	}
-	maps.DeleteFunc(s.spoilt, func(_ string, found spoilage) bool { return time.Since(found.at) > spoiltFor })
-	if found, ok := s.spoilt[e.ID]; ok {
-		return nil, found.Outcome
+	if damage, known := s.damaged.Get(e.ID); known {
+		return nil, damage.(error)
 	}
-	d := &Download{Snapshot: store.Described(e.Descriptor), done: make(chan struct{})}
+	d := &download{Snapshot: store.Described(e.Descriptor), done: make(chan struct{})}
 	s.downloads[e.ID] = d
 	s.work.Go(func() {
 		began := time.Now()
-		s.finish(d, s.download(e), time.Since(began))
+		err := s.receive(e)
+		s.finish(d, err, time.Since(began))
 	})
 	return d, nil
 }
 
-func (s *Sharer) finish(d *Download, err error, took time.Duration) {
+func (s *Sharer) finish(d *download, err error, took time.Duration) {
 	outcome := reason.Fetched.Because("fetched %d MiB in %v", d.Size>>20, took.Round(time.Millisecond))
 	if err != nil {
 		outcome = explain(err)
 		d.err = outcome
 	}
-	s.Metrics.Fetched(outcome.Reason)
+	if snapshot.ProblemOf(err) == snapshot.Damaged {
+		s.damaged.Set(d.ID, d.err, damagedFor)
+	}
+	s.Metrics.Fetches.Add(outcome.Reason, 1)
 	slog.Info("fetch", "namespace", d.Namespace, "snapshot", d.ID, "reason", outcome.Reason, "message", outcome.Message)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if snapshot.ProblemOf(err) == snapshot.Damaged {
-		s.spoilt[d.ID] = spoilage{outcome, time.Now()}
-	}
 	delete(s.downloads, d.ID)
 	close(d.done)
-	wake(s.toPrune) // its PodSnapshot may have gone meanwhile
+	s.Prune() // its PodSnapshot may have gone meanwhile
 }
 
-func (s *Sharer) download(e *registry.Entry) (err error) {
-	s.await(s.Ready, nil)
-	select {
-	case s.turns <- struct{}{}:
-		defer func() { <-s.turns }()
-	case <-s.ctx.Done():
-		return s.ctx.Err()
+func (s *Sharer) receive(e *registry.Entry) (err error) {
+	if err := s.awaitReady(); err != nil {
+		return err
 	}
-	defer s.reserve(-e.Size())
-	if err := s.store.MakeRoomToReceive(store.QuotaOf(s.Config), s.reserve(e.Size())); err != nil {
+	if err := s.slots.Acquire(s.ctx, 1); err != nil {
+		return err
+	}
+	defer s.slots.Release(1)
+	reserved := s.reserved.Add(e.Size())
+	defer s.reserved.Add(-e.Size())
+	if err := s.store.MakeRoomToReceive(store.QuotaOf(s.Config), reserved); err != nil {
 		return err
 	}
 	session, err := s.registry.Open()
 	if err != nil {
 		return err
 	}
-	arrival, err := s.store.Receive(e.Descriptor)
+	incoming, err := s.store.Receive(e.Descriptor)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, arrival.Discard()) }()
-	if err := session.Pull(s.ctx, e, arrival); err != nil {
+	defer func() { err = errors.Join(err, incoming.Discard()) }()
+	if err := session.Pull(s.ctx, e, incoming); err != nil {
 		return err
 	}
-	if s.overtaken(e) {
+	local, _ := s.store.In(e.Namespace) // then the commit fails too
+	if slices.ContainsFunc(local, func(other store.Snapshot) bool { return tookName(other.Manifest, e.Manifest) }) {
 		return snapshot.Absent.Because("its name was used again during the download")
 	}
 	if err := s.store.MakeRoom(store.QuotaOf(s.Config), e.Size(), e.Size()); err != nil {
 		return err
 	}
-	_, err = arrival.Accept(snapshot.Fetched)
+	_, err = incoming.Accept(snapshot.Fetched)
 	return err
 }
 
-// reserve returns the size of all the downloads that have their turn.
-func (s *Sharer) reserve(bytes int64) int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.reserved += bytes
-	return s.reserved
-}
-
-// overtaken keeps a download from replacing a newer snapshot of its name.
-func (s *Sharer) overtaken(e *registry.Entry) bool {
-	local, _ := s.store.In(e.Namespace) // then the commit fails too
-	for _, other := range local {
-		if m := e.Manifest; m.Is(snapshot.Named) && other.Name == m.Name && other.Container == m.Container && other.Created.After(m.Created) && (other.Owned() || !m.Owned()) {
-			return true
-		}
-	}
-	return false
+// tookName reports whether newer has used the name of older again. An annotation cannot take a PodSnapshot's name.
+func tookName(newer, older snapshot.Manifest) bool {
+	sameName := older.Is(snapshot.Named) && newer.Name == older.Name && newer.Container == older.Container
+	return sameName && newer.Created.After(older.Created) && (newer.Owned() || !older.Owned())
 }

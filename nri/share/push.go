@@ -1,9 +1,12 @@
 package share
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 	"time"
+
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
@@ -11,79 +14,68 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
-const firstRetry, longestRetry = 2 * time.Second, 10 * time.Minute
-
 // Captured has the node's new snapshots pushed.
-func (s *Sharer) Captured() { wake(s.toPush) }
+func (s *Sharer) Captured() { s.chores.Add(queuePushes) }
 
-type retry struct {
-	at    time.Time
-	pause time.Duration
-}
-
-// keepPushing goes by the store, so that it also pushes what an earlier daemon did not.
-func (s *Sharer) keepPushing() {
-	retries := map[string]retry{}
-	for ok := s.await(s.Ready, nil); ok; {
-		all, _ := s.store.All() // what can be listed is pushed
-		waiting, next := map[string]retry{}, time.Now().Add(longestRetry)
-		for _, snap := range all {
-			state := snap.Sharing(s.Config.Registry).State
-			if due := state == snapshot.Pushing || state == snapshot.PushFailed; (due || state == snapshot.Pushed) && s.expired(snap.Manifest) {
-				s.record(snap, snapshot.NotShared.Because("snapshot %s is older than maxAge or registry_expiry_hours; the next node that starts cold pushes another", snap.ID))
-				continue
-			} else if !due {
-				continue
-			}
-			r := retries[snap.ID]
-			if !r.at.After(time.Now()) {
-				if s.pushAndRecord(snap) {
-					continue
-				}
-				r.pause = min(max(2*r.pause, firstRetry), longestRetry)
-				r.at = time.Now().Add(r.pause)
-			}
-			if waiting[snap.ID] = r; r.at.Before(next) {
-				next = r.at
-			}
+// queuePushes goes by the store, so that it also finds what an earlier daemon did not push, and what has expired since.
+func (s *Sharer) queuePushes() {
+	all, _ := s.store.All() // what can be listed is pushed
+	for _, own := range all {
+		if job := cache.NewObjectName(own.Namespace, own.ID); !s.pushes.Failing(job) {
+			s.pushes.Add(job)
 		}
-		retries = waiting
-		ok = s.await(s.toPush, time.After(time.Until(next)))
 	}
+	s.chores.AddAfter(queuePushes, longestRetry)
 }
 
-func (s *Sharer) pushAndRecord(snap store.Snapshot) (pushed bool) {
+func (s *Sharer) pushIfDue(ctx context.Context, job cache.ObjectName) error {
+	if err := s.awaitReady(); err != nil {
+		return err
+	}
+	own, exists := s.store.Lookup(job.Namespace, job.Name)
+	if !exists {
+		return nil
+	}
+	state := own.Sharing(s.Config.Registry).State
+	due := state == snapshot.Pushing || state == snapshot.PushFailed
+	if (due || state == snapshot.Pushed) && s.expired(own.Manifest) {
+		s.record(own, snapshot.NotShared.Because("snapshot %s is older than maxAge or registry_expiry_hours; "+
+			"the next node that starts cold pushes another", own.ID))
+		return nil
+	}
+	if !due {
+		return nil
+	}
 	began := time.Now()
-	entry, err := s.push(snap)
-	var outcome snapshot.Sharing
-	switch {
-	case s.ctx.Err() != nil:
-		return false
-	case err != nil:
-		outcome = snapshot.PushFailed.Because("snapshot %s is not in the registry yet, and is tried again: %.600s", snap.ID, err.Error())
-	case entry.ID != snap.ID:
-		outcome = snapshot.Pushed.Because("the registry has snapshot %s of pod %s, which serves in place of %s", entry.ID, entry.Manifest.Pod, snap.ID)
-	default:
-		outcome = snapshot.Pushed.Because("snapshot %s was pushed in %v", snap.ID, time.Since(began).Round(time.Millisecond))
+	entry, err := s.push(ctx, own)
+	if ctx.Err() != nil {
+		return ctx.Err()
 	}
-	s.Metrics.Pushed(outcome.Outcome().Reason)
-	slog.Info("push", "namespace", snap.Namespace, "containerID", snap.ContainerID, "snapshot", snap.ID, "reason", outcome.Outcome().Reason, "message", outcome.Message)
-	s.record(snap, outcome)
-	return err == nil
+	result := snapshot.Pushed.Because("snapshot %s was pushed in %v", own.ID, time.Since(began).Round(time.Millisecond))
+	if err != nil {
+		result = snapshot.PushFailed.Because("snapshot %s is not in the registry yet, and is tried again: %.600v", own.ID, err)
+	} else if entry.ID != own.ID {
+		result = snapshot.Pushed.Because("the registry has snapshot %s of pod %s, which serves in place of %s",
+			entry.ID, entry.Manifest.Pod, own.ID)
+	}
+	s.Metrics.Pushes.Add(result.Outcome().Reason, 1)
+	slog.Info("push", "namespace", own.Namespace, "containerID", own.ContainerID, "snapshot", own.ID,
+		"reason", result.Outcome().Reason, "message", result.Message)
+	s.record(own, result)
+	return err
 }
 
-func (s *Sharer) record(snap store.Snapshot, outcome snapshot.Sharing) {
+func (s *Sharer) record(own store.Snapshot, outcome snapshot.Sharing) {
 	// A message that differs only in an address or an ID is no news.
-	if snap.Sharing(s.Config.Registry).State != outcome.State {
-		if err := snap.RecordPush(s.Config.Registry, outcome); err != nil {
+	if own.Sharing(s.Config.Registry).State != outcome.State {
+		if err := own.RecordPush(s.Config.Registry, outcome); err != nil {
 			slog.Warn("a push is not on record", "error", err)
 		}
-		s.notePushes()
 		s.Pushed()
 	}
 }
 
-func (s *Sharer) push(snap store.Snapshot) (*registry.Entry, error) {
+func (s *Sharer) push(ctx context.Context, own store.Snapshot) (*registry.Entry, error) {
 	if off := s.Cluster.Disabled(); off != nil {
 		return nil, *off
 	}
@@ -96,10 +88,11 @@ func (s *Sharer) push(snap store.Snapshot) (*registry.Entry, error) {
 		return nil, err
 	}
 	defer func() { _ = scratch.Discard() }() // or the next daemon does
-	entry, err := session.Push(s.ctx, snap, string(scratch.Dir), func(present *registry.Entry) bool { return s.serves(present, snap) })
+	keep := func(present *registry.Entry) bool { return s.serves(present, own) }
+	entry, err := session.Push(ctx, own, string(scratch.Dir), keep)
 	// The order to delete it may have come before there was anything to delete.
-	if err == nil && snap.Owned() && s.Cluster.Withdrawn(snap.Request) {
-		_ = s.report(session.Delete(s.ctx, entry)) // a sweep makes up for a failure
+	if err == nil && own.Owned() && s.Cluster.Withdrawn(own.Request) {
+		_ = s.report(session.Delete(ctx, entry)) // a sweep makes up for a failure
 	}
 	return entry, err
 }
@@ -114,29 +107,30 @@ func (s *Sharer) serves(present *registry.Entry, own store.Snapshot) bool {
 	if !newer && !store.Covers(present.Manifest, own.Manifest) {
 		return false
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, spoilt := s.spoilt[present.ID]
-	return !spoilt && present.ID != own.Supersedes && !s.expired(present.Manifest)
+	_, damaged := s.damaged.Get(present.ID)
+	return !damaged && present.ID != own.Supersedes && !s.expired(present.Manifest)
 }
 
-// Pushes returns the state of the newest pushes for PodSnapshots.
-func (s *Sharer) Pushes() exchange.Pushes { return *s.pushes.Load() }
-
-func (s *Sharer) notePushes() {
+// Pushes returns how the newest pushes for PodSnapshots have ended.
+func (s *Sharer) Pushes() exchange.Pushes {
 	// Each is some bytes on the Node. The controller needs only those that it has not seen.
 	const published, publishedFailures = 100, 20
 	all, _ := s.store.All() // what can be listed is published
 	slices.SortFunc(all, func(a, b store.Snapshot) int { return b.Created.Compare(a.Created) })
-	pushes, failures := exchange.Pushes{}, 0
+	pushes := exchange.Pushes{}
+	failures := 0
 	for _, own := range all {
-		switch state := own.Sharing(s.Config.Registry); {
-		case !own.Owned() || len(pushes) == published:
-		case state.State == snapshot.Pushed:
+		if !own.Owned() || len(pushes) == published {
+			continue
+		}
+		sharing := own.Sharing(s.Config.Registry)
+		failed := sharing.State == snapshot.PushFailed || sharing.State == snapshot.NotShared
+		if sharing.State == snapshot.Pushed {
 			pushes[own.ID] = ""
-		case (state.State == snapshot.PushFailed || state.State == snapshot.NotShared) && failures < publishedFailures:
-			pushes[own.ID], failures = state.Message, failures+1
+		} else if failed && failures < publishedFailures {
+			pushes[own.ID] = sharing.Message
+			failures++
 		}
 	}
-	s.pushes.Store(&pushes)
+	return pushes
 }

@@ -5,21 +5,29 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/nri/metrics"
-	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
+)
+
+const (
+	downloadsAtOnce          = 2
+	firstRetry, longestRetry = 2 * time.Second, 10 * time.Minute
 )
 
 // Node is what a sharer needs of the daemon.
@@ -43,59 +51,72 @@ type Sharer struct {
 	registry *registry.Client
 	work     sync.WaitGroup
 	lookUps  singleflight.Group
-	// turns bounds the downloads that run at once, and with them the daemon's memory.
-	turns   chan struct{}
-	toPush  chan struct{}
-	toPrune chan struct{}
-
-	pushes atomic.Pointer[exchange.Pushes]
+	pushes   kube.Queue[cache.ObjectName] // the namespace and ID of a snapshot
+	chores   kube.Queue[chore]
+	// slots bounds the downloads that run at once, and with them the daemon's memory.
+	slots *semaphore.Weighted
+	// reserved is the size of the downloads that have a slot.
+	reserved atomic.Int64
+	// damaged holds the errors of the downloads that have found a snapshot damaged, by its ID.
+	damaged *expiring.Expiring
 
 	mu        sync.Mutex
-	downloads map[string]*Download // by the snapshot's ID
-	// reserved is the size of those that have their turn.
-	reserved int64
-	// spoilt holds the snapshots whose download has found them damaged, by their IDs.
-	spoilt map[string]spoilage
+	downloads map[string]*download // by the snapshot's ID
 }
 
-type spoilage struct {
-	reason.Outcome
-	at time.Time
-}
+// chore is a pass over the whole store or registry.
+type chore int
+
+const (
+	queuePushes chore = iota
+	prune
+	sweep
+)
 
 // Start returns a sharer for a node that has a registry.
 func Start(ctx context.Context, n Node) *Sharer {
 	s := &Sharer{
 		Node: n, ctx: ctx, store: store.Store(n.Config.StoreDir),
-		registry: &registry.Client{Config: n.Config, Sent: n.Metrics.Sent, Received: n.Metrics.Received},
-		turns:    make(chan struct{}, 2), toPush: make(chan struct{}, 1), toPrune: make(chan struct{}, 1),
-		downloads: map[string]*Download{}, spoilt: map[string]spoilage{},
+		registry: &registry.Client{
+			Config:   n.Config,
+			Sent:     func(bytes int64) { n.Metrics.Sent.Add(float64(bytes)) },
+			Received: func(bytes int64) { n.Metrics.Received.Add(float64(bytes)) },
+		},
+		pushes:    kube.NewQueue[cache.ObjectName](firstRetry, longestRetry),
+		chores:    kube.NewQueue[chore](firstRetry, longestRetry),
+		slots:     semaphore.NewWeighted(downloadsAtOnce),
+		damaged:   expiring.NewExpiring(),
+		downloads: map[string]*download{},
 	}
-	s.notePushes()
-	s.work.Go(s.keepPushing)
-	s.work.Go(s.keepPruning)
-	s.work.Go(s.keepSweeping)
+	s.chores.Add(queuePushes)
+	s.chores.AddAfter(sweep, rand.N(2*time.Second))
+	s.work.Go(func() { s.pushes.Run(ctx, 1, s.pushIfDue) })
+	s.work.Go(func() { s.chores.Run(ctx, kube.Unlimited, s.do) })
 	return s
+}
+
+func (s *Sharer) do(ctx context.Context, c chore) error {
+	switch c {
+	case queuePushes:
+		s.queuePushes()
+	case sweep:
+		s.sweep(ctx)
+	case prune:
+		return s.prune()
+	}
+	return nil
 }
 
 // Wait returns once the context has ended, and every download has cleared up after itself.
 func (s *Sharer) Wait() { s.work.Wait() }
 
-func wake(c chan struct{}) {
+// awaitReady waits until the last daemon's drafts are gone, or a new one would go with them.
+func (s *Sharer) awaitReady() error {
 	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// await reports false once the sharer has ended. Either channel may be nil.
-func (s *Sharer) await(woken <-chan struct{}, after <-chan time.Time) bool {
-	select {
-	case <-woken:
-	case <-after:
+	case <-s.Ready:
 	case <-s.ctx.Done():
 	}
-	return s.ctx.Err() == nil
+	return s.ctx.Err()
 }
 
 // explain gives the reason RegistryUnavailable to an error that has none.
@@ -103,7 +124,8 @@ func explain(err error) reason.Outcome {
 	if outcome, ok := errors.AsType[reason.Outcome](err); ok {
 		return outcome
 	}
-	return reason.RegistryUnavailable.Because("the registry cannot be used: %.400s; `rekindle doctor` on the node checks it", err.Error())
+	return reason.RegistryUnavailable.Because("the registry cannot be used: %.400s; `rekindle doctor` on the node checks it",
+		err.Error())
 }
 
 func (s *Sharer) expired(m snapshot.Manifest) bool {

@@ -28,11 +28,11 @@ func (s *Sharer) serveFetch(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// A write fails only when the runtime has given up.
-	download, err := s.Obtain(plan, request.Found)
-	if download != nil {
-		w.Header().Set(record.FetchWarmUpHeader, download.WarmUp.String())
+	d, err := s.obtain(plan, request.Found)
+	if d != nil {
+		w.Header().Set(record.FetchWarmUpHeader, d.WarmUp.String())
 		_ = http.NewResponseController(w).Flush()
-		err = download.Wait(r.Context())
+		err = d.wait(r.Context())
 	}
 	var result record.FetchResult
 	if err != nil {

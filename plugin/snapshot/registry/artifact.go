@@ -4,19 +4,16 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 )
@@ -30,13 +27,13 @@ const (
 	signed       keyring.Purpose = artifactType
 
 	maxHeaderBytes = 16 << 20
-	// documentLimit bounds the reading or writing of a manifest and its header.
-	documentLimit = 2 * time.Minute
 )
 
 // Entry is a snapshot in the registry whose signature has been verified.
 type Entry struct {
 	header
+	// plain is the header as its author wrote it, with the fields that this release does not know.
+	plain []byte
 	// digest is that of its OCI manifest.
 	digest    string
 	encrypted ocispec.Descriptor
@@ -46,42 +43,48 @@ type Entry struct {
 // header is all that a node believes of an artifact. The OCI manifest only keeps the registry from collecting the chunks.
 type header struct {
 	snapshot.Descriptor
-	// The parcel's files, one after another, are cut into chunks of ChunkBytes.
+	// The files, one after another, are cut into chunks of ChunkBytes.
 	ChunkBytes int64                `json:"chunkBytes"`
 	Chunks     []ocispec.Descriptor `json:"chunks"`
 	// Identity opens this snapshot's chunks alone. So a new key for the cluster takes only a new header.
 	Identity string `json:"identity"`
 }
 
-func untrusted(format string, args ...any) error {
-	return reason.SnapshotUntrusted.Because("the registry's snapshot is not used, because %s; check that all nodes have the same keys, and who else writes to the repository", fmt.Sprintf(format, args...))
-}
-
 // get returns nil for a tag that is not there.
 func (s *Session) get(ctx context.Context, tag string) (*Entry, error) {
-	ctx, cancel := context.WithTimeout(ctx, documentLimit)
-	defer cancel()
-	found, err := s.origin.puller.Get(ctx, s.origin.Tag(tag))
+	e, err := s.getSigned(ctx, tag)
+	if e != nil && !slices.Contains(tagsOf(e.Descriptor), tag) {
+		return nil, untrusted("it was signed for another namespace, name or fingerprint")
+	}
+	return e, err
+}
+
+// getSigned does not check that the entry belongs under the tag, so no pod may get what it returns.
+func (s *Session) getSigned(ctx context.Context, tag string) (e *Entry, _ error) {
+	err := ask(ctx, func(ctx context.Context) (err error) {
+		e, err = s.read(ctx, tag)
+		return err
+	})
 	if notFound(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	return e, err
+}
+
+func (s *Session) read(ctx context.Context, tag string) (*Entry, error) {
+	found, err := s.origin.puller.Get(ctx, s.origin.Tag(tag))
+	if err != nil {
 		return nil, err
 	}
-	var envelope struct {
-		Config      ocispec.Descriptor
-		Annotations map[string]string
-	}
-	_ = json.Unmarshal(found.Manifest, &envelope) // what is not a manifest has no signature
-	key, err := s.ring.Verify(signed, []byte(envelope.Config.Digest), envelope.Annotations[signatureKey])
+	var m ocispec.Manifest
+	_ = json.Unmarshal(found.Manifest, &m) // what is not a manifest has no signature
+	key, err := s.ring.Verify(signed, []byte(m.Config.Digest), m.Annotations[signatureKey])
 	if err != nil {
-		return nil, untrusted("%v", err)
+		return nil, untrusted(err.Error())
 	}
-	e := &Entry{digest: found.Digest.String(), encrypted: envelope.Config, keyID: key.ID()}
+	e := &Entry{digest: found.Digest.String(), encrypted: m.Config, keyID: key.ID()}
 	if err := s.readHeader(ctx, e, key); err != nil {
 		return nil, err
-	}
-	if !slices.Contains(tagsOf(e.Descriptor), tag) {
-		return nil, untrusted("it was signed for another namespace, name or fingerprint")
 	}
 	return e, nil
 }
@@ -89,83 +92,85 @@ func (s *Session) get(ctx context.Context, tag string) (*Entry, error) {
 func (s *Session) readHeader(ctx context.Context, e *Entry, key keyring.Key) error {
 	blob, err := s.origin.open(ctx, e.encrypted.Digest)
 	if err != nil {
-		return blameContent(err)
+		return err
 	}
 	defer blob.Close()
 	encrypted, err := io.ReadAll(io.LimitReader(blob, maxHeaderBytes))
-	if err != nil {
-		return blameContent(err)
-	} else if digest.FromBytes(encrypted) != e.encrypted.Digest {
-		return damaged(errors.New("its header is too large"))
+	if errors.Is(err, errCutOff) {
+		return err
 	}
-	plain, err := key.Decrypt(encrypted)
+	if digest.FromBytes(encrypted) != e.encrypted.Digest {
+		return damaged("its header is altered, or too large")
+	}
+	e.plain, err = key.Decrypt(encrypted)
 	if err == nil {
-		err = json.Unmarshal(plain, &e.header)
+		err = json.Unmarshal(e.plain, &e.header)
 	}
 	if err != nil && e.Manifest.Version <= snapshot.FormatVersion {
-		return damaged(err)
+		return damaged(err.Error())
 	}
 	if err := e.Check(); err != nil {
 		return err
 	}
 	if e.ChunkBytes < 1<<20 || int64(len(e.Chunks)) != (e.Size()+e.ChunkBytes-1)/e.ChunkBytes {
-		return damaged(errors.New("its chunks do not add up to its files"))
+		return damaged("its chunks do not add up to its files")
 	}
 	return nil
 }
 
-// open returns a blob whose last read fails unless it has the digest.
-func (r repository) open(ctx context.Context, sum digest.Digest) (io.ReadCloser, error) {
-	layer, err := r.puller.Layer(context.WithValue(ctx, isBlob{}, true), r.Digest(sum.String()))
-	if err != nil {
-		return nil, err
-	}
-	return layer.Compressed()
-}
-
-// publish seals a header whose chunks are in the registry, and points its tags at it.
-func (s *Session) publish(ctx context.Context, h header) (*Entry, error) {
-	plain, err := json.Marshal(h)
-	if err != nil {
-		return nil, err
-	}
+// seal encrypts and signs a header with the current key. plain is the header's encoding.
+func (s *Session) seal(h header, plain []byte) (*Entry, artifact, error) {
 	key := s.key()
 	encrypted, err := key.Encrypt(plain)
 	if err != nil {
-		return nil, err
+		return nil, artifact{}, err
 	}
-	e := &Entry{header: h, keyID: key.ID(), encrypted: ocispec.Descriptor{MediaType: headerType, Digest: digest.FromBytes(encrypted), Size: int64(len(encrypted))}}
-	m := manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, ArtifactType: artifactType, Config: e.encrypted, Layers: h.Chunks,
-		Annotations: map[string]string{signatureKey: key.Sign(signed, []byte(e.encrypted.Digest))},
-	}.encode()
-	e.digest = digest.FromBytes(m).String()
-	return e, s.put(ctx, static.NewLayer(encrypted, headerType), m, tagsOf(h.Descriptor)...)
+	config := ocispec.Descriptor{MediaType: headerType, Digest: digest.FromBytes(encrypted), Size: int64(len(encrypted))}
+	a := newArtifact(encrypted, ocispec.Manifest{
+		ArtifactType: artifactType, Config: config, Layers: h.Chunks,
+		Annotations: map[string]string{signatureKey: key.Sign(signed, []byte(config.Digest))},
+	})
+	return &Entry{header: h, plain: plain, digest: a.digest(), encrypted: config, keyID: key.ID()}, a, nil
 }
 
-func (s *Session) put(ctx context.Context, config v1.Layer, m encodedManifest, tags ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, documentLimit)
-	defer cancel()
-	return persistently(ctx, func() error {
-		err := s.upload(ctx, config)
+// artifact is an OCI manifest and its config, ready to be put into the registry.
+type artifact struct {
+	manifest []byte
+	config   v1.Layer
+}
+
+func newArtifact(config []byte, m ocispec.Manifest) artifact {
+	m.SchemaVersion = 2
+	m.MediaType = ocispec.MediaTypeImageManifest
+	encoded, _ := json.Marshal(m) // plain data always encodes
+	return artifact{encoded, static.NewLayer(config, types.MediaType(m.Config.MediaType))}
+}
+
+func (a artifact) digest() string                    { return digest.FromBytes(a.manifest).String() }
+func (a artifact) RawManifest() ([]byte, error)      { return a.manifest, nil }
+func (artifact) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
+
+// put points tags at an artifact. If replacing is a digest, it leaves alone a tag that has another, or is gone.
+func (r *repository) put(ctx context.Context, a artifact, tags []string, replacing string) error {
+	return transfer(ctx, func(ctx context.Context, _ func()) error {
+		if err := r.upload(ctx, a.config); err != nil {
+			return err
+		}
 		// The first tag tells a later try that all is done.
 		for _, tag := range slices.Backward(tags) {
-			if err == nil {
-				err = s.change(func(p pusher) error { return p.Put(ctx, s.origin.Tag(tag), m) })
+			if replacing != "" {
+				present, err := r.puller.Get(ctx, r.Tag(tag))
+				if err != nil && !notFound(err) {
+					return err
+				}
+				if err != nil || present.Digest.String() != replacing {
+					continue
+				}
+			}
+			if err := remote.Put(r.Tag(tag), a, r.within(ctx)...); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 }
-
-type manifest ocispec.Manifest
-
-func (m manifest) encode() encodedManifest {
-	encoded, _ := json.Marshal(m) // plain data always encodes
-	return encoded
-}
-
-type encodedManifest []byte
-
-func (m encodedManifest) RawManifest() ([]byte, error)      { return m, nil }
-func (encodedManifest) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }

@@ -2,7 +2,6 @@
 package registry
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -12,14 +11,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
@@ -40,17 +35,9 @@ type Client struct {
 type Session struct {
 	client *Client
 	ring   keyring.Ring
-	origin repository
+	origin *repository
 	// mirror is asked for chunks first. It may be nil.
 	mirror *repository
-	// transport and options are the origin's.
-	transport http.RoundTripper
-	options   []remote.Option
-}
-
-type repository struct {
-	name.Repository
-	puller *remote.Puller
 }
 
 // Open makes no request yet.
@@ -63,14 +50,16 @@ func (c *Client) Open() (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
+	credentials := dockerConfig(c.Config.RegistryDir)
 	s := &Session{client: c, ring: ring}
 	if c.Config.RegistryMirror != "" {
-		if err := s.reach(c.Config.RegistryMirror, connections); err != nil {
+		s.mirror, err = newRepository(c.Config.RegistryMirror, credentials, connections)
+		if err != nil {
 			return nil, err
 		}
-		s.mirror = new(s.origin)
 	}
-	return s, s.reach(c.Config.Registry, connections)
+	s.origin, err = newRepository(c.Config.Registry, credentials, connections)
+	return s, err
 }
 
 // KeyID names the key that the session seals with.
@@ -83,48 +72,7 @@ func (s *Session) HasKey(id string) bool {
 
 func (s *Session) key() keyring.Key { return s.ring.Current(time.Now()) }
 
-// reach makes address the session's origin.
-func (s *Session) reach(address string, connections http.RoundTripper) (err error) {
-	naming := []name.Option{name.StrictValidation}
-	address, plain := strings.CutPrefix(strings.TrimPrefix(address, "https://"), "http://")
-	if plain {
-		naming = append(naming, name.Insecure)
-	}
-	if s.origin.Repository, err = name.NewRepository(address, naming...); err != nil {
-		return err
-	}
-	s.transport = courteous{connections, plain}
-	s.options = []remote.Option{
-		remote.WithTransport(s.transport), remote.WithUserAgent("rekindled"),
-		remote.WithAuthFromKeychain(dockerConfig(s.client.Config.RegistryDir)),
-		// A pod may be waiting. Whoever can wait longer tries again.
-		remote.WithRetryBackoff(remote.Backoff{Duration: 100 * time.Millisecond, Factor: 3, Jitter: 0.5, Steps: 3}),
-		remote.WithRetryStatusCodes(http.StatusRequestTimeout, http.StatusBadGateway, http.StatusGatewayTimeout),
-		remote.WithJobs(4 * pullsAtOnce),
-	}
-	s.origin.puller, err = remote.NewPuller(s.options...)
-	return err
-}
-
-// authenticated is for the requests that go-containerregistry does not make.
-func (s *Session) authenticated(ctx context.Context, scope string) (*http.Client, error) {
-	auth, err := authn.Resolve(ctx, dockerConfig(s.client.Config.RegistryDir), s.origin)
-	if err != nil {
-		return nil, err
-	}
-	rt, err := transport.NewWithContext(ctx, s.origin.Registry, auth, s.transport, []string{s.origin.Scope(scope)})
-	return &http.Client{Transport: rt}, err
-}
-
-// request asks for a path within the repository.
-func (s *Session) request(ctx context.Context, client *http.Client, method, path string) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, method, s.origin.Scheme()+"://"+s.origin.RegistryStr()+"/v2/"+s.origin.RepositoryStr()+"/"+path, nil)
-	if err != nil {
-		return nil, err
-	}
-	return client.Do(request)
-}
-
+// connections keeps one pool for as long as ca.crt stays the same.
 func (c *Client) connections() (*http.Transport, error) {
 	path := filepath.Join(c.Config.RegistryDir, "ca.crt")
 	authorities, err := os.ReadFile(path)
@@ -139,15 +87,18 @@ func (c *Client) connections() (*http.Transport, error) {
 	pool, err := x509.SystemCertPool()
 	if err != nil {
 		return nil, err
-	} else if len(authorities) > 0 && !pool.AppendCertsFromPEM(authorities) {
+	}
+	if len(authorities) > 0 && !pool.AppendCertsFromPEM(authorities) {
 		return nil, fmt.Errorf("%s has no certificate; put the registry's CA there in PEM", path)
 	}
 	t := remote.DefaultTransport.(*http.Transport).Clone()
-	t.TLSClientConfig, t.ResponseHeaderTimeout = &tls.Config{RootCAs: pool}, time.Minute
+	t.TLSClientConfig = &tls.Config{RootCAs: pool}
+	t.ResponseHeaderTimeout = time.Minute
 	// A connection for each chunk is quicker than HTTP/2's one, and a stalled chunk takes no other with it.
 	t.Protocols = &http.Protocols{}
 	t.Protocols.SetHTTP1(true)
 	t.ReadBufferSize, t.WriteBufferSize = 64<<10, 64<<10
-	c.transport, c.authorities = t, string(authorities)
+	c.transport = t
+	c.authorities = string(authorities)
 	return t, nil
 }

@@ -25,7 +25,9 @@ func (dir dockerConfig) Resolve(target authn.Resource) (authn.Authenticator, err
 	if err != nil {
 		return nil, fmt.Errorf("get the credentials that %s names: %w", file.Filename, err)
 	}
-	credentials := authn.AuthConfig{Username: found.Username, Password: found.Password, IdentityToken: found.IdentityToken, RegistryToken: found.RegistryToken}
+	credentials := authn.AuthConfig{
+		Username: found.Username, Password: found.Password, IdentityToken: found.IdentityToken, RegistryToken: found.RegistryToken,
+	}
 	if credentials == (authn.AuthConfig{}) {
 		return authn.Anonymous, nil
 	}

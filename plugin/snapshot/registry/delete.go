@@ -2,9 +2,7 @@ package registry
 
 import (
 	"context"
-	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -14,61 +12,52 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
-// Delete removes a snapshot. Where the registry forbids that, the error has the reason DeletionRefused.
+// Delete removes a snapshot. Where the registry forbids that, [Refused] is true of the error.
 func (s *Session) Delete(ctx context.Context, e *Entry) error {
-	if err := s.deleteManifest(ctx, e); err != nil {
-		return err
-	}
-	s.deleteBlobs(ctx, e.Chunks)
-	return nil
+	return s.delete(ctx, e, e.Chunks...)
 }
 
 // Withdraw deletes the registry's copy of a snapshot, if it has one.
-func (s *Session) Withdraw(ctx context.Context, snapshot store.Snapshot) error {
-	e, err := s.get(ctx, ownTag(snapshot))
-	if e == nil || e.ID != snapshot.ID {
+func (s *Session) Withdraw(ctx context.Context, own store.Snapshot) error {
+	e, err := s.get(ctx, ownTag(own))
+	if e == nil || e.ID != own.ID {
 		return err
 	}
 	return s.Delete(ctx, e)
 }
 
-func (s *Session) deleteManifest(ctx context.Context, e *Entry) error {
-	err := s.deleteDigest(ctx, e.digest)
+// delete removes an entry's manifest and header, and the chunks that it is given.
+func (s *Session) delete(ctx context.Context, e *Entry, chunks ...ocispec.Descriptor) error {
+	err := s.origin.deleteManifest(ctx, e.digest)
+	switch statusOf(err) {
 	// The specification has 400 and 405 for a registry that does not delete. The others are for an account that may not.
-	if slices.Contains([]int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusMethodNotAllowed}, statusOf(err)) {
-		return reason.DeletionRefused.Because("the registry refuses to delete %s: %.300s; no node fetches it, but it stays there, encrypted. Allow deletion, or remove it yourself", s.origin.Digest(e.digest), err.Error())
-	} else if err != nil && !notFound(err) {
-		return err
+	case http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusUnauthorized, http.StatusForbidden:
+		return refusalError{reason.DeletionRefused.Because("the registry refuses to delete %s: %.300s; no node fetches it, "+
+			"but it stays there, encrypted. Allow deletion, or remove it yourself", s.origin.Digest(e.digest), err.Error())}
 	}
-	s.deleteBlobs(ctx, []ocispec.Descriptor{e.encrypted})
-	return nil
-}
-
-func (s *Session) deleteDigest(ctx context.Context, digest string) error {
-	ctx, cancel := context.WithTimeout(ctx, documentLimit)
-	defer cancel()
-	return s.change(func(p pusher) error { return p.Delete(ctx, s.origin.Digest(digest)) })
+	if err == nil {
+		s.origin.deleteBlobs(ctx, append([]ocispec.Descriptor{e.encrypted}, chunks...))
+	}
+	return err
 }
 
 // deleteBlobs spares the wait for the registry's own collection, where it allows that. No two snapshots share a blob.
-func (s *Session) deleteBlobs(ctx context.Context, blobs []ocispec.Descriptor) {
+func (r *repository) deleteBlobs(ctx context.Context, blobs []ocispec.Descriptor) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	client, err := s.authenticated(ctx, transport.DeleteScope)
+	client, err := r.authenticated(ctx, transport.DeleteScope)
+	if err != nil {
+		return
+	}
 	for _, blob := range blobs {
-		if err == nil && blob.Digest != "" {
-			err = s.deleteBlob(ctx, client, blob)
+		if blob.Digest == "" {
+			continue // a push has failed before this chunk
+		}
+		response, err := r.request(ctx, client, http.MethodDelete, "blobs/"+blob.Digest.String(), http.StatusAccepted)
+		if err == nil {
+			response.Body.Close()
+		} else if !notFound(err) {
+			return
 		}
 	}
-}
-
-func (s *Session) deleteBlob(ctx context.Context, client *http.Client, blob ocispec.Descriptor) error {
-	response, err := s.request(ctx, client, http.MethodDelete, "blobs/"+blob.Digest.String())
-	if err != nil {
-		return err
-	}
-	if response.Body.Close(); response.StatusCode != http.StatusAccepted && response.StatusCode != http.StatusNotFound {
-		return errors.New(response.Status)
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -28,7 +27,7 @@ func (s *Session) Find(ctx context.Context, subject Subject, containers []string
 	if len(found) > 0 || err != nil || subject.named() && len(likely) > 0 {
 		return found, err
 	}
-	tags, err := s.tags(ctx, string(subject))
+	tags, err := s.origin.tags(ctx, string(subject))
 	if err != nil {
 		return nil, err
 	}
@@ -36,17 +35,17 @@ func (s *Session) Find(ctx context.Context, subject Subject, containers []string
 }
 
 func (s *Session) getAll(ctx context.Context, tags []string) ([]*Entry, error) {
-	entries, failures := make([]*Entry, len(tags)), make([]error, len(tags))
+	entries := make([]*Entry, len(tags))
 	var group errgroup.Group
 	group.SetLimit(lookUpsAtOnce)
 	for i, tag := range tags {
-		group.Go(func() error {
-			entries[i], failures[i] = s.get(ctx, tag)
-			return nil
+		group.Go(func() (err error) {
+			entries[i], err = s.get(ctx, tag)
+			return err
 		})
 	}
-	_ = group.Wait() // each has its own error
+	err := group.Wait()
 	entries = slices.DeleteFunc(entries, func(e *Entry) bool { return e == nil })
 	slices.SortFunc(entries, func(a, b *Entry) int { return b.Manifest.Created.Compare(a.Manifest.Created) })
-	return entries, cmp.Or(failures...)
+	return entries, err
 }

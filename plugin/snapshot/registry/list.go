@@ -16,49 +16,51 @@ const maxTags = 200_000
 
 // tags reads every page, because not every registry lists in order or takes a tag as last.
 // go-containerregistry refuses the second page from a private address with TLS.
-func (s *Session) tags(ctx context.Context, prefixes ...string) (matching []string, err error) {
-	client, err := s.authenticated(ctx, transport.PullScope)
+func (r *repository) tags(ctx context.Context, prefixes ...string) (matching []string, _ error) {
+	client, err := r.authenticated(ctx, transport.PullScope)
 	if err != nil {
 		return nil, err
 	}
-	for seen, query := 0, "n=1000"; query != ""; {
-		var page []string
-		if page, query, err = s.tagPage(ctx, client, query); notFound(err) && seen == 0 {
+	seen := 0
+	for query := "n=1000"; query != ""; {
+		var page tagPage
+		err := ask(ctx, func(ctx context.Context) error { return r.readTagPage(ctx, client, query, &page) })
+		if notFound(err) && seen == 0 {
 			return nil, nil // nothing has been pushed yet
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		if seen += max(len(page), 100); seen > maxTags {
+		seen += max(len(page.Tags), 100) // or empty pages could go on for ever
+		if seen > maxTags {
 			return nil, fmt.Errorf("the repository has over %d tags; give Rekindle one of its own", maxTags)
 		}
-		for _, tag := range page {
+		for _, tag := range page.Tags {
 			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(tag, prefix) }) {
 				matching = append(matching, tag)
 			}
 		}
+		query = page.next.RawQuery // only the query, so that the link leads to no other host
 	}
 	return matching, nil
 }
 
-// tagPage takes only the query from the link to the next page, so that it leads to no other host.
-func (s *Session) tagPage(ctx context.Context, client *http.Client, query string) (tags []string, next string, err error) {
-	response, err := s.request(ctx, client, http.MethodGet, "tags/list?"+query)
+type tagPage struct {
+	Tags []string
+	next *url.URL
+}
+
+func (r *repository) readTagPage(ctx context.Context, client *http.Client, query string, page *tagPage) error {
+	response, err := r.request(ctx, client, http.MethodGet, "tags/list?"+query, http.StatusOK)
 	if err != nil {
-		return nil, "", err
+		return err
 	}
 	defer response.Body.Close()
-	if err := transport.CheckError(response, http.StatusOK); err != nil {
-		return nil, "", err
-	}
-	var page struct{ Tags []string }
-	if err := json.NewDecoder(response.Body).Decode(&page); err != nil {
-		return nil, "", err
-	}
 	_, link, _ := strings.Cut(response.Header.Get("Link"), "<")
 	link, _, _ = strings.Cut(link, ">")
-	parsed, err := url.Parse(link)
+	page.next, err = url.Parse(link)
 	if err != nil {
-		return nil, "", err
+		return err
 	}
-	return page.Tags, parsed.RawQuery, nil
+	return json.NewDecoder(response.Body).Decode(page)
 }

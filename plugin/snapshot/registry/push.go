@@ -1,10 +1,8 @@
 package registry
 
 import (
-	"bufio"
-	"cmp"
 	"context"
-	"errors"
+	"encoding/json"
 	"io"
 	"os"
 	"runtime"
@@ -12,14 +10,12 @@ import (
 	"filippo.io/age"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/partial"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-	"github.com/klauspost/compress/zstd"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -30,145 +26,127 @@ const (
 
 // Push uploads a snapshot, unless the registry has one in its place that keep accepts. It returns
 // the one that the registry has afterwards. scratch is a directory on a disk.
-func (s *Session) Push(ctx context.Context, snapshot store.Snapshot, scratch string, keep func(*Entry) bool) (*Entry, error) {
+func (s *Session) Push(ctx context.Context, own store.Snapshot, scratch string, keep func(*Entry) bool) (*Entry, error) {
 	// A name's snapshot goes when the name does, which must not take an automatic one from other nodes.
-	snapshot.Automatic = snapshot.Automatic && snapshot.Name == ""
-	tag := ownTag(snapshot)
+	own.Automatic = own.Kind() == snapshot.Automatic
 	rival := func() (e *Entry, stays bool, err error) {
-		e, err = s.get(ctx, tag)
-		if outcome, ok := errors.AsType[reason.Outcome](err); ok && outcome.Reason != reason.SnapshotTooNew {
+		e, err = s.get(ctx, ownTag(own))
+		if Unusable(err) && snapshot.ProblemOf(err) != snapshot.TooNew {
 			return nil, false, nil // no node can use it
 		}
-		return e, e != nil && (e.ID == snapshot.ID || keep(e)), err
+		return e, e != nil && (e.ID == own.ID || keep(e)), err
 	}
-	if e, stays, err := rival(); stays || err != nil {
-		return e, err
+	present, stays, err := rival()
+	if stays || err != nil {
+		return present, err
 	}
-	h, err := s.pushChunks(ctx, snapshot, scratch)
-	var replaced *Entry
-	var stays bool
+	h, err := s.pushChunks(ctx, own, scratch)
 	if err == nil {
-		replaced, stays, err = rival()
+		present, stays, err = rival()
 	}
 	if stays || err != nil {
-		s.deleteBlobs(context.WithoutCancel(ctx), h.Chunks)
-		return replaced, err
+		s.origin.deleteBlobs(context.WithoutCancel(ctx), h.Chunks)
+		return present, err
 	}
-	own, err := s.publish(ctx, h)
-	if err != nil {
-		if own != nil {
-			_ = s.Delete(ctx, own) // the next try uploads other chunks
-		}
-		return nil, err
-	}
-	// Of two that got this far at once, the tag has the later. The other clears its own away.
-	if winner, err := s.get(ctx, tag); err == nil && winner != nil && winner.digest != own.digest {
-		own, replaced = winner, own
-	}
-	if replaced != nil {
-		_ = s.Delete(ctx, replaced) // untagged, it is the registry's to collect
-	}
-	return own, nil
+	return s.publish(ctx, h, present)
 }
 
-func (s *Session) pushChunks(ctx context.Context, snapshot store.Snapshot, scratch string) (h header, err error) {
+// publish points the tags at a header whose chunks are in the registry, and deletes the snapshot that had them, if any.
+// A registry has no way to set a tag only if it is unchanged, so publish looks afterwards at who has won.
+// What it fails to delete has no tag, and is the registry's to collect.
+func (s *Session) publish(ctx context.Context, h header, replaced *Entry) (*Entry, error) {
+	plain, err := json.Marshal(h)
+	if err != nil {
+		return nil, err
+	}
+	own, sealed, err := s.seal(h, plain)
+	if err != nil {
+		return nil, err
+	}
+	tags := tagsOf(h.Descriptor)
+	for {
+		if err := s.origin.put(ctx, sealed, tags, ""); err != nil {
+			_ = s.Delete(ctx, own) // the next try uploads other chunks
+			return nil, err
+		}
+		if replaced != nil {
+			_ = s.Delete(ctx, replaced) // first, so that the registry refuses a reseal of it that comes after the look
+		}
+		winner, _ := s.get(ctx, tags[0]) // without an answer, the put stands
+		if winner == nil || winner.ID == own.ID {
+			return own, nil // a reseal has another digest, but the same chunks
+		}
+		resealed := replaced != nil && winner.ID == replaced.ID && winner.digest != replaced.digest
+		if !resealed {
+			_ = s.Delete(ctx, own) // of two pushes at once, the later stays
+			return winner, nil
+		}
+		replaced = winner
+	}
+}
+
+func (s *Session) pushChunks(ctx context.Context, own store.Snapshot, scratch string) (h header, err error) {
 	identity, err := age.GenerateX25519Identity()
 	if err != nil {
 		return h, err
 	}
-	if h.Descriptor, err = snapshot.Describe(); err != nil {
+	described, err := own.Describe()
+	if err != nil {
 		return h, err
 	}
-	chunks := cut(h.Files, chunkBytes)
-	h.ChunkBytes, h.Chunks, h.Identity = chunkBytes, make([]ocispec.Descriptor, len(chunks)), identity.String()
+	chunks := cut(described.Files, chunkBytes)
+	h = header{Descriptor: described, ChunkBytes: chunkBytes, Identity: identity.String()}
+	h.Chunks = make([]ocispec.Descriptor, len(chunks))
 	group, ctx := errgroup.WithContext(ctx)
 	// Pods come first on a small node.
 	group.SetLimit(min(pushesAtOnce, max(runtime.NumCPU()/2, 1)))
 	for i, pieces := range chunks {
 		group.Go(func() (err error) {
-			if ctx.Err() == nil {
-				h.Chunks[i], err = s.pushChunk(ctx, identity.Recipient(), pieces, snapshot.Dir, scratch)
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
 			}
-			return cmp.Or(err, context.Cause(ctx))
+			h.Chunks[i], err = s.pushChunk(ctx, chunk{pieces, own.Dir, identity}, scratch)
+			return err
 		})
 	}
 	return h, group.Wait()
 }
 
 // pushChunk goes by way of a file, so that it can be sent again and takes no memory.
-func (s *Session) pushChunk(ctx context.Context, to age.Recipient, pieces []piece, dir store.Dir, scratch string) (ocispec.Descriptor, error) {
+func (s *Session) pushChunk(ctx context.Context, c chunk, scratch string) (none ocispec.Descriptor, _ error) {
 	f, err := os.CreateTemp(scratch, "chunk-")
 	if err != nil {
-		return ocispec.Descriptor{}, err
+		return none, err
 	}
+	defer os.Remove(f.Name())
 	defer f.Close()
 	sum := digest.Canonical.Digester()
-	packed := bufio.NewWriterSize(io.MultiWriter(f, sum.Hash()), copyBufferBytes)
-	if err := errors.Join(os.Remove(f.Name()), pack(packed, to, pieces, dir), packed.Flush()); err != nil {
-		return ocispec.Descriptor{}, err
+	if err := c.pack(io.MultiWriter(f, sum.Hash())); err != nil {
+		return none, err
 	}
 	size, err := f.Seek(0, io.SeekCurrent)
 	if err != nil {
-		return ocispec.Descriptor{}, err
+		return none, err
 	}
-	chunk := ocispec.Descriptor{MediaType: chunkType, Digest: sum.Digest(), Size: size}
-	return chunk, persistently(ctx, func() error {
-		ctx, progress, stop := watched(ctx)
-		defer stop()
-		layer, err := partial.CompressedToLayer(packedChunk{chunk, f, func(bytes int64) {
-			progress()
-			s.client.Sent(bytes)
+	packed := ocispec.Descriptor{MediaType: chunkType, Digest: sum.Digest(), Size: size}
+	return packed, transfer(ctx, func(ctx context.Context, progress func()) error {
+		layer, err := partial.CompressedToLayer(packedChunk{packed, func() io.Reader {
+			return &metered{Reader: io.NewSectionReader(f, 0, size), progress: progress, count: s.client.Sent}
 		}})
 		if err != nil {
 			return err
 		}
-		return s.upload(ctx, layer)
+		return s.origin.upload(ctx, layer)
 	})
 }
 
-func pack(packed io.Writer, to age.Recipient, pieces []piece, dir store.Dir) error {
-	encrypted, err := age.Encrypt(packed, to)
-	if err != nil {
-		return err
-	}
-	// age has a checksum of its own.
-	compressed, err := zstd.NewWriter(encrypted, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(windowBytes), zstd.WithEncoderCRC(false))
-	if err != nil {
-		return err
-	}
-	buffer := make([]byte, copyBufferBytes)
-	for _, p := range pieces {
-		if err := p.read(dir, compressed, buffer); err != nil {
-			return err
-		}
-	}
-	return errors.Join(compressed.Close(), encrypted.Close())
-}
-
+// packedChunk is a chunk in the form that go-containerregistry uploads.
 type packedChunk struct {
 	descriptor ocispec.Descriptor
-	file       *os.File
-	count      func(bytes int64)
+	open       func() io.Reader
 }
 
 func (c packedChunk) Digest() (v1.Hash, error)            { return v1.NewHash(c.descriptor.Digest.String()) }
 func (c packedChunk) Size() (int64, error)                { return c.descriptor.Size, nil }
 func (c packedChunk) MediaType() (types.MediaType, error) { return chunkType, nil }
-func (c packedChunk) Compressed() (io.ReadCloser, error) {
-	return io.NopCloser(&metered{Reader: io.NewSectionReader(c.file, 0, c.descriptor.Size), count: c.count}), nil
-}
-
-type pusher = *remote.Pusher
-
-// change gives each write a pusher of its own, because one remembers a failure for good.
-func (s *Session) change(write func(pusher) error) error {
-	p, err := remote.NewPusher(s.options...)
-	if err != nil {
-		return err
-	}
-	return write(p)
-}
-
-func (s *Session) upload(ctx context.Context, layer v1.Layer) error {
-	return s.change(func(p pusher) error { return p.Upload(ctx, s.origin.Repository, layer) })
-}
+func (c packedChunk) Compressed() (io.ReadCloser, error)  { return io.NopCloser(c.open()), nil }

@@ -1,18 +1,14 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/v1/static"
-	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/specs-go"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
 // The tag of the last sweep's stamp, and the stamp's annotations.
@@ -37,10 +33,15 @@ type Stamp struct {
 
 // LastSweep is zero for a repository that has had none.
 func (s *Session) LastSweep(ctx context.Context) (Stamp, error) {
-	found, err := s.origin.puller.Get(ctx, s.origin.Tag(stampTag))
+	var found *remote.Descriptor
+	err := ask(ctx, func(ctx context.Context) (err error) {
+		found, err = s.origin.puller.Get(ctx, s.origin.Tag(stampTag))
+		return err
+	})
 	if notFound(err) {
 		return Stamp{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Stamp{}, err
 	}
 	var m ocispec.Manifest
@@ -53,21 +54,20 @@ func (s *Session) LastSweep(ctx context.Context) (Stamp, error) {
 // stamp replaces a stamp with one of this time and key.
 func (s *Session) stamp(ctx context.Context, last Stamp) (Stamp, error) {
 	empty := ocispec.DescriptorEmptyJSON
-	m := manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest, ArtifactType: "application/vnd.rekindle.stamp.v1",
-		Config: empty, Layers: []ocispec.Descriptor{empty},
+	a := newArtifact(empty.Data, ocispec.Manifest{
+		ArtifactType: "application/vnd.rekindle.stamp.v1", Config: empty, Layers: []ocispec.Descriptor{empty},
 		Annotations: map[string]string{
 			ocispec.AnnotationCreated: time.Now().UTC().Format(time.RFC3339Nano), keyIDKey: s.KeyID(),
 			sealedKey: last.SealedKeyID, refusedKey: last.refused.UTC().Format(time.RFC3339Nano),
 		},
-	}.encode()
-	if err := s.put(ctx, static.NewLayer(empty.Data, ocispec.MediaTypeEmptyJSON), m, stampTag); err != nil {
+	})
+	if err := s.origin.put(ctx, a, []string{stampTag}, ""); err != nil {
 		return last, err
 	}
 	if last.digest != "" {
-		_ = s.deleteDigest(ctx, last.digest) // untagged, it is the registry's to collect
+		_ = s.origin.deleteManifest(ctx, last.digest) // untagged, it is the registry's to collect
 	}
-	last.digest = digest.FromBytes(m).String()
+	last.digest = a.digest()
 	return last, nil
 }
 
@@ -79,7 +79,7 @@ func (s *Session) Due(last Stamp, period time.Duration) bool {
 // Swept tells what a sweep did.
 type Swept struct {
 	Deleted, Resealed int
-	// Refusal has the reason DeletionRefused, or is nil.
+	// Refusal is the error of the last deletion that the registry has forbidden, or nil.
 	Refusal error
 }
 
@@ -90,24 +90,36 @@ func (s *Session) Sweep(ctx context.Context, last Stamp, obsolete func(*Entry) b
 	// A registry that is full takes no stamp, and needs the sweep most.
 	begun, stampErr := s.stamp(ctx, last)
 	ended := begun
-	tags, err := s.tags(ctx, "auto-", "owned-", "named-")
-	for _, tag := range tags {
-		e, tagErr := s.get(ctx, tag)
-		switch _, unusable := errors.AsType[reason.Outcome](tagErr); {
-		case unusable:
-			tagErr = nil
-		case e == nil:
-		case !obsolete(e):
-			tagErr = s.reseal(ctx, e, &done)
-		case e.Manifest.Created.After(ended.refused):
-			if tagErr = s.Delete(ctx, e); tagErr == nil {
-				done.Deleted, ended.refused = done.Deleted+1, time.Time{}
-			} else if reason.Of(tagErr, "").Reason == reason.DeletionRefused {
-				done.Refusal, ended.refused, tagErr = tagErr, time.Now(), nil
-			}
+	visit := func(tag string) error {
+		e, err := s.getSigned(ctx, tag) // an earlier format has other tags for its automatic snapshots
+		if Unusable(err) {
+			return nil
 		}
-		if err = cmp.Or(err, tagErr); ctx.Err() != nil {
-			break
+		if e == nil {
+			return err
+		}
+		if !obsolete(e) {
+			return s.reseal(ctx, e, tag, &done)
+		}
+		if !e.Manifest.Created.After(ended.refused) {
+			return nil
+		}
+		err = s.Delete(ctx, e)
+		if Refused(err) {
+			done.Refusal = err
+			ended.refused = time.Now()
+			return nil
+		}
+		if err == nil {
+			done.Deleted++
+			ended.refused = time.Time{}
+		}
+		return err
+	}
+	tags, err := s.origin.tags(ctx, "auto-", "owned-", "named-")
+	for _, tag := range tags {
+		if tagErr := visit(tag); err == nil {
+			err = tagErr // once ctx has ended, each of the rest fails at once
 		}
 	}
 	if err == nil {
@@ -116,17 +128,23 @@ func (s *Session) Sweep(ctx context.Context, last Stamp, obsolete func(*Entry) b
 	if ended != begun {
 		_, stampErr = s.stamp(ctx, ended)
 	}
-	return done, cmp.Or(err, stampErr)
+	return done, errors.Join(err, stampErr)
 }
 
-func (s *Session) reseal(ctx context.Context, e *Entry, done *Swept) error {
+// reseal moves only the tags that still have the entry: a push or a deletion may have come since it was read.
+func (s *Session) reseal(ctx context.Context, e *Entry, tag string, done *Swept) error {
 	if !s.ring.Precedes(e.keyID, s.KeyID()) {
 		return nil
 	}
-	if _, err := s.publish(ctx, e.header); err != nil {
+	_, sealed, err := s.seal(e.header, e.plain)
+	if err != nil {
+		return err
+	}
+	tags := slices.Compact(append([]string{tag}, tagsOf(e.Descriptor)...))
+	if err := s.origin.put(ctx, sealed, tags, e.digest); err != nil {
 		return err
 	}
 	done.Resealed++
-	_ = s.deleteManifest(ctx, e) // untagged, it is the registry's to collect
+	_ = s.delete(ctx, e) // untagged, it is the registry's to collect
 	return nil
 }

@@ -47,7 +47,8 @@ func (s Subject) named() bool {
 
 // subjectsOf returns all that a snapshot is found by. The first is its own.
 func subjectsOf(p snapshot.Descriptor) []Subject {
-	switch m := p.Manifest; {
+	m := p.Manifest
+	switch {
 	case m.Owned():
 		return []Subject{ByOwner(p.Namespace, m.Request)}
 	case m.Is(snapshot.Named):

@@ -14,7 +14,9 @@ import (
 var validTag = regexp.MustCompile(`^[a-zA-Z0-9_][a-zA-Z0-9._-]{0,127}$`)
 
 func TestTags(t *testing.T) {
-	kinds := map[string]snapshot.Manifest{"automatic": {}, "hinted": {Hint: "x"}, "named": {Name: "x", Hint: "x"}, "owned": {Name: "x", Request: "x"}}
+	kinds := map[string]snapshot.Manifest{
+		"automatic": {}, "hinted": {Hint: "x"}, "named": {Name: "x", Hint: "x"}, "owned": {Name: "x", Request: "x"},
+	}
 	const all, unnamed = "automatic hinted named owned", "automatic hinted"
 	for _, tc := range []struct {
 		name string
@@ -26,12 +28,16 @@ func TestTags(t *testing.T) {
 		{"container", all, func(p *snapshot.Descriptor) { p.Manifest.Container = "proxy" }},
 		{"name", "automatic hinted named", func(p *snapshot.Descriptor) { p.Manifest.Name = "y" }},
 		{"PodSnapshot", all, func(p *snapshot.Descriptor) { p.Manifest.Request = "y" }},
-		{"fingerprint", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Fingerprint = fingerprint.Fingerprint{"image": {Digest: "2"}} }},
+		{"fingerprint", unnamed, func(p *snapshot.Descriptor) {
+			p.Manifest.Fingerprint = fingerprint.Fingerprint{"image": {Digest: "2"}}
+		}},
 		{"architecture", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Node.Architecture = "arm64" }},
 		{"CPU features", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Node.CPUFeatures = []string{"avx512f"} }},
 		{"kernel", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Node.Kernel = "6.12.0" }},
 		{"CRIU", unnamed, func(p *snapshot.Descriptor) { p.Manifest.Node.CRIU = "4.2" }},
-		{"patch releases", "", func(p *snapshot.Descriptor) { p.Manifest.Node.Kernel, p.Manifest.Node.CRIU = "6.8.9-aws", "4.1.1" }},
+		{"patch releases", "", func(p *snapshot.Descriptor) {
+			p.Manifest.Node.Kernel, p.Manifest.Node.CRIU = "6.8.9-aws", "4.1.1"
+		}},
 		{"another capture", "", func(p *snapshot.Descriptor) { p.ID, p.Manifest.Pod, p.Manifest.Hint = "other", "other", "other" }},
 	} {
 		for kind, m := range kinds {
@@ -52,7 +58,9 @@ func TestTags(t *testing.T) {
 }
 
 func TestSubjectsFindOnlyTheirOwn(t *testing.T) {
-	subjects := []Subject{ByName("a", "bc"), ByName("ab", "c"), ByOwner("a", "bc"), ByKey("a", "bc"), ByHint("a", "bc"), ByHint("b", "bc")}
+	subjects := []Subject{
+		ByName("a", "bc"), ByName("ab", "c"), ByOwner("a", "bc"), ByKey("a", "bc"), ByHint("a", "bc"), ByHint("b", "bc"),
+	}
 	for i, s := range subjects {
 		for j, other := range subjects {
 			if tag := s.Tag("main", fingerprint.Node{}); strings.HasPrefix(tag, string(other)) != (i == j) {
@@ -61,7 +69,8 @@ func TestSubjectsFindOnlyTheirOwn(t *testing.T) {
 		}
 	}
 	m := snapshot.Manifest{Hint: "hash"}
-	if got := subjectsOf(snapshot.Descriptor{Namespace: "a", Manifest: m}); !slices.Equal(got, []Subject{ByKey("a", m.Key()), ByHint("a", "hash")}) {
+	got := subjectsOf(snapshot.Descriptor{Namespace: "a", Manifest: m})
+	if !slices.Equal(got, []Subject{ByKey("a", m.Key()), ByHint("a", "hash")}) {
 		t.Errorf("an automatic snapshot is found by %q", got)
 	}
 }

@@ -3,57 +3,61 @@ package registry
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
-
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // maxDocumentBytes is what the distribution specification lets a client refuse of a manifest. It bounds a page of tags too.
 const maxDocumentBytes = 4 << 20
 
-// courteous waits as long as a busy registry asks, and sends nothing without TLS unless it may.
+// roundTripper waits as long as a busy registry asks, and sends nothing without TLS unless it may.
 // go-containerregistry would fall back on plain HTTP for a private address.
-type courteous struct {
+type roundTripper struct {
 	http.RoundTripper
 	plainAllowed bool
 }
 
-func (c courteous) RoundTrip(request *http.Request) (*http.Response, error) {
+func (c roundTripper) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.URL.Scheme != "https" && !c.plainAllowed {
 		return nil, errors.New("plain HTTP is used only for a registry that is written with http://")
 	}
-	const tries = 5
-	for try := 1; ; try++ {
+	pace := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: 7}
+	repeatable := request.Body == nil || request.Body == http.NoBody || request.GetBody != nil
+	for {
 		response, err := c.send(request)
 		if err != nil {
 			return nil, err
 		}
 		busy := response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusServiceUnavailable
-		if !busy || try == tries || request.Body != nil && request.Body != http.NoBody && request.GetBody == nil {
+		if !busy || !repeatable || pace.Steps == 0 {
+			response.Body = markedBody{response.Body}
 			if request.Context().Value(isBlob{}) == nil {
 				response.Body = http.MaxBytesReader(nil, response.Body, maxDocumentBytes)
 			}
 			return response, nil
 		}
 		response.Body.Close()
-		if err := sleep(request.Context(), max(retryAfter(response), 50*time.Millisecond<<try)); err != nil {
-			return nil, errors.Join(errors.New("the registry is busy: "+response.Status), err)
+		// The jitter keeps nodes that were turned away together from coming back together.
+		select {
+		case <-time.After(wait.Jitter(max(retryAfter(response), pace.Step()), 0.25)):
+		case <-request.Context().Done():
+			return nil, fmt.Errorf("the registry is busy: %s: %w", response.Status, context.Cause(request.Context()))
 		}
 	}
 }
 
 // send starts the body afresh. go-containerregistry does not when it repeats a request with a new token.
-func (c courteous) send(request *http.Request) (_ *http.Response, err error) {
+func (c roundTripper) send(request *http.Request) (_ *http.Response, err error) {
 	if request.GetBody != nil {
 		defer request.Body.Close()
 		request = request.Clone(request.Context())
-		if request.Body, err = request.GetBody(); err != nil {
+		request.Body, err = request.GetBody()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -73,60 +77,31 @@ func retryAfter(response *http.Response) time.Duration {
 	return min(time.Duration(seconds)*time.Second, longest)
 }
 
-// sleep adds jitter, so that nodes which were turned away together do not come back together.
-func sleep(ctx context.Context, least time.Duration) error {
-	select {
-	case <-time.After(least + rand.N(least/4+1)):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
+// markedBody tells the connection's errors from go-containerregistry's for a wrong digest, which has no public type.
+type markedBody struct{ io.ReadCloser }
 
-// persistently runs work a few times, unless its error is an outcome, which trying again would not change.
-func persistently(ctx context.Context, work func() error) error {
-	const tries = 4
-	for try := 0; ; try++ {
-		err := work()
-		if _, final := errors.AsType[reason.Outcome](err); err == nil || final || try == tries-1 || sleep(ctx, 200*time.Millisecond<<(2*try)) != nil {
-			return err
-		}
+func (b markedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = fmt.Errorf("%w: %w", errCutOff, err)
 	}
-}
-
-// stallLimit is how long a transfer may go without a byte.
-const stallLimit = 30 * time.Second
-
-// watched returns a context that ends once progress has not been called for stallLimit.
-func watched(ctx context.Context) (_ context.Context, progress, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(stallLimit, func() { cancel(errors.New("the transfer has stalled")) })
-	return ctx, func() { timer.Reset(stallLimit) }, func() {
-		timer.Stop()
-		cancel(nil)
-	}
+	return n, err
 }
 
 // metered tells of each read, and keeps the error that ended them.
 type metered struct {
 	io.Reader
-	count func(bytes int64)
-	err   error
+	progress func()
+	count    func(bytes int64)
+	err      error
 }
 
 func (m *metered) Read(p []byte) (int, error) {
 	n, err := m.Reader.Read(p)
-	if m.count(int64(n)); err != nil && !errors.Is(err, io.EOF) {
+	if m.err == nil {
 		m.err = err
 	}
+	m.progress()
+	m.count(int64(n))
 	return n, err
 }
-
-func statusOf(err error) int {
-	if answer, ok := errors.AsType[*transport.Error](err); ok {
-		return answer.StatusCode
-	}
-	return 0
-}
-
-func notFound(err error) bool { return statusOf(err) == http.StatusNotFound }

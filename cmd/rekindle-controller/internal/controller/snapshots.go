@@ -180,7 +180,8 @@ func setCondition(conditions *[]metav1.Condition, owner metav1.Object, kind stri
 		status = metav1.ConditionTrue
 	}
 	return meta.SetStatusCondition(conditions, metav1.Condition{
-		Type: kind, Status: status, ObservedGeneration: owner.GetGeneration(), Reason: string(outcome.Reason), Message: outcome.Message,
+		Type: kind, Status: status, ObservedGeneration: owner.GetGeneration(),
+		Reason: string(outcome.Reason), Message: outcome.Message,
 	})
 }
 

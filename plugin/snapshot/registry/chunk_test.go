@@ -61,17 +61,17 @@ func TestChunks(t *testing.T) {
 	source, chunks := dirWith(t, content), cut([]snapshot.File{a, b}, 16)
 	identity, err := age.GenerateX25519Identity()
 	check(t, err)
-	stranger, err := age.GenerateX25519Identity()
+	another, err := age.GenerateX25519Identity()
 	check(t, err)
 	packed := func(to *age.X25519Identity, pieces ...piece) []byte {
 		var out bytes.Buffer
-		check(t, pack(&out, to.Recipient(), pieces, source))
+		check(t, chunk{pieces, source, to}.pack(&out))
 		return out.Bytes()
 	}
 
 	dir := dirWith(t, map[snapshot.File]string{a: "", b: ""})
 	for _, i := range []int{1, 0, 1} { // they arrive in any order, and again after a failure
-		check(t, unpack(bytes.NewReader(packed(identity, chunks[i]...)), identity, chunks[i], dir))
+		check(t, chunk{chunks[i], dir, identity}.unpack(bytes.NewReader(packed(identity, chunks[i]...))))
 	}
 	for file, want := range content {
 		if got, err := os.ReadFile(dir.Path(file)); err != nil || string(got) != want {
@@ -91,13 +91,14 @@ func TestChunks(t *testing.T) {
 		{"more than declared", packed(identity, piece{b, 0, 16}), "more than it declares"},
 		{"less than declared", packed(identity, piece{b, 0, 14}), "shorter than it declares"},
 		{"nothing", packed(identity), "shorter than it declares"},
-		{"another snapshot's", packed(stranger, declared), "did not match"},
+		{"another snapshot's", packed(another, declared), "did not match"},
 		{"changed byte", changed, "authenticate"},
 		{"cut short", good[:len(good)-1], "authenticate"},
 		{"bytes after it", append(bytes.Clone(good), 0), "authenticate"},
 	} {
 		dir := dirWith(t, map[snapshot.File]string{b: ""})
-		if err := unpack(bytes.NewReader(tc.chunk), identity, []piece{declared}, dir); err == nil || !strings.Contains(err.Error(), tc.want) {
+		err := chunk{[]piece{declared}, dir, identity}.unpack(bytes.NewReader(tc.chunk))
+		if err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: got %v, want %q", tc.name, err, tc.want)
 		}
 		if got, err := os.ReadFile(dir.Path(b)); err != nil || int64(len(got)) > declared.size {

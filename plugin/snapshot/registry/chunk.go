@@ -1,0 +1,135 @@
+package registry
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"os"
+
+	"filippo.io/age"
+	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
+)
+
+// A piece is the part of a file that lies in one chunk.
+type piece struct {
+	file         snapshot.File
+	offset, size int64
+}
+
+// cut divides files, laid end to end, into chunks.
+func cut(files []snapshot.File, chunkBytes int64) (chunks [][]piece) {
+	var room int64
+	for _, file := range files {
+		for offset := int64(0); offset < file.Size; {
+			if room == 0 {
+				chunks = append(chunks, nil)
+				room = chunkBytes
+			}
+			size := min(room, file.Size-offset)
+			chunks[len(chunks)-1] = append(chunks[len(chunks)-1], piece{file, offset, size})
+			offset += size
+			room -= size
+		}
+	}
+	return chunks
+}
+
+const (
+	copyBufferBytes = 256 << 10
+	// windowBytes bounds what a chunk makes a node keep in memory.
+	windowBytes = 1 << 20
+)
+
+// chunk is some pieces of a snapshot's directory, and the identity that they travel under.
+type chunk struct {
+	pieces   []piece
+	dir      store.Dir
+	identity *age.X25519Identity
+}
+
+func (c chunk) pack(to io.Writer) error {
+	buffered := bufio.NewWriterSize(to, copyBufferBytes)
+	encrypted, err := age.Encrypt(buffered, c.identity.Recipient())
+	if err != nil {
+		return err
+	}
+	compressed, err := zstd.NewWriter(encrypted, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
+		zstd.WithWindowSize(windowBytes), zstd.WithEncoderCRC(false)) // age has a checksum of its own
+	if err != nil {
+		return err
+	}
+	buffer := make([]byte, copyBufferBytes)
+	for _, p := range c.pieces {
+		if err := p.read(c.dir, compressed, buffer); err != nil {
+			return err
+		}
+	}
+	if err := compressed.Close(); err != nil {
+		return err
+	}
+	if err := encrypted.Close(); err != nil {
+		return err
+	}
+	return buffered.Flush()
+}
+
+// unpack streams. zstd sees only what age has authenticated, with an identity that the signature covers.
+func (c chunk) unpack(body io.Reader) error {
+	compressed, err := age.Decrypt(body, c.identity)
+	if err != nil {
+		return err
+	}
+	plain, err := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8*windowBytes))
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	buffer := make([]byte, copyBufferBytes)
+	for _, p := range c.pieces {
+		if err := p.write(c.dir, plain, buffer); err != nil {
+			return err
+		}
+	}
+	extra, err := io.CopyN(io.Discard, plain, 1)
+	if extra > 0 {
+		return errors.New("it unpacks to more than it declares")
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	// The digest is checked by the read that finds the end.
+	_, err = io.Copy(io.Discard, body)
+	return err
+}
+
+func (p piece) read(dir store.Dir, to io.Writer, buffer []byte) error {
+	f, err := os.Open(dir.Path(p.file))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return copyExactly(to, io.NewSectionReader(f, p.offset, p.size), p.size, buffer)
+}
+
+func (p piece) write(dir store.Dir, from io.Reader, buffer []byte) error {
+	f, err := os.OpenFile(dir.Path(p.file), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	err = copyExactly(io.NewOffsetWriter(f, p.offset), from, p.size, buffer)
+	// The disk works beside the download, so that the commit has little left to wait for.
+	_ = unix.SyncFileRange(int(f.Fd()), p.offset, p.size, unix.SYNC_FILE_RANGE_WRITE)
+	return errors.Join(err, f.Close())
+}
+
+func copyExactly(to io.Writer, from io.Reader, size int64, buffer []byte) error {
+	copied, err := io.CopyBuffer(struct{ io.Writer }{to}, io.LimitReader(from, size), buffer)
+	if err == nil && copied < size {
+		err = errors.New("it is shorter than it declares")
+	}
+	return err
+}
