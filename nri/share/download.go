@@ -75,8 +75,8 @@ func (s *Sharer) fetch(e *registry.Entry) (*download, error) {
 func (s *Sharer) finish(d *download, err error, took time.Duration) {
 	outcome := reason.Fetched.Because("fetched %d MiB in %v", d.Size>>20, took.Round(time.Millisecond))
 	if err != nil {
-		outcome = explain(err)
-		d.err = outcome
+		outcome = outcomeOf(err)
+		d.err = explain(err)
 	}
 	if snapshot.ProblemOf(err) == snapshot.Damaged {
 		s.damaged.Set(d.ID, d.err, damagedFor)

@@ -26,7 +26,7 @@ func (s *Sharer) Unshare(ctx context.Context, namespace, uid string) error {
 	}
 	entries, err := session.Find(ctx, registry.ByOwner(namespace, uid), nil, s.Machine)
 	if registry.Unusable(err) {
-		s.warn(explain(err))
+		s.warn(outcomeOf(err))
 		err = nil
 	}
 	for _, e := range entries {
@@ -50,7 +50,7 @@ func (s *Sharer) report(err error) error {
 		s.Metrics.Deletions.Add(reason.Deleted, 1)
 		return nil
 	}
-	outcome := explain(err)
+	outcome := outcomeOf(err)
 	s.Metrics.Deletions.Add(outcome.Reason, 1)
 	if registry.Refused(err) {
 		s.warn(outcome)

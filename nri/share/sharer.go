@@ -120,9 +120,9 @@ func (s *Sharer) awaitReady() error {
 }
 
 // explain gives the reason RegistryUnavailable to an error that has none.
-func explain(err error) reason.Outcome {
-	if outcome, ok := errors.AsType[reason.Outcome](err); ok {
-		return outcome
+func explain(err error) error {
+	if errors.As(err, &reason.Outcome{}) {
+		return err
 	}
 	return reason.RegistryUnavailable.Because("the registry cannot be used: %.400s; `rekindle doctor` on the node checks it",
 		err.Error())
@@ -131,6 +131,8 @@ func explain(err error) reason.Outcome {
 func (s *Sharer) expired(m snapshot.Manifest) bool {
 	return m.Expires() && (m.Expired(time.Now()) || time.Since(m.Created) > time.Duration(s.Config.RegistryExpiryHours)*time.Hour)
 }
+
+func outcomeOf(err error) reason.Outcome { return reason.Of(explain(err), "") }
 
 // warn tells the operator of something that concerns no pod.
 func (s *Sharer) warn(outcome reason.Outcome) {

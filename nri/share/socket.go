@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
@@ -36,7 +35,7 @@ func (s *Sharer) serveFetch(w http.ResponseWriter, r *http.Request) {
 	}
 	var result record.FetchResult
 	if err != nil {
-		result.Failure = new(reason.Of(err, reason.RegistryUnavailable))
+		result.Failure = new(outcomeOf(err))
 		result.Problem = snapshot.ProblemOf(err)
 	}
 	_ = json.NewEncoder(w).Encode(result)
