@@ -113,7 +113,13 @@ func (t *trial) start(ctx context.Context) (p record.Plan, pid int, err error) {
 	}
 	records := t.records(p)
 	checkout := store.Store(t.cfg.StoreDir).Checkout(p.ContainerID)
-	if err := errors.Join(records.MountControlDir(), records.WritePlan(p), checkout.Create()); err != nil {
+	if err := records.MountControlDir(); err != nil {
+		return p, 0, err
+	}
+	if err := records.WritePlan(p); err != nil {
+		return p, 0, err
+	}
+	if err := checkout.Create(); err != nil {
 		return p, 0, err
 	}
 	call, err := t.bundle(p.ContainerID, trialScript,
