@@ -28,7 +28,10 @@ func (n *Plugin) lacksSavedSettings(p record.Plan) bool {
 func (n *Plugin) completePlan(ctx context.Context, first record.Plan, pod *api.PodSandbox, container *api.Container) {
 	ctx, cancel := context.WithDeadline(ctx, first.FinalBy.Add(-100*time.Millisecond))
 	defer cancel()
-	declared := n.Workers.AwaitPod(ctx, podRef(pod))
+	if first.Image.ConfigDigest == "" {
+		worker.LogFailure("learn a container's image", n.addFromCRI(ctx, &first))
+	}
+	declared := n.Workers.PodSoon(ctx, podRef(pod))
 	if n.lacksSavedSettings(first) {
 		found := make(chan struct{})
 		n.Workers.Go(func(context.Context) {
@@ -38,15 +41,15 @@ func (n *Plugin) completePlan(ctx context.Context, first record.Plan, pod *api.P
 		select {
 		case <-found:
 		case <-time.After(500 * time.Millisecond):
+		case <-ctx.Done():
 		}
 	}
 	p := n.newPlan(pod, container, declared)
 	if first.Refusal != nil {
 		p.Refusal = first.Refusal // the container has not been adjusted for a capture
 	}
-	if p.Image.ConfigDigest == "" {
-		worker.LogFailure("learn a container's image", n.addFromCRI(ctx, &p))
-	}
+	p.Image = first.Image
+	p.Pod.IPs = first.Pod.IPs
 	// Later, the runtime may have acted on the first plan.
 	if time.Now().Before(first.FinalBy) {
 		worker.LogFailure("record a plan", n.Workers.Records.Container(p.ContainerID).WritePlan(p))
@@ -62,7 +65,7 @@ func (n *Plugin) addFromCRI(ctx context.Context, p *record.Plan) (err error) {
 		return err
 	}
 	// A plan without the digest is not acted on, so that comes last.
-	p.Image, err = n.Workers.CRI.AwaitImage(ctx, p.ContainerID)
+	p.Image, err = n.Workers.CRI.Image(ctx, p.ContainerID)
 	return err
 }
 

@@ -1,8 +1,8 @@
 // Package nri holds the daemon's NRI handlers. They plan each container of a pod that opted in, adjust
 // it, and pass its events on to its worker.
 //
-// NRI serves one call at a time for the whole node, so no handler waits for anything. None returns
-// an error either, because containerd would fail the container for it.
+// NRI serves one call at a time for the whole node, so no handler waits for another program. None
+// returns an error either, because containerd would fail the container for it.
 package nri
 
 import (
@@ -33,7 +33,7 @@ type Plugin struct {
 // RunPodSandbox starts the download that the pod is likely to need.
 func (n *Plugin) RunPodSandbox(_ context.Context, pod *api.PodSandbox) error {
 	if n.Workers.Sharer != nil && settings.OptedIn(pod.GetAnnotations()) {
-		n.Workers.Go(func(ctx context.Context) { n.prefetch(pod, n.Workers.AwaitPod(ctx, podRef(pod))) })
+		n.Workers.Go(func(ctx context.Context) { n.prefetch(pod, n.Workers.PodSoon(ctx, podRef(pod))) })
 	}
 	return nil
 }
@@ -50,16 +50,24 @@ func (n *Plugin) CreateContainer(
 	if err != nil {
 		p.Refusal = new(reason.NotPrepared.Because("the node could not prepare the container: %v", err))
 	}
-	if n.isIncomplete(p) {
-		p.FinalBy = time.Now().Add(record.LongestPlanning)
-	}
 	if err := n.Workers.Records.Container(p.ContainerID).WritePlan(p); err != nil {
 		p.Refusal = new(reason.NotPrepared.Because("the node could not record its plan for the container: %v", err))
-	} else if !p.FinalBy.IsZero() {
-		n.Workers.Go(func(ctx context.Context) { n.completePlan(ctx, p, pod, container) })
 	}
 	n.Workers.Start(p, createdAt(container))
 	return adjustment, nil, nil
+}
+
+// PostCreateContainer has an incomplete plan completed in the background. It comes before the runtime's create.
+func (n *Plugin) PostCreateContainer(_ context.Context, pod *api.PodSandbox, container *api.Container) error {
+	dir := n.Workers.Records.Container(container.GetId())
+	p, err := dir.Plan()
+	if err != nil || !n.isIncomplete(p) {
+		return nil
+	}
+	p.FinalBy = time.Now().Add(record.LongestPlanning)
+	worker.LogFailure("record a plan", dir.WritePlan(p))
+	n.Workers.Go(func(ctx context.Context) { n.completePlan(ctx, p, pod, container) })
+	return nil
 }
 
 func createdAt(container *api.Container) time.Time {

@@ -2,6 +2,7 @@ package nri
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -59,6 +60,7 @@ func TestCreateContainerLeavesTheWaitForThePodToTheRuntime(t *testing.T) {
 		// In this bubble the clock moves only while everything waits.
 		called := time.Now()
 		adjustment, _, err := n.CreateContainer(t.Context(), sandbox, container)
+		err = errors.Join(err, n.PostCreateContainer(t.Context(), sandbox, container))
 		if err != nil || len(adjustment.GetMounts()) != 1 || time.Since(called) > 0 {
 			t.Errorf("got %v and %v after %v", adjustment, err, time.Since(called))
 		}

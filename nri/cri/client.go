@@ -17,7 +17,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	grpcstatus "google.golang.org/grpc/status"
-	"k8s.io/apimachinery/pkg/util/wait"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
@@ -99,16 +98,14 @@ func (c Client) Inspect(ctx context.Context, id string) (Container, error) {
 	return container, err
 }
 
-// AwaitImage returns the image of a container that is being created. containerd's image ID is the digest of the image's config.
-func (c Client) AwaitImage(ctx context.Context, id string) (snapshot.Image, error) {
-	request := &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{Id: id}}
-	var listed *runtimeapi.ListContainersResponse
-	err := wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (done bool, err error) {
-		listed, err = c.runtime.ListContainers(ctx, request)
-		return len(listed.GetContainers()) > 0, err
-	})
+// Image relies on containerd's image ID, which is the digest of the image's config.
+func (c Client) Image(ctx context.Context, id string) (snapshot.Image, error) {
+	listed, err := c.runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{Id: id}})
 	if err != nil {
-		return snapshot.Image{}, fmt.Errorf("CRI does not list container %s: %w", id, err)
+		return snapshot.Image{}, err
+	}
+	if len(listed.GetContainers()) != 1 {
+		return snapshot.Image{}, fmt.Errorf("CRI does not list container %s", id)
 	}
 	container := listed.GetContainers()[0]
 	return snapshot.Image{

@@ -24,7 +24,7 @@ import (
 // Phase is where a container stands.
 type Phase string
 
-// The phases.
+// The phases. Each comment is about the container.
 const (
 	// Created has not been seen to start yet.
 	Created Phase = "Created"
@@ -42,7 +42,7 @@ const (
 	Frozen Phase = "Frozen"
 	// Releasing runs the postCheckpoint that is owed.
 	Releasing Phase = "Releasing"
-	// Committing runs as usual, while its dump becomes a snapshot.
+	// Committing has been released, and waits for its dump to become a snapshot.
 	Committing Phase = "Committing"
 	// Serving is an ordinary container.
 	Serving Phase = "Serving"

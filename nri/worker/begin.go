@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,12 +29,11 @@ func (w *Worker) begin() error {
 		return err
 	}
 	if w.plan.Prepared() {
-		w.readResult()
+		guard(w.readResult)
 	}
-	w.state = w.readState()
-	w.watchClone()
+	guard(w.watchClone)
 	if !w.result.Restored && w.state.Phase != phase.Serving {
-		w.pool.AwaitPod(w.alive, w.pod) // a daemon that has just started may not have it yet
+		w.pool.PodSoon(w.alive, w.pod) // a daemon that has just started may not have it yet
 	}
 
 	switch {
@@ -51,8 +49,8 @@ func (w *Worker) begin() error {
 	return nil
 }
 
-// AwaitPod returns the API server's pod, or nil. Kubelet hears of a pod at about the time that the daemon does.
-func (p *Pool) AwaitPod(ctx context.Context, ref kube.PodRef) *corev1.Pod {
+// PodSoon returns the API server's pod, or nil. Kubelet hears of a pod at about the time that the daemon does.
+func (p *Pool) PodSoon(ctx context.Context, ref kube.PodRef) *corev1.Pod {
 	ctx, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
 	defer cancel()
 	return p.Cluster.AwaitPod(ctx, ref)
@@ -90,7 +88,7 @@ func (w *Worker) awaitStart() (err error) {
 // postCheckpoint, which a container that is not selected must not get. Without an API server, all are selected.
 func (w *Worker) awaitSelection() error {
 	unsure := len(w.plan.Selected) == 0 || w.plan.Unselected()
-	if !unsure || !w.plan.Facts.Unseen {
+	if !unsure || w.plan.Init || w.plan.Pod.Declared || !w.pool.Cluster.Configured() {
 		return nil
 	}
 	pod := w.pool.Cluster.AwaitPod(w.listed, w.pod)
@@ -102,7 +100,9 @@ func (w *Worker) awaitSelection() error {
 		chosen = append(chosen, settings.Container{Name: name})
 	}
 	w.plan.Selected = w.plan.Request.Select(podspec.Names(pod), chosen)
-	w.plan.Init = !slices.Contains(podspec.Names(pod), w.name)
+	spec, longRunning := podspec.Find(pod, w.name)
+	w.plan.Init = !longRunning
+	w.plan.Facts.Bake = longRunning && spec.Facts(w.plan.Settings).Bake
 	if w.plan.Unselected() {
 		w.plan.Settings = settings.Defaults(w.name)
 	}

@@ -19,6 +19,7 @@ type captureJob interface {
 	Wait(context.Context) error
 	Quiesce(context.Context) error
 	Dump() error
+	Yield()
 	Commit() (store.Snapshot, error)
 	Close(calledOff bool) error
 }
@@ -42,9 +43,6 @@ func (w *Worker) newCapture() *runningCapture {
 		c.warmUp = time.Since(w.container.Started())
 	}
 	c.ctx, c.cancel = context.WithCancel(w.alive)
-	if order.First && !w.result.Restored {
-		w.keepClientsAgain()
-	}
 	w.capture = c
 	return c
 }
@@ -97,6 +95,9 @@ func (w *Worker) check(c *runningCapture) error {
 	if err := w.checkPossible(); err != nil {
 		return err
 	}
+	if err := w.awaitPod(c); err != nil {
+		return err
+	}
 	now, err := w.pool.CRI.Container(c.ctx, w.id)
 	if err != nil {
 		return err
@@ -120,6 +121,28 @@ func (w *Worker) check(c *runningCapture) error {
 	job := w.pool.Capturer.NewJob(request)
 	c.job = job
 	return job.Check(c.ctx)
+}
+
+// awaitPod is for an order that a new daemon has found on record. Without the pod, it could not tell
+// whether clients have come since the last daemon's hold ended, or how long a freeze the probes allow.
+func (w *Worker) awaitPod(c *runningCapture) error {
+	const patience = 5 * time.Second
+	holds := c.order.First && !w.result.Restored
+	if holds {
+		w.HoldClients()
+	}
+	if w.plan.Pod.Declared && w.pool.Cluster.Configured() {
+		ctx, cancel := context.WithTimeout(c.ctx, patience)
+		defer cancel()
+		if w.pool.Cluster.AwaitPod(ctx, w.pod) == nil {
+			return reason.PodUnknown.Because("rekindled does not have the pod from the API server; the next cold start is captured")
+		}
+	}
+	if holds {
+		w.noteFirstSight()
+		w.keepClients()
+	}
+	return nil
 }
 
 // checkName keeps an annotation from replacing the snapshot that a PodSnapshot stands for.
@@ -146,7 +169,7 @@ func (w *Worker) standing(c *runningCapture, limits fingerprint.Limits, frozen b
 	return match.Standing{
 		Restored: w.result.Restored, Limits: limits, Traffic: traffic,
 		Terminating: pod != nil && pod.DeletionTimestamp != nil,
-		Neighbours:  !w.plan.Facts.Declared && w.hasNeighbours(),
+		Neighbours:  w.hasNeighbours(),
 	}
 }
 

@@ -108,6 +108,9 @@ func (w *Worker) thaw(c *runningCapture) phase.Event {
 		if err != nil {
 			logged.Do(func() { w.log.Error("the container is still frozen; trying again", "error", err) })
 		}
+		if err != nil && c != nil {
+			c.job.Yield()
+		}
 		return err == nil, nil
 	})
 	if gaveUp != nil {

@@ -26,7 +26,7 @@ type firstClients struct {
 	begin sync.Once
 	hold  *network.Hold
 
-	// The rest belongs to the worker's goroutine, and does not change while an order is under way.
+	// The rest belongs to the worker's goroutine, or to the order that is under way.
 	dueAt  time.Time
 	notDue bool
 	// wasReady is set if the container was Ready when this daemon first saw its pod.
@@ -67,13 +67,6 @@ func (w *Worker) keepClients() {
 		longest = min(longest, silence/2)
 	}
 	w.hold().Keep(longest)
-}
-
-// keepClientsAgain is for the first order, which a new daemon may find on record. The old one's hold has ended with it.
-func (w *Worker) keepClientsAgain() {
-	w.HoldClients()
-	w.noteFirstSight()
-	w.keepClients()
 }
 
 // endWatch leaves an ordinary container. A bake's pod stays watched, because a request with a name may yet come.

@@ -43,7 +43,7 @@ func (w *Worker) warmed() phase.Warmed {
 		event.Instead = w.succeeded(earlier)
 		name = ""
 	}
-	if w.alive.Err() != nil {
+	if !w.container.Running() {
 		return event
 	}
 	if name != "" || w.automatic() {

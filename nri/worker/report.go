@@ -47,7 +47,7 @@ func (w *Worker) captureStatus() (outcome reason.Outcome, settled bool) {
 	switch {
 	case w.state.Phase == phase.Created || w.state.Phase == phase.Unmanaged:
 		return kube.NotStarted(), false
-	case w.state.Capturing():
+	case w.state.Capturing() || w.state.Phase == phase.Frozen:
 		return w.state.Outcome(), false
 	case !firstAhead:
 		return w.state.Outcome(), true
@@ -57,7 +57,7 @@ func (w *Worker) captureStatus() (outcome reason.Outcome, settled bool) {
 		return reason.Pending.Because("it does not run"), false
 	case w.checkpointName() == "" && !w.automatic():
 		return cmp.Or(w.state.Outcome(), notRequested()), true
-	case w.awaiting != "":
+	case !w.state.Warm && w.awaiting != "":
 		return waiting(w.awaiting).Outcome, false
 	}
 	return reason.Pending.Because("its capture is being considered"), false

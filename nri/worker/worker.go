@@ -36,7 +36,7 @@ type Worker struct {
 	replaced context.Context
 	replace  context.CancelFunc
 
-	// These do not change once the container has started, so effects may read them.
+	// These are as of the container's start, and do not change afterwards. So effects may read them.
 	plan      record.Plan
 	result    record.Result
 	container cri.Container
@@ -89,7 +89,11 @@ func (w *Worker) spec() (podspec.Container, bool) {
 }
 
 func (w *Worker) run() {
-	w.publish()
+	w.state = w.readState()
+	// Of a container that an earlier daemon followed, the pod shows more than is known yet.
+	if w.state.Phase == phase.Created {
+		w.publish()
+	}
 	if recovering(w.begin) == nil {
 		w.serve()
 	}

@@ -42,6 +42,7 @@ func (j *fakeJob) take(step string) error {
 
 func (j *fakeJob) Wait(context.Context) error      { return j.take("wait") }
 func (j *fakeJob) Quiesce(context.Context) error   { return j.take("quiesce") }
+func (j *fakeJob) Yield()                          { _ = j.take("yield") }
 func (j *fakeJob) Dump() error                     { return j.take("dump") }
 func (j *fakeJob) Commit() (store.Snapshot, error) { return store.Snapshot{}, j.take("commit") }
 func (j *fakeJob) Close(bool) error                { return j.take("close") }
@@ -125,14 +126,18 @@ func TestAThawIsNeverGivenUp(t *testing.T) {
 	check(t, disk.Write(w.dir.FreezeRecord(), runc.Container{Runtime: runtime, Globals: []string{"--root", root}, ID: w.id}))
 
 	var event phase.Event
+	job := &fakeJob{}
 	synctest.Test(t, func(*testing.T) {
 		w.alive = context.Background()
-		event = w.thaw(nil)
+		event = w.thaw(&runningCapture{job: job})
 	})
 	made, err := os.ReadFile(tries)
 	check(t, err)
 	if event != (phase.Thawed{}) || len(made) != failures+1 {
 		t.Errorf("got %#v after %d tries", event, len(made))
+	}
+	if !slices.Contains(job.steps, "yield") {
+		t.Error("the node's other captures were kept waiting")
 	}
 	if _, err := os.Stat(w.dir.FreezeRecord()); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the freeze is still on record: %v", err)
@@ -177,4 +182,27 @@ func TestARecordOfAnotherReleaseLeavesNobodyPaused(t *testing.T) {
 			t.Errorf("%s: the pod shows %q, want %q", c.text, shown, c.shown)
 		}
 	}
+}
+
+func TestAFrozenContainerIsNotSettled(t *testing.T) {
+	w := testWorker(t)
+	w.state = phase.State{Phase: phase.Frozen, Warm: true, Queue: []phase.Order{{Accepted: time.Now()}}}
+	w.state, _ = phase.Next(w.state, phase.DaemonRestarted{Result: interrupted()})
+	if outcome, settled := w.captureStatus(); settled {
+		t.Errorf("it is settled, with %+v", outcome)
+	}
+}
+
+func TestAnOrderOnRecordIsNotCarriedOutWithoutItsPod(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := testWorker(t)
+		w.pool.Cluster = kube.New(config.Config{Kubeconfig: "there is an API server", StoreDir: string(w.pool.Store)})
+		w.plan.Pod.Declared = true
+		w.state = phase.State{Phase: phase.Queued, Warm: true, Queue: []phase.Order{{Automatic: true, First: true}}}
+		w.apply(phase.DaemonRestarted{Result: interrupted()})
+		settle(w)
+		if outcome := w.state.Outcome(); outcome.Reason != reason.PodUnknown || w.state.Phase != phase.Serving {
+			t.Errorf("it is %s, with %+v", w.state.Phase, outcome)
+		}
+	})
 }

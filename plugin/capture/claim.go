@@ -3,6 +3,7 @@ package capture
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
@@ -36,6 +37,8 @@ func capturedInstead(rival *claim) NeedlessError {
 
 // awaitClaim waits for a rival only on behalf of a request, which needs a snapshot of its own pod.
 func (j *Job) awaitClaim(ctx context.Context) error {
+	ctx, cancel := j.withTimeout(ctx)
+	defer cancel()
 	for {
 		err := j.takeClaim()
 		needless, _ := errors.AsType[NeedlessError](err)
@@ -45,7 +48,7 @@ func (j *Job) awaitClaim(ctx context.Context) error {
 		select {
 		case <-needless.rival.ended:
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return fmt.Errorf("waiting for the capture of pod %s under the same name: %w", needless.rival.pod, context.Cause(ctx))
 		}
 	}
 }

@@ -198,6 +198,9 @@ func (j *Job) Quiesce(ctx context.Context) error {
 	return nil
 }
 
+// Yield lets the node's other captures go ahead, beside this one.
+func (j *Job) Yield() { j.freeSlot() }
+
 func (j *Job) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	timeout := j.manifest.Settings.CheckpointTimeout()
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("checkpointTimeoutSeconds (%v) ran out", timeout))

@@ -13,8 +13,6 @@ import (
 
 // Traffic is what the pod's network has carried since the container's start.
 type Traffic struct {
-	// Worked is set once the moment for an automatic snapshot has passed. Nothing else is known then.
-	Worked bool
 	// Failure says why not even its open connections could be listed.
 	Failure string
 	// Unknown says why the connections that have been closed are not all known.
@@ -37,11 +35,6 @@ func judgeTraffic(c Container, e snapshot.Evidence) []Obstacle {
 		return nil
 	}
 	t := trafficOf(c)
-	if t.Worked {
-		return []Obstacle{obstacle(reason.InService,
-			"it has been in service, and only a container that has just started becomes an automatic snapshot; "+
-				"restart the pod, use `rekindle bake`, or capture it by name")}
-	}
 	if t.Failure != "" {
 		return []Obstacle{obstacle(reason.CaptureFailed, "its connections could not be listed: %s", t.Failure)}
 	}

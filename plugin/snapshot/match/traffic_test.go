@@ -23,7 +23,6 @@ func TestWhatTrafficCanBeVouchedFor(t *testing.T) {
 		"a client that is still here": {Traffic{Connected: some}, false, reason.InService, false},
 		"Ready unseen":                {Traffic{WasReady: true}, false, reason.InService, false},
 		"Ready unseen, and not warm":  {Traffic{WasReady: true}, true, reason.InService, true},
-		"past its start":              {Traffic{Worked: true}, false, reason.InService, false},
 	} {
 		c := server()
 		c.Standing = &Standing{Traffic: tc.traffic}
