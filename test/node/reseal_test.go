@@ -4,10 +4,14 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -98,12 +102,17 @@ func TestResealDoesNotUndoAPush(t *testing.T) {
 	})
 }
 
-// The pusher has the old key still, and finds its own snapshot under the tag with another digest.
+// The pusher's clock is behind, so it seals with the old key. It then finds its own snapshot with another digest.
 func TestPushKeepsTheChunksOfItsResealedSnapshot(t *testing.T) {
 	d := newDepot(t)
 	own := d.snapshot(machineWith(), 1<<10)
+	rekindle(t, "keys", "--file", d.Config.RegistryKeys(), "rotate")
 	behind := d.open()
-	d.rotateKey()
+	times := regexp.MustCompile(`\d{4}-\d\d-\d\dT\S+`)
+	keys := readFile(t, d.Config.RegistryKeys())
+	coming := slices.Max(times.FindAllString(keys, -1))
+	keys = strings.Replace(keys, coming, time.Now().UTC().Format(time.RFC3339Nano), 1)
+	assert.Must(t, os.WriteFile(d.Config.RegistryKeys(), []byte(keys), 0o600))
 	var written atomic.Bool
 	d.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		answer := proxy.Answer(r, next)
