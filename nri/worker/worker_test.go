@@ -57,7 +57,6 @@ func check(t *testing.T, err error) {
 // testWorker returns a worker on a node with no API server and no containerd.
 func testWorker(t *testing.T) *Worker {
 	node := &Node{Records: record.Root(t.TempDir()), Store: store.Store(t.TempDir()), Cluster: kube.New(config.Config{})}
-	node.Reporter = kube.NewReporter(node.Cluster)
 	node.Metrics = metrics.New(node.Store)
 	plan := record.Plan{ContainerID: "id", Container: "main", Settings: settings.Defaults("main")}
 	plan.Pod.Namespace = "shop"
