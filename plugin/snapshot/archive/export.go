@@ -4,7 +4,7 @@ package archive
 
 import (
 	"archive/tar"
-	_ "crypto/sha256"
+	_ "crypto/sha256" // go-digest does not link its hash
 	"encoding/json"
 	"io"
 	"os"

@@ -15,7 +15,7 @@ func TestDescriptorCheck(t *testing.T) {
 		t.Helper()
 		p := snapshot.Descriptor{
 			ID: "0123456789abcdef", Namespace: namespace, Manifest: manifest("web", "", 0),
-			Files: []snapshot.File{{pagesFile, 1}},
+			Files: []snapshot.File{{Name: pagesFile, Size: 1}},
 		}
 		p.Manifest.Version = snapshot.FormatVersion
 		if change(&p); reasonOf(p.Check()) != want {
@@ -23,7 +23,7 @@ func TestDescriptorCheck(t *testing.T) {
 		}
 	}
 	add := func(name string, size int64) func(*snapshot.Descriptor) {
-		return func(p *snapshot.Descriptor) { p.Files = append(p.Files, snapshot.File{name, size}) }
+		return func(p *snapshot.Descriptor) { p.Files = append(p.Files, snapshot.File{Name: name, Size: size}) }
 	}
 	fill := func(count int) func(*snapshot.Descriptor) {
 		return func(p *snapshot.Descriptor) {
