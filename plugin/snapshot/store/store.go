@@ -5,6 +5,7 @@
 //	containers/ID/           hard links to what a container was restored from
 //	unused.json              how many snapshots of each workload have gone unused
 //	failures/                CRIU's logs of the last failures
+//	disabled, lifecycles.json and withdrawn.json are what the daemon last heard from the cluster
 package store
 
 import (
