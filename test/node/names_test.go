@@ -24,6 +24,7 @@ func TestANameCapturedAgainLeavesTheAutomaticSnapshot(t *testing.T) {
 	automatic := both.variant(t)
 	again := both.variant(t)
 	both.pod.Annotations[checkpointKey] = "warm"
+	both.pod.Annotations["rekindle.dev/snapshot"] = "auto"
 	first := both.source().token()
 	again.pod.Annotations[checkpointKey] = "warm"
 	again.pod.Annotations["rekindle.dev/snapshot"] = "manual"
