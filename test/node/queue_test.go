@@ -34,7 +34,8 @@ func TestNobodyIsPausedWhileQueued(t *testing.T) {
 
 func TestSlowPreCheckpointHoldsUpNoOtherCapture(t *testing.T) {
 	t.Parallel()
-	slow := newWorkload(t, warmProbe, "lifecycle: {preCheckpoint: {exec: {command: [ls, /snapshot-control/go]}}}").start()
+	const blocking = "{exec: {command: [ls, /snapshot-control/go]}}"
+	slow := newWorkload(t, warmProbe, strings.Replace(httpLifecycle, hook, blocking, 1)).start()
 	_, err := observe.Await(t.Context(), slow.ID, observe.Capturing)
 	assert.Must(t, err)
 	newWorkload(t, warmProbe).source()
