@@ -94,6 +94,7 @@ func (Dequeued) apply(t *transition) {
 		return
 	}
 	release := &t.Queue[0].Release
+	// This stands unless the dump succeeds, so a new daemon finds it on record.
 	t.Owed = telling(release, hooks.Failed)
 	// A request may bring a postCheckpoint of its own. The container's is then still awaited.
 	if t.Awaited != nil && reflect.DeepEqual(t.Awaited.Action, release.Action) {
@@ -178,7 +179,7 @@ func (e DaemonRestarted) apply(t *transition) {
 	case Quiescing, Releasing:
 		t.enter(Releasing, Deliver)
 	case Frozen:
-		t.run(Thaw)
+		t.run(Thaw) // Thawed then leads to Releasing, with the event failed
 	case Committing:
 		t.finish()
 	case Serving, Unmanaged:

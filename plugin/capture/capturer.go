@@ -1,7 +1,6 @@
 // Package capture takes snapshots of running containers. Whatever happens, the source runs on.
 //
-// A [Job] is one capture, and its methods are the steps. A capture is refused by the rules of package
-// match (judge.go), for its size (size.go), or because no snapshot is needed now (claim.go).
+// A [Job] is one capture, and its methods are the steps. docs/architecture.md lists the places that refuse one.
 package capture
 
 import (

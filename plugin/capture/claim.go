@@ -53,8 +53,9 @@ func (j *Job) awaitClaim(ctx context.Context) error {
 	}
 }
 
-// takeClaim narrows the snapshot to the purposes that are due, and fails if none is.
-func (j *Job) takeClaim() (refusal error) {
+// takeClaim claims the snapshot as automatic, as named, or as both. It fails only if it gets neither.
+func (j *Job) takeClaim() error {
+	var refusal error
 	c := j.node
 	c.mu.Lock()
 	defer c.mu.Unlock()

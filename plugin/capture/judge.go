@@ -24,12 +24,13 @@ func (j *Job) noteSignal() {
 	j.standing.Terminating = j.standing.Terminating || j.dir.Signalled()
 }
 
-// judge returns the obstacles as an error. A capture that has a name goes on under that alone, if it can.
+// judge returns the obstacles as an error. The rules for an automatic snapshot are stricter, so a
+// capture that is named too drops that purpose, and is judged again.
 func (j *Job) judge() error {
 	obstacle := match.Judge(j.describe(), j.evidence).Outcome()
 	if obstacle != nil && j.manifest.Kind() == snapshot.Automatic|snapshot.Named {
 		j.manifest.Automatic = false
-		return j.judge()
+		obstacle = match.Judge(j.describe(), j.evidence).Outcome()
 	}
 	if obstacle != nil {
 		return *obstacle

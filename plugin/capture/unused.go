@@ -16,6 +16,7 @@ import (
 )
 
 // A workload whose pods all differ would be frozen and stored at each cold start, for nothing.
+// So the store counts its streak: the automatic snapshots in a row that no pod has restored.
 const (
 	// maxUnused is how many automatic snapshots in a row may go unrestored before captures pause.
 	maxUnused = 4

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/rekindle-dev/rekindle/hooks"
 )
 
 const (
@@ -57,13 +59,16 @@ func (s *Container) fillDefaults() {
 	}
 }
 
-func (s *Container) resolveHooks(ports map[string]uint16) (err error) {
-	s.Probe, err = s.Probe.Resolve(ports)
+// replaceHooks puts the probe and each action through a function, and names the field of a mistake.
+func (s *Container) replaceHooks(
+	probe func(*hooks.Probe) (*hooks.Probe, error), action func(*hooks.Action) (*hooks.Action, error),
+) (err error) {
+	s.Probe, err = probe(s.Probe)
 	if err != nil {
 		return inHook(probeField, err)
 	}
 	for _, slot := range s.Lifecycle.slots() {
-		*slot.action, err = (*slot.action).Resolve(ports)
+		*slot.action, err = action(*slot.action)
 		if err != nil {
 			return inHook(slot.field, err)
 		}
@@ -71,10 +76,16 @@ func (s *Container) resolveHooks(ports map[string]uint16) (err error) {
 	return nil
 }
 
+func (s *Container) resolveHooks(ports map[string]uint16) error {
+	return s.replaceHooks(
+		func(probe *hooks.Probe) (*hooks.Probe, error) { return probe.Resolve(ports) },
+		func(action *hooks.Action) (*hooks.Action, error) { return action.Resolve(ports) })
+}
+
 // normalize checks each field by itself, and replaces each field with a canonical copy. It returns the first mistake.
 func (s *Container) normalize() error {
 	return cmp.Or(
-		s.normalizeHooks(),
+		s.replaceHooks((*hooks.Probe).Normalize, (*hooks.Action).Normalize),
 		s.normalizeChoices(),
 		s.normalizePerPodEnv(),
 		s.normalizeAllow(),
@@ -85,20 +96,6 @@ func (s *Container) normalize() error {
 
 // checkWhole checks what fields need of each other, which must wait until they have been merged.
 func (s *Container) checkWhole() error { return cmp.Or(s.checkPauseEnds(), s.checkFiles()) }
-
-func (s *Container) normalizeHooks() (err error) {
-	s.Probe, err = s.Probe.Normalize()
-	if err != nil {
-		return inHook(probeField, err)
-	}
-	for _, slot := range s.Lifecycle.slots() {
-		*slot.action, err = (*slot.action).Normalize()
-		if err != nil {
-			return inHook(slot.field, err)
-		}
-	}
-	return nil
-}
 
 func (s *Container) normalizeChoices() (err error) {
 	if s.OnRestoreFailure != "" {
