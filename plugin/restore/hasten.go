@@ -2,9 +2,6 @@ package restore
 
 import (
 	"time"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 )
@@ -27,13 +24,4 @@ func hastenMigration() (stop func()) {
 		}
 	}()
 	return func() { close(stopped) }
-}
-
-// hastenBreakpoint takes another such wait off CRIU's path. CRIU ends a restore at a hardware
-// breakpoint, which is a perf event, and the first of those on a node waits for a grace period.
-// So this process holds one that counts nothing, until it ends.
-func hastenBreakpoint() {
-	idle := unix.PerfEventAttr{Type: unix.PERF_TYPE_SOFTWARE, Config: unix.PERF_COUNT_SW_DUMMY, Bits: unix.PerfBitDisabled}
-	idle.Size = uint32(unsafe.Sizeof(idle))
-	_, _ = unix.PerfEventOpen(&idle, 0, -1, -1, unix.PERF_FLAG_FD_CLOEXEC) // without it, CRIU waits
 }

@@ -58,8 +58,7 @@ func (c Container) command(args ...string) *exec.Cmd {
 	if filepath.IsAbs(c.CRIU) {
 		path = filepath.Dir(c.CRIU) + string(filepath.ListSeparator) + path
 	}
-	// CRIU needs GnuTLS only for a page server, and starts twice for each call.
-	cmd.Env = []string{"PATH=" + path, "GNUTLS_NO_IMPLICIT_INIT=1"}
+	cmd.Env = []string{"PATH=" + path}
 	// A signal for the caller's process group must not reach a CRIU that holds a process.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	return cmd
