@@ -20,8 +20,8 @@ const tcpClose = 7 // the kernel's TCP_CLOSE state
 
 type connection struct{ local, remote netip.AddrPort }
 
-// fitAddresses is where a clone gets its own IP addresses. The CNI has put them on the pod's interface, and
-// each socket that was bound to the source's moves to them. TCP connections that leave the dump are closed.
+// fitAddresses moves each socket that was bound to the source's IP addresses to the clone's, which the CNI has
+// put on the pod's interface. TCP connections that leave the dump are closed.
 func fitAddresses(files []*fdinfo.FileEntry, to Destination) error {
 	var sockets []*inet.InetSkEntry
 	dumped := map[connection]bool{}
