@@ -2,6 +2,7 @@
 package docs_test
 
 import (
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -47,7 +48,7 @@ func glob(t *testing.T, pattern string) []string {
 	return paths
 }
 
-func pages(t *testing.T) []string { return append(glob(t, "docs/*.md"), "README.md", "CHANGELOG.md") }
+func pages(t *testing.T) []string { return append(glob(t, "docs/*.md"), glob(t, "*.md")...) }
 
 // prose is a page without its code blocks.
 func prose(t *testing.T, page string) string { return fence.ReplaceAllString(read(t, page), "") }
@@ -205,19 +206,19 @@ func TestEveryNameIsDocumented(t *testing.T) {
 		return names
 	}
 	const reference = "docs/reference.md"
-	reasons := inSource("plugin/reason/*.go", `Reason += "(\w+)"`)
+	reasons := inSource("plugin/api/reason/*.go", `Reason += "(\w+)"`)
 	for _, c := range []struct {
 		kind, page string
 		names      []string
 	}{
 		{"reason", reference, reasons},
 		{"reason", "docs/troubleshooting.md", reasons},
-		{"metric", reference, inSource("plugin/metrics/*.go", `"(rekindle_\w+)"`)},
-		{"condition", reference, inSource("plugin/status/*.go", `PodConditionType = "(.+)"`)},
+		{"metric", reference, inSource("nri/metrics/*.go", `"(rekindle_\w+)"`)},
+		{"condition", reference, inSource("plugin/api/reason/*.go", `Condition\w+ += "(.+)"`)},
 		{"listing field", reference, inSource("cmd/rekindle/internal/cli/snapshots.go", `json:"(\w+)`)},
 		{"identity field", "docs/workloads.md", inSource("plugin/restore/identity.go", `json:"(\w+)`)},
 		{"resource field", "docs/api.md",
-			slices.DeleteFunc(inSource("plugin/api/*/podsnapshot.go", `json:"(\w+)`), func(name string) bool {
+			slices.DeleteFunc(inSource("plugin/api/v1alpha1/podsnapshot.go", `json:"(\w+)`), func(name string) bool {
 				return slices.Contains([]string{"metadata", "items", "source", "podRef", "uid"}, name)
 			})},
 		{"command's field", "docs/api.md", inSource("cmd/rekindle/internal/[^c]*/*.go", `json:"(\w+)`)},
@@ -236,22 +237,80 @@ func TestEveryNameIsDocumented(t *testing.T) {
 	}
 }
 
-func TestCitedTestsExist(t *testing.T) {
-	var defined []string
-	for _, path := range slices.Concat(glob(t, "*/*_test.go"), glob(t, "*/*/*_test.go")) {
-		defined = append(defined, captures(`(?m)^func (Test\w+)`, read(t, path))...)
+// definedTests returns the names of all tests in the repository.
+func definedTests(t *testing.T) (names []string) {
+	err := fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && (path == ".git" || path == "bin") {
+			return fs.SkipDir
+		}
+		if strings.HasSuffix(path, "_test.go") {
+			names = append(names, captures(`(?m)^func (Test\w+)`, read(t, path))...)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
-	const citation = "`(Test[A-Z]\\w+)`"
-	for _, page := range pages(t) {
-		for _, name := range captures(citation, prose(t, page)) {
-			if name != "TestMain" && !slices.Contains(defined, name) {
-				t.Errorf("%s cites %s, which no package has", page, name)
+	return names
+}
+
+// firstCells returns the first cell of each row of the table under a heading.
+func firstCells(t *testing.T, page, heading string) []string {
+	_, section, _ := strings.Cut(prose(t, page), "\n## "+heading+"\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	_, rows, found := strings.Cut(section, "---|\n")
+	if !found {
+		t.Fatalf("%s has no table under %q", page, heading)
+	}
+	return captures(`(?m)^\| (.+?) \|`, rows)
+}
+
+func TestEveryClaimHasItsTests(t *testing.T) {
+	const file = "test/docs/claims.yaml"
+	type testsByRow map[string][]string
+	var claims map[string]map[string]testsByRow
+	if err := yaml.Unmarshal([]byte(read(t, file)), &claims); err != nil {
+		t.Fatal(err)
+	}
+	for _, heading := range captures(`(?m)^## (.+)$`, prose(t, "docs/support.md")) {
+		if claims["docs/support.md"][heading] == nil {
+			t.Errorf("%s lacks the section %q of docs/support.md", file, heading)
+		}
+	}
+	defined := definedTests(t)
+	for page, tables := range claims {
+		for heading, listed := range tables {
+			rows := firstCells(t, page, heading)
+			for _, row := range rows {
+				if len(listed[row]) == 0 {
+					t.Errorf("%s names no test for this row of %s: %s", file, page, row)
+				}
+			}
+			for row, tests := range listed {
+				if !slices.Contains(rows, row) {
+					t.Errorf("%s has a row that %s lacks: %s", file, page, row)
+				}
+				for _, name := range tests {
+					if !slices.Contains(defined, name) {
+						t.Errorf("%s cites %s, which no package has", file, name)
+					}
+				}
 			}
 		}
 	}
-	for _, row := range captures(`(?m)^(\| .*)$`, prose(t, "docs/support.md")) {
-		if !strings.HasSuffix(row, "| Test |") && len(captures(citation, row)) == 0 {
-			t.Errorf("no test stands behind this row of docs/support.md: %s", row)
+}
+
+// A test's name tells a user nothing. The pages for contributors may cite one that exists.
+func TestOnlyContributorsReadOfTests(t *testing.T) {
+	defined := append(definedTests(t), "TestMain")
+	for _, page := range pages(t) {
+		forContributors := page == "CONTRIBUTING.md" || page == "docs/testing.md"
+		for _, name := range captures("`(Test[A-Z]\\w+)`", prose(t, page)) {
+			if !forContributors {
+				t.Errorf("%s cites %s; say what holds instead", page, name)
+			} else if !slices.Contains(defined, name) {
+				t.Errorf("%s cites %s, which no package has", page, name)
+			}
 		}
 	}
 }
