@@ -25,7 +25,9 @@ func (n *Plugin) adjust(p record.Plan, container *api.Container) (*api.Container
 		}
 		adjustment.AddMount(bind(dir.ControlDir(), settings.ControlDir, "rw"))
 	}
-	if p.Refusal != nil || !p.Prepared() {
+	// Facts that come late may yet select the container, or put other settings in place of a mistake.
+	undecided := (p.Facts.Unseen || n.lacksSavedSettings(p)) && n.Workers.Cluster.Disabled() == nil
+	if !undecided && (p.Refusal != nil || !p.Prepared()) {
 		return adjustment, nil
 	}
 
@@ -38,6 +40,9 @@ func (n *Plugin) adjust(p record.Plan, container *api.Container) (*api.Container
 		return adjustment, err
 	}
 	adjustment.AddMount(bind(checkout.PagesDir(), settings.PagesMountPoint, "ro"))
+	if undecided {
+		return adjustment, nil // the runtime adds the variables, by the final plan
+	}
 
 	env := fingerprint.Variables(container.GetEnv())
 	for name, value := range p.Settings.Env(env) {

@@ -3,6 +3,7 @@ package nri
 import (
 	"context"
 	"log/slog"
+	"os"
 	"time"
 
 	"github.com/containerd/nri/pkg/api"
@@ -45,7 +46,8 @@ func (n *Plugin) completePlan(ctx context.Context, first record.Plan, pod *api.P
 		}
 	}
 	p := n.newPlan(pod, container, declared)
-	if first.Refusal != nil {
+	_, err := os.Stat(n.Workers.Store.Checkout(p.ContainerID).PagesDir())
+	if err != nil && first.Refusal != nil {
 		p.Refusal = first.Refusal // the container has not been adjusted for a capture
 	}
 	p.Image = first.Image

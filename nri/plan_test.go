@@ -13,9 +13,11 @@ import (
 
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/nri/worker"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/config"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -61,7 +63,7 @@ func TestCreateContainerLeavesTheWaitForThePodToTheRuntime(t *testing.T) {
 		called := time.Now()
 		adjustment, _, err := n.CreateContainer(t.Context(), sandbox, container)
 		err = errors.Join(err, n.PostCreateContainer(t.Context(), sandbox, container))
-		if err != nil || len(adjustment.GetMounts()) != 1 || time.Since(called) > 0 {
+		if err != nil || len(adjustment.GetMounts()) != 1 || len(adjustment.GetEnv()) > 0 || time.Since(called) > 0 {
 			t.Errorf("got %v and %v after %v", adjustment, err, time.Since(called))
 		}
 		p, err := node.Records.Container("id").AwaitPlan()
@@ -69,4 +71,22 @@ func TestCreateContainerLeavesTheWaitForThePodToTheRuntime(t *testing.T) {
 			t.Errorf("the runtime got %+v, %v", p, err)
 		}
 	})
+}
+
+func TestAContainerIsPreparedWhileItsSavedSettingsAreAwaited(t *testing.T) {
+	node := &worker.Node{Store: store.Store(t.TempDir()), Cluster: kube.New(config.Config{})}
+	n := &Plugin{Workers: worker.NewPool(t.Context(), node)}
+	container := &api.Container{Mounts: []*api.Mount{{Destination: settings.ControlDir}}}
+	// The default container is selected, and the default lifecycle does not fit, until the snapshot says otherwise.
+	p := record.Plan{
+		ContainerID: "id", Container: "sidecar", Selected: []string{"main"}, Pod: fingerprint.Pod{Namespace: "shop"},
+		Request: settings.Pod{RestoreFrom: &settings.Source{Name: "golden"}}, Refusal: &reason.Outcome{},
+	}
+	for shared, mounts := range map[bool]int{false: 0, true: 1} {
+		p.Shared = shared
+		adjustment, err := n.adjust(p, container)
+		if err != nil || len(adjustment.GetMounts()) != mounts || len(adjustment.GetEnv()) > 0 {
+			t.Errorf("with a registry = %v: got %v, %v", shared, adjustment, err)
+		}
+	}
 }
