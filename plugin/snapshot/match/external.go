@@ -101,7 +101,7 @@ func compareExternal(c Container, own snapshot.Evidence, s snapshot.Manifest) fi
 }
 
 func (c Container) fitsExternal(own snapshot.Tree, s snapshot.Manifest) bool {
-	if s.Evidence != nil && s.Evidence.Recorded {
+	if s.Evidence != nil {
 		theirs := s.Evidence.External.At(own.Destination)
 		return theirs.Ignored || own.Start.Equal(theirs.Freeze)
 	}

@@ -41,12 +41,12 @@ var rules = []rule{
 	{judge: judgePostStart},                    // poststart.go
 	{compare: compareSpec},                     // spec.go
 	{record: recordNode, compare: compareNode}, // node.go
-	{record: recordNamespace, judge: judgeNamespace, compare: compareNamespace},                        // namespace.go
-	{record: recordServiceLinks, compare: compareServiceLinks},                                         // links.go
-	{record: recordHostname, compare: compareHostname},                                                 // hostname.go
-	{recheck: recheckConfiguration, judge: judgeConfiguration},                                         // configuration.go
-	{record: recordExternal, recheck: recheckExternal, judge: judgeExternal, compare: compareExternal}, // external.go
-	{record: recordScratch, recheck: recheckScratch, judge: judgeScratch, compare: compareScratch},     // scratch.go
+	{record: recordNamespace, recheck: recheckNamespace, judge: judgeNamespace, compare: compareNamespace}, // namespace.go
+	{record: recordServiceLinks, compare: compareServiceLinks},                                             // links.go
+	{record: recordHostname, compare: compareHostname},                                                     // hostname.go
+	{recheck: recheckConfiguration, judge: judgeConfiguration},                                             // configuration.go
+	{record: recordExternal, recheck: recheckExternal, judge: judgeExternal, compare: compareExternal},     // external.go
+	{record: recordScratch, recheck: recheckScratch, judge: judgeScratch, compare: compareScratch},         // scratch.go
 	{judge: judgeTraffic},                          // traffic.go
 	{recheck: recheckInput, judge: judgeInput},     // input.go
 	{record: recordTokens, compare: compareTokens}, // tokens.go

@@ -16,6 +16,13 @@ func recordNamespace(c Container, e *snapshot.Evidence) {
 	e.ServiceAccountUID = fingerprint.ServiceAccountUID(c.Mounts, c.Pod)
 }
 
+// recheckNamespace is for a container that an earlier release created, and so has no evidence from its create.
+func recheckNamespace(c Container, e *snapshot.Evidence) {
+	if !e.Recorded {
+		recordNamespace(c, e)
+	}
+}
+
 func judgeNamespace(c Container, e snapshot.Evidence) []Obstacle {
 	if !e.Recorded || !c.Declared || c.Static || e.NamespaceUID != "" || e.ServiceAccountUID != "" {
 		return nil
