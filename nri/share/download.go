@@ -56,7 +56,10 @@ func (s *Sharer) fetch(e *registry.Entry) (*download, error) {
 	if d := s.downloads[e.ID]; d != nil {
 		return d, nil
 	}
-	if local, ok := s.store.Lookup(e.Namespace, e.ID); ok && !local.Damaged() {
+	local, stored := s.store.Lookup(e.Namespace, e.ID)
+	// A snapshot that was fetched by name may since have lost that, and been pushed again as automatic.
+	outdated := local.Origin == snapshot.Fetched && !local.Is(snapshot.Automatic) && e.Manifest.Is(snapshot.Automatic)
+	if stored && !local.Damaged() && !outdated {
 		return nil, nil
 	}
 	if damage, known := s.damaged.Get(e.ID); known {

@@ -129,27 +129,6 @@ func TestPushKeepsTheChunksOfItsResealedSnapshot(t *testing.T) {
 	d.expectOnly(own)
 }
 
-// An earlier format derived other tags. The registry here shows the snapshot under such a one.
-func TestSweepDeletesWhatHasATagOfAnEarlierFormat(t *testing.T) {
-	d := newDepot(t)
-	s := d.snapshot(machineWith(), 1)
-	d.push(s)
-	tag := registry.ByKey(s.Namespace, s.Key()).Tag("main", machineWith())
-	d.Set(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.HasSuffix(r.URL.Path, "/tags/list") {
-			_, _ = io.WriteString(w, `{"tags": ["auto-earlier"]}`)
-			return
-		}
-		r.URL.Path = strings.Replace(r.URL.Path, "auto-earlier", tag, 1)
-		next.ServeHTTP(w, r)
-	})
-	done, err := d.sweepAll(true)
-	assert.Must(t, err)
-	assert.Equal(t, "deleted", done.Deleted, 1)
-	d.Set(nil)
-	assert.Equal(t, "snapshots that are left", len(d.find(s, machineWith())), 0)
-}
-
 func TestEachFailureOfTheRegistryHasOneOwner(t *testing.T) {
 	d := newDepot(t)
 	s := d.snapshot(machineWith(), 1)

@@ -51,22 +51,16 @@ type header struct {
 }
 
 // get returns nil for a tag that is not there.
-func (s *Session) get(ctx context.Context, tag string) (*Entry, error) {
-	e, err := s.getSigned(ctx, tag)
-	if e != nil && !slices.Contains(tagsOf(e.Descriptor), tag) {
-		return nil, untrusted("it was signed for another namespace, name or fingerprint")
-	}
-	return e, err
-}
-
-// getSigned does not check that the entry belongs under the tag, so no pod may get what it returns.
-func (s *Session) getSigned(ctx context.Context, tag string) (e *Entry, _ error) {
+func (s *Session) get(ctx context.Context, tag string) (e *Entry, _ error) {
 	err := ask(ctx, func(ctx context.Context) (err error) {
 		e, err = s.read(ctx, tag)
 		return err
 	})
 	if notFound(err) {
 		return nil, nil
+	}
+	if err == nil && !slices.Contains(tagsOf(e.Descriptor), tag) {
+		return nil, untrusted("it was signed for another namespace, name or fingerprint")
 	}
 	return e, err
 }

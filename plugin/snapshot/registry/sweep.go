@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote"
@@ -91,7 +90,7 @@ func (s *Session) Sweep(ctx context.Context, last Stamp, obsolete func(*Entry) b
 	begun, stampErr := s.stamp(ctx, last)
 	ended := begun
 	visit := func(tag string) error {
-		e, err := s.getSigned(ctx, tag) // an earlier format has other tags for its automatic snapshots
+		e, err := s.get(ctx, tag)
 		if Unusable(err) {
 			return nil
 		}
@@ -99,7 +98,7 @@ func (s *Session) Sweep(ctx context.Context, last Stamp, obsolete func(*Entry) b
 			return err
 		}
 		if !obsolete(e) {
-			return s.reseal(ctx, e, tag, &done)
+			return s.reseal(ctx, e, &done)
 		}
 		if !e.Manifest.Created.After(ended.refused) {
 			return nil
@@ -132,7 +131,7 @@ func (s *Session) Sweep(ctx context.Context, last Stamp, obsolete func(*Entry) b
 }
 
 // reseal moves only the tags that still have the entry: a push or a deletion may have come since it was read.
-func (s *Session) reseal(ctx context.Context, e *Entry, tag string, done *Swept) error {
+func (s *Session) reseal(ctx context.Context, e *Entry, done *Swept) error {
 	if !s.ring.Precedes(e.keyID, s.KeyID()) {
 		return nil
 	}
@@ -140,8 +139,7 @@ func (s *Session) reseal(ctx context.Context, e *Entry, tag string, done *Swept)
 	if err != nil {
 		return err
 	}
-	tags := slices.Compact(append([]string{tag}, tagsOf(e.Descriptor)...))
-	if err := s.origin.put(ctx, sealed, tags, e.digest); err != nil {
+	if err := s.origin.put(ctx, sealed, tagsOf(e.Descriptor), e.digest); err != nil {
 		return err
 	}
 	done.Resealed++

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
@@ -67,6 +68,10 @@ func (s Store) Match(q Query) (Snapshot, error) {
 	snapshots, err := s.In(q.Namespace)
 	if err != nil {
 		return Snapshot{}, err
+	}
+	// A snapshot that could not be read when its name was used again has not been removed.
+	if newest := slices.IndexFunc(snapshots, q.considers); q.Source != nil && newest >= 0 {
+		snapshots = snapshots[:newest+1]
 	}
 	return q.Among(snapshots)
 }

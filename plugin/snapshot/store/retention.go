@@ -47,14 +47,15 @@ func (s Store) Supersede(newest Snapshot) error {
 
 // DropName removes a named snapshot. One that is automatic too stays as that, and no longer answers to the name.
 func (s Store) DropName(snap Snapshot) error {
-	if !snap.Picked() {
+	if !snap.Picked() || snap.Owned() {
 		return s.Remove(snap)
 	}
-	// The registry's copy goes with the name, so the snapshot is due to be pushed again.
-	if err := snap.RecordPush("", snapshot.Sharing{}); err != nil {
+	if err := disk.Replace(snap.Dir.file(unnamedFile), func(*os.File) error { return nil }); err != nil {
 		return err
 	}
-	return disk.Replace(snap.Dir.file(unnamedFile), func(*os.File) error { return nil })
+	// The registry's copy goes with the name, so the snapshot is due to be pushed again.
+	snap.Name = ""
+	return snap.RecordPush("", snapshot.Sharing{})
 }
 
 // forgetDroppedName applies an earlier [Store.DropName] to the manifest as it was read.
@@ -69,11 +70,11 @@ func (s *Snapshot) forgetDroppedName() error {
 	if err != nil {
 		return err
 	}
-	s.Name, s.Request = "", ""
+	s.Name = ""
 	return nil
 }
 
-// RemoveRequested drops the snapshots of a PodSnapshot. It fails while one that may be among them cannot be read.
+// RemoveRequested removes the snapshots of a PodSnapshot. It fails while one that may be among them cannot be read.
 func (s Store) RemoveRequested(namespace, uid string) error {
 	if !snapshot.ValidNamespace(namespace) || uid == "" {
 		return nil // no snapshot can be there
@@ -81,7 +82,7 @@ func (s Store) RemoveRequested(namespace, uid string) error {
 	snapshots, err := s.In(namespace)
 	for _, snap := range snapshots {
 		if snap.Request == uid {
-			err = errors.Join(err, s.DropName(snap))
+			err = errors.Join(err, s.Remove(snap))
 		} else if snap.Version == 0 && snapshot.ProblemOf(snap.Trouble()) == snapshot.Unreadable {
 			err = errors.Join(err, snap.Trouble())
 		}

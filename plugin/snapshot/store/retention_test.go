@@ -14,15 +14,14 @@ func TestAnAutomaticSnapshotOutlivesItsName(t *testing.T) {
 			return s.Supersede(commit(t, s, manifest("again", "warm", 0, "env A=1")))
 		},
 		"used on another node": Store.DropName,
-		"PodSnapshot deleted":  func(s Store, _ Snapshot) error { return s.RemoveRequested(namespace, "uid") },
 	} {
 		s := Store(t.TempDir())
 		m := manifest("both", "warm", time.Hour)
 		m.Automatic = true
-		m.Request = "uid"
 		both := commit(t, s, m)
 		check(t, both.RecordPush(repository, snapshot.Pushed.Because("under its name")))
 		check(t, endName(s, both))
+		check(t, both.RecordPush(repository, snapshot.Pushed.Because("by a push that was under way")))
 
 		if got, err := s.Match(byName("warm")); err == nil {
 			t.Errorf("%s: the name leads to pod %s", way, got.Pod)
@@ -56,4 +55,13 @@ func TestASnapshotThatIsReplacedInBothRolesGoes(t *testing.T) {
 	wantPods(t, s, "retired", "old", "automatic")
 	check(t, s.Supersede(commit(t, s, both("new", 0))))
 	wantPods(t, s, "new")
+}
+
+// The older one stays if it cannot be read at the moment of its replacement.
+func TestANameLeadsOnlyToItsNewestSnapshot(t *testing.T) {
+	s := Store(t.TempDir())
+	commit(t, s, manifest("replaced", "warm", time.Hour))
+	commit(t, s, manifest("newest", "warm", 0, "env A=1"))
+	_, err := s.Match(byName("warm"))
+	wantProblem(t, "a pod that fits only the replaced one", err, snapshot.Differs)
 }

@@ -7,11 +7,14 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
-// RecordPush records how a push has ended.
+// RecordPush records how a push has ended. One under a name that the snapshot has lost meanwhile does not count.
 func (s Snapshot) RecordPush(repository string, push snapshot.Sharing) error {
 	return s.update(func(h *snapshot.Health) {
-		h.Push = push
-		h.PushedTo = repository
+		now := s
+		if now.forgetDroppedName() == nil && now.Name == s.Name {
+			h.Push = push
+			h.PushedTo = repository
+		}
 	})
 }
 

@@ -132,6 +132,11 @@ func TestFormat1StaysReadable(t *testing.T) {
 		t.Errorf("read as %+v", snapshot)
 	}
 
+	// It leaves the node with the IDs of format 2, which an earlier release must not take for phrases.
+	if described, err := snapshot.Describe(); err != nil || described.Manifest.Version < 2 {
+		t.Errorf("it is described as format %d, %v", described.Manifest.Version, err)
+	}
+
 	// A field that was renamed or dropped would be missing from this copy.
 	again := filepath.Join(t.TempDir(), manifestFile)
 	check(t, disk.Write(again, snapshot.Manifest))

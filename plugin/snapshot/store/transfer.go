@@ -11,6 +11,7 @@ import (
 // Describe verifies all of the snapshot, and describes it for another node.
 func (s Snapshot) Describe() (snapshot.Descriptor, error) {
 	d := snapshot.Descriptor{ID: s.ID, Namespace: s.Namespace, Manifest: s.Manifest}
+	d.Manifest.Version = snapshot.FormatVersion // it was migrated as it was read
 	listed, err := s.verified(true)
 	if err != nil {
 		return d, err
