@@ -26,10 +26,13 @@ func runCRIU(
 		return 0, err
 	}
 	undo.push(func() error { return endProcesses(c, hierarchies) })
+	go hastenBreakpoint()
+	stop := hastenMigration()
 	pid, err := c.result.Runc.Restore(ctx, runc.RestoreOptions{
 		ImageDir: c.checkout.Dir().Images(), WorkDir: string(c.checkout.Dir()), PIDFile: c.call.PIDFile,
 		ConsoleSocket: consoleSocket, ProcessLabel: c.Spec.Process.SelinuxLabel, MountLabel: c.Spec.Linux.MountLabel,
 	})
+	stop()
 	if err != nil || images.deferred == nil {
 		return pid, err
 	}
