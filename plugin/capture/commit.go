@@ -25,6 +25,7 @@ var policies = map[settings.Memory]memory.Policy{
 
 // Commit makes a snapshot of the dump. It has all the work that can wait until after the thaw.
 func (j *Job) Commit() (store.Snapshot, error) {
+	j.draft.BeginWriteBack()
 	for _, step := range []func() error{j.foldPages, j.writeNotes, j.findGenerators, j.mapMemory} {
 		if err := step(); err != nil {
 			return store.Snapshot{}, asUnsupported(err)

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
@@ -69,8 +71,23 @@ func (d Draft) Commit(namespace string, m snapshot.Manifest) (Snapshot, error) {
 	return committed, disk.Sync(parent, filepath.Dir(parent))
 }
 
+// BeginWriteBack has the disk work on the images in the background, so that Commit waits less for it.
+// It reports nothing: a write that fails is reported to Commit.
+func (d Draft) BeginWriteBack() {
+	names, _ := disk.Names(d.Images())
+	go func() {
+		for _, name := range names {
+			if f, err := os.Open(filepath.Join(d.Images(), name)); err == nil {
+				_ = unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
+				f.Close()
+			}
+		}
+	}()
+}
+
 // complete seals the files, adds the manifest and the list of contents, and waits for the disk.
 func (d Draft) complete(m *snapshot.Manifest) error {
+	d.BeginWriteBack()
 	listed, err := seal(d.Dir)
 	if err != nil {
 		return err
