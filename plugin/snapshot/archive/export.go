@@ -48,6 +48,12 @@ func Export(w io.Writer, s store.Snapshot, ring keyring.Ring) error {
 	if err != nil {
 		return err
 	}
+	// The archive could not be restored without the volumes that its manifest lists.
+	for i := range s.Volumes {
+		if _, err := os.Stat(s.Dir.Volume(i)); err != nil {
+			return err
+		}
+	}
 	l := list{Descriptor: descriptor}
 	for _, file := range l.Files {
 		digester := digest.Canonical.Digester()

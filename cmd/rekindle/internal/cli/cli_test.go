@@ -215,7 +215,6 @@ func TestExport(t *testing.T) {
 func TestFailedExportChangesNothing(t *testing.T) {
 	for want, spoil := range map[string]func(*node, store.Snapshot){
 		"is damaged": func(n *node, s store.Snapshot) { n.write(s.Dir.Layer(), "CONTENT") },
-		// This one fails halfway through the archive.
 		"volume-0.tar": func(n *node, s store.Snapshot) {
 			n.check(n.store.Remove(s))
 			n.add(snapshot.Manifest{Volumes: make([]snapshot.Volume, 1)})
