@@ -50,8 +50,9 @@ soak:
 # go test would also compile the packages that have no tests, and vet all that make lint vets.
 TESTED := {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 
+# The race detector would sleep for a second at the end of each package.
 test-unit:
-	go test -race -vet=off -count=1 $$(go list -f '$(TESTED)' ./... | grep -Ev '/test/(node|cluster|sharing|vm|upgrade)$$')
+	GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 $$(go list -f '$(TESTED)' ./... | grep -Ev '/test/(node|cluster|sharing|vm|upgrade)$$')
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
 test-node test-cluster test-sharing test-vm: test-%:
