@@ -25,8 +25,7 @@ func (n *Plugin) adjust(p record.Plan, container *api.Container) (*api.Container
 		}
 		adjustment.AddMount(bind(dir.ControlDir(), settings.ControlDir, "rw"))
 	}
-	// Facts that come late may yet select the container, or put other settings in place of a mistake.
-	undecided := (p.Facts.Unseen || n.lacksSavedSettings(p)) && n.Workers.Cluster.Disabled() == nil
+	undecided := n.mayChange(p) && n.Workers.Cluster.Disabled() == nil
 	if !undecided && (p.Refusal != nil || !p.Prepared()) {
 		return adjustment, nil
 	}

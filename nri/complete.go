@@ -17,8 +17,11 @@ import (
 
 // isIncomplete reports whether a plan lacks something that may be known in a moment. Only this container's start waits for that.
 func (n *Plugin) isIncomplete(p record.Plan) bool {
-	return p.Facts.Unseen || p.Image.ConfigDigest == "" || n.lacksSavedSettings(p)
+	return p.Image.ConfigDigest == "" || n.mayChange(p)
 }
+
+// mayChange reports whether facts that come late may yet select the container, or put other settings in place of a mistake.
+func (n *Plugin) mayChange(p record.Plan) bool { return p.Facts.Unseen || n.lacksSavedSettings(p) }
 
 func (n *Plugin) lacksSavedSettings(p record.Plan) bool {
 	source := p.Request.RestoreFrom

@@ -67,7 +67,7 @@ func (t *transition) record(result Result) {
 
 // finish ends the order that has a result, if there is one, and goes on to what is next.
 func (t *transition) finish() {
-	order, _ := t.Current()
+	order := t.Current()
 	if order.mayRetry() {
 		order.Retried = true
 		order.Accepted = time.Time{}

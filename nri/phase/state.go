@@ -134,12 +134,12 @@ const (
 // New returns the state of a container that has just been created.
 func New() State { return State{Phase: Created} }
 
-// Current returns the order that is being carried out, or is next.
-func (s State) Current() (order Order, exists bool) {
+// Current returns the order that is being carried out, or is next. It is zero if the queue is empty.
+func (s State) Current() Order {
 	if len(s.Queue) == 0 {
-		return Order{}, false
+		return Order{}
 	}
-	return s.Queue[0], true
+	return s.Queue[0]
 }
 
 // HasOrder reports whether a request's order is in the queue. The ID "" stands for the annotations.
@@ -154,7 +154,7 @@ func (s State) HasOrder(request string) bool {
 
 // Capturing reports whether an order has passed its checks, and has no result yet.
 func (s State) Capturing() bool {
-	order, _ := s.Current()
+	order := s.Current()
 	return !order.Accepted.IsZero() && order.Result == nil
 }
 

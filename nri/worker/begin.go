@@ -143,7 +143,7 @@ func (w *Worker) explainMissingResult() reason.Outcome {
 
 // interruptedResult is for a capture that the last daemon left. It may have come as far as the commit.
 func (w *Worker) interruptedResult() phase.Result {
-	order, _ := w.state.Current()
+	order := w.state.Current()
 	if w.state.Capturing() {
 		snap, found := w.findSnapshot(func(s store.Snapshot) bool { return s.ContainerID == w.id && s.Created.After(order.Accepted) })
 		if found {

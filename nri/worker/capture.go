@@ -37,7 +37,7 @@ type runningCapture struct {
 }
 
 func (w *Worker) newCapture() *runningCapture {
-	order, _ := w.state.Current()
+	order := w.state.Current()
 	c := &runningCapture{order: order, warmUp: w.state.WarmUp}
 	if !w.state.Warm {
 		c.warmUp = time.Since(w.container.Started())

@@ -39,9 +39,11 @@ func (w *Worker) warmed() phase.Warmed {
 	}
 
 	// A crash must not replace the pod's snapshot of that name with one of a fresh process.
-	if earlier, found := w.findOwnSnapshot(func(s store.Snapshot) bool { return name != "" && s.Name == name }); found {
-		event.Instead = w.succeeded(earlier)
-		name = ""
+	if name != "" {
+		if earlier, found := w.findOwnSnapshot(func(s store.Snapshot) bool { return s.Name == name }); found {
+			event.Instead = w.succeeded(earlier)
+			name = ""
+		}
 	}
 	if !w.container.Running() {
 		return event

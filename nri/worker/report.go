@@ -42,7 +42,7 @@ func (w *Worker) publish() {
 
 // captureStatus says what became of the container's capture. It is settled if no freeze lies ahead.
 func (w *Worker) captureStatus() (outcome reason.Outcome, settled bool) {
-	order, _ := w.state.Current()
+	order := w.state.Current()
 	firstAhead := !w.state.Warm || order.First && order.Result == nil
 	switch {
 	case w.state.Phase == phase.Created || w.state.Phase == phase.Unmanaged:
