@@ -26,6 +26,7 @@ func (p *Process) openPages() error {
 		return err
 	}
 	var offset, fileSize, from uint64
+	var previous Range
 	for _, entry := range img.Entries {
 		switch entry := entry.Message.(type) {
 		case *pagemap.PagemapHead:
@@ -48,12 +49,17 @@ func (p *Process) openPages() error {
 				return fmt.Errorf("%s is shorter than %s says", p.pagesImage(), p.pagemapImage())
 			}
 			r := Range{entry.GetVaddr(), entry.GetVaddr() + count*PageSize}
+			if previous.Size() > 0 && r.Start == previous.Start && r.End >= previous.End { // that was padding, from Align
+				p.Pages = p.Pages.cutAt(r.Start)
+				from = r.Start
+			}
 			if count > 0 && !r.isPagesFrom(from) {
 				return fmt.Errorf("%s is damaged: the pages at %#x are out of order", p.pagemapImage(), r.Start)
 			}
 			p.Pages = p.Pages.Add(Run{r, p.pageFile, offset})
 			offset += r.Size()
 			from = max(from, r.End)
+			previous = r
 		}
 	}
 	return nil
@@ -95,30 +101,37 @@ func (p *Process) WriteIncrement(pages map[uint64][]byte) error {
 
 // writePages writes a page file and its pagemap. A run without a file is in changed, or else is left to the parent dump.
 func (p *Process) writePages(dir string, content Runs, changed map[uint64][]byte) error {
-	entries := []proto.Message{&pagemap.PagemapHead{PagesId: &p.pagesID}}
 	err := replace(filepath.Join(dir, p.pagesImage()), func(pageFile *os.File) (err error) {
 		for _, r := range content {
-			flags := uint32(crit.PagemapPresent)
 			switch {
 			case r.File != nil:
 				err = r.copyTo(pageFile)
 			case changed[r.Start] != nil:
 				_, err = pageFile.Write(changed[r.Start])
-			default:
-				flags = uint32(crit.PagemapParent)
 			}
 			if err != nil {
 				return err
 			}
-			count := r.Size() / PageSize
-			entries = append(entries, &pagemap.PagemapEntry{
-				Vaddr: &r.Start, NrPages: &count, CompatNrPages: new(uint32(count)), Flags: &flags,
-			})
 		}
 		return nil
 	})
 	if err != nil {
 		return err
+	}
+	return p.writePagemap(dir, content, changed)
+}
+
+func (p *Process) writePagemap(dir string, content []Run, changed map[uint64][]byte) error {
+	entries := []proto.Message{&pagemap.PagemapHead{PagesId: &p.pagesID}}
+	for _, r := range content {
+		flags := uint32(crit.PagemapPresent)
+		if r.File == nil && changed[r.Start] == nil {
+			flags = uint32(crit.PagemapParent)
+		}
+		count := r.Size() / PageSize
+		entries = append(entries, &pagemap.PagemapEntry{
+			Vaddr: &r.Start, NrPages: &count, CompatNrPages: new(uint32(count)), Flags: &flags,
+		})
 	}
 	return WriteEntries(filepath.Join(dir, p.pagemapImage()), "PAGEMAP", entries...)
 }

@@ -74,9 +74,23 @@ func (rs Runs) Add(r Run) Runs {
 	return append(rs, r)
 }
 
+// cutAt ends the last run at addr, which it contains.
+func (rs Runs) cutAt(addr uint64) Runs {
+	last := rs[len(rs)-1]
+	return rs[:len(rs)-1].Add(last.Clip(Range{last.Start, addr}))
+}
+
 // from drops the runs that end before addr.
 func (rs Runs) from(addr uint64) Runs {
 	return rs[sort.Search(len(rs), func(i int) bool { return rs[i].End > addr }):]
+}
+
+// At returns the run that contains addr.
+func (rs Runs) At(addr uint64) (Run, bool) {
+	if rest := rs.from(addr); len(rest) > 0 && rest[0].Contains(addr) {
+		return rest[0], true
+	}
+	return Run{}, false
 }
 
 // Within returns the parts that lie in a range.

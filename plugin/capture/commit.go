@@ -19,8 +19,7 @@ import (
 
 // Commit makes a snapshot of the dump. It has all the work that can wait until after the thaw.
 func (j *Job) Commit() (store.Snapshot, error) {
-	j.draft.BeginWriteBack()
-	for _, step := range []func() error{j.foldPages, j.aimTimers, j.writeNotes, j.findGenerators, j.mapMemory} {
+	for _, step := range []func() error{j.layOutPages, j.aimTimers, j.writeNotes, j.findGenerators, j.mapMemory} {
 		if err := step(); err != nil {
 			return store.Snapshot{}, asUnsupported(err)
 		}
@@ -46,11 +45,17 @@ func (j *Job) Commit() (store.Snapshot, error) {
 	return snap, nil
 }
 
-// foldPages makes a clone's dump whole, by adding the pages that it maps from its own snapshot.
-func (j *Job) foldPages() error {
+// layOutPages gives the page files their last form. A clone's dump first gets the pages that it maps from its own snapshot.
+func (j *Job) layOutPages() error {
 	if err := memory.Fold(j.draft.Images(), settings.PagesMountPoint, j.pagesDir()); err != nil {
 		return fmt.Errorf("fold in the mapped pages: %w", err)
 	}
+	if j.manifest.Settings.Memory != settings.MemoryCopy {
+		if err := memory.Align(j.draft.Images()); err != nil {
+			return fmt.Errorf("align the pages: %w", err)
+		}
+	}
+	j.draft.BeginWriteBack()
 	return nil
 }
 

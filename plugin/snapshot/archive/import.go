@@ -11,6 +11,7 @@ import (
 	metadata "github.com/checkpoint-restore/checkpointctl/lib"
 	"github.com/opencontainers/go-digest"
 
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -126,21 +127,22 @@ func (l list) unpack(in *tar.Reader, dir store.Dir) error {
 			return fmt.Errorf("its %s has %d bytes, and declares %d", header.Name, header.Size, l.Files[i].Size)
 		default:
 			delete(awaited, header.Name)
-			if err := save(in, dir.Path(l.Files[i]), l.Digests[i]); err != nil {
+			if err := save(in, header.Size, dir.Path(l.Files[i]), l.Digests[i]); err != nil {
 				return fmt.Errorf("its %s: %w", header.Name, err)
 			}
 		}
 	}
 }
 
-func save(content io.Reader, path string, want digest.Digest) error {
+func save(content io.Reader, size int64, path string, want digest.Digest) error {
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	got, err := digest.FromReader(io.TeeReader(content, f))
+	got := digest.Canonical.Digester()
+	err = disk.Fill(f, 0, size, io.TeeReader(content, got.Hash()))
 	err = errors.Join(err, f.Close())
-	if err == nil && got != want {
+	if err == nil && got.Digest() != want {
 		return errors.New("it fails its checksum")
 	}
 	return err

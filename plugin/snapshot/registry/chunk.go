@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
 
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -98,9 +99,8 @@ func (c chunk) unpack(body io.Reader) error {
 		return err
 	}
 	defer plain.Close()
-	buffer := make([]byte, copyBufferBytes)
 	for _, p := range c.pieces {
-		if err := p.write(c.dir, plain, buffer); err != nil {
+		if err := p.write(c.dir, plain); err != nil {
 			return err
 		}
 	}
@@ -116,30 +116,31 @@ func (c chunk) unpack(body io.Reader) error {
 	return err
 }
 
+var errShort = errors.New("it is shorter than it declares")
+
 func (p piece) read(dir store.Dir, to io.Writer, buffer []byte) error {
 	f, err := os.Open(dir.Path(p.file))
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	return copyExactly(to, io.NewSectionReader(f, p.offset, p.size), p.size, buffer)
+	copied, err := io.CopyBuffer(struct{ io.Writer }{to}, io.NewSectionReader(f, p.offset, p.size), buffer)
+	if err == nil && copied < p.size {
+		return errShort
+	}
+	return err
 }
 
-func (p piece) write(dir store.Dir, from io.Reader, buffer []byte) error {
+func (p piece) write(dir store.Dir, from io.Reader) error {
 	f, err := os.OpenFile(dir.Path(p.file), os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	err = copyExactly(io.NewOffsetWriter(f, p.offset), from, p.size, buffer)
+	err = disk.Fill(f, p.offset, p.size, from)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errShort
+	}
 	// The disk works beside the download, so that the commit has little left to wait for.
 	_ = unix.SyncFileRange(int(f.Fd()), p.offset, p.size, unix.SYNC_FILE_RANGE_WRITE)
 	return errors.Join(err, f.Close())
-}
-
-func copyExactly(to io.Writer, from io.Reader, size int64, buffer []byte) error {
-	copied, err := io.CopyBuffer(struct{ io.Writer }{to}, io.LimitReader(from, size), buffer)
-	if err == nil && copied < size {
-		err = errors.New("it is shorter than it declares")
-	}
-	return err
 }

@@ -3,26 +3,25 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
+	"slices"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
-const preloadBlock = 4 << 20
+const preloadBlock = 2 * disk.HugePage
 
 // Preload reads the files that clones map into the page cache, as far as they are not there, and
 // returns how much it has read. The cache is charged to whoever reads it first, so this also keeps
 // it out of one replica's limit, where it would be evicted for all.
 func (s Snapshot) Preload(ctx context.Context, limit int64) (read int64, err error) {
-	// Sending a file there copies nothing, unlike a read.
-	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
-	if err != nil {
-		return 0, err
-	}
-	defer null.Close()
 	for _, path := range s.pagePaths() {
-		bytes, err := preload(ctx, null, path, limit-read)
+		bytes, err := preload(ctx, path, limit-read)
 		read += bytes
 		if err != nil {
 			return read, err
@@ -31,7 +30,8 @@ func (s Snapshot) Preload(ctx context.Context, limit int64) (read int64, err err
 	return read, nil
 }
 
-func preload(ctx context.Context, null *os.File, path string, limit int64) (read int64, err error) {
+// preload goes through a mapping, because only a fault can ask for huge pages. Its own code touches no byte, so it gets no SIGBUS.
+func preload(ctx context.Context, path string, limit int64) (read int64, err error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return 0, err
@@ -41,17 +41,30 @@ func preload(ctx context.Context, null *os.File, path string, limit int64) (read
 	if err != nil {
 		return 0, err
 	}
-	for offset := int64(0); offset < size && read < limit && ctx.Err() == nil; offset += preloadBlock {
-		length := min(preloadBlock, size-offset)
-		// A block is taken to be cached if its last byte can be read without waiting.
-		_, err := unix.Preadv2(int(f.Fd()), [][]byte{{0}}, offset+length-1, unix.RWF_NOWAIT)
-		if !errors.Is(err, unix.EAGAIN) {
-			continue
+	file, err := unix.Mmap(int(f.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, unix.Munmap(file)) }()
+	_ = unix.Madvise(file, unix.MADV_HUGEPAGE) // which a kernel without them refuses
+	// They are listed first, since the kernel reads ahead.
+	missing := slices.DeleteFunc(slices.Collect(slices.Chunk(file, preloadBlock)), endIsCached)
+	for _, block := range missing {
+		if read >= limit || ctx.Err() != nil {
+			break
 		}
-		if _, err := unix.Sendfile(int(null.Fd()), int(f.Fd()), new(offset), int(length)); err != nil {
-			return read, err
+		// The second takes the pages off the daemon's resident memory again.
+		if err := errors.Join(unix.Madvise(block, unix.MADV_POPULATE_READ), unix.Madvise(block, unix.MADV_DONTNEED)); err != nil {
+			return read, fmt.Errorf("read %s: %w", path, err)
 		}
-		read += length
+		read += int64(len(block))
 	}
 	return read, nil
+}
+
+func endIsCached(block []byte) bool {
+	lastPage := &block[(len(block)-1)&^(os.Getpagesize()-1)]
+	var resident byte
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(lastPage)), 1, uintptr(unsafe.Pointer(&resident)))
+	return errno == 0 && resident&1 != 0
 }
