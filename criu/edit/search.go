@@ -83,12 +83,13 @@ func (s *search) searchProcesses(processes []*image.Process) error {
 	return s.notes.findParkings(processes)
 }
 
-// scan reads all of p's memory, once, for its tokens, the inodes of its open files, and start times.
+// scan reads all of p's memory, once, for its tokens, the inodes of its open files, start times, and Python's variables.
 func (s *search) scan(p *image.Process, held namedFiles, locked []uint32) error {
 	connections := newConnectionSearch(p, held, s.source.Frozen.databases)
 	statuses := newStatusSearch(p, held, s.source.Frozen.statuses)
 	starts := newStartSearch(p, s.source.Frozen.starts)
-	visitors := starts.visitors()
+	python := newPythonEnvSearch(p, s.source.Variables)
+	visitors := append(starts.visitors(), python.visitors()...)
 	if len(connections.open) > 0 {
 		visitors = append(visitors, connections.visit)
 	}
@@ -112,6 +113,11 @@ func (s *search) scan(p *image.Process, held namedFiles, locked []uint32) error 
 	if err != nil {
 		return err
 	}
+	variables, err := python.entries()
+	if err != nil {
+		return err
+	}
+	s.notes.EnvEntries = append(s.notes.EnvEntries, variables...)
 	s.notes.StartTimes = append(s.notes.StartTimes, kept...)
 	s.notes.InodeUses = append(s.notes.InodeUses, connections.uses...)
 	s.notes.InodeUses = append(s.notes.InodeUses, statuses.uses...)

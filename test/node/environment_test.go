@@ -2,6 +2,8 @@ package node_test
 
 import (
 	"fmt"
+	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -24,7 +26,9 @@ getenv = ctypes.CDLL(None).getenv
 getenv.restype = ctypes.c_char_p
 os.environ['MOVES'] = 'the array to the heap'
 block = lambda pid: open(f'/proc/{pid}/environ').read().split('\0')
-own = lambda: [getenv(b'HOSTNAME').decode(), getenv(b'POD').decode(), *subprocess.getoutput('env | sort').split(), *block('self')]
+held = os.environb[b'POD']  # which a change in place would reach
+own = lambda: [getenv(b'HOSTNAME').decode(), getenv(b'POD').decode(), os.environ['HOSTNAME'], os.environ['POD'],
+               held.hex(), *subprocess.getoutput('env | sort').split(), *block('self')]
 ours, theirs = multiprocessing.Pipe()
 if os.fork() == 0:
     while theirs.recv():
@@ -59,6 +63,38 @@ func TestCloneOfACloneHasItsOwnEnvironment(t *testing.T) {
 	delete(w.pod.Annotations, checkpointKey)
 	const name = "the-longest-of-the-three-names"
 	assert.Equal(t, "environments", eval[string](w.named(name).clone(), "seen()"), strings.ReplaceAll(cold, "the-source", name))
+}
+
+func TestGoHasItsOwnEnvironment(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, "checkpointReadinessProbe: {httpGet: {port: 8080}}", "perPodEnv: [POD]").env("POD", "is-$(name)")
+	w.container.Command = []string{"heap", "1"}
+	seen := func(r *replica) string {
+		_, err := observe.Ask[string](t.Context(), r.server, http.MethodGet, "/churn", "") // which collects garbage
+		assert.Must(t, err)
+		environment, err := observe.Ask[string](t.Context(), r.server, http.MethodGet, "/environment", "")
+		assert.Must(t, err)
+		return environment
+	}
+	cold, atStart, _ := strings.Cut(seen(w.named("the-source").source()), "at start=")
+	contains(t, cold, "HOSTNAME=the-source", "Getenv=is-the-source")
+	for _, name := range []string{"equal-size", "short", "a-name-that-is-a-good-deal-longer-than-that-of-the-source"} {
+		want := strings.ReplaceAll(cold, "the-source", name) + "at start=" + atStart
+		assert.Equal(t, "environment", seen(w.named(name).clone()), want)
+	}
+}
+
+func TestEachPythonHasItsOwnHostname(t *testing.T) {
+	t.Parallel()
+	puppet, err := os.ReadFile("../workloads/python/puppet.py")
+	assert.Must(t, err)
+	for _, image := range []testenv.Image{testenv.OldScriptsImage, testenv.RecentScriptsImage} {
+		w := runtimeWorkload(t, image, "python3", "-c", string(puppet))
+		w.named("the-source").source()
+		for _, name := range []string{"short", "a-name-that-is-a-good-deal-longer"} {
+			assert.Equal(t, "HOSTNAME", eval[string](w.named(name).clone(), "os.environ['HOSTNAME']"), name)
+		}
+	}
 }
 
 // Ruby's ENV is a copy of the strings, which it makes at its start.

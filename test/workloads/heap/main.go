@@ -16,6 +16,8 @@ import (
 
 const words = 128
 
+var podAtStart = os.Getenv("POD")
+
 type heap struct{ live []*[words]uint64 }
 
 func main() {
@@ -42,6 +44,8 @@ func (h *heap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		for _, object := range h.live {
 			object[1]++
 		}
+	case "/environment":
+		answer = strings.Join(append(os.Environ(), "Getenv="+os.Getenv("POD"), "at start="+podAtStart), " ")
 	case "/work":
 		h.work()
 	case "/churn":
