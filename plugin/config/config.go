@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -127,6 +128,9 @@ func (c *Config) decode(data []byte) error {
 			_ = toml.Unmarshal(line, c)
 		}
 	}
+	if err == nil {
+		err = checkCase(data)
+	}
 	err = explain(err, data)
 	// The decoder's messages quote keys as they are, line breaks too.
 	if err != nil && strings.ContainsFunc(err.Error(), unicode.IsControl) {
@@ -135,11 +139,23 @@ func (c *Config) decode(data []byte) error {
 	return err
 }
 
+// checkCase is needed because the decoder ignores a key's case, and so would let one spelling overrule another unseen.
+func checkCase(data []byte) error {
+	var keys map[string]any
+	_ = toml.Unmarshal(data, &keys) // it has been decoded
+	for _, key := range slices.Sorted(maps.Keys(keys)) {
+		if lower := strings.ToLower(key); key != lower {
+			return fmt.Errorf("unknown key %.64q; write %q", key, lower)
+		}
+	}
+	return nil
+}
+
 func explain(err error, data []byte) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		first := unknown.Errors[0]
 		line, _ := first.Position()
-		return fmt.Errorf("line %d: unknown key %q; remove it or correct its spelling", line, strings.Join(first.Key(), "."))
+		return fmt.Errorf("line %d: unknown key %.64q; remove it or correct its spelling", line, strings.Join(first.Key(), "."))
 	}
 	if malformed, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, column := malformed.Position()
@@ -147,11 +163,11 @@ func explain(err error, data []byte) error {
 			return fmt.Errorf("line %d has a no-break space, as text from a web page may; type a space in its place", line)
 		}
 		if strings.Contains(err.Error(), "cannot decode TOML") { // and goes on to name Go's types
-			return fmt.Errorf("line %d: %s has the wrong type; "+
+			return fmt.Errorf("line %d: %.64s has the wrong type; "+
 				"put text in quotes, and write a whole number, true or false without quotes or a unit", line,
 				strings.Join(malformed.Key(), "."))
 		}
-		return fmt.Errorf(`line %d: %w; write key = "text" or key = number, in UTF-8`, line, err)
+		return fmt.Errorf(`line %d: %.200s; write key = "text" or key = number, in UTF-8`, line, err.Error())
 	}
 	return err
 }
@@ -168,9 +184,9 @@ func (c Config) checkRuntime() error {
 	name := filepath.Base(c.Runtime)
 	switch {
 	case name == "rekindle-runtime":
-		return fmt.Errorf("runtime is %q, which would call itself for ever; give the runtime to wrap, such as runc", c.Runtime)
+		return fmt.Errorf("runtime is %.200q, which would call itself for ever; give the runtime to wrap, such as runc", c.Runtime)
 	case name != c.Runtime && !filepath.IsAbs(c.Runtime):
-		return fmt.Errorf("runtime is %q; give an absolute path or a name on PATH", c.Runtime)
+		return fmt.Errorf("runtime is %.200q; give an absolute path or a name on PATH", c.Runtime)
 	}
 	return nil
 }
@@ -192,30 +208,38 @@ func (c Config) check() error {
 	}
 	for _, p := range paths {
 		if !filepath.IsAbs(p.value) && p.value != p.bare {
-			return fmt.Errorf("%s is %q; give an absolute path", p.key, p.value)
+			return fmt.Errorf("%s is %.200q; give an absolute path", p.key, p.value)
 		}
 		if filepath.Clean(p.value) == "/" {
-			return fmt.Errorf("%s is %q; give a path below it", p.key, p.value)
+			return fmt.Errorf("%s is %.200q; give a path below it", p.key, p.value)
 		}
 	}
 	_, port, _ := net.SplitHostPort(c.MetricsAddress) // empty on any error
 	_, err := strconv.ParseUint(port, 10, 16)
 	if err != nil && c.MetricsAddress != "" {
-		return fmt.Errorf(`metrics_address is %q; give a host and a port, such as "127.0.0.1:9464"`, c.MetricsAddress)
+		return fmt.Errorf(`metrics_address is %.200q; give a host and a port, such as "127.0.0.1:9464"`, c.MetricsAddress)
 	}
 	switch {
 	case filepath.Base(c.CRIU) != "criu":
-		return fmt.Errorf("criu is %q, but runc looks for a program named criu; give the path of one, or of a link to it", c.CRIU)
-	case filepath.Clean(c.StoreDir) == filepath.Clean(c.StateDir):
-		return errors.New("store_dir and state_dir are the same; put store_dir on a disk and state_dir under /run")
+		return fmt.Errorf("criu is %.200q, but runc looks for a program named criu; give the path of one, or of a link to it",
+			c.CRIU)
+	case contains(c.StoreDir, c.StateDir) || contains(c.StateDir, c.StoreDir):
+		return errors.New("store_dir and state_dir are the same, or one is in the other; " +
+			"put store_dir on a disk and state_dir under /run")
 	case c.NodeName != "" && strings.Trim(c.Node(), "abcdefghijklmnopqrstuvwxyz0123456789-.") != "":
-		return fmt.Errorf("node_name is %q, which no Node can be called; give the name that `kubectl get nodes` shows", c.NodeName)
+		return fmt.Errorf("node_name is %.200q, which no Node can be called; give the name that `kubectl get nodes` shows",
+			c.NodeName)
 	case c.StoreQuotaMiB < 1 || c.StoreQuotaMiB > 1<<40:
 		return fmt.Errorf("store_quota_mib is %d; give a positive number of mebibytes", c.StoreQuotaMiB)
 	case c.MinFreePercent < 0 || c.MinFreePercent > 99:
 		return fmt.Errorf("min_free_percent is %d; give a number from 0 to 99", c.MinFreePercent)
 	}
 	return c.checkRegistry()
+}
+
+func contains(dir, path string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
 }
 
 // repository has a host, told from a path by a dot or a port as Docker does, and the specification's grammar for a name.
