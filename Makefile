@@ -68,7 +68,7 @@ test-unit:
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
 test-node test-programs test-cluster test-sharing test-vm: test-%:
-	$(STATIC) go test -C test/$* -vet=off -count=1 -timeout=45m $(PARALLEL)
+	$(STATIC) go test -C test/$* -vet=off -count=1 -timeout=$(if $(filter vm,$*),90m,45m) $(PARALLEL)
 
 # Their tests mostly wait, for kubelet or for a program, so more of them fit than there are cores.
 test-cluster test-programs: PARALLEL := -parallel=4

@@ -17,7 +17,7 @@ import (
 
 // isIncomplete reports whether a plan lacks something that may be known in a moment. Only this container's start waits for that.
 func (n *Plugin) isIncomplete(p record.Plan) bool {
-	return p.Image.ConfigDigest == "" || n.mayChange(p)
+	return p.Image.ConfigDigest == "" || n.mayChange(p) || p.Facts.Unconfirmed && p.Prepared()
 }
 
 // mayChange reports whether facts that come late may yet select the container, or put other settings in place of a mistake.
@@ -48,6 +48,7 @@ func (n *Plugin) completePlan(ctx context.Context, first record.Plan, pod *api.P
 		case <-ctx.Done():
 		}
 	}
+	n.Workers.Cluster.ConfirmRevocations(ctx, first.Pod.Namespace)
 	p := n.newPlan(pod, container, declared)
 	_, err := os.Stat(n.Workers.Store.Checkout(p.ContainerID).PagesDir())
 	if err != nil && first.Refusal != nil {

@@ -67,6 +67,7 @@ func tell(w *worker.Worker, event api.Event) {
 // runPod gets what the pod's containers are likely to need.
 func (n *Plugin) runPod(pod *api.PodSandbox) {
 	n.Workers.Cluster.Hurry()
+	n.Workers.Go(func(ctx context.Context) { n.Workers.Cluster.ConfirmRevocations(ctx, pod.GetNamespace()) })
 	if n.Workers.Sharer != nil {
 		n.Workers.Go(func(ctx context.Context) { n.prefetch(pod, n.Workers.PodSoon(ctx, podRef(pod))) })
 	}

@@ -59,9 +59,6 @@ func (n *Plugin) newPlan(pod *api.PodSandbox, container *api.Container, declared
 	if source := p.Request.RestoreFrom; source != nil {
 		p.Owner = cluster.Owner(p.Pod.Namespace, source.Name)
 	}
-	if hints := podspec.Hints(pod.GetLabels(), declared); len(hints) > 0 {
-		p.Hint = hints[0]
-	}
 
 	if declared != nil {
 		addDeclared(&p, declared)
@@ -70,6 +67,15 @@ func (n *Plugin) newPlan(pod *api.PodSandbox, container *api.Container, declared
 		p.Facts.Job = podspec.DoesJob(pod.GetLabels(), pod.GetAnnotations())
 		p.Pod.Ordinal = podspec.Ordinal(pod.GetLabels(), pod.GetAnnotations(), "")
 	}
+	if hints := podspec.Hints(pod.GetLabels(), declared); len(hints) > 0 && p.Bakes() {
+		p.Hint = hints[len(hints)-1]
+		p.Request.RestartedAt = ""
+	} else if len(hints) > 0 {
+		p.Hint = hints[0]
+	}
+	var confirmed bool
+	p.Revoked, confirmed = cluster.Revocations(p.Pod.Namespace)
+	p.Facts.Unconfirmed = !confirmed && (p.Request.Mode == settings.ModeAuto || p.Request.RestoreFrom != nil)
 	p.Facts.FromKubelet = container.GetAnnotations()[kubeletHash] != ""
 	restarts := container.GetAnnotations()[kubeletRestartCount]
 	p.Facts.Restarted = restarts != "" && restarts != "0" || n.Workers.HadContainer(podRef(pod), p.Container, p.ContainerID)

@@ -14,6 +14,22 @@ runtimeClass:
   # A node autoscaler adds a node only for labels that the node's pool defines.
   nodeSelector: rekindle.dev/ready=true
 
+# The label rekindle.dev/snapshot=auto opts a namespace in, where the cluster has MutatingAdmissionPolicy.
+namespaceLabel:
+  enabled: true
+  # Gives its pods a RuntimeClass while they can reach no node without Rekindle. With node.defaultRuntime they need none.
+  assignRuntimeClass: true
+
+monitoring:
+  # These two need the Prometheus Operator. The first has each node serve its metrics on its own address, at this port.
+  serviceMonitor: false
+  alerts: false
+  port: 9464
+  # A ConfigMap with the label grafana_dashboard, for Grafana's sidecar.
+  dashboard: false
+  # Labels for those objects, by which your Prometheus or Grafana selects them.
+  labels: {}
+
 # The key of a taint that new nodes come with. The controller takes it off once a node's checks have passed.
 startupTaint: ""
 

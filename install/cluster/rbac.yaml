@@ -27,6 +27,10 @@ rules:
   - apiGroups: [rekindle.dev]
     resources: [podsnapshots/status, clusterlifecycles/status]
     verbs: [update]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    resourceNames: [rekindle-auto]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -41,15 +45,19 @@ subjects:
     name: rekindle-controller
     namespace: rekindle-system
 ---
-# A node learns from this which shared snapshot a name still stands for, and when a namespace is gone.
+# A node learns from this which shared snapshot a name still stands for, what is revoked, and when a namespace is gone.
+# It lists its own snapshots in inventories.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: rekindle-node
 rules:
   - apiGroups: [rekindle.dev]
-    resources: [podsnapshots]
+    resources: [podsnapshots, snapshotrevocations]
     verbs: [list, watch]
+  - apiGroups: [rekindle.dev]
+    resources: [snapshotinventories]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
@@ -78,6 +86,9 @@ rules:
   - apiGroups: [rekindle.dev]
     resources: [podsnapshots]
     verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [rekindle.dev]
+    resources: [snapshotrevocations]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -87,5 +98,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [rekindle.dev]
-    resources: [podsnapshots, clusterlifecycles]
+    resources: [podsnapshots, clusterlifecycles, snapshotinventories, snapshotrevocations]
     verbs: [get, list, watch]

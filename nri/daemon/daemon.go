@@ -62,9 +62,10 @@ func Run(ctx context.Context, cfg config.Config, machine fingerprint.Node, check
 	d.Recovered = recovered
 	d.Cluster = kube.New(cfg)
 	d.Reporter = kube.NewReporter(d.Cluster)
-	d.Metrics = metrics.New(d.Store)
+	d.Metrics = metrics.New(d.Store, store.QuotaOf(cfg))
 	d.Capturer = capture.New(d.Records, d.Store, store.QuotaOf(cfg))
 	d.agent = kube.NewAgent(d.Cluster)
+	d.Committed = d.committed
 	d.workers = worker.NewPool(ctx, &d.Node)
 	d.plugin = &nri.Plugin{Workers: d.workers, Machine: machine, Connected: d.connected}
 	callbacks := kube.Daemon{Check: check, PodChanged: d.workers.PodChanged, Withdrawn: func(string) { d.workers.WakeAll() }}
@@ -73,7 +74,7 @@ func Run(ctx context.Context, cfg config.Config, machine fingerprint.Node, check
 	if cfg.Registry != "" {
 		d.Sharer = share.Start(ctx, share.Node{
 			Config: cfg, Machine: machine, Cluster: d.Cluster, Reporter: d.Reporter, Metrics: d.Metrics,
-			Ready: recovered, Pushed: d.pushed,
+			Ready: recovered, Pushed: d.pushed, Fetched: d.agent.Publish, Swept: d.agent.PublishRegistry,
 		})
 		callbacks.Sharing = d.Sharer
 		parts.Go(d.Sharer.Wait)
@@ -121,6 +122,13 @@ func (d *daemon) serveRuntimes(ctx context.Context) error {
 	context.AfterFunc(ctx, func() { server.Close() })
 	go func() { _ = server.Serve(listener) }() // it ends with ctx
 	return nil
+}
+
+func (d *daemon) committed() {
+	d.agent.Publish()
+	if d.Sharer != nil {
+		d.Sharer.Captured()
+	}
 }
 
 func (d *daemon) pushed() {

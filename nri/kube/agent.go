@@ -50,6 +50,8 @@ type Agent struct {
 	daemon         Daemon
 	queue          Queue[job]
 	defaultRuntime atomic.Bool
+	// inventories are by namespace. Only the job takeStock uses them.
+	inventories map[string]written
 }
 
 // job is an item of the agent's queue. Only an order has an ID.
@@ -73,13 +75,17 @@ var (
 	removeRequested  = &task{(*Agent).removeRequested, "could not remove a request's snapshots"}
 	unshare          = &task{(*Agent).unshare, "could not delete a PodSnapshot from the registry"}
 	publishCopies    = &task{(*Agent).publishCopies, "the Node's list of snapshots is not up to date"}
+	takeStock        = &task{(*Agent).takeStock, "the node's SnapshotInventories are not up to date"}
 	search           = &task{(*Agent).search, "could not answer a search for a PodSnapshot"}
 	prefetch         = &task{(*Agent).prefetch, "could not answer an order to prefetch"}
 )
 
 // NewAgent returns an agent, which does nothing until it runs.
 func NewAgent(c *Cluster) *Agent {
-	return &Agent{cluster: c, store: store.Store(c.config.StoreDir), queue: NewQueue[job](time.Second, time.Minute)}
+	return &Agent{
+		cluster: c, store: store.Store(c.config.StoreDir), queue: NewQueue[job](time.Second, time.Minute),
+		inventories: map[string]written{},
+	}
 }
 
 // SetDefaultRuntime publishes whether Rekindle's is containerd's default handler.
@@ -88,8 +94,11 @@ func (a *Agent) SetDefaultRuntime(isDefault bool) {
 	a.Publish()
 }
 
-// Publish brings the Node's annotations up to date, as after a push. It does not wait.
-func (a *Agent) Publish() { a.queue.Add(job{task: publish}) }
+// Publish brings the Node's annotations and inventories up to date, as after a push. It does not wait.
+func (a *Agent) Publish() {
+	a.queue.Add(job{task: publish})
+	a.queue.Add(job{task: takeStock})
+}
 
 // Run works until ctx ends. Without a kubeconfig it returns at once.
 func (a *Agent) Run(ctx context.Context, daemon Daemon) {
@@ -113,17 +122,22 @@ func (a *Agent) Run(ctx context.Context, daemon Daemon) {
 	watches.Go(func() { api.nodes.run(ctx, pauses, a.nodeChanged) })
 	watches.Go(func() { api.classes.run(ctx, pauses, a.classChanged) })
 	watches.Go(func() { api.namespaces.run(ctx, pauses, a.namespaceChanged) })
+	watches.Go(func() { api.inventories.run(ctx, pauses, a.inventoryChanged) })
+	watches.Go(func() { api.revocations.run(ctx, pauses, a.revocationChanged) })
 	if daemon.Sharing != nil {
 		watches.Go(func() { api.owners.run(ctx, pauses, a.ownerChanged) })
 	}
 	a.queue.Run(ctx, Unlimited, a.work) // so that slow prefetches hold up nothing else
 }
 
-func (a *Agent) podChanged(_, pod *corev1.Pod) {
+func (a *Agent) podChanged(before, pod *corev1.Pod) {
 	if pod == nil {
 		return
 	}
 	a.daemon.PodChanged(refOf(pod))
+	if before != nil && before.Annotations[exchange.ReportKey] != pod.Annotations[exchange.ReportKey] {
+		a.queue.AddAfter(job{task: takeStock}, stockDelay)
+	}
 	// A request may just have been answered, and the controller would otherwise soon search for its snapshots.
 	if len(exchange.Requests(string(pod.UID), pod.Annotations)) > 0 {
 		a.queue.Add(job{task: publishCopies})
@@ -140,6 +154,7 @@ func (a *Agent) nodeChanged(before, node *corev1.Node) {
 	}
 	if before == nil {
 		a.queue.Add(job{task: publishCopies})
+		a.queue.Add(job{task: takeStock})
 	}
 	for uid := range exchange.Searches(node.Annotations) {
 		a.queue.Add(job{search, uid})
@@ -161,6 +176,19 @@ func (a *Agent) addUnlessFailing(j job) {
 	if !a.queue.Failing(j) {
 		a.queue.Add(j)
 	}
+}
+
+// stockDelay lets one look at the store serve the pods that start together.
+const stockDelay = 200 * time.Millisecond
+
+func (a *Agent) inventoryChanged(_, after *metav1.PartialObjectMetadata) {
+	if after == nil {
+		a.queue.AddAfter(job{task: takeStock}, stockDelay)
+	}
+}
+
+func (a *Agent) revocationChanged(_, _ *metav1.PartialObjectMetadata) {
+	a.queue.Add(job{task: takeStock})
 }
 
 func (a *Agent) classChanged(_, _ *nodev1.RuntimeClass) { a.queue.Add(job{task: recordSwitch}) }

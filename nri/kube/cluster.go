@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
@@ -42,6 +43,7 @@ type Cluster struct {
 	api    atomic.Pointer[connection]
 	tooOld atomic.Pointer[reason.Outcome]
 	pauses pauses
+	leases leases
 
 	mu sync.Mutex
 	// withdrawn says when each request was withdrawn, by its ID.
@@ -52,6 +54,7 @@ type Cluster struct {
 func New(cfg config.Config) *Cluster {
 	c := &Cluster{config: cfg, nodeName: cfg.Node(), withdrawn: map[string]time.Time{}}
 	c.api.Store(&connection{})
+	c.leases.lists = expiring.NewExpiring()
 	maps.Copy(c.withdrawn, readRecord[map[string]time.Time](c, store.WithdrawnFile))
 	return c
 }

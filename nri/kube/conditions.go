@@ -29,7 +29,7 @@ func podReport(uid types.UID, reports []Report) exchange.PodReport {
 	newest, byName := current(reports)
 	report := exchange.PodReport{PodUID: string(uid), Selected: newest.Selected, Containers: map[string]exchange.ContainerReport{}}
 	for name, r := range byName {
-		if r.Detail.Snapshot != nil || len(r.Detail.Answers) > 0 {
+		if r.Detail.Snapshot != nil || len(r.Detail.Answers)+len(r.Detail.Obstacles) > 0 || r.Detail.ReadyAfter != nil {
 			report.Containers[name] = r.Detail
 		}
 	}
@@ -39,7 +39,7 @@ func podReport(uid types.UID, reports []Report) exchange.PodReport {
 // conditions sums up the reports of a pod's containers.
 func conditions(reports []Report) []corev1.PodCondition {
 	newest, byName := current(reports)
-	var captures, restores, freezes []reason.Outcome
+	var captures, restores, freezes, troubles []reason.Outcome
 	for _, name := range newest.Selected {
 		r, started := byName[name]
 		if !started {
@@ -52,12 +52,30 @@ func conditions(reports []Report) []corev1.PodCondition {
 		captures = append(captures, r.Capture.About(name))
 		restores = append(restores, r.Restore.About(name))
 		freezes = append(freezes, freeze.About(name))
+		troubles = append(troubles, troubleOf(r).About(name))
 	}
 	return []corev1.PodCondition{
 		sumUp(reason.ConditionCheckpointed, reason.Captured, captures),
 		sumUp(reason.ConditionRestored, reason.Restored, restores),
 		sumUp(reason.ConditionSettled, reason.NoFreezeAhead, freezes),
+		sumUp(reason.ConditionHealthy, reason.AsExpected, troubles),
 	}
+}
+
+// troubleOf returns what is worth a warning. A source is not restored and a clone is not captured, and neither is a fault.
+func troubleOf(r Report) reason.Outcome {
+	for _, outcome := range []reason.Outcome{r.Restore, r.Capture, r.Push} {
+		if eventType(outcome.Reason) == corev1.EventTypeWarning {
+			return outcome
+		}
+	}
+	switch {
+	case r.Restore.Reason == reason.Restored:
+		return reason.AsExpected.Because("it is a clone")
+	case r.Capture.Reason == reason.Captured:
+		return reason.AsExpected.Because("it started cold, and is the source of a snapshot")
+	}
+	return reason.AsExpected.Because("nothing has gone wrong")
 }
 
 // NotStarted is the outcome of a container that has yet to start.

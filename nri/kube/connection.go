@@ -25,7 +25,12 @@ import (
 var (
 	namespaces   = corev1.SchemeGroupVersion.WithResource("namespaces")
 	podSnapshots = v1alpha1.GroupVersion.WithResource("podsnapshots")
+	inventories  = v1alpha1.GroupVersion.WithResource("snapshotinventories")
+	revocations  = v1alpha1.GroupVersion.WithResource("snapshotrevocations")
 )
+
+// requestLimit ends a request to an API server that has stopped answering.
+const requestLimit = 30 * time.Second
 
 // connection holds the clients and the watches. Any of them may be nil.
 type connection struct {
@@ -36,6 +41,8 @@ type connection struct {
 	classes    *watch[nodev1.RuntimeClass]
 	namespaces *watch[metav1.PartialObjectMetadata]
 	owners     *watch[metav1.PartialObjectMetadata]
+	// inventories are the node's own.
+	inventories, revocations *watch[metav1.PartialObjectMetadata]
 }
 
 // connect waits for a kubeconfig, which kubelet writes only when the node joins a cluster. The watches do not run yet.
@@ -70,8 +77,11 @@ func (c *Cluster) connect(ctx context.Context) (*connection, error) {
 		pods:       watchSelected[corev1.Pod](core.RESTClient(), "pods", "spec.nodeName", c.nodeName),
 		nodes:      watchSelected[corev1.Node](core.RESTClient(), "nodes", "metadata.name", c.nodeName),
 		classes:    watchSelected[nodev1.RuntimeClass](classes.RESTClient(), "runtimeclasses", "metadata.name", podspec.RuntimeClass),
-		namespaces: watchNames(names.Resource(namespaces), "the snapshots of a deleted namespace stay"),
-		owners:     watchNames(names.Resource(podSnapshots), "no PodSnapshot is fetched"),
+		namespaces: watchNames(names.Resource(namespaces), "", "the snapshots of a deleted namespace stay"),
+		owners:     watchNames(names.Resource(podSnapshots), "", "no PodSnapshot is fetched"),
+
+		inventories: watchNames(names.Resource(inventories), c.nodeName, "the node's snapshots are not listed"),
+		revocations: watchNames(names.Resource(revocations), "", "no snapshot is revoked"),
 	}
 	c.api.Store(api)
 	return api, nil

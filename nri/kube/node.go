@@ -3,12 +3,12 @@ package kube
 import (
 	"context"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
@@ -95,12 +95,18 @@ func Withdraw(ctx context.Context, kubeconfig, nodeName string) error {
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:null},"annotations":{%q:null,%q:null,%q:null,%q:null}}}`,
 		exchange.ReadyLabel, exchange.InfoKey, exchange.CheckedKey, exchange.CopiesKey, exchange.PushesKey)
-	_, err = patchNode(ctx, client, nodeName, patch)
-	return err
+	if _, err := patchNode(ctx, client, nodeName, patch); err != nil {
+		return err
+	}
+	names, err := metadata.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	return deleteInventories(ctx, names, nodeName, nil)
 }
 
 func patchNode(ctx context.Context, client *typedcorev1.CoreV1Client, name string, patch []byte) (*corev1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
 	return client.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 }

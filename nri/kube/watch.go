@@ -7,11 +7,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -42,11 +42,22 @@ func watchSelected[T any](client cache.Getter, resource, field, value string) *w
 	return newWatch[T](cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector))
 }
 
-// watchNames keeps only the identity of each object. Where nodes may not watch them, it logs the effect and goes on trying.
-func watchNames(client metadata.ResourceInterface, effect string) *watch[metav1.PartialObjectMetadata] {
+// watchNames keeps only the identity of each object, or of each with that name if there is one.
+// Where the cluster lacks them, or nodes may not watch them, it logs the effect and goes on trying.
+func watchNames(client metadata.ResourceInterface, name, effect string) *watch[metav1.PartialObjectMetadata] {
+	narrow := func(o metav1.ListOptions) metav1.ListOptions {
+		if name != "" {
+			o.FieldSelector = fields.OneTermEqualSelector("metadata.name", name).String()
+		}
+		return o
+	}
 	source := &cache.ListWatch{
-		ListWithContextFunc:  func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) { return client.List(ctx, o) },
-		WatchFuncWithContext: client.Watch,
+		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
+			return client.List(ctx, narrow(o))
+		},
+		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (apiwatch.Interface, error) {
+			return client.Watch(ctx, narrow(o))
+		},
 	}
 	w := newWatch[metav1.PartialObjectMetadata](source, cache.WithTransformer(identityOnly))
 	w.ifForbidden = effect
@@ -71,12 +82,12 @@ func (w *watch[T]) run(ctx context.Context, pauses *pauses, changed func(before,
 	var logged sync.Once
 	for ctx.Err() == nil {
 		err := reflector.ListAndWatchWithContext(ctx)
-		if apierrors.IsForbidden(err) && w.ifForbidden != "" {
-			logged.Do(func() { slog.Warn("a watch is forbidden, so "+w.ifForbidden, "error", err) })
+		if isWithheld(err) && w.ifForbidden != "" {
+			logged.Do(func() { slog.Warn("a resource is missing or forbidden, so "+w.ifForbidden, "error", err) })
 		} else if err != nil && ctx.Err() == nil {
 			slog.Warn("a watch has failed", "of", reflector.TypeDescription(), "error", err)
 		}
-		if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+		if isWithheld(err) {
 			sleep(ctx, delay()) // the server is there, and has answered
 		} else {
 			pauses.wait(ctx, delay())
@@ -93,6 +104,13 @@ func (w *watch[T]) get(key string) *T {
 	object, _, _ := w.objects.GetByKey(key) // a cache has no errors
 	found, _ := object.(*T)
 	return found
+}
+
+func (w *watch[T]) list() (objects []*T) {
+	for _, object := range w.store.List() {
+		objects = append(objects, object.(*T))
+	}
+	return objects
 }
 
 // notifier is a reflector's store that tells of each change once it is made.

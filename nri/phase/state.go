@@ -112,6 +112,8 @@ type Result struct {
 	// Outcome is what users are told. No decision goes by it.
 	Outcome reason.Outcome `json:"outcome"`
 	At      time.Time      `json:"at"`
+	// Obstacles are set if the rules have refused it.
+	Obstacles []exchange.Obstacle `json:"obstacles,omitempty"`
 	// Snapshot is set if the verdict is Succeeded.
 	Snapshot *exchange.Snapshot `json:"snapshot,omitempty"`
 }

@@ -93,6 +93,7 @@ func (s *Sharer) finish(d *download, err error, took time.Duration) {
 	defer s.mu.Unlock()
 	delete(s.downloads, d.ID)
 	close(d.done)
+	s.Fetched()
 	s.Prune() // its PodSnapshot may have gone meanwhile
 }
 

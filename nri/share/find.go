@@ -31,7 +31,7 @@ func (s *Sharer) find(subject registry.Subject, containers []string) ([]*registr
 			return nil, err
 		}
 		entries, err := session.Find(ctx, subject, containers, s.Machine)
-		return slices.DeleteFunc(entries, func(e *registry.Entry) bool { return s.expired(e.Manifest) }), err
+		return slices.DeleteFunc(entries, s.ended), err
 	})
 	if entries, _ := found.([]*registry.Entry); len(entries) > 0 || err == nil {
 		return entries, nil
@@ -69,7 +69,7 @@ func (s *Sharer) obtain(p record.Plan, found record.Result) (*download, error) {
 		if q.Source == nil && s.has(q) {
 			return nil, nil
 		}
-		d, err := s.fetchFitting(q, p.Key(found))
+		d, err := s.fetchFitting(q)
 		if err == nil {
 			return d, nil
 		}
@@ -89,7 +89,7 @@ func (s *Sharer) has(q store.Query) bool {
 }
 
 // fetchFitting looks by the query's name, or else by the fingerprint's key.
-func (s *Sharer) fetchFitting(q store.Query, key string) (_ *download, err error) {
+func (s *Sharer) fetchFitting(q store.Query) (_ *download, err error) {
 	fits := func(candidate store.Snapshot) bool {
 		_, err := q.Among([]store.Snapshot{candidate})
 		return err == nil
@@ -103,7 +103,7 @@ func (s *Sharer) fetchFitting(q store.Query, key string) (_ *download, err error
 	if q.Source != nil {
 		entries, err = s.findNamed(q.Namespace, q.Source.Name, q.Owner, []string{q.SourceContainer()})
 	} else {
-		entries, err = s.find(registry.ByKey(q.Namespace, key), []string{q.Container})
+		entries, err = s.find(registry.ByKey(q.Namespace, q.Key()), []string{q.Container})
 	}
 	if err != nil {
 		slog.Warn("a look-up in the registry has failed", "namespace", q.Namespace, "error", err)

@@ -66,7 +66,7 @@ func (s *Sharer) pushIfDue(ctx context.Context, job cache.ObjectName) error {
 		return nil
 	}
 	if !due && !inDoubt {
-		return nil
+		return s.confirmPushed(ctx, own)
 	}
 	began := time.Now()
 	entry, err := s.push(ctx, own)
@@ -78,8 +78,29 @@ func (s *Sharer) pushIfDue(ctx context.Context, job cache.ObjectName) error {
 	slog.Info("push", "namespace", own.Namespace, "containerID", own.ContainerID, "snapshot", own.ID,
 		"reason", result.Outcome().Reason, "message", result.Message)
 	s.record(own, result)
+	s.confirmed.Set(own.ID, true, longestRetry/2)
 	if result.State == snapshot.PushRefused {
 		return nil
+	}
+	return err
+}
+
+// confirmPushed finds out that the registry's copy was deleted, and then leaves it so.
+// The controller does that for a PodSnapshot.
+func (s *Sharer) confirmPushed(ctx context.Context, own store.Snapshot) error {
+	_, lately := s.confirmed.Get(own.ID)
+	if lately || own.Owned() || own.Sharing(s.Config.Registry).State != snapshot.Pushed || s.Cluster.Disabled() != nil {
+		return nil
+	}
+	s.confirmed.Set(own.ID, true, longestRetry/2)
+	session, err := s.registry.Open()
+	if err != nil {
+		return err
+	}
+	present, err := session.HasPlaceOf(ctx, own)
+	if err == nil && !present {
+		s.record(own, snapshot.NotShared.Because("snapshot %s has been deleted from the registry, and this node still restores it; "+
+			"`kubectl rekindle revoke` ends it on every node", own.ID))
 	}
 	return err
 }
@@ -154,7 +175,7 @@ func (s *Sharer) push(ctx context.Context, own store.Snapshot) (*registry.Entry,
 	keep := func(present *registry.Entry) bool { return s.serves(present, own) }
 	entry, err := session.Push(ctx, own, string(scratch.Dir), keep)
 	// The order to delete it may have come before there was anything to delete.
-	if err == nil && own.Owned() && s.Cluster.Withdrawn(own.Request) {
+	if err == nil && (own.Owned() && s.Cluster.Withdrawn(own.Request) || s.Cluster.Revoked(entry.Namespace, entry.ID)) {
 		_ = s.report(session.Delete(ctx, entry)) // a sweep makes up for a failure
 	}
 	return entry, err
@@ -163,7 +184,7 @@ func (s *Sharer) push(ctx context.Context, own store.Snapshot) (*registry.Entry,
 // serves reports whether the registry's snapshot should stay in place of the node's.
 func (s *Sharer) serves(present *registry.Entry, own store.Snapshot) bool {
 	if own.Is(snapshot.Named) {
-		return present.Manifest.Created.After(own.Created)
+		return present.Manifest.Created.After(own.Created) && !s.ended(present)
 	}
 	// One that does not fit what the node's source found is out of date, unless the node's is.
 	newer := present.Manifest.Picked() && present.Manifest.Created.After(own.Created)
@@ -171,7 +192,7 @@ func (s *Sharer) serves(present *registry.Entry, own store.Snapshot) bool {
 		return false
 	}
 	_, damaged := s.damaged.Get(present.ID)
-	return !damaged && present.ID != own.Supersedes && !s.expired(present.Manifest)
+	return !damaged && present.ID != own.Supersedes && !s.ended(present)
 }
 
 // Pushes returns how the newest pushes for PodSnapshots have ended.

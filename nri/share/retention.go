@@ -11,6 +11,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -100,11 +101,19 @@ func (s *Sharer) sweepIfDue(ctx context.Context) error {
 	}
 	listed := time.Now()
 	owners, listErr := s.Cluster.ListOwners(ctx)
+	var left []store.Snapshot
 	done, err := session.Sweep(ctx, last, func(e *registry.Entry) bool {
 		m := e.Manifest
 		disowned := listErr == nil && m.Is(snapshot.Named) && owners[cache.NewObjectName(e.Namespace, m.Name)] != m.Request
 		// The margin is for a PodSnapshot that is newer than the list, and for the nodes' clocks.
-		return s.expired(m) || disowned && listed.Sub(m.Created) > sweepPeriod
+		obsolete := s.ended(e) || disowned && listed.Sub(m.Created) > sweepPeriod
+		if !obsolete {
+			kept := store.Described(e.Descriptor)
+			kept.Origin = snapshot.Fetched
+			kept.Fingerprint, kept.Node = nil, fingerprint.Node{} // a registry may have many thousands
+			left = append(left, kept)
+		}
+		return obsolete
 	})
 	s.Metrics.Deletions.Add(reason.Deleted, done.Deleted)
 	slog.Info("sweep", "deleted", done.Deleted, "resealed", done.Resealed, "key", session.KeyID())
@@ -112,7 +121,10 @@ func (s *Sharer) sweepIfDue(ctx context.Context) error {
 		s.rejectedSweep = time.Now()
 	}
 	s.reportLeft(done.Left)
-	return err
+	if err != nil {
+		return err
+	}
+	return s.Swept(ctx, left)
 }
 
 // reportLeft logs all that a sweep has had to leave, and sends events for the first few.

@@ -19,7 +19,9 @@ func (s *Sharer) Search(ctx context.Context, uid string, order exchange.Search) 
 	}
 	entries, err := session.Find(ctx, registry.ByOwner(order.Namespace, uid), order.Containers, s.Machine)
 	for _, e := range entries {
-		if _, damaged := s.damaged.Get(e.ID); damaged {
+		if s.Cluster.Revoked(e.Namespace, e.ID) {
+			found.Unusable = "it has been revoked"
+		} else if _, damaged := s.damaged.Get(e.ID); damaged {
 			found.Unusable = "the registry's copy is damaged"
 		} else {
 			found.InRegistry = append(found.InRegistry, e.ID)

@@ -41,6 +41,10 @@ type Node struct {
 	Ready <-chan struct{}
 	// Pushed is called when a push has ended, well or not.
 	Pushed func()
+	// Fetched is called when a download has ended.
+	Fetched func()
+	// Swept is given all that a sweep has left in the registry.
+	Swept func(context.Context, []store.Snapshot) error
 }
 
 // Sharer works until its context ends.
@@ -59,7 +63,9 @@ type Sharer struct {
 	reserved atomic.Int64
 	// damaged holds the errors of the downloads that have found a snapshot damaged, by its ID.
 	damaged *expiring.Expiring
-	trust   trust
+	// confirmed holds the IDs of the snapshots that were seen in the registry lately.
+	confirmed *expiring.Expiring
+	trust     trust
 	// rejectedSweep is when the registry last rejected a sweep's writes. Only the chore sweep uses it.
 	rejectedSweep time.Time
 
@@ -91,6 +97,7 @@ func Start(ctx context.Context, n Node) *Sharer {
 		chores:    kube.NewQueue[chore](firstRetry, longestRetry),
 		slots:     semaphore.NewWeighted(downloadsAtOnce),
 		damaged:   expiring.NewExpiring(),
+		confirmed: expiring.NewExpiring(),
 		downloads: map[string]*download{},
 	}
 	s.registry.Left = func(refusal error) { _ = s.report(refusal) } // a refusal is no error
@@ -141,6 +148,11 @@ func explain(err error) error {
 
 func (s *Sharer) expired(m snapshot.Manifest) bool {
 	return m.Expires() && (m.Expired(time.Now()) || time.Since(m.Created) > time.Duration(s.Config.RegistryExpiryHours)*time.Hour)
+}
+
+// ended reports whether no node restores the registry's snapshot any more.
+func (s *Sharer) ended(e *registry.Entry) bool {
+	return s.expired(e.Manifest) || s.Cluster.Revoked(e.Namespace, e.ID)
 }
 
 func outcomeOf(err error) reason.Outcome { return reason.Of(explain(err), "") }

@@ -107,7 +107,7 @@ func (w *Worker) check(c *runningCapture) error {
 	}
 	request := capture.Request{
 		Plan: w.plan, Result: w.result, Target: w.target, Started: w.container.Started(), WarmUp: c.warmUp,
-		Name: order.Name, Automatic: order.Automatic, RequestID: order.Request,
+		Name: order.Name, Automatic: order.Automatic, RequestID: order.Request, LogPath: w.container.GetLogPath(),
 		Standing: func(frozen bool) match.Standing { return w.standing(c, now.Limits(), frozen) },
 		Probed:   func() bool { return w.stillProbed(c) },
 	}

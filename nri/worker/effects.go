@@ -48,7 +48,7 @@ func (w *Worker) start(effect phase.Effect, unrecorded error) {
 	case phase.CountStart:
 		w.countStart()
 	case phase.CountCapture:
-		w.pool.Metrics.Considered(w.state.Last.Outcome.Reason)
+		w.pool.Metrics.Considered(w.workload(), w.state.Last.Outcome.Reason)
 	case phase.Discard:
 		w.discardCapture()
 	case phase.EndWatch:
@@ -123,6 +123,9 @@ func (w *Worker) thaw(c *runningCapture) phase.Event {
 	if c != nil && c.job.Froze() {
 		freeze := time.Since(c.frozenAt)
 		w.pool.Metrics.Froze(freeze)
+		if c.order.First {
+			w.firstFreeze = freeze
+		}
 		w.log.Info("thawed", "freezeSeconds", freeze.Seconds())
 	}
 	return phase.Thawed{}
@@ -166,15 +169,13 @@ func (w *Worker) commit(c *runningCapture) phase.Event {
 		LogFailure("remove a snapshot that is no longer wanted", w.pool.Store.Remove(snap))
 		return phase.Committed{Result: resultNow(phase.Refused, withdrawn())}
 	}
-	if w.pool.Sharer != nil {
-		w.pool.Sharer.Captured()
-	}
+	w.pool.Committed()
 	return phase.Committed{Result: w.succeeded(snap)}
 }
 
 func (w *Worker) countStart() {
 	outcome := w.result.Outcome
-	w.pool.Metrics.Started(outcome.Reason, w.result.Duration, w.result.Waited)
+	w.pool.Metrics.Started(w.workload(), outcome.Reason, w.result.Duration, w.result.Waited)
 	if w.result.Restored {
 		w.countRestore()
 	}

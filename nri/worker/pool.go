@@ -37,6 +37,8 @@ type Node struct {
 	Capturer *capture.Capturer
 	// Sharer is nil without a registry.
 	Sharer *share.Sharer
+	// Committed is called when the store has a new snapshot.
+	Committed func()
 	// Recovered is closed once no CRIU of an earlier daemon is at work.
 	Recovered <-chan struct{}
 }
@@ -46,6 +48,7 @@ type Pool struct {
 	*Node
 	// ctx ends when the daemon stops.
 	ctx     context.Context
+	began   time.Time
 	running sync.WaitGroup
 	// preloads and scrubs hold the IDs of the snapshots that are being read into the page cache, and checked.
 	preloads, scrubs sync.Map
@@ -58,7 +61,7 @@ type Pool struct {
 
 // NewPool returns a pool whose workers run until ctx ends.
 func NewPool(ctx context.Context, node *Node) *Pool {
-	return &Pool{Node: node, ctx: ctx, workers: map[string]*Worker{}}
+	return &Pool{Node: node, ctx: ctx, began: time.Now(), workers: map[string]*Worker{}}
 }
 
 // Go runs work in the background. A panic in it is logged, and does not end the daemon.

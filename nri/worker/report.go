@@ -13,6 +13,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/capture"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -28,7 +29,9 @@ func (w *Worker) publish() {
 		CaptureAt: cmp.Or(w.state.Last.At, w.container.Started()),
 		Push:      w.push,
 		Passed:    w.nudges.Passed,
-		Detail:    exchange.ContainerReport{Snapshot: w.state.Snapshot, Answers: w.state.Answers},
+		Detail: exchange.ContainerReport{
+			Snapshot: w.state.Snapshot, Answers: w.state.Answers, Obstacles: w.state.Last.Obstacles, ReadyAfter: w.readyAfter,
+		},
 	}
 	report.Capture, report.Settled = w.captureStatus()
 	if w.result.Restored {
@@ -109,7 +112,10 @@ func (w *Worker) failed(err error) phase.Result {
 	if needless || disabled {
 		return resultNow(phase.Skipped, reason.Of(err, reason.Skipped))
 	}
-	return resultNow(phase.Refused, reason.Of(err, reason.CaptureFailed))
+	result := resultNow(phase.Refused, reason.Of(err, reason.CaptureFailed))
+	refusal, _ := errors.AsType[match.Refusal](err)
+	result.Obstacles = refusal.Obstacles
+	return result
 }
 
 func interrupted() phase.Result {

@@ -9,6 +9,7 @@ import (
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/nri/cri"
 	"github.com/rekindle-dev/rekindle/nri/kube"
+	"github.com/rekindle-dev/rekindle/nri/metrics"
 	"github.com/rekindle-dev/rekindle/nri/phase"
 	"github.com/rekindle-dev/rekindle/nri/probe"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
@@ -59,6 +60,10 @@ type Worker struct {
 	awaiting string
 	push     reason.Outcome
 	reported kube.Report
+	// readyAfter is as in the pod's report.
+	readyAfter *time.Duration
+	// firstFreeze is how long the capture of a cold start kept it from being Ready.
+	firstFreeze time.Duration
 }
 
 func refOf(plan record.Plan) kube.PodRef {
@@ -88,6 +93,10 @@ func (w *Worker) Wake() {
 	case w.woken <- struct{}{}:
 	default:
 	}
+}
+
+func (w *Worker) workload() metrics.Workload {
+	return metrics.Workload{Namespace: w.pod.Namespace, Name: w.plan.Facts.Workload}
 }
 
 func (w *Worker) daemonStopping() bool { return w.pool.ctx.Err() != nil }
@@ -149,6 +158,7 @@ func (w *Worker) look() {
 	}
 	if w.atRest() {
 		w.lookAtNudges()
+		w.lookAtReady()
 		w.lookAtPush()
 		w.lookAtRequests()
 	}

@@ -61,7 +61,7 @@ func check(t *testing.T, err error) {
 // testWorker returns a worker on a node with no API server and no containerd.
 func testWorker(t *testing.T) *Worker {
 	node := &Node{Records: record.Root(t.TempDir()), Store: store.Store(t.TempDir()), Cluster: kube.New(config.Config{})}
-	node.Metrics = metrics.New(node.Store)
+	node.Metrics = metrics.New(node.Store, store.Quota{})
 	plan := record.Plan{ContainerID: "id", Container: "main", Settings: settings.Defaults("main")}
 	plan.Pod.Namespace = "shop"
 	w := newWorker(NewPool(t.Context(), node), plan, time.Now())

@@ -19,7 +19,7 @@ import (
 
 // Commit makes a snapshot of the dump. It has all the work that can wait until after the thaw.
 func (j *Job) Commit() (store.Snapshot, error) {
-	for _, step := range []func() error{j.layOutPages, j.aimTimers, j.writeNotes, j.findGenerators, j.mapMemory} {
+	for _, step := range []func() error{j.layOutPages, j.aimTimers, j.writeNotes, j.findGenerators, j.mapMemory, j.noteLogFormat} {
 		if err := step(); err != nil {
 			return store.Snapshot{}, asUnsupported(err)
 		}

@@ -36,6 +36,8 @@ type Request struct {
 	Result  record.Result
 	Target  hooks.Target
 	Started time.Time
+	// LogPath is where containerd writes the container's log.
+	LogPath string
 	// Standing tells how the container stands now. It is called before the application is touched, and in the freeze.
 	Standing func(frozen bool) match.Standing
 	// Probed tells whether the standing's [match.Traffic.Probing] still holds.
@@ -100,6 +102,8 @@ func (c *Capturer) NewJob(request Request) *Job {
 	return &Job{node: c, request: request, dir: c.records.Container(p.ContainerID), manifest: snapshot.Manifest{
 		Name: request.Name, Automatic: request.Automatic, Request: request.RequestID,
 		Pod: p.Pod.Name, PodUID: p.Pod.UID, PodIPs: p.Pod.IPs, Hint: p.Hint,
+		Workload: p.Facts.Workload, Outline: p.Facts.Outline, RestartedAt: fmt.Sprintf("%.64s", p.Request.RestartedAt),
+		Baked:     request.Automatic && p.Bakes(),
 		Container: p.Container, ContainerID: p.ContainerID, Image: p.Image,
 		Started: request.Started, WarmUp: request.WarmUp,
 		Settings: p.Settings, Lifecycle: p.Request.LifecycleName(),

@@ -31,15 +31,12 @@ func (j *Job) noteSignal() {
 // judge returns the obstacles as an error. The rules for an automatic snapshot are stricter, so a
 // capture that is named too drops that purpose, and is judged again.
 func (j *Job) judge() error {
-	obstacle := match.Judge(j.describe(), j.evidence).Outcome()
-	if obstacle != nil && j.manifest.Kind() == snapshot.Automatic|snapshot.Named {
+	refusal := match.Judge(j.describe(), j.evidence).Err()
+	if refusal != nil && j.manifest.Kind() == snapshot.Automatic|snapshot.Named {
 		j.manifest.Automatic = false
-		obstacle = match.Judge(j.describe(), j.evidence).Outcome()
+		return match.Judge(j.describe(), j.evidence).Err()
 	}
-	if obstacle != nil {
-		return *obstacle
-	}
-	return nil
+	return refusal
 }
 
 func (j *Job) describe() match.Container {

@@ -62,6 +62,11 @@ func (c Container) NamedPorts() map[string]uint16 {
 	return ports
 }
 
+// IsSidecar reports whether it is among the init containers.
+func (c Container) IsSidecar() bool {
+	return slices.ContainsFunc(c.pod.Spec.InitContainers, func(init corev1.Container) bool { return init.Name == c.Name })
+}
+
 // Probed reports whether being Ready says anything about the application.
 func (c Container) Probed() bool { return c.ReadinessProbe != nil || c.StartupProbe != nil }
 

@@ -55,6 +55,8 @@ func (c Container) Facts(chosen settings.Container) snapshot.Facts {
 	facts := snapshot.Facts{
 		Declared:      true,
 		Static:        static,
+		Workload:      Workload(pod),
+		Outline:       c.Outline(),
 		Probed:        c.Probed(),
 		PostStart:     c.Lifecycle != nil && c.Lifecycle.PostStart != nil,
 		Job:           DoesJob(pod.Labels, pod.Annotations),

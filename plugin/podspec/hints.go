@@ -12,12 +12,16 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
+// TemplateHash returns the label by which a pod's controller knows its template, or "".
+func TemplateHash(labels map[string]string) string {
+	return cmp.Or(labels[appsv1.DefaultDeploymentUniqueLabelKey], labels[appsv1.ControllerRevisionHashLabelKey],
+		labels[argoHashLabel])
+}
+
 // Hints returns what pods that are likely to share a fingerprint have in common, before any has an
 // image. The first is the one to record. pod may be nil.
 func Hints(labels map[string]string, pod *corev1.Pod) (hints []string) {
-	hash := cmp.Or(labels[appsv1.DefaultDeploymentUniqueLabelKey], labels[appsv1.ControllerRevisionHashLabelKey],
-		labels["rollouts-pod-template-hash"])
-	if hash != "" {
+	if hash := TemplateHash(labels); hash != "" {
 		hints = append(hints, hash)
 	}
 	if pod == nil {
@@ -25,6 +29,15 @@ func Hints(labels map[string]string, pod *corev1.Pod) (hints []string) {
 	}
 	// A bake, a Job and a bare pod have no such label.
 	request, _ := settings.Parse(pod.Annotations) // a pod with a mistake restores nothing
+	hints = append(hints, specHint(pod, request))
+	if request.RestartedAt != "" { // a baked snapshot may outlast that
+		request.RestartedAt = ""
+		hints = append(hints, specHint(pod, request))
+	}
+	return hints
+}
+
+func specHint(pod *corev1.Pod, request settings.Pod) string {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q %q\n", request.Revision, request.RestartedAt)
 	for _, c := range LongRunning(pod) {
@@ -33,7 +46,7 @@ func Hints(labels map[string]string, pod *corev1.Pod) (hints []string) {
 			fmt.Fprintf(sum, "%q %q\n", env.Name, env.Value)
 		}
 	}
-	return append(hints, fmt.Sprintf("spec-%x", sum.Sum(nil)[:16]))
+	return fmt.Sprintf("spec-%x", sum.Sum(nil)[:16])
 }
 
 // Want describes the snapshots that a pod's annotations lead to. pod may be nil.

@@ -1,14 +1,10 @@
 package podspec
 
 import (
-	"path/filepath"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
@@ -65,74 +61,4 @@ type countedInit struct {
 // fromKubelet reports whether kubelet writes the volume's files, from objects of the API.
 func fromKubelet(source corev1.VolumeSource) bool {
 	return source.ConfigMap != nil || source.Secret != nil || source.Projected != nil || source.DownwardAPI != nil
-}
-
-// Derived names the parts of the fingerprint that are made from the pod's own name, UID or IP.
-func (c Container) Derived(chosen settings.Container) []fingerprint.ID {
-	// A StatefulSet's pod passes its name on to the one that replaces it, which alone restores its snapshot.
-	nameLasts := c.pod.Labels[appsv1.StatefulSetPodNameLabel] != "" && !chosen.Allows(settings.SharedHostname)
-	var variables []string
-	refersToOne := func(text string) bool {
-		text = strings.ReplaceAll(text, "$$", "") // the escape for a $
-		return slices.ContainsFunc(variables, func(name string) bool { return strings.Contains(text, "$("+name+")") })
-	}
-	for _, env := range c.Env {
-		derived := refersToOne(env.Value) || (env.ValueFrom != nil && c.perPod(env.ValueFrom.FieldRef, nameLasts))
-		// The last of a name wins.
-		variables = slices.DeleteFunc(variables, func(name string) bool { return name == env.Name })
-		if derived {
-			variables = append(variables, env.Name)
-		}
-	}
-	var parts []fingerprint.ID
-	for _, name := range variables {
-		parts = append(parts, fingerprint.Env(name))
-	}
-	if slices.ContainsFunc(slices.Concat(c.Command, c.Args), refersToOne) {
-		parts = append(parts, fingerprint.Command)
-	}
-	for _, mount := range c.VolumeMounts {
-		if slices.ContainsFunc(c.downwardFiles(mount.Name), func(file corev1.DownwardAPIVolumeFile) bool {
-			return c.perPod(file.FieldRef, nameLasts) && within(file.Path, mount.SubPath)
-		}) {
-			parts = append(parts, fingerprint.Content(mount.MountPath))
-		}
-	}
-	return parts
-}
-
-// within reports whether a mount of subPath shows the file. An empty subPath is the whole volume.
-func within(file, subPath string) bool {
-	rel, err := filepath.Rel(subPath, file)
-	return err == nil && filepath.IsLocal(rel)
-}
-
-func (c Container) perPod(field *corev1.ObjectFieldSelector, nameLasts bool) bool {
-	if field == nil {
-		return false
-	}
-	switch field.FieldPath {
-	case "metadata.name":
-		return !nameLasts
-	case "metadata.uid":
-		return true
-	case "status.podIP", "status.podIPs":
-		return !c.pod.Spec.HostNetwork
-	}
-	return false
-}
-
-func (c Container) downwardFiles(volumeName string) (files []corev1.DownwardAPIVolumeFile) {
-	v := c.Volume(volumeName)
-	switch {
-	case v.DownwardAPI != nil:
-		files = v.DownwardAPI.Items
-	case v.Projected != nil:
-		for _, source := range v.Projected.Sources {
-			if source.DownwardAPI != nil {
-				files = append(files, source.DownwardAPI.Items...)
-			}
-		}
-	}
-	return files
 }

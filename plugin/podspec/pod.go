@@ -2,6 +2,7 @@ package podspec
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -26,4 +27,10 @@ func NodeReady(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	})
+}
+
+// ReadyAfter is the time from a pod's creation until it last became Ready. The API has both in whole seconds.
+func ReadyAfter(pod *corev1.Pod) (took time.Duration, ready bool) {
+	c := Condition(pod, corev1.PodReady)
+	return max(0, c.LastTransitionTime.Sub(pod.CreationTimestamp.Time)), c.Status == corev1.ConditionTrue
 }

@@ -74,6 +74,7 @@ func makeClone(ctx context.Context, c container, snap store.Snapshot, hierarchie
 	if err := c.dir.WriteResult(restoredResult(c, snap, mapped, cgroup)); err != nil {
 		return err
 	}
+	logOrigin(c, snap)
 	return console.handOver()
 }
 

@@ -20,6 +20,11 @@ type Facts struct {
 	NamespaceUID     string    `json:"namespaceUID,omitempty"`
 	NamespaceCreated time.Time `json:"namespaceCreated,omitzero"`
 	Static           bool      `json:"static,omitempty"`
+	// Unconfirmed is set if the API server has not just told which snapshots are revoked.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Workload and Outline are as in [Manifest].
+	Workload string `json:"workload,omitempty"`
+	Outline  string `json:"outline,omitempty"`
 
 	// Probed is set if there is a readiness or a startup probe.
 	Probed    bool `json:"probed,omitempty"`

@@ -30,6 +30,17 @@ type Health struct {
 	PushedTo string  `json:"pushedTo,omitempty"`
 	// AssumedKey stands in for the SignedBy that a fetched copy lacks. It names the node's only key when it first saw the copy.
 	AssumedKey string `json:"assumedKey,omitempty"`
+	// ColdStarts are of pods that the snapshot fits, the latest last.
+	ColdStarts []ColdStart `json:"coldStarts,omitempty"`
+}
+
+// Usable is the state of a snapshot that pods restore.
+const Usable = "Ready"
+
+// ColdStart is the time from a pod's creation until it was Ready, less any freeze.
+type ColdStart struct {
+	PodUID string        `json:"podUID"`
+	Took   time.Duration `json:"took"`
 }
 
 // FailedPod is a pod in which a snapshot's clones have failed.

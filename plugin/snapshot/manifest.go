@@ -24,6 +24,8 @@ type Manifest struct {
 	// Automatic snapshots are restored into every container that they fit. See [Manifest.Kind].
 	Automatic bool      `json:"automatic"`
 	Created   time.Time `json:"created"`
+	// Baked is set for a bake's snapshot that also serves the pods of a later `kubectl rollout restart`.
+	Baked bool `json:"baked,omitempty"`
 	// Generation counts the quarantined snapshots that this one follows without a break.
 	Generation int `json:"generation,omitempty"`
 
@@ -36,6 +38,13 @@ type Manifest struct {
 	Origin     Origin `json:"origin,omitempty"`
 	// SignedBy names the key under which a copy from the registry was fetched. Earlier releases did not record it.
 	SignedBy string `json:"signedBy,omitempty"`
+
+	// Workload is such as deployment/web, or "" for a pod that stands alone. Outline and RestartedAt tell its templates apart.
+	Workload    string `json:"workload,omitempty"`
+	Outline     string `json:"outline,omitempty"`
+	RestartedAt string `json:"restartedAt,omitempty"`
+	// Log is how the source wrote its log until the capture.
+	Log LogFormat `json:"log,omitempty"`
 
 	Pod         string       `json:"pod"`
 	PodUID      string       `json:"podUID"`
@@ -77,6 +86,18 @@ const (
 	Fetched  Origin = "registry"
 	Imported Origin = "import"
 )
+
+// LogFormat is "" for a log that was empty or not read.
+type LogFormat string
+
+// The formats.
+const (
+	JSONLog LogFormat = "json"
+	TextLog LogFormat = "text"
+)
+
+// OriginPrefix begins the line that Rekindle adds to a clone's log.
+const OriginPrefix = "rekindle: restored from snapshot "
 
 // Image names a container's image.
 type Image struct {

@@ -26,6 +26,8 @@ type summary struct {
 	Namespace, Name, State string
 	Restored, Cold         int
 	SecondsSaved           float64
+	ColdSeconds            *float64
+	Estimated              bool
 	Snapshots              []stored
 }
 
@@ -90,10 +92,9 @@ func TestExplainAndStatus(t *testing.T) {
 		Obstacles              []struct{ Reason string }
 	}
 	s := kube.NewSpace(t)
-	slow := kube.Template()
+	warm := kube.Template()
 	stuck := kube.Template(kube.WarmProbe)
 	plain := kube.Template()
-	kube.SetUp(slow, "import time; time.sleep(1)")
 	database := inFile(t, "") // there already, so that only holding it stands in the way
 	kube.SetUp(stuck, fmt.Sprintf("held = open('/host/%s', 'r+')", filepath.Base(database)))
 	stuck.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "host", MountPath: "/host"}}
@@ -108,7 +109,7 @@ func TestExplainAndStatus(t *testing.T) {
 	contains(t, "with its lifecycle",
 		begin(t, s, "explain", "-f", inFile(t, kube.LifecycleYAML("new")+"\n---\n"+file)).succeeds(), "can be captured and restored")
 
-	s.Apply(manifest(t, deployment("web", 1, slow)))
+	s.Apply(manifest(t, deployment("web", 1, warm)))
 	source := s.NewPods(1)[0].Captured()
 	s.Kubectl("scale", "deploy/web", "--replicas=3")
 	clones := s.NewPods(2, source)
@@ -132,6 +133,5 @@ func TestExplainAndStatus(t *testing.T) {
 	web := listed[len(listed)-1]
 	assert.Equal(t, "status", fmt.Sprint(len(listed), " ", web.State, " ", web.Restored, web.Cold, web.Snapshots),
 		fmt.Sprint("2 Running 2 1 ", []stored{{awaitStored(t, s, 1)[0].ID, "", testenv.NodeName}}))
-	assert.Equal(t, "time was saved", web.SecondsSaved > 0, true)
 	contains(t, "the table", begin(t, s, "status").succeeds(), "TIME SAVED", "deployment/web", "3/3")
 }

@@ -199,7 +199,8 @@ func TestEveryNameIsDocumented(t *testing.T) {
 	// Constants cannot be listed at run time, so they are read from the source.
 	inSource := func(files, pattern string) (names []string) {
 		for _, path := range glob(t, files) {
-			if !strings.HasSuffix(path, "_test.go") {
+			// A patch has Kubernetes' fields, and none of ours.
+			if !strings.HasSuffix(path, "_test.go") && !strings.HasSuffix(path, "explain/patch.go") {
 				names = append(names, captures(pattern, read(t, path))...)
 			}
 		}

@@ -119,3 +119,17 @@ spec:
           {{- include "rekindle.probes" "/healthz" | nindent 10 }}
           {{- include "rekindle.restricted" . | nindent 10 }}
 {{- end }}
+
+{{/* The API version of MutatingAdmissionPolicy, or nothing where the cluster has none or the values turn it off. */}}
+{{- define "rekindle.policyVersion" -}}
+{{- if dig "namespaceLabel" "enabled" true .Values.AsMap }}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}admissionregistration.k8s.io/v1
+{{- else if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy" }}admissionregistration.k8s.io/v1beta1
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The port of the nodes' metrics, or nothing without a ServiceMonitor. */}}
+{{- define "rekindle.metricsPort" -}}
+{{- if dig "monitoring" "serviceMonitor" false .Values.AsMap }}{{ dig "monitoring" "port" 9464 .Values.AsMap | int }}{{ end }}
+{{- end }}

@@ -39,12 +39,19 @@ spec:
           args:
             - "--"
             - --set=node_name=$(NODE_NAME)
+            {{- with include "rekindle.metricsPort" . }}
+            - "--set=metrics_address=[$(NODE_IP)]:{{ . }}"
+            {{- end }}
             {{- range $flags }}
             - {{ replace "$" "$$" . | quote }}
             {{- end }}
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            {{- if include "rekindle.metricsPort" . }}
+            - name: NODE_IP
+              valueFrom: {fieldRef: {fieldPath: status.hostIP}}
+            {{- end }}
           ports:
             - {name: health, containerPort: 8081}
           resources: {{- toYaml $node.resources | nindent 12 }}

@@ -16,6 +16,8 @@ const (
 	FeatureLifecycles = "lifecycles"
 	// FeatureCopies covers the copies and the searches on the Node.
 	FeatureCopies = "copies"
+	// FeatureRevocations covers SnapshotInventories and SnapshotRevocations.
+	FeatureRevocations = "revocations"
 )
 
 // Needs returns the features that a node must have to honour the settings, sorted.
@@ -42,7 +44,7 @@ func allFeatures() []string {
 		settings.Container{Memory: settings.MemoryAuto, OnRestoreFailure: settings.ColdStart},
 		settings.Container{Memory: settings.MemoryCopy, OnRestoreFailure: settings.Fail},
 		settings.Container{Memory: settings.MemoryMap, Allow: settings.Allowances()})
-	features = append(features, FeatureLifecycles, FeatureCopies)
+	features = append(features, FeatureLifecycles, FeatureCopies, FeatureRevocations)
 	features = append(features, paths("", reflect.ValueOf(settings.Container{}), true)...)
 	slices.Sort(features)
 	return slices.Compact(features)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // ReportKey is the key of a PodReport. The node writes it together with the pod's conditions.
@@ -29,9 +30,22 @@ type ContainerReport struct {
 	Snapshot *Snapshot `json:"snapshot,omitempty"`
 	// Saved is how much sooner than its source a restored container was warm.
 	Saved time.Duration `json:"savedNanoseconds,omitempty"`
+	// ReadyAfter is the time from the pod's creation until it was first Ready. A cold start's lacks its freeze.
+	ReadyAfter *time.Duration `json:"readyAfterNanoseconds,omitempty"`
+	// Obstacles are all that stood in the way of its last capture. A condition's message may have no room for them.
+	Obstacles []Obstacle `json:"obstacles,omitempty"`
 	// Answers are by the request's ID.
 	Answers map[string]Answer `json:"answers,omitempty"`
 }
+
+// Obstacle is one of those, with the setting that would lift it, if there is one.
+type Obstacle struct {
+	reason.Outcome
+	settings.Vouch
+}
+
+// MaxObstacles bounds what a container adds to its pod's annotations.
+const MaxObstacles = 32
 
 // Answer is the state of a request for one container. A final one without a snapshot is a failure.
 type Answer struct {
@@ -59,6 +73,26 @@ func Report(podUID string, annotations map[string]string) PodReport {
 		return report
 	}
 	return PodReport{}
+}
+
+// Mentions reports whether a container of the pod was captured in a snapshot, or restored from it.
+func (r PodReport) Mentions(id string) bool {
+	for _, c := range r.Containers {
+		if c.Snapshot != nil && c.Snapshot.ID == id {
+			return true
+		}
+	}
+	return false
+}
+
+// ReadyAfter is the least of its containers' times, since each takes off only its own freeze.
+func (r PodReport) ReadyAfter() (least time.Duration, timed bool) {
+	for _, c := range r.Containers {
+		if c.ReadyAfter != nil && (!timed || *c.ReadyAfter < least) {
+			least, timed = *c.ReadyAfter, true
+		}
+	}
+	return least, timed
 }
 
 func unanswered() Answer {

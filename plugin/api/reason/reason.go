@@ -12,6 +12,7 @@ const (
 	ConditionCheckpointed = "rekindle.dev/Checkpointed"
 	ConditionRestored     = "rekindle.dev/Restored"
 	ConditionSettled      = "rekindle.dev/Settled"
+	ConditionHealthy      = "rekindle.dev/Healthy"
 )
 
 // Reason is the name of one cause.
@@ -112,6 +113,9 @@ const (
 	NoFreezeAhead Reason = "NoFreezeAhead"
 	FreezeAhead   Reason = "FreezeAhead"
 )
+
+// AsExpected is the reason of the condition rekindle.dev/Healthy while it is True.
+const AsExpected Reason = "AsExpected"
 
 // Outcome is a reason with its message, which names the cause and the fix. It serves as an error too.
 type Outcome struct {

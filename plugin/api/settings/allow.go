@@ -22,6 +22,29 @@ const (
 	SharedHostname Allowance = "SharedHostname"
 )
 
+// Vouch is one thing that the user can add to a container's settings, if it is true of the application.
+type Vouch struct {
+	Allow        Allowance `json:"allow,omitempty"`
+	IgnoreVolume string    `json:"ignoreVolume,omitempty"`
+	PerPodEnv    string    `json:"perPodEnv,omitempty"`
+}
+
+// With returns the settings with a vouch added.
+func (s Container) With(v Vouch) Container {
+	s.Allow = withItem(s.Allow, v.Allow)
+	s.IgnoreVolumes = withItem(s.IgnoreVolumes, v.IgnoreVolume)
+	s.PerPodEnv = withItem(s.PerPodEnv, v.PerPodEnv)
+	return s
+}
+
+func withItem[T ~string](sorted []T, item T) []T {
+	at, present := slices.BinarySearch(sorted, item)
+	if present || item == "" {
+		return sorted
+	}
+	return slices.Insert(slices.Clone(sorted), at, item)
+}
+
 // Allowances lists them all.
 func Allowances() []Allowance {
 	return []Allowance{Connections, PostStart, SharedRandom, SharedHostname}
@@ -70,3 +93,7 @@ func (s *Container) normalizeIgnoreVolumes() error {
 	s.IgnoreVolumes = slices.Compact(volumes)
 	return nil
 }
+
+// HasUnseenInputs reports whether the user has vouched for what the container reads, because Rekindle cannot compare it.
+// A restart is then the user's way to have it read again.
+func (s Container) HasUnseenInputs() bool { return s.Allows(Connections) || len(s.IgnoreVolumes) > 0 }

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -80,4 +81,19 @@ func parseSettings(position string, item *yaml.Node) (Container, error) {
 		err = s.normalize()
 	}
 	return s, inContainer(s.Name, err)
+}
+
+// Format writes settings as [AnnotationContainers] takes them, a container a line.
+func Format(containers []Container) (text string) {
+	for _, s := range containers {
+		// An empty list is kept, because it clears the ClusterLifecycle's. Plain data always encodes.
+		encoded, _ := json.Marshal(struct {
+			Container
+			PerPodEnv     []string    `json:"perPodEnv,omitzero"`
+			Allow         []Allowance `json:"allow,omitzero"`
+			IgnoreVolumes []string    `json:"ignoreVolumes,omitzero"`
+		}{s, s.PerPodEnv, s.Allow, s.IgnoreVolumes})
+		text += "- " + string(encoded) + "\n"
+	}
+	return text
 }

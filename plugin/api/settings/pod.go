@@ -21,9 +21,11 @@ const (
 	AnnotationRevision    = annotationPrefix + "revision"
 )
 
+// AnnotationRestartedAt is what `kubectl rollout restart` changes.
+const AnnotationRestartedAt = "kubectl.kubernetes.io/restartedAt"
+
 const (
 	annotationPrefix           = "rekindle.dev/"
-	annotationRestartedAt      = "kubectl.kubernetes.io/restartedAt"
 	annotationDefaultContainer = "kubectl.kubernetes.io/default-container"
 )
 
@@ -35,6 +37,8 @@ const (
 	ModeAuto Mode = "auto"
 	// ModeManual captures and restores only on request.
 	ModeManual Mode = "manual"
+	// ModeNever keeps a pod out, whatever else it or its namespace says.
+	ModeNever Mode = "never"
 )
 
 // Pod is what a pod's annotations ask for.
@@ -67,12 +71,21 @@ func optInAnnotations() []string {
 // OptedIn reports whether a pod asks for Rekindle, however well or badly. An unknown key counts,
 // so that the pod's owner hears of the mistake.
 func OptedIn(annotations map[string]string) bool {
+	if OptedOut(annotations) {
+		return false
+	}
 	for key := range annotations {
 		if isOurs(key) && key != AnnotationRevision {
 			return true
 		}
 	}
 	return false
+}
+
+// OptedOut reports whether annotations or labels keep a pod out.
+func OptedOut(annotations map[string]string) bool {
+	value := fold(annotations[AnnotationSnapshot])
+	return value == string(ModeNever) || value == "off"
 }
 
 func isOurs(key string) bool { return strings.HasPrefix(strings.ToLower(key), annotationPrefix) }
@@ -88,7 +101,7 @@ func Misplaced(annotations map[string]string) bool {
 // Parse reads and checks a pod's annotations. The error is an [*Error].
 func Parse(annotations map[string]string) (Pod, error) {
 	pod := Pod{
-		RestartedAt:      annotations[annotationRestartedAt],
+		RestartedAt:      annotations[AnnotationRestartedAt],
 		DefaultContainer: annotations[annotationDefaultContainer],
 	}
 	// Sorted, so that a pod with several mistakes is told of the same one each time.
@@ -112,7 +125,10 @@ func (p *Pod) set(key, value string) (err error) {
 	trimmed := strings.TrimSpace(value)
 	switch key {
 	case AnnotationSnapshot:
-		p.Mode, err = oneOf(key, value, ModeAuto, ModeManual)
+		p.Mode, err = oneOf(key, value, ModeAuto, ModeManual, ModeNever)
+		if OptedOut(map[string]string{key: value}) {
+			p.Mode, err = ModeNever, nil
+		}
 	case AnnotationContainers:
 		p.Containers, err = parseContainers(value)
 	case AnnotationCheckpoint:

@@ -25,7 +25,8 @@ const (
 
 // AddToScheme registers the resources.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &PodSnapshot{}, &PodSnapshotList{}, &ClusterLifecycle{}, &ClusterLifecycleList{})
+	scheme.AddKnownTypes(GroupVersion, &PodSnapshot{}, &PodSnapshotList{}, &ClusterLifecycle{}, &ClusterLifecycleList{},
+		&SnapshotInventory{}, &SnapshotInventoryList{}, &SnapshotRevocation{}, &SnapshotRevocationList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

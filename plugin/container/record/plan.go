@@ -61,7 +61,12 @@ type Plan struct {
 	// Owner is as in [store.Query], and Hint as in [snapshot.Manifest].
 	Owner *string `json:"owner,omitempty"`
 	Hint  string  `json:"hint,omitempty"`
+	// Revoked holds the IDs of the namespace's revoked snapshots.
+	Revoked []string `json:"revoked,omitempty"`
 }
+
+// Bakes reports whether the container's automatic snapshot is to outlast restarts of its workload.
+func (p Plan) Bakes() bool { return p.Facts.Bake && !p.Settings.HasUnseenInputs() }
 
 // DisabledOnNode is the refusal under the node's own switch.
 func DisabledOnNode() reason.Outcome {
@@ -82,13 +87,12 @@ func (p Plan) Query(r Result) store.Query {
 	return store.Query{
 		Namespace: p.Pod.Namespace, Container: p.Container, Owner: p.Owner, Node: p.Node,
 		Fingerprint: r.Fingerprint, Evidence: r.Evidence, Facts: r.Facts, Settings: p.Settings,
+		Revoked: p.Revoked, OnlyBaked: p.Bakes(),
 	}
 }
 
 // Key is that of the automatic snapshots of containers like this one.
-func (p Plan) Key(r Result) string {
-	return snapshot.Manifest{Settings: p.Settings, Fingerprint: r.Fingerprint}.Key()
-}
+func (p Plan) Key(r Result) string { return p.Query(r).Key() }
 
 // Insists reports whether the container must not start cold in place of the snapshot that it names.
 func (p Plan) Insists() bool {

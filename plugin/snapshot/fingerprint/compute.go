@@ -70,13 +70,13 @@ func Compute(in Input) (f Fingerprint, perPod []ID, err error) {
 	b.parts["container-name"] = AutomaticPart(in.Container)
 	b.parts[Settings] = AutomaticPart(counted(in.Settings))
 	b.parts["revision"] = AutomaticPart(in.Request.Revision)
-	b.parts["restarted-at"] = AutomaticPart(in.Request.RestartedAt)
+	b.parts[restartedAt] = AutomaticPart(in.Request.RestartedAt)
 	if part := in.Lifecycle.part(); part != (Part{}) {
 		b.parts[lifecycle] = part
 	}
 	maps.Copy(b.parts, in.Pod.Inputs)
 	if in.Pod.Ordinal != "" && !in.Settings.Allows(settings.SharedHostname) {
-		b.parts["ordinal"] = AutomaticPart(in.Pod.Ordinal)
+		b.parts[Ordinal] = AutomaticPart(in.Pod.Ordinal)
 	}
 
 	b.addProcess(in.Spec.Process)

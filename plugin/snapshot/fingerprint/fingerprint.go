@@ -29,6 +29,17 @@ func (f Fingerprint) Unrelated(other Fingerprint) bool {
 	return f[Image] != other[Image] && f[Command] != other[Command]
 }
 
+// BeforeRestart returns the fingerprint as it would be without `kubectl rollout restart`, and whether that differs.
+func (f Fingerprint) BeforeRestart() (Fingerprint, bool) {
+	never := AutomaticPart("")
+	if part, has := f[restartedAt]; !has || part == never {
+		return f, false
+	}
+	before := maps.Clone(f)
+	before[restartedAt] = never
+	return before, true
+}
+
 // Scope says which parts count in a comparison.
 type Scope struct {
 	Automatic bool

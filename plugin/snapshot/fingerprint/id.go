@@ -11,7 +11,10 @@ const (
 	Image    ID = "image"
 	Command  ID = "command"
 	Settings ID = "settings"
+	Ordinal  ID = "ordinal"
 )
+
+const restartedAt ID = "restarted-at"
 
 // Env is the ID of an environment variable.
 func Env(name string) ID { return ID("env:" + name) }

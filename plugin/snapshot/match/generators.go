@@ -24,7 +24,7 @@ func JudgeUnproven(chosen settings.Container, generators []string) Obstacles {
 	found := obstacle(reason.UnknownGenerator,
 		"every clone would draw the same random numbers, because these cannot be reseeded: %s",
 		listGenerators(generators))
-	return Obstacles{List: []Obstacle{found.unless(Vouch{Allow: settings.SharedRandom})}, settings: chosen}
+	return Obstacles{List: []Obstacle{found.unless(settings.Vouch{Allow: settings.SharedRandom})}, settings: chosen}
 }
 
 // maxGeneratorList leaves room for the rest of the message.

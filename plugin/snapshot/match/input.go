@@ -61,7 +61,7 @@ func judgeInput(c Container, e snapshot.Evidence) []Obstacle {
 			"and each clone would have the files written since; the next container that starts cold is captured", e.Executed))
 	}
 	for i := range found {
-		found[i] = found[i].unless(Vouch{Allow: settings.Connections})
+		found[i] = found[i].unless(settings.Vouch{Allow: settings.Connections})
 	}
 	return found
 }

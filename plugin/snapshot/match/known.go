@@ -12,6 +12,10 @@ func judgeKnown(c Container, e snapshot.Evidence) []Obstacle {
 		return []Obstacle{obstacle(reason.PodUnknown,
 			"rekindled had not seen the pod when the container was created; "+
 				"check that it reaches the API server. The next start tries again")}
+	case c.Unconfirmed && !c.Capture:
+		return []Obstacle{obstacle(reason.PodUnknown,
+			"the API server did not tell in time which snapshots are revoked; "+
+				"check that rekindled reaches it. The next start tries again")}
 	case c.Standing != nil && c.Automatic && !e.Recorded:
 		return []Obstacle{obstacle(reason.PodUnknown,
 			"an earlier release created the container, and kept no record of what it found; "+

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
@@ -16,21 +17,14 @@ type Obstacle struct {
 	// Problem names the cause, and any way out other than Vouch.
 	Problem string
 	// Vouch is zero if no setting lifts it.
-	Vouch Vouch
-}
-
-// Vouch is what the user can add to a container's settings, if it is true of the application.
-type Vouch struct {
-	Allow        settings.Allowance
-	IgnoreVolume string
-	PerPodEnv    string
+	Vouch settings.Vouch
 }
 
 func obstacle(r reason.Reason, format string, args ...any) Obstacle {
 	return Obstacle{Reason: r, Problem: fmt.Sprintf(format, args...)}
 }
 
-func (o Obstacle) unless(vouch Vouch) Obstacle {
+func (o Obstacle) unless(vouch settings.Vouch) Obstacle {
 	o.Vouch = vouch
 	return o
 }
@@ -64,6 +58,27 @@ func (o Obstacles) Outcome() *reason.Outcome {
 	return new(o.List[0].Reason.Because("%s%s", strings.Join(shorten(problems, room), separator), advice))
 }
 
+// Refusal is the error for a container that has obstacles.
+type Refusal struct {
+	reason.Outcome
+	Obstacles []exchange.Obstacle
+}
+
+func (r Refusal) Unwrap() error { return r.Outcome }
+
+// Err returns a [Refusal], or nil if there is no obstacle.
+func (o Obstacles) Err() error {
+	if len(o.List) == 0 {
+		return nil
+	}
+	refusal := Refusal{Outcome: *o.Outcome()}
+	for _, found := range o.List[:min(len(o.List), exchange.MaxObstacles)] {
+		outcome := found.Reason.Because("%.*s", maxMessage, found.Problem)
+		refusal.Obstacles = append(refusal.Obstacles, exchange.Obstacle{Outcome: outcome, Vouch: found.Vouch})
+	}
+	return refusal
+}
+
 // Each returns one outcome for each, for a reader with room for them all. The last has the lines to paste.
 func (o Obstacles) Each() []reason.Outcome {
 	var outcomes []reason.Outcome
@@ -71,7 +86,7 @@ func (o Obstacles) Each() []reason.Outcome {
 		outcomes = append(outcomes, found.Reason.Because("%s", found.Problem))
 	}
 	for i, found := range slices.Backward(o.List) {
-		if found.Vouch != (Vouch{}) {
+		if found.Vouch != (settings.Vouch{}) {
 			outcomes[i].Message += o.advice()
 			break
 		}

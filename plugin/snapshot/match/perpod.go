@@ -23,7 +23,7 @@ func judgePerPod(c Container, _ snapshot.Evidence) []Obstacle {
 				cause+"take it out of the pod, and read the value from %s after a restore", part, settings.IdentityFile))
 		case !slices.Contains(c.Settings.PerPodEnv, variable):
 			found = append(found, obstacle(reason.PerPodValue, cause+"list it in perPodEnv, and read it again from %s after a restore",
-				part, settings.IdentityFile).unless(Vouch{PerPodEnv: variable}))
+				part, settings.IdentityFile).unless(settings.Vouch{PerPodEnv: variable}))
 		}
 	}
 	return found

@@ -12,7 +12,7 @@ func judgePostStart(c Container, _ snapshot.Evidence) []Obstacle {
 	if c.Capture && !c.Automatic || c.Settings.Allows(settings.PostStart) {
 		return nil
 	}
-	vouch := Vouch{Allow: settings.PostStart}
+	vouch := settings.Vouch{Allow: settings.PostStart}
 	switch {
 	case c.PostStart:
 		return []Obstacle{obstacle(reason.PostStartHook,

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
@@ -61,6 +62,6 @@ func (c Container) describe(destination string) string {
 	return fmt.Sprintf("the volume %s at %.200q", v.Name, v.Path)
 }
 
-func (c Container) ignoring(destination string) Vouch {
-	return Vouch{IgnoreVolume: c.VolumeAt(destination).Name}
+func (c Container) ignoring(destination string) settings.Vouch {
+	return settings.Vouch{IgnoreVolume: c.VolumeAt(destination).Name}
 }

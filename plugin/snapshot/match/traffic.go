@@ -91,7 +91,7 @@ func judgePastTraffic(t Traffic, e snapshot.Evidence) []Obstacle {
 				"have clients wait until it is warm", listFew(t.Clients)))
 	}
 	for i := range found {
-		found[i] = found[i].unless(Vouch{Allow: settings.Connections})
+		found[i] = found[i].unless(settings.Vouch{Allow: settings.Connections})
 	}
 	return found
 }

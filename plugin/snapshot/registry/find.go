@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 const (
@@ -48,4 +49,10 @@ func (s *Session) getAll(ctx context.Context, tags []string) ([]*Entry, error) {
 	entries = slices.DeleteFunc(entries, func(e *Entry) bool { return e == nil })
 	slices.SortFunc(entries, func(a, b *Entry) int { return b.Manifest.Created.Compare(a.Manifest.Created) })
 	return entries, err
+}
+
+// HasPlaceOf reports whether the registry has a snapshot, or another that has taken its tag.
+func (s *Session) HasPlaceOf(ctx context.Context, own store.Snapshot) (bool, error) {
+	e, err := s.get(ctx, ownTag(own))
+	return e != nil, err
 }

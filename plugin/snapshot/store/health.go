@@ -45,6 +45,15 @@ func (s Snapshot) MarkUsed() error {
 	return s.update(func(h *snapshot.Health) { h.LastUsed = time.Now() })
 }
 
+// RecordColdStart keeps the latest few, which is enough for a median.
+func (s Snapshot) RecordColdStart(podUID string, took time.Duration) error {
+	const kept = 5
+	return s.update(func(h *snapshot.Health) {
+		h.ColdStarts = append(h.ColdStarts, snapshot.ColdStart{PodUID: podUID, Took: took})
+		h.ColdStarts = h.ColdStarts[max(len(h.ColdStarts)-kept, 0):]
+	})
+}
+
 // MarkOutdated lets the next cold start replace the snapshot.
 func (s Snapshot) MarkOutdated() error {
 	return s.update(func(h *snapshot.Health) { h.Outdated = true })

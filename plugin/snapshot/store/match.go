@@ -24,21 +24,42 @@ type Query struct {
 	Facts       snapshot.Facts
 	Settings    settings.Container
 	Node        fingerprint.Node
+	// Revoked holds the IDs of snapshots that do not count.
+	Revoked []string
+	// OnlyBaked passes over the other automatic snapshots.
+	OnlyBaked bool
+}
+
+// Key is that of the automatic snapshots which may fit.
+func (q Query) Key() string {
+	return snapshot.Manifest{Settings: q.Settings, Fingerprint: q.Fingerprint}.Key()
+}
+
+// automatic returns the queries for an automatic snapshot. A baked one outlasts a restart of the workload.
+func (q Query) automatic() []Query {
+	q.Source = nil
+	baked := q
+	baked.OnlyBaked = true
+	var restarted bool
+	baked.Fingerprint, restarted = q.Fingerprint.BeforeRestart()
+	if restarted && !q.Settings.HasUnseenInputs() {
+		return []Query{q, baked}
+	}
+	return []Query{q}
 }
 
 // Attempts returns the queries that a pod's annotations lead to, in their order: by name, and then automatic.
 // A pod that must not start cold takes no automatic snapshot in place of the one that it names.
 func (q Query) Attempts(request settings.Pod) []Query {
-	named, automatic := q, q
+	named := q
 	named.Source = request.RestoreFrom
-	automatic.Source = nil
 	switch {
 	case request.RestoreFrom == nil && request.Mode == settings.ModeAuto:
-		return []Query{automatic}
+		return q.automatic()
 	case request.RestoreFrom == nil:
 		return nil
 	case request.Mode == settings.ModeAuto && q.Settings.OnRestoreFailure != settings.Fail:
-		return []Query{named, automatic}
+		return append([]Query{named}, q.automatic()...)
 	}
 	return []Query{named}
 }
@@ -93,8 +114,7 @@ func (q Query) Among(snapshots []Snapshot) (Snapshot, error) {
 		if len(differences) == 0 {
 			return snap, q.usable(snap)
 		}
-		related := q.Source != nil || !q.Fingerprint.Unrelated(snap.Fingerprint)
-		if related && (fewest == nil || len(differences) < len(fewest)) {
+		if q.isRelatedTo(snap) && (fewest == nil || len(differences) < len(fewest)) {
 			closest, fewest = snap, differences
 		}
 	}
@@ -115,9 +135,23 @@ func (q Query) Among(snapshots []Snapshot) (Snapshot, error) {
 // SourceContainer is the name of the container whose snapshot a query by name looks for.
 func (q Query) SourceContainer() string { return cmp.Or(q.Source.Container, q.Container) }
 
+// isRelatedTo reports whether the snapshot was meant for the container, so that what differs is worth telling.
+func (q Query) isRelatedTo(s Snapshot) bool {
+	switch {
+	case q.Source != nil:
+		return true
+	case q.Facts.Workload == "" && s.Workload == "":
+		return !q.Fingerprint.Unrelated(s.Fingerprint)
+	}
+	return q.Facts.Workload == s.Workload && q.Container == s.Container
+}
+
 func (q Query) considers(s Snapshot) bool {
+	if slices.Contains(q.Revoked, s.ID) {
+		return false
+	}
 	if q.Source == nil {
-		return s.Picked()
+		return s.Picked() && (s.Baked || !q.OnlyBaked)
 	}
 	return s.GoesBy(q.Source.Name, q.Owner) && s.Container == q.SourceContainer()
 }
@@ -155,7 +189,7 @@ func Named(snapshots []Snapshot, name string, owner *string) []Snapshot {
 // Covers reports whether a container that starts as the other snapshot's source did would restore m unasked.
 // An equal key is not enough for that, because it leaves out what the source found.
 func Covers(m, other snapshot.Manifest) bool {
-	if !m.Picked() || !other.Picked() || m.Key() != other.Key() {
+	if !m.Picked() || !other.Picked() || m.Key() != other.Key() || other.Baked && !m.Baked {
 		return false
 	}
 	c := match.Container{Use: match.Use{Automatic: true}, Settings: other.Settings, Fingerprint: other.Fingerprint, Node: m.Node}

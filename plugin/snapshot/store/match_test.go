@@ -125,3 +125,55 @@ func TestFindTriesTheNameFirst(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyABakedSnapshotOutlastsARestart(t *testing.T) {
+	restartedAt := func(mark string) fingerprint.Fingerprint {
+		f := parts()
+		f["restarted-at"] = fingerprint.AutomaticPart(mark)
+		return f
+	}
+	for name, c := range map[string]struct {
+		baked  bool
+		chosen settings.Container
+		want   reason.Reason
+	}{
+		"baked":                       {baked: true},
+		"captured":                    {want: reason.SnapshotMismatch},
+		"baked, with an unseen input": {true, settings.Container{IgnoreVolumes: []string{"models"}}, reason.SnapshotMismatch},
+	} {
+		s := Store(t.TempDir())
+		m := manifest("source", "", 0)
+		m.Baked, m.Fingerprint = c.baked, restartedAt("")
+		commit(t, s, m)
+		q := Query{Namespace: namespace, Fingerprint: restartedAt("noon"), Settings: c.chosen}
+		_, err := s.Find(settings.Pod{Mode: settings.ModeAuto}, q)
+		if got := reasonOf(err); got != c.want {
+			t.Errorf("%s: %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestWhatAMissIsCalled(t *testing.T) {
+	s := Store(t.TempDir())
+	m := manifest("source", "", 0)
+	m.Workload = "deployment/web"
+	stored := commit(t, s, m)
+	of := func(workload string, more ...string) Query {
+		return Query{Namespace: namespace, Container: "main", Fingerprint: parts(more...), Facts: snapshot.Facts{Workload: workload}}
+	}
+	revoked := of("deployment/web")
+	revoked.Revoked = []string{stored.ID}
+	for name, c := range map[string]struct {
+		Query
+		want reason.Reason
+	}{
+		"another workload with that image": {of("deployment/api", "command=2"), reason.NoSnapshot},
+		"another workload that is alike":   {of("deployment/api"), ""},
+		"a new image and command":          {of("deployment/web", "image=2", "command=2"), reason.SnapshotMismatch},
+		"revoked":                          {revoked, reason.NoSnapshot},
+	} {
+		if _, err := s.Match(c.Query); reasonOf(err) != c.want {
+			t.Errorf("%s: %v, want %q", name, err, c.want)
+		}
+	}
+}

@@ -30,7 +30,8 @@ func (s Snapshot) Preload(ctx context.Context, limit int64) (read int64, err err
 	return read, nil
 }
 
-// preload goes through a mapping, because only a fault can ask for huge pages. Its own code touches no byte, so it gets no SIGBUS.
+// preload goes through a mapping, because only a fault can ask for huge pages.
+// Its own code touches no byte, so it gets no SIGBUS.
 func preload(ctx context.Context, path string, limit int64) (read int64, err error) {
 	f, err := os.Open(path)
 	if err != nil {

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // maxVariants is how many automatic snapshots of one key stay, whose sources found different things.
@@ -41,6 +43,33 @@ func (s Store) Supersede(newest Snapshot) error {
 			continue
 		}
 		variants++
+	}
+	return errors.Join(err, s.removeOldRevisions(newest))
+}
+
+// keptRevisions leaves a workload its present snapshots, and those for two steps back.
+const keptRevisions = 3
+
+// removeOldRevisions keeps the automatic snapshots of a workload's container that were made or restored last,
+// and any that is mapped.
+func (s Store) removeOldRevisions(newest Snapshot) error {
+	if newest.Workload == "" || !newest.Picked() {
+		return nil
+	}
+	snapshots, err := s.In(newest.Namespace)
+	snapshots = slices.DeleteFunc(snapshots, func(other Snapshot) bool {
+		sameReplica := other.Fingerprint[fingerprint.Ordinal] == newest.Fingerprint[fingerprint.Ordinal]
+		return other.Unreadable != nil || !other.Expires() ||
+			other.Workload != newest.Workload || other.Container != newest.Container || !sameReplica
+	})
+	slices.SortStableFunc(snapshots, func(a, b Snapshot) int { return b.lastUse().Compare(a.lastUse()) })
+	kept := map[string]bool{newest.Key(): true}
+	for _, old := range snapshots {
+		if key := old.Key(); kept[key] || len(kept) < keptRevisions {
+			kept[key] = true
+		} else if !old.mapped() {
+			err = errors.Join(err, s.Remove(old))
+		}
 	}
 	return err
 }

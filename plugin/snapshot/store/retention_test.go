@@ -65,3 +65,24 @@ func TestANameLeadsOnlyToItsNewestSnapshot(t *testing.T) {
 	_, err := s.Match(byName("warm"))
 	wantProblem(t, "a pod that fits only the replaced one", err, snapshot.Differs)
 }
+
+func TestAWorkloadKeepsEnoughRevisionsForARollback(t *testing.T) {
+	s := Store(t.TempDir())
+	revision := func(pod, workload string, hours time.Duration, more ...string) Snapshot {
+		m := manifest(pod, "", hours*time.Hour, append(more, "env REVISION="+pod)...)
+		m.Workload = workload
+		return commit(t, s, m)
+	}
+	revision("of another workload", "deployment/api", 9)
+	revision("of another ordinal", "deployment/web", 9, "ordinal=1")
+	running := revision("running", "deployment/web", 8)
+	check(t, s.Checkout("clone").Create())
+	check(t, s.Checkout("clone").Fill(running, true))
+	check(t, revision("rolled back to", "deployment/web", 7).MarkUsed())
+	revision("oldest", "deployment/web", 6)
+	revision("older", "deployment/web", 5)
+	revision("previous", "deployment/web", 4)
+
+	check(t, s.Supersede(revision("present", "deployment/web", 0)))
+	wantPods(t, s, "of another workload", "of another ordinal", "running", "rolled back to", "previous", "present")
+}

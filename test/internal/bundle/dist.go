@@ -58,7 +58,6 @@ func SaveChart(file, version string) error {
 	if err := os.CopyFS(dir, os.DirFS(filepath.Join(root, "install", "chart"))); err != nil {
 		return err
 	}
-	crds := filepath.Join(dir, "crds")
 	description := filepath.Join(dir, "Chart.yaml")
 	text, err := os.ReadFile(description)
 	text = regexp.MustCompile(`(?m)^(version|appVersion): .*`).ReplaceAll(text, []byte("$1: "+version))
@@ -68,11 +67,13 @@ func SaveChart(file, version string) error {
 	if err := os.WriteFile(description, text, 0o644); err != nil {
 		return err
 	}
-	if err := os.Remove(crds); err != nil {
-		return err
-	}
-	if err := os.CopyFS(crds, os.DirFS(filepath.Join(root, "install", "crds"))); err != nil {
-		return err
+	for _, linked := range []string{"crds", "admission"} {
+		if err := os.Remove(filepath.Join(dir, linked)); err != nil {
+			return err
+		}
+		if err := os.CopyFS(filepath.Join(dir, linked), os.DirFS(filepath.Join(root, "install", linked))); err != nil {
+			return err
+		}
 	}
 	return saveTar(file, dir, "rekindle")
 }

@@ -3,7 +3,9 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
+	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,7 +34,22 @@ func InstallRekindle(ctx context.Context) error {
 		return err
 	}
 	m, _ := machine.Current()
-	return InstallRelease(ctx, root, m.Bin(string(Controller)))
+	if err := InstallRelease(ctx, root, m.Bin(string(Controller))); err != nil {
+		return err
+	}
+	return applyPolicies(ctx, filepath.Join(root, "install", "admission"))
+}
+
+// applyPolicies does what the manifest says to do before Kubernetes 1.36.
+func applyPolicies(ctx context.Context, dir string) error {
+	const group = "admissionregistration.k8s.io/"
+	mutating, err := os.ReadFile(filepath.Join(dir, "namespace-label.yaml"))
+	if err != nil {
+		return err
+	}
+	apply := command.New(ctx, "kubectl", "apply", "-f", filepath.Join(dir, "own-inventories.yaml"), "-f", "-")
+	apply.Stdin = strings.NewReader(strings.ReplaceAll(string(mutating), group+"v1", group+"v1beta1"))
+	return command.Run(apply)
 }
 
 // InstallRelease applies the manifests of the source tree at root, and starts a controller under its service account.

@@ -49,6 +49,8 @@ func defineControlPlane(ctx context.Context) error {
 			"--client-ca-file="+caCredential.cert(),
 			"--authorization-mode=Node,RBAC",
 			"--enable-admission-plugins=NodeRestriction",
+			"--feature-gates=MutatingAdmissionPolicy=true",
+			"--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 			"--allow-privileged",
 			"--service-account-issuer=https://kubernetes.default.svc",
 			"--service-account-key-file="+serviceAccountCredential.cert(),

@@ -94,6 +94,13 @@ func installParts(ctx context.Context, m machine.Machine, lane Lane) (config nod
 		}
 		config.Kubeconfig = cluster.KubeletKubeconfig
 	}
+	if lane == Cluster {
+		prometheus, err := parts.GetPrometheus(ctx)
+		if err != nil {
+			return config, err
+		}
+		programs = append(programs, filepath.Join(prometheus, "prometheus"), filepath.Join(prometheus, "promtool"))
+	}
 	config.Runtime, err = parts.GetRuntime(ctx)
 	if err != nil {
 		return config, err

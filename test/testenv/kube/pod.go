@@ -18,6 +18,7 @@ const (
 	Checkpointed = "rekindle.dev/Checkpointed"
 	Restored     = "rekindle.dev/Restored"
 	Settled      = "rekindle.dev/Settled"
+	Healthy      = "rekindle.dev/Healthy"
 )
 
 // A Pod is known by its name. Its methods wait, and fail the test if that is in vain.

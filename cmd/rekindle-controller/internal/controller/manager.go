@@ -66,7 +66,7 @@ func Run(ctx context.Context, access *rest.Config, addresses Addresses, taintKey
 	if err := errors.Join(snapshots{c, expiring.NewExpiring()}.register(ctx, mgr), lifecycles{c}.register(mgr)); err != nil {
 		return err
 	}
-	if err := (startupTaint{c, taintKey}).register(mgr); err != nil {
+	if err := errors.Join(startupTaint{c, taintKey}.register(mgr), fences{c}.register(mgr)); err != nil {
 		return err
 	}
 	go func() { ready.Store(mgr.GetCache().WaitForCacheSync(ctx)) }()
@@ -106,7 +106,7 @@ func (c clients) listNodes(ctx context.Context, options ...client.ListOption) ([
 	return nodes.Items, err
 }
 
-// annotate is the one way in which the controller changes a pod or a Node, but for the start-up taint.
+// annotate is the one way in which the controller changes a pod, a Node or a RuntimeClass, but for the start-up taint.
 // One that is gone is no error.
 // A nil value removes the key. If the target has a UID, the change is kept off a later object of its name.
 func (c clients) annotate(ctx context.Context, target *metav1.PartialObjectMetadata, key string, value *string) error {

@@ -49,7 +49,7 @@ func (r startupTaint) Reconcile(ctx context.Context, request reconcile.Request) 
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	isOurs := func(taint corev1.Taint) bool { return taint.Key == r.key }
-	if node.Annotations[exchange.CheckedKey] != "true" || !slices.ContainsFunc(node.Spec.Taints, isOurs) {
+	if !isChecked(node) || !slices.ContainsFunc(node.Spec.Taints, isOurs) {
 		return reconcile.Result{}, nil
 	}
 	// A patch replaces the whole list, from which others take their own taints at about this time.
@@ -58,7 +58,7 @@ func (r startupTaint) Reconcile(ctx context.Context, request reconcile.Request) 
 	return reconcile.Result{}, ignoreStale(r.Patch(ctx, node, patch))
 }
 
-// shrinkNode keeps what [startupTaint] reads.
+// shrinkNode keeps what [startupTaint] and [fences] read.
 func shrinkNode(node *corev1.Node) {
 	*node = corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{

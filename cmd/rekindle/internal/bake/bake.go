@@ -35,6 +35,7 @@ type Options struct {
 
 // Bake runs the workload's template until it is captured. ctx must have a deadline.
 func Bake(ctx context.Context, c *kube.Cluster, w workload.Workload, options Options) (stored []snapshot.Stored, err error) {
+	w = w.Admitted(workload.ReadAdmission(ctx, c, w.Namespace))
 	job, name, err := plan(ctx, c, w, options)
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be baked: %w", w, err)
@@ -109,7 +110,7 @@ func plan(ctx context.Context, c *kube.Cluster, w workload.Workload, options Opt
 	annotations[settings.AnnotationSnapshot] = string(settings.ModeAuto)
 
 	asJob, _ := workload.Of(job)
-	for _, obstacle := range facts.Explain(workload.WithPods{Workload: asJob}).Obstacles {
+	for _, obstacle := range facts.Obstacles(asJob) {
 		err = errors.Join(err, obstacle)
 	}
 	if err == nil && name != "" {

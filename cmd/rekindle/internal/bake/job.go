@@ -19,6 +19,7 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
@@ -50,6 +51,12 @@ func jobFor(ctx context.Context, c *kube.Cluster, w workload.Workload, options O
 	id := rand.String(16)
 	metav1.SetMetaDataLabel(&template.ObjectMeta, jobLabel, id)
 	metav1.SetMetaDataAnnotation(&template.ObjectMeta, podspec.StandInAnnotation, string(w.Kind))
+	if w.Kind != workload.Pod {
+		template.Annotations[podspec.WorkloadAnnotation] = w.String()
+	}
+	if mark := w.RestartedAt(ctx, c); mark != "" {
+		template.Annotations[settings.AnnotationRestartedAt] = mark
+	}
 
 	// The grace period stays, because the pod may have work from a queue to finish or hand back.
 	spec := &template.Spec

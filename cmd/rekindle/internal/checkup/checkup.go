@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/install/doctor"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
@@ -44,6 +46,7 @@ func Cluster(ctx context.Context, c *kube.Cluster, nodeName string) (r doctor.Re
 	if crds.Status == doctor.Pass {
 		r.Add("default-lifecycle", checkLifecycle(ctx, c))
 	}
+	r.Add("namespace-label", checkNamespaceLabel(ctx, c))
 	r.Add("installer", checkInstaller(ctx, c))
 	return r
 }
@@ -103,7 +106,7 @@ func checkNodes(nodes []metav1.PartialObjectMetadata, err error) doctor.Check {
 // checkCRDs asks discovery, which lists a resource once it is Established, and which anyone may read.
 func checkCRDs(c *kube.Cluster) doctor.Check {
 	var missing []string
-	kinds := []string{"PodSnapshot", "ClusterLifecycle"}
+	kinds := []string{"PodSnapshot", "ClusterLifecycle", "SnapshotInventory", "SnapshotRevocation"}
 	for _, kind := range kinds {
 		_, err := c.RESTMapper().RESTMapping(v1alpha1.GroupVersion.WithKind(kind).GroupKind(), v1alpha1.GroupVersion.Version)
 		if meta.IsNoMatchError(err) {
@@ -114,7 +117,7 @@ func checkCRDs(c *kube.Cluster) doctor.Check {
 	}
 	switch len(missing) {
 	case 0:
-		return doctor.Pass.Because("both are served")
+		return doctor.Pass.Because("all are served")
 	case len(kinds):
 		return doctor.Skipped.Because("they are not installed, and nodes work without them")
 	}
@@ -162,6 +165,21 @@ func checkLifecycle(ctx context.Context, c *kube.Cluster) doctor.Check {
 			WithFix("see `kubectl describe clusterlifecycle %s`", l.Name)
 	}
 	return doctor.Pass.Because("every node has it")
+}
+
+func checkNamespaceLabel(ctx context.Context, c *kube.Cluster) doctor.Check {
+	missing, class := workload.ReadPolicy(ctx, c)
+	switch {
+	case missing != "":
+		return doctor.Skipped.Because("it opts no pod in, because %s", missing)
+	case class == nil:
+		return doctor.Skipped.Because("these credentials may not read its RuntimeClass; an administrator's may")
+	}
+	if why := podspec.Unassigned(&corev1.Pod{}, class); why != "" {
+		return doctor.Pass.Because("it opts pods in. They start warm only where Rekindle's is the default handler, "+
+			"and get no RuntimeClass because %s", why)
+	}
+	return doctor.Pass.Because("it opts pods in, with the RuntimeClass %s", class.Name)
 }
 
 func checkInstaller(ctx context.Context, c *kube.Cluster) doctor.Check {

@@ -25,7 +25,8 @@ type clusterCommand struct {
 	timeout timeout
 }
 
-func newClusterCommand(base *cobra.Command) *clusterCommand {
+// newClusterCommand takes any formats beside table and json.
+func newClusterCommand(base *cobra.Command, formats ...string) *clusterCommand {
 	cmd := &clusterCommand{Command: base, rules: clientcmd.NewDefaultClientConfigLoadingRules()}
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
@@ -33,7 +34,7 @@ func newClusterCommand(base *cobra.Command) *clusterCommand {
 	flags := cmd.PersistentFlags()
 	clientcmd.BindOverrideFlags(&cmd.overrides, flags, names)
 	flags.StringVar(&cmd.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "Path to the kubeconfig file")
-	addOutputFlag(base)
+	addOutputFlag(base, formats...)
 	cmd.SetUsageTemplate(usageWithKubectlFlags)
 	cmd.completeFlags()
 	return cmd
@@ -92,7 +93,24 @@ func (cmd *clusterCommand) connect() (*kube.Cluster, error) {
 }
 
 // find reads the named workloads, or else all in the namespace, or with -A in the cluster.
+// They are as admission leaves their pods.
 func (cmd *clusterCommand) find(ctx context.Context, c *kube.Cluster, names []string, all bool) ([]workload.WithPods, error) {
+	found, err := cmd.read(ctx, c, names, all)
+	admit(ctx, c, found)
+	return found, err
+}
+
+func admit(ctx context.Context, c *kube.Cluster, workloads []workload.WithPods) {
+	admissions := map[string]workload.Admission{}
+	for i, w := range workloads {
+		if _, read := admissions[w.Namespace]; !read {
+			admissions[w.Namespace] = workload.ReadAdmission(ctx, c, w.Namespace)
+		}
+		workloads[i].Workload = w.Admitted(admissions[w.Namespace])
+	}
+}
+
+func (cmd *clusterCommand) read(ctx context.Context, c *kube.Cluster, names []string, all bool) ([]workload.WithPods, error) {
 	switch {
 	case all && len(names) > 0:
 		return nil, errors.New("-A lists every workload; leave it out, or the names")

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"fmt"
-	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -10,19 +8,19 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/explain"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
-	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
 func explainCommand() *cobra.Command {
 	cmd := newClusterCommand(&cobra.Command{
 		Use:   "explain [WORKLOAD...]",
 		Short: "Say whether workloads can start warm, and what stands in the way",
-		Long: `Say whether workloads can be captured and restored, what stands in the way, and why the last pod
-of each started cold. It changes nothing, and -f works without a cluster.`,
+		Long: `Say whether workloads can be captured and restored, with every obstacle and cost, and a patch that lifts them.
+Say how the last pod of each started, and how the next is going to. It changes nothing, and -f works without a cluster.`,
 		Example: `  kubectl rekindle explain deployment/web
   helm template ./chart | kubectl rekindle explain -f -
+  kubectl rekindle explain deployment/web -o patch > patch.yaml
   kubectl rekindle explain -A -o json`,
-	})
+	}, "patch")
 	files := manifestFlag(cmd)
 	all := cmd.Flags().BoolP("all-namespaces", "A", false, "cover every namespace")
 	cmd.MarkFlagsMutuallyExclusive("filename", "all-namespaces")
@@ -38,7 +36,10 @@ of each started cold. It changes nothing, and -f works without a cluster.`,
 		}
 		explanations := make([]explain.Explanation, len(workloads))
 		for i, w := range workloads {
-			explanations[i] = facts.Explain(w)
+			explanations[i] = facts.Explain(cmd.Context(), w)
+		}
+		if cmd.Flag("output").Value.String() == "patch" {
+			return writePatch(cmd.OutOrStdout(), explanations)
 		}
 		if len(explanations) == 0 {
 			cmd.PrintErrln("there is no workload here")
@@ -81,6 +82,9 @@ func (cmd *clusterCommand) gatherManifests(paths, names []string) ([]workload.Wi
 		facts.Unknown = []string{"only the manifests were checked: " + err.Error()}
 	} else {
 		facts = explain.Gather(cmd.Context(), c, commonNamespace(workloads))
+		if facts.Answers() {
+			admit(cmd.Context(), c, workloads)
+		}
 	}
 	for _, object := range others {
 		facts.Assume(object)
@@ -95,42 +99,4 @@ func commonNamespace(workloads []workload.WithPods) string {
 		return ""
 	}
 	return workloads[0].Namespace
-}
-
-func writeExplanations(w io.Writer, explanations []explain.Explanation) {
-	for i, e := range explanations {
-		if i > 0 {
-			row(w)
-		}
-		verdict := "cannot be captured or restored"
-		switch {
-		case e.CanCapture && e.CanRestore:
-			verdict = "can be captured and restored"
-		case e.CanCapture:
-			verdict = "can be captured, but not restored"
-		case e.CanRestore:
-			verdict = "can be restored, but not captured"
-		}
-		row(w, fmt.Sprintf("%s in %s %s", e.Ref, e.Namespace, verdict))
-		for _, obstacle := range e.Obstacles {
-			row(w, fmt.Sprintf("  %s: %s", obstacle.Reason, obstacle.Message))
-		}
-		for _, note := range e.Notes {
-			row(w, "  Note: "+note)
-		}
-		if e.LastPod != nil {
-			writeLastPod(w, e.LastPod)
-		}
-	}
-}
-
-func writeLastPod(w io.Writer, pod *explain.LastPod) {
-	if pod.Restored || pod.Start.Reason == reason.Pending {
-		row(w, fmt.Sprintf("  Its last pod, %s: %s", pod.Name, pod.Start.Message))
-		return
-	}
-	row(w, fmt.Sprintf("  Its last pod, %s, started cold on %s. %s: %s", pod.Name, pod.Node, pod.Start.Reason, pod.Start.Message))
-	if pod.Capture != pod.Start {
-		row(w, fmt.Sprintf("  Its capture: %s: %s", pod.Capture.Reason, pod.Capture.Message))
-	}
 }

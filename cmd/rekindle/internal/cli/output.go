@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -14,21 +15,24 @@ import (
 )
 
 // format is the value of -o. As a flag it is checked before the command has changed anything.
-type format string
-
-func addOutputFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(new(format("table")), "output", "o", "output format: table or json")
-	formats := cobra.FixedCompletions([]string{"table", "json"}, cobra.ShellCompDirectiveNoFileComp)
-	_ = cmd.RegisterFlagCompletionFunc("output", formats)
+type format struct {
+	chosen  string
+	choices []string
 }
 
-func (f *format) String() string { return string(*f) }
+func addOutputFlag(cmd *cobra.Command, more ...string) {
+	f := &format{chosen: "table", choices: append([]string{"table", "json"}, more...)}
+	cmd.Flags().VarP(f, "output", "o", "output format: "+strings.Join(f.choices, " or "))
+	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (f *format) String() string { return f.chosen }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
-	*f = format(value)
-	if value != "table" && value != "json" {
-		return errors.New("use table or json")
+	f.chosen = value
+	if !slices.Contains(f.choices, value) {
+		return errors.New("use " + strings.Join(f.choices, " or "))
 	}
 	return nil
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/config"
-	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -46,28 +45,8 @@ func listingOf(s store.Snapshot) listing {
 		// A retired snapshot keeps its kind, as an expired one does. The state tells that it is not restored.
 		Automatic: s.Picked() || s.Retired(),
 	}
-	l.State, l.Message = stateOf(s)
+	l.State, l.Message = s.State()
 	return l
-}
-
-func stateOf(s store.Snapshot) (state, message string) {
-	trouble := s.Trouble()
-	switch {
-	case s.Damaged():
-		return "Damaged", trouble.Error()
-	case snapshot.ProblemOf(trouble) == snapshot.TooNew:
-		return "TooNew", trouble.Error()
-	case s.Unreadable != nil:
-		return "Unreadable", trouble.Error()
-	case s.Retired():
-		return "Retired", "an earlier release made it, and kept no evidence that a clone would be right, so no pod restores it; " +
-			"the next cold start is captured anew, and `rekindle rm` removes this one"
-	case trouble != nil:
-		return "Quarantined", trouble.Error()
-	case s.Expires() && s.Expired(time.Now()):
-		return "Expired", ""
-	}
-	return "Ready", ""
 }
 
 func (n node) snapshotsCommand() *cobra.Command {
@@ -105,7 +84,8 @@ func (n node) removeCommand() *cobra.Command {
 		Use:   "rm ID...",
 		Short: "Remove snapshots",
 		Long: `Remove snapshots. Containers that were restored from them run on, and keep the pages that they map until they exit.
-Without --from-registry a copy in the registry stays, and is fetched again.`,
+Without --from-registry a copy in the registry stays, and is fetched again. Other nodes keep their copies either way,
+and go on restoring them. To end a snapshot on every node, use "kubectl rekindle revoke".`,
 		Args: needs(1, math.MaxInt),
 	}
 	fromRegistry := cmd.Flags().Bool("from-registry", false, "delete the registry's copies too")
@@ -116,6 +96,8 @@ Without --from-registry a copy in the registry stays, and is fetched again.`,
 			} else if err != nil {
 				return err
 			}
+			cmd.PrintErrf("other nodes go on restoring their copies; `kubectl rekindle revoke -n %s %s` ends those\n",
+				kube.Plain(s.Namespace), s.ID)
 		}
 		return store.Store(cfg.StoreDir).Remove(s)
 	}))

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/inventory"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/overview"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
@@ -22,7 +23,7 @@ func statusCommand() *cobra.Command {
 		Use:   "status [WORKLOAD...]",
 		Short: "List workloads with their snapshots, and the time that those have saved",
 		Long: `List the workloads that opted in or are suspended, with their snapshots, their restored and cold
-pods, and the start-up time that the restored ones have saved.`,
+pods, and how much sooner than the median cold start the restored ones were Ready.`,
 		Example: `  kubectl rekindle status -A
   kubectl rekindle status deployment/web -o json`,
 	})
@@ -43,9 +44,15 @@ pods, and the start-up time that the restored ones have saved.`,
 		} else if err := c.ListIfInstalled(ctx, &list, client.InNamespace(commonNamespace(workloads))); err != nil {
 			return err
 		}
+		var stored []inventory.Snapshot
+		if len(workloads) > 0 {
+			if stored, err = inventory.Read(ctx, c, commonNamespace(workloads)); err != nil {
+				cmd.PrintErrln(kube.Plain("only the snapshots of present pods are counted: " + err.Error()))
+			}
+		}
 		summaries := make([]overview.Summary, len(workloads))
 		for i, w := range workloads {
-			summaries[i] = overview.Summarize(w, list.Items)
+			summaries[i] = overview.Summarize(w, list.Items, stored)
 		}
 		return write(cmd.Command, summaries, summaryTable)
 	})
@@ -62,9 +69,12 @@ func summaryTable(w io.Writer, summaries []overview.Summary) {
 			bytes += stored.Bytes
 			registry[stored.Registry]++
 		}
-		saved := time.Duration(s.SecondsSaved * float64(time.Second)).Round(100 * time.Millisecond)
+		saved := time.Duration(s.SecondsSaved * float64(time.Second)).Round(100 * time.Millisecond).String()
+		if s.Estimated {
+			saved = "~" + saved
+		}
 		row(w, s.Namespace, s.String(), string(s.State), fmt.Sprintf("%d/%d", s.Ready, s.Replicas),
 			fmt.Sprint(s.Restored), fmt.Sprint(s.Cold), fmt.Sprint(len(s.Snapshots)),
-			mebibytes(bytes), saved.String(), fmt.Sprint(registry[reason.Pushed]), fmt.Sprint(registry[reason.Fetched]))
+			mebibytes(bytes), saved, fmt.Sprint(registry[reason.Pushed]), fmt.Sprint(registry[reason.Fetched]))
 	}
 }

@@ -2,24 +2,30 @@ package explain
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/inventory"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // Facts are what a workload depends on. A map is nil where the cluster would not tell, and then
@@ -36,17 +42,24 @@ type Facts struct {
 	snapshots map[client.ObjectKey]v1alpha1.PodSnapshot
 	// declared are the lifecycles that are about to be applied.
 	declared exchange.Lifecycles
+	// boundAccounts are the service accounts that are about to get a role.
+	boundAccounts []string
+
+	// The rest is for looking ahead, and only if stored is not nil.
+	cluster *kube.Cluster
+	stored  []inventory.Snapshot
+	// configMaps are about to be applied. services are read for each namespace that needs them.
+	configMaps []*corev1.ConfigMap
+	services   map[string][]corev1.Service
+	// silent is set once a request has had no answer.
+	silent bool
 }
 
 // Gather reads the facts for a namespace, or for all ("").
 func Gather(ctx context.Context, c *kube.Cluster, namespace string) *Facts {
-	f := &Facts{}
+	f := &Facts{cluster: c, services: map[string][]corev1.Service{}}
 	read := func(what string, list client.ObjectList, options ...client.ListOption) bool {
-		err := c.ListIfInstalled(ctx, list, options...)
-		if err != nil {
-			f.Unknown = append(f.Unknown, fmt.Sprintf("%s were not checked: %v", what, err))
-		}
-		return err == nil
+		return !f.silent && f.succeeded(what, c.ListIfInstalled(ctx, list, options...))
 	}
 	var lifecycles v1alpha1.ClusterLifecycleList
 	if read("ClusterLifecycles", &lifecycles) {
@@ -79,8 +92,26 @@ func Gather(ctx context.Context, c *kube.Cluster, namespace string) *Facts {
 			f.snapshots[client.ObjectKeyFromObject(&s)] = s
 		}
 	}
+	if f.snapshots != nil {
+		var err error
+		f.stored, err = inventory.Read(ctx, c, namespace)
+		f.succeeded("The nodes' snapshots", err)
+	}
 	return f
 }
+
+func (f *Facts) succeeded(what string, err error) bool {
+	if _, f.silent = errors.AsType[*url.Error](err); f.silent {
+		what = "The cluster's objects"
+	}
+	if err != nil {
+		f.Unknown = append(f.Unknown, fmt.Sprintf("%s were not checked: %v", what, err))
+	}
+	return err == nil
+}
+
+// Answers reports whether the cluster could be reached.
+func (f *Facts) Answers() bool { return f.cluster != nil && !f.silent }
 
 // Assume counts an object of a manifest as applied.
 func (f *Facts) Assume(object runtime.Object) {
@@ -90,6 +121,12 @@ func (f *Facts) Assume(object runtime.Object) {
 			f.declared = exchange.Lifecycles{}
 		}
 		f.declared[o.Name] = o.Spec.JSON()
+	case *rbacv1.RoleBinding:
+		f.assumeBound(o.Subjects)
+	case *rbacv1.ClusterRoleBinding:
+		f.assumeBound(o.Subjects)
+	case *corev1.ConfigMap:
+		f.configMaps = append(f.configMaps, o)
 	case *nodev1.RuntimeClass:
 		if f.classes != nil {
 			f.classes[o.Name] = o.Handler == handler
@@ -97,33 +134,49 @@ func (f *Facts) Assume(object runtime.Object) {
 	}
 }
 
+func (f *Facts) assumeBound(subjects []rbacv1.Subject) {
+	for _, subject := range subjects {
+		if subject.Kind == rbacv1.ServiceAccountKind {
+			f.boundAccounts = append(f.boundAccounts, subject.Name)
+		}
+	}
+}
+
 // handler is the runtime handler's usual name.
 const handler = "rekindle"
 
-func (f *Facts) checkRuntime(e *Explanation, class string) {
+func (f *Facts) checkRuntime(e *Explanation, w workload.Workload) {
+	class := ptr.Deref(w.Template.Spec.RuntimeClassName, "")
 	ours, exists := f.classes[class]
 	switch {
 	case class == "":
-		f.checkDefaultRuntime(e)
+		f.checkDefaultRuntime(e, w)
 	case f.classes != nil && !exists:
 		e.ruleOut(reason.WrongRuntime.Because("the cluster has no RuntimeClass %q; create it, with the handler %s", class, handler))
-	case !ours && (exists || class != handler):
+	case !ours && (exists || class != handler && class != podspec.AssignedClass):
 		e.note("RuntimeClass %q is not known to have the handler %s; check that its handler runs rekindle-runtime", class, handler)
 	}
 }
 
-func (f *Facts) checkDefaultRuntime(e *Explanation) {
-	if !e.OptedIn {
-		return
-	}
+func (f *Facts) checkDefaultRuntime(e *Explanation, w workload.Workload) {
 	var others int
 	for _, info := range f.nodes {
 		if !info.DefaultRuntime {
 			others++
 		}
 	}
+	outcome := reason.WrongRuntime.Because("the pod names no RuntimeClass; set runtimeClassName: rekindle")
+	if why := w.Unassigned(); why != "" {
+		outcome.Message += ". The namespace's label does not, because " + why
+	}
 	if others == len(f.nodes) {
-		e.ruleOut(reason.WrongRuntime.Because("the pod names no RuntimeClass; set runtimeClassName: rekindle"))
+		if e.OptedIn { // or else it has been told
+			e.ruleOut(outcome)
+		}
+		e.suggest(Change{
+			Setting: "runtimeClassName", Needed: true, Means: "it runs only on nodes that have Rekindle",
+			apply: func(p *patch) { p.Spec.RuntimeClassName = podspec.RuntimeClass },
+		})
 	} else if others > 0 {
 		e.note("it names no RuntimeClass, and so starts cold on the %d nodes where Rekindle's is not the default handler", others)
 	}

@@ -3,15 +3,13 @@
 package explain
 
 import (
-	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
-	"github.com/rekindle-dev/rekindle/plugin/podspec"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // Explanation is about one workload. Its fields are part of the commands' JSON.
@@ -25,58 +23,47 @@ type Explanation struct {
 	// Notes are things that may, and that only a running pod would show, and things that waste the gain.
 	Notes   []string `json:"notes"`
 	LastPod *LastPod `json:"lastPod,omitempty"`
+	NextPod *NextPod `json:"nextPod,omitempty"`
+
+	Changes []Change `json:"changes"`
+	// Patch has the changes that are needed. FullPatch has them all, and is empty if there are no others.
+	Patch     string `json:"patch,omitempty"`
+	FullPatch string `json:"fullPatch,omitempty"`
+	// PatchSuffices is set if no known obstacle is left after Patch.
+	PatchSuffices bool `json:"patchSuffices"`
 }
 
-// LastPod is what became of the workload's newest pod.
-type LastPod struct {
-	Name     string         `json:"name"`
-	Node     string         `json:"node"`
-	Restored bool           `json:"restored"`
-	Start    reason.Outcome `json:"start"`
-	Capture  reason.Outcome `json:"capture"`
-}
-
-// Explain goes by the workload's template, and then by what its last pod has shown.
-func (f *Facts) Explain(w workload.WithPods) Explanation {
-	e := Explanation{
-		Ref: w.Ref, OptedIn: w.OptedIn(), CanCapture: true, CanRestore: true, Obstacles: []reason.Outcome{}, Notes: []string{},
-	}
-	f.check(&e, w.Workload)
+// Explain goes by the workload's template, by what its last pod has shown, and by the cluster's snapshots.
+func (f *Facts) Explain(ctx context.Context, w workload.WithPods) Explanation {
+	e, containers := f.check(w.Workload)
+	lifted := true
 	if len(w.Pods) > 0 && e.OptedIn {
-		e.addLastPod(w.Pods[0])
+		lifted = e.addLastPod(w.Workload, w.Pods[0], containers)
 	}
+	proven := e.LastPod != nil && (e.LastPod.Restored || e.LastPod.Capture.Reason == reason.Captured)
+	for _, c := range containers {
+		e.suggestSharing(w.Workload, c)
+		if !proven && c.choice.Request.Mode == settings.ModeAuto {
+			e.suggestUnproven(w.Workload, c)
+		}
+	}
+	f.lookAhead(ctx, &e, w, containers)
+
+	needed := slices.DeleteFunc(slices.Clone(e.Changes), func(c Change) bool { return !c.Needed })
+	patch := patchOf(w.Workload, needed)
+	e.Patch = patch.text(w.Kind)
+	if len(needed) < len(e.Changes) {
+		e.FullPatch = patchOf(w.Workload, e.Changes).text(w.Kind)
+	}
+	patched, err := patch.applied(w.Workload)
+	e.PatchSuffices = lifted && err == nil && len(f.Obstacles(patched)) == 0
 	return e
 }
 
-func (e *Explanation) addLastPod(pod *corev1.Pod) {
-	outcome := func(kind corev1.PodConditionType) reason.Outcome {
-		if c := podspec.Condition(pod, kind); c.Reason != "" {
-			return reason.Outcome{Reason: reason.Reason(c.Reason), Message: c.Message}
-		}
-		const silent = "its node has not reported; " +
-			"check that the pod was created after the workload opted in, and that rekindled runs there"
-		return reason.Pending.Because("%s", cmp.Or(workload.Trouble(pod), silent))
-	}
-	last := &LastPod{
-		Name: pod.Name, Node: pod.Spec.NodeName,
-		Start: outcome(reason.ConditionRestored), Capture: outcome(reason.ConditionCheckpointed),
-	}
-	last.Restored = last.Start.Reason == reason.Restored
-	e.LastPod = last
-
-	switch last.Capture.Reason {
-	case reason.Unsupported, reason.WrongRuntime, reason.PerPodValue, reason.FreezeTooLong, reason.StoreFull,
-		reason.BackOff, reason.PreCheckpointFailed, reason.CaptureFailed, reason.PodUnknown, reason.PostStartHook,
-		reason.VolumeNotCompared, reason.VolumeChanged, reason.OpenedConnections, reason.UnknownGenerator, reason.Unused,
-		reason.NodeTooOld:
-		e.learn(last.Capture, &e.CanCapture)
-		e.CanRestore = e.CanRestore && last.Restored
-	}
-	switch last.Start.Reason {
-	case reason.RestoreFailed, reason.PostRestoreFailed, reason.SnapshotQuarantined, reason.SnapshotUntrusted,
-		reason.VolumeConflict:
-		e.learn(last.Start, &e.CanRestore)
-	}
+// Obstacles returns those that a workload's template shows.
+func (f *Facts) Obstacles(w workload.Workload) []reason.Outcome {
+	e, _ := f.check(w)
+	return e.Obstacles
 }
 
 // learn adds what a pod has run into, unless the template has shown it already.

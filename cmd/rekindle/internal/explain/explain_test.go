@@ -63,7 +63,7 @@ func TestWhatATemplateShows(t *testing.T) {
 			t.Fatal(err)
 		}
 		w, _ := workload.Of(objects[0])
-		e := new(Facts).Explain(workload.WithPods{Workload: w})
+		e := new(Facts).Explain(t.Context(), workload.WithPods{Workload: w})
 		got := fmt.Sprint(e.CanCapture, e.CanRestore)
 		for _, obstacle := range e.Obstacles {
 			got += " " + string(obstacle.Reason)

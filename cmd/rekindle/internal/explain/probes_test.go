@@ -37,7 +37,7 @@ func TestProbesThatWasteTheGain(t *testing.T) {
 			t.Fatal(err)
 		}
 		w, _ := workload.Of(objects[0])
-		notes := new(Facts).Explain(workload.WithPods{Workload: w}).Notes
+		notes := new(Facts).Explain(t.Context(), workload.WithPods{Workload: w}).Notes
 		if !slices.EqualFunc(notes, want, func(note, end string) bool { return note == `container "main": a clone waits `+end }) {
 			t.Errorf("%s: the notes are %q, want %q", probes, notes, want)
 		}

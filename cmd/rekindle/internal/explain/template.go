@@ -4,12 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
-
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
@@ -20,38 +14,59 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 )
 
-// check foretells from a template what the node would say.
-func (f *Facts) check(e *Explanation, w workload.Workload) {
-	pod := podOf(w)
+// check foretells from a template what the node would say. It returns the containers whose settings are known.
+func (f *Facts) check(w workload.Workload) (Explanation, []selected) {
+	e := Explanation{
+		Ref: w.Ref, OptedIn: w.OptedIn(), CanCapture: true, CanRestore: true,
+		Obstacles: []reason.Outcome{}, Notes: []string{}, Changes: []Change{},
+	}
+	pod := w.NextPod()
 	if len(pod.Spec.Containers) == 0 {
 		e.ruleOut(reason.ContainerNotFound.Because("its pod has no container; add one"))
-		return
+		return e, nil
+	}
+	if settings.OptedOut(pod.Annotations) {
+		e.ruleOut(reason.NotOptedIn.Because("it has opted out; set %s to auto to change that", settings.AnnotationSnapshot))
+		return e, nil
 	}
 	if !e.OptedIn {
-		outcome := settings.NotOptedIn()
-		if w.Kind != workload.Pod && settings.Misplaced(w.Object.GetAnnotations()) {
-			outcome.Message = "Rekindle's annotations are on the workload itself; move them into its pod template"
-		}
-		e.ruleOut(outcome)
+		e.suggestOptIn(w)
 	}
-	f.checkRuntime(e, *cmp.Or(pod.Spec.RuntimeClassName, new("")))
+	f.checkRuntime(&e, w)
 	if f.nodes != nil && len(f.nodes) == 0 {
 		e.ruleOut(reason.NodeUnsupported.Because("rekindled has reported from no node; install it, with its kubeconfig set"))
 	}
-	if pod.Spec.HostNetwork {
-		e.note("with hostNetwork, a clone needs its source's ports to be free on the node")
-	}
-
 	request, err := settings.Parse(pod.Annotations)
 	if err != nil {
 		e.ruleOut(settings.Outcome(err))
-		return
+		return e, nil
 	}
-	f.checkContainers(e, pod, request)
-	f.checkSource(e, w, request)
+	containers := f.checkContainers(&e, w, request)
+	e.notePod(pod, request.Select(podspec.Names(pod), nil))
+	f.checkSource(&e, w, request)
+	return e, containers
 }
 
-func (f *Facts) checkContainers(e *Explanation, pod *corev1.Pod, request settings.Pod) {
+func (e *Explanation) suggestOptIn(w workload.Workload) {
+	outcome := settings.NotOptedIn()
+	switch {
+	case w.Kind != workload.Pod && settings.Misplaced(w.Object.GetAnnotations()):
+		outcome.Message = "Rekindle's annotations are on the workload itself; move them into its pod template"
+	case w.Admission.Missing != "":
+		outcome.Message = "the namespace's label does nothing, because " + w.Admission.Missing + "; opt the pod in itself"
+	case w.Admission.Labelled:
+		outcome.Message = "the namespace's label leaves the pod out, because " + podspec.LeftOut(w.NextPod())
+	}
+	e.ruleOut(outcome)
+	e.suggest(Change{
+		Setting: settings.AnnotationSnapshot, Needed: true,
+		Means: "replicas may share whatever it computes before it is Ready, such as a key or an ID that it makes up at start",
+		apply: func(p *patch) { p.annotate(settings.AnnotationSnapshot, string(settings.ModeAuto)) },
+	})
+}
+
+func (f *Facts) checkContainers(e *Explanation, w workload.Workload, request settings.Pod) (containers []selected) {
+	pod := w.NextPod()
 	sources := settings.Sources{Annotations: pod.Annotations, Lifecycles: exchange.Lifecycles{}, Containers: podspec.Names(pod)}
 	maps.Copy(sources.Lifecycles, f.Lifecycles)
 	maps.Copy(sources.Lifecycles, f.declared)
@@ -64,56 +79,28 @@ func (f *Facts) checkContainers(e *Explanation, pod *corev1.Pod, request setting
 	}
 	for _, name := range request.Select(sources.Containers, nil) {
 		container, _ := podspec.Find(pod, name)
-		e.noteDevices(container)
-		e.noteVolumes(container)
-		e.noteProbes(container)
 		choice := sources.Choose(name, container.NamedPorts())
+		e.noteDevices(container)
+		e.noteVolumes(container, choice.Settings)
+		e.noteProbes(container)
 		if choice.Mistake != nil {
 			e.ruleOut(settings.Outcome(choice.Mistake))
 		}
 		if known && choice.Mistake == nil {
-			e.judge(request, container, choice.Settings)
+			c := selected{container, choice, slices.Contains(f.boundAccounts, cmp.Or(pod.Spec.ServiceAccountName, "default"))}
+			containers = append(containers, c)
+			e.judge(w, c)
 			f.checkReleases(e, choice.Written)
 		} else {
 			e.judgeSupport(container)
 		}
 	}
-}
-
-// podOf returns a pod of the workload, with the labels by which the rules know its controller.
-func podOf(w workload.Workload) *corev1.Pod {
-	pod := &corev1.Pod{ObjectMeta: *w.Template.ObjectMeta.DeepCopy(), Spec: w.Template.Spec}
-	switch w.Kind {
-	case workload.StatefulSet:
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.StatefulSetPodNameLabel, w.Name+"-0")
-	case workload.Job, workload.CronJob:
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobNameLabel, "job")
-	}
-	return pod
-}
-
-func (e *Explanation) noteDevices(c podspec.Container) {
-	for _, resource := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
-		if !podspec.IsGPU(resource) && strings.Contains(string(resource), "/") {
-			e.note("container %q: if %s is a device, holding it open prevents a capture", c.Name, resource)
-		}
-	}
-	if len(c.Resources.Claims)+len(c.VolumeDevices) > 0 {
-		e.note("container %q: holding a claimed device open prevents a capture", c.Name)
-	}
-}
-
-func (e *Explanation) noteVolumes(c podspec.Container) {
-	for _, v := range c.Facts(settings.Container{}).Volumes {
-		if !v.ReadOnly && !v.Block && c.Volume(v.Name).EmptyDir == nil {
-			e.note("container %q: the volume at %s is not captured. A pod starts cold once it has changed, "+
-				"and a file that is open for writing there prevents a capture", c.Name, v.Path)
-		}
-	}
+	return containers
 }
 
 // judge puts a container's template to the rules that the node goes by.
-func (e *Explanation) judge(request settings.Pod, c podspec.Container, chosen settings.Container) {
+func (e *Explanation) judge(w workload.Workload, c selected) {
+	request, chosen := c.choice.Request, c.choice.Settings
 	template := match.Container{Facts: c.Facts(chosen), Settings: chosen}
 	template.Use = match.Use{Capture: true, Automatic: request.Mode == settings.ModeAuto}
 	capture := match.Judge(template, snapshot.Evidence{})
@@ -134,6 +121,12 @@ func (e *Explanation) judge(request settings.Pod, c podspec.Container, chosen se
 	}
 	for _, outcome := range capture.Each() {
 		e.Obstacles = append(e.Obstacles, outcome.About(c.Name))
+	}
+	for _, obstacle := range capture.List {
+		e.suggestVouch(w, c, obstacle.Vouch, true)
+		if obstacle.Reason == reason.NoReadinessProbe {
+			e.suggestProbe(c)
+		}
 	}
 }
 

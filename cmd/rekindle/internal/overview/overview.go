@@ -4,14 +4,13 @@ package overview
 import (
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/inventory"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/snapshot"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/suspend"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
-	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
@@ -21,13 +20,17 @@ import (
 // Summary is about one workload and its present pods. Its fields are part of the commands' JSON.
 type Summary struct {
 	workload.Ref
-	State        suspend.State     `json:"state"`
-	Replicas     int32             `json:"replicas"`
-	Ready        int32             `json:"ready"`
-	Restored     int               `json:"restored"`
-	Cold         int               `json:"cold"`
-	SecondsSaved float64           `json:"secondsSaved"`
-	Snapshots    []snapshot.Stored `json:"snapshots"`
+	State        suspend.State `json:"state"`
+	Replicas     int32         `json:"replicas"`
+	Ready        int32         `json:"ready"`
+	Restored     int           `json:"restored"`
+	Cold         int           `json:"cold"`
+	SecondsSaved float64       `json:"secondsSaved"`
+	// Estimated is set if some clone had no cold start to be held against.
+	Estimated bool `json:"estimated"`
+	// ColdSeconds is the median cold start's time from creation to Ready, if one is known.
+	ColdSeconds *float64          `json:"coldSeconds,omitempty"`
+	Snapshots   []snapshot.Stored `json:"snapshots"`
 }
 
 // Concerns reports whether Rekindle has anything to do with a workload.
@@ -36,14 +39,17 @@ func Concerns(w workload.Workload) bool {
 	return suspended || w.OptedIn()
 }
 
-// Summarize picks the workload's own from the PodSnapshots.
-func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot) Summary {
+// Summarize picks the workload's own from the PodSnapshots, and from what the nodes have. stored is nil if that is not known.
+func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot, stored []inventory.Snapshot) Summary {
 	s := Summary{Ref: w.Ref, State: suspend.StateOf(w), Replicas: w.Replicas, Ready: w.Ready, Snapshots: []snapshot.Stored{}}
 	if record := suspend.Current(w.Workload); record != nil {
 		s.add(record.Snapshots...)
 	}
-	for _, pod := range w.Pods {
-		s.count(pod)
+	clones, cold := sortPods(w.Pods)
+	s.Restored, s.Cold = len(clones), len(cold)
+	s.addTimeSaved(clones, cold, stored)
+	for _, pod := range slices.Concat(clones, cold) {
+		s.addReported(pod)
 	}
 	request, _ := settings.Parse(w.Template.Annotations) // `explain` tells of a mistake
 	for i, ps := range named {
@@ -55,33 +61,53 @@ func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot) Summary {
 			s.add(snapshot.Of(&named[i])...)
 		}
 	}
+	if stored != nil {
+		s.replaceByCopies(w, request, stored)
+	}
 	return s
 }
 
-func (s *Summary) count(pod *corev1.Pod) {
-	restored := podspec.Condition(pod, reason.ConditionRestored)
-	switch {
-	case pod.DeletionTimestamp != nil:
-		return
-	case restored.Status == corev1.ConditionTrue:
-		s.Restored++
-	case pod.Status.Phase != corev1.PodPending && restored.Reason != string(reason.Pending):
-		s.Cold++
+// sortPods leaves out those that are going, or have yet to start.
+func sortPods(pods []*corev1.Pod) (clones, cold []*corev1.Pod) {
+	for _, pod := range pods {
+		restored := podspec.Condition(pod, reason.ConditionRestored)
+		switch {
+		case pod.DeletionTimestamp != nil:
+		case restored.Status == corev1.ConditionTrue:
+			clones = append(clones, pod)
+		case pod.Status.Phase != corev1.PodPending && restored.Reason != string(reason.Pending):
+			cold = append(cold, pod)
+		}
 	}
-	// A pod's containers start side by side, so it gains what the slowest does.
-	var saved time.Duration
-	report := exchange.Report(string(pod.UID), pod.Annotations)
+	return clones, cold
+}
+
+func (s *Summary) addReported(pod *corev1.Pod) {
+	report := reportOf(pod)
 	for _, name := range slices.Sorted(maps.Keys(report.Containers)) {
-		c := report.Containers[name]
-		if container, found := podspec.Find(pod, name); found {
-			saved = max(saved, c.Saved-container.ProbeWait())
-		}
-		if c.Snapshot != nil {
-			s.add(snapshot.On(pod.Spec.NodeName, *c.Snapshot))
+		if reported := report.Containers[name].Snapshot; reported != nil {
+			s.add(snapshot.On(pod.Spec.NodeName, *reported))
 		}
 	}
-	if restored.Status == corev1.ConditionTrue {
-		s.SecondsSaved += saved.Seconds()
+}
+
+// replaceByCopies goes by what the nodes have now, of the snapshots that were made of the workload or that it uses.
+func (s *Summary) replaceByCopies(w workload.WithPods, request settings.Pod, all []inventory.Snapshot) {
+	used := s.Snapshots
+	s.Snapshots = []snapshot.Stored{}
+	for _, one := range all {
+		isUsed := slices.ContainsFunc(used, func(known snapshot.Stored) bool { return known.ID == one.ID })
+		isNamed := request.RestoreFrom != nil && request.RestoreFrom.Name == one.Name
+		if one.Namespace != w.Namespace || one.Workload != w.String() && !isUsed && !isNamed {
+			continue
+		}
+		for _, c := range one.Copies {
+			if c.Node != "" {
+				s.add(snapshot.Stored{
+					ID: c.ID, Name: c.Name, Container: c.Container, Node: c.Node, Bytes: c.Bytes, Registry: reason.Reason(c.Registry),
+				})
+			}
+		}
 	}
 }
 

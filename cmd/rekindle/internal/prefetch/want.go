@@ -6,10 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
@@ -62,7 +60,7 @@ func byName(ctx context.Context, c *kube.Cluster, namespace, name string) (excha
 }
 
 func forWorkload(ctx context.Context, c *kube.Cluster, named workload.Workload) (exchange.Want, error) {
-	w, err := named.LoadPods(ctx, c)
+	w, err := named.Admitted(workload.ReadAdmission(ctx, c, named.Namespace)).LoadPods(ctx, c)
 	if err != nil {
 		return exchange.Want{}, err
 	}
@@ -76,32 +74,10 @@ func forWorkload(ctx context.Context, c *kube.Cluster, named workload.Workload) 
 		return byName(ctx, c, w.Namespace, request.RestoreFrom.Name)
 	}
 	pod := &corev1.Pod{ObjectMeta: w.Template.ObjectMeta, Spec: w.Template.Spec}
-	labels, err := podLabels(ctx, c, w)
+	labels, err := w.PodLabels(ctx, c)
 	want := podspec.Want(w.Namespace, labels, request, pod)
 	if len(w.Pods) > 0 { // which admission may have changed
 		want.Hints = slices.Compact(append(want.Hints, podspec.Hints(nil, w.Pods[0])...))
 	}
 	return want, err
-}
-
-// podLabels returns those of the workload's next pod, which tell its template's hash even at zero replicas.
-func podLabels(ctx context.Context, c *kube.Cluster, w workload.WithPods) (map[string]string, error) {
-	const revision = "deployment.kubernetes.io/revision"
-	switch o := w.Object.(type) {
-	case *appsv1.StatefulSet:
-		return map[string]string{appsv1.ControllerRevisionHashLabelKey: o.Status.UpdateRevision}, nil
-	case *appsv1.Deployment:
-		sets, err := workload.List(ctx, c, workload.ReplicaSet, client.InNamespace(w.Namespace))
-		for _, set := range sets {
-			if metav1.IsControlledBy(set.Object, o) && set.Object.GetAnnotations()[revision] == o.Annotations[revision] {
-				return set.Template.Labels, nil
-			}
-		}
-		return nil, err
-	case *appsv1.DaemonSet:
-		if len(w.Pods) > 0 {
-			return w.Pods[0].Labels, nil
-		}
-	}
-	return w.Template.Labels, nil
 }

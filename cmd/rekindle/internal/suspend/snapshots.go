@@ -55,6 +55,7 @@ func findSnapshots(ctx context.Context, c *kube.Cluster, all []workload.Workload
 }
 
 func (s finder) find(ctx context.Context, w workload.Workload) ([]snapshot.Stored, error) {
+	w = w.Admitted(workload.ReadAdmission(ctx, s, w.Namespace))
 	if !w.OptedIn() || atZero(w) {
 		return nil, nil
 	}

@@ -29,6 +29,8 @@ type Workload struct {
 	Replicas, Ready int32
 	// Settled is set once the workload's status is about its present spec, and its pods are of that.
 	Settled bool
+	// Admission is set by [Workload.Admitted].
+	Admission Admission
 }
 
 // Of reports false for an object of another kind.

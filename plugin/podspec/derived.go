@@ -1,0 +1,99 @@
+package podspec
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
+)
+
+// Derived names the parts of the fingerprint that are made from the pod's own name, UID or IP.
+func (c Container) Derived(chosen settings.Container) []fingerprint.ID {
+	// A StatefulSet's pod passes its name on to the one that replaces it, which alone restores its snapshot.
+	nameLasts := c.pod.Labels[appsv1.StatefulSetPodNameLabel] != "" && !chosen.Allows(settings.SharedHostname)
+	variables := c.variablesFrom(func(field *corev1.ObjectFieldSelector) bool { return c.perPod(field, nameLasts) })
+	var parts []fingerprint.ID
+	for _, name := range variables {
+		parts = append(parts, fingerprint.Env(name))
+	}
+	if slices.ContainsFunc(slices.Concat(c.Command, c.Args), func(arg string) bool { return refersTo(arg, variables) }) {
+		parts = append(parts, fingerprint.Command)
+	}
+	for _, mount := range c.VolumeMounts {
+		if slices.ContainsFunc(c.downwardFiles(mount.Name), func(file corev1.DownwardAPIVolumeFile) bool {
+			return c.perPod(file.FieldRef, nameLasts) && within(file.Path, mount.SubPath)
+		}) {
+			parts = append(parts, fingerprint.Content(mount.MountPath))
+		}
+	}
+	return parts
+}
+
+// NodeVariables names those that are made from the node's name or address.
+func (c Container) NodeVariables() []string {
+	return c.variablesFrom(func(field *corev1.ObjectFieldSelector) bool {
+		isPodIP := strings.HasPrefix(field.FieldPath, "status.podIP")
+		return field.FieldPath == "spec.nodeName" || strings.HasPrefix(field.FieldPath, "status.hostIP") ||
+			isPodIP && c.pod.Spec.HostNetwork
+	})
+}
+
+// variablesFrom names those that are made from a wanted field, or from such a variable.
+func (c Container) variablesFrom(wanted func(*corev1.ObjectFieldSelector) bool) (variables []string) {
+	for _, env := range c.Env {
+		derived := refersTo(env.Value, variables) ||
+			env.ValueFrom != nil && env.ValueFrom.FieldRef != nil && wanted(env.ValueFrom.FieldRef)
+		// The last of a name wins.
+		variables = slices.DeleteFunc(variables, func(name string) bool { return name == env.Name })
+		if derived {
+			variables = append(variables, env.Name)
+		}
+	}
+	return variables
+}
+
+func refersTo(text string, variables []string) bool {
+	text = strings.ReplaceAll(text, "$$", "") // the escape for a $
+	return slices.ContainsFunc(variables, func(name string) bool { return strings.Contains(text, "$("+name+")") })
+}
+
+// within reports whether a mount of subPath shows the file. An empty subPath is the whole volume.
+func within(file, subPath string) bool {
+	rel, err := filepath.Rel(subPath, file)
+	return err == nil && filepath.IsLocal(rel)
+}
+
+func (c Container) perPod(field *corev1.ObjectFieldSelector, nameLasts bool) bool {
+	if field == nil {
+		return false
+	}
+	switch field.FieldPath {
+	case "metadata.name":
+		return !nameLasts
+	case "metadata.uid", "metadata.annotations": // kubelet adds the time at which it saw the pod to those
+		return true
+	case "status.podIP", "status.podIPs":
+		return !c.pod.Spec.HostNetwork
+	}
+	return false
+}
+
+func (c Container) downwardFiles(volumeName string) (files []corev1.DownwardAPIVolumeFile) {
+	v := c.Volume(volumeName)
+	switch {
+	case v.DownwardAPI != nil:
+		files = v.DownwardAPI.Items
+	case v.Projected != nil:
+		for _, source := range v.Projected.Sources {
+			if source.DownwardAPI != nil {
+				files = append(files, source.DownwardAPI.Items...)
+			}
+		}
+	}
+	return files
+}
