@@ -54,8 +54,8 @@ func hasGoBuildInfo(p *image.Process, area image.Area) bool {
 	return bytes.Contains(readUpTo(p, area.Start, min(area.Size(), maxStaticData)), []byte("\xff Go buildinf:"))
 }
 
-// renewGoString points a header at the new text.
+// renewGoString points a header at a text of its own. One in the block would be overwritten in a clone of this clone.
 func (e *editor) renewGoString(entry envEntry, r renewal, added *additions) error {
-	added.point(entry.Pointer, added.text(r.to))
+	added.point(entry.Pointer, added.object([]byte(r.to+"\x00")))
 	return e.store(entry.Pointer+image.WordSize, binary.NativeEndian.AppendUint64(nil, uint64(len(r.to))))
 }

@@ -74,22 +74,16 @@ func (s *pythonEnvSearch) isBytes(object uint64, content string) bool {
 		p.CString(object+bytesContent, len(content)+1) == content
 }
 
-// entries follows the scan. The dict is made early, so with glibc it is near the heap's start, and needs no second pass.
+// entries follows the scan, with another. It cannot stop at the first, since a dict that has grown leaves its old entries behind.
 func (s *pythonEnvSearch) entries() (found []envEntry, err error) {
-	const earlyHeap = 8 << 20
 	if len(s.keys) == 0 {
 		return nil, nil
 	}
-	visit := func(addr uint64, block []byte) {
+	err = s.p.Scan(func(addr uint64, block []byte) {
 		for _, key := range s.keys {
 			eachPlace(s.p, addr, block, key.entry, func(entry uint64) { found = s.withEntry(found, key.name, entry) })
 		}
-	}
-	heap := s.p.MM.GetMmStartBrk()
-	visit(heap, readUpTo(s.p, heap, min(earlyHeap, s.p.MM.GetMmBrk()-heap)))
-	if len(found) == 0 {
-		err = s.p.Scan(visit)
-	}
+	})
 	return found, err
 }
 

@@ -135,17 +135,30 @@ func ParseIPs(texts []string) (ips []netip.Addr) {
 	return ips
 }
 
-// IsDefault reports whether pods that name no RuntimeClass run on Rekindle's handler.
-func (c Client) IsDefault(ctx context.Context) (bool, error) {
+// DefaultHandler describes the handler of the pods that name no RuntimeClass.
+type DefaultHandler struct {
+	IsOurs bool
+	// IsSandbox is set if it is not of runc's type, as gVisor's and Kata's are not.
+	IsSandbox bool
+}
+
+// DefaultHandler asks for containerd's config.
+func (c Client) DefaultHandler(ctx context.Context) (DefaultHandler, error) {
 	response, err := c.runtime.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
 	if err != nil {
-		return false, err
+		return DefaultHandler{}, err
 	}
 	var config struct {
-		Containerd struct{ DefaultRuntimeName string }
+		Containerd struct {
+			DefaultRuntimeName string
+			Runtimes           map[string]struct{ RuntimeType string }
+		}
 	}
 	err = json.Unmarshal([]byte(response.GetInfo()["config"]), &config)
-	return config.Containerd.DefaultRuntimeName == "rekindle", err
+	name := config.Containerd.DefaultRuntimeName
+	return DefaultHandler{
+		IsOurs: name == "rekindle", IsSandbox: config.Containerd.Runtimes[name].RuntimeType != "io.containerd.runc.v2",
+	}, err
 }
 
 // Sandboxes lists a pod's sandboxes, also those that have stopped.

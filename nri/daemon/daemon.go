@@ -141,9 +141,9 @@ func (d *daemon) connected() {
 	d.announce(link{connected: true})
 	tellSystemd()
 	d.workers.Go(func(ctx context.Context) {
-		if isDefault, err := d.CRI.IsDefault(ctx); err == nil {
-			d.plugin.IsDefault.Store(isDefault)
-			d.agent.SetDefaultRuntime(isDefault)
+		if handler, err := d.CRI.DefaultHandler(ctx); err == nil {
+			d.plugin.IsDefault.Store(handler.IsOurs)
+			d.agent.SetDefaultRuntime(handler.IsOurs, handler.IsSandbox)
 		}
 	})
 }

@@ -50,6 +50,7 @@ type Agent struct {
 	daemon         Daemon
 	queue          Queue[job]
 	defaultRuntime atomic.Bool
+	sandboxed      atomic.Bool
 	// inventories are by namespace. Only the job takeStock uses them.
 	inventories map[string]written
 }
@@ -88,8 +89,9 @@ func NewAgent(c *Cluster) *Agent {
 	}
 }
 
-// SetDefaultRuntime publishes whether Rekindle's is containerd's default handler.
-func (a *Agent) SetDefaultRuntime(isDefault bool) {
+// SetDefaultRuntime publishes whether Rekindle's is containerd's default handler, or a sandbox is.
+func (a *Agent) SetDefaultRuntime(isDefault, isSandbox bool) {
+	a.sandboxed.Store(isSandbox)
 	a.defaultRuntime.Store(isDefault)
 	a.Publish()
 }
@@ -188,6 +190,7 @@ func (a *Agent) inventoryChanged(_, after *metav1.PartialObjectMetadata) {
 }
 
 func (a *Agent) revocationChanged(_, _ *metav1.PartialObjectMetadata) {
+	a.cluster.leases.absent.Store(false)
 	a.queue.Add(job{task: takeStock})
 }
 

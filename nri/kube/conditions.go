@@ -29,11 +29,21 @@ func podReport(uid types.UID, reports []Report) exchange.PodReport {
 	newest, byName := current(reports)
 	report := exchange.PodReport{PodUID: string(uid), Selected: newest.Selected, Containers: map[string]exchange.ContainerReport{}}
 	for name, r := range byName {
-		if r.Detail.Snapshot != nil || len(r.Detail.Answers)+len(r.Detail.Obstacles) > 0 || r.Detail.ReadyAfter != nil {
+		if r.Detail.Snapshot != nil || len(r.Detail.Answers)+len(r.Detail.Obstacles) > 0 || r.Detail.FirstStart != nil {
 			report.Containers[name] = r.Detail
 		}
 	}
 	return report
+}
+
+// keepFirstStarts carries over what an earlier container or daemon has timed.
+func keepFirstStarts(report, earlier exchange.PodReport) {
+	for _, name := range report.Selected {
+		if c := report.Containers[name]; c.FirstStart == nil && earlier.Containers[name].FirstStart != nil {
+			c.FirstStart = earlier.Containers[name].FirstStart
+			report.Containers[name] = c
+		}
+	}
 }
 
 // conditions sums up the reports of a pod's containers.

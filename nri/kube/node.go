@@ -35,6 +35,7 @@ func isLabelled(node *corev1.Node) bool {
 func (a *Agent) publish(ctx context.Context, _ job) error {
 	info := exchange.ThisRelease()
 	info.DefaultRuntime = a.defaultRuntime.Load()
+	info.Sandboxed = a.sandboxed.Load()
 	info.Sharing = a.daemon.Sharing != nil
 	var pushes exchange.Pushes
 	if info.Sharing {

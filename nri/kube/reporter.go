@@ -116,7 +116,9 @@ func (r *Reporter) sync(ctx context.Context, ref PodRef) error {
 	unsent := state.unsent
 	r.mu.Unlock()
 
-	annotations := reportAnnotation(podReport(pod.UID, reports))
+	report := podReport(pod.UID, reports)
+	keepFirstStarts(report, exchange.Report(string(pod.UID), pod.Annotations))
+	annotations := reportAnnotation(report)
 	if value := nudge(pod, reports); value != "" {
 		annotations[exchange.NudgeKey] = &value
 	}

@@ -60,10 +60,12 @@ func (c *Cluster) ConfirmRevocations(ctx context.Context, namespace string) {
 		ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), expiry)
 		defer cancel()
 		list, err := client.Resource(revocations).Namespace(namespace).List(ctx, metav1.ListOptions{})
-		if err == nil || isWithheld(err) {
-			c.leases.absent.Store(err != nil)
+		// A right that the node has had may be missing only for a moment.
+		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && !c.api.Load().revocations.synced() {
+			c.leases.absent.Store(true)
 		}
 		if err == nil {
+			c.leases.absent.Store(false)
 			c.leases.grant(namespace, lease{namesOf(list), expiry})
 		}
 		return nil, nil

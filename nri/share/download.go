@@ -127,6 +127,9 @@ func (s *Sharer) receive(e *registry.Entry) (err error) {
 	if err := s.checkKey(e); err != nil {
 		return err
 	}
+	if err := s.checkRevocation(e); err != nil {
+		return err
+	}
 	local, _ := s.store.In(e.Namespace) // then the commit fails too
 	if slices.ContainsFunc(local, func(other store.Snapshot) bool { return tookName(other.Manifest, e.Manifest) }) {
 		return snapshot.Absent.Because("its name was used again during the download")
@@ -136,6 +139,18 @@ func (s *Sharer) receive(e *registry.Entry) (err error) {
 	}
 	_, err = incoming.Accept(snapshot.Fetched)
 	return errors.Join(err, s.applyKeys(true)) // a commit takes time too
+}
+
+// checkRevocation is for the starts that have waited for the download, and whose plans are older than it.
+func (s *Sharer) checkRevocation(e *registry.Entry) error {
+	s.Cluster.ConfirmRevocations(s.ctx, e.Namespace)
+	if _, confirmed := s.Cluster.Revocations(e.Namespace); !confirmed {
+		return reason.PodUnknown.Because("the API server did not tell whether snapshot %s was revoked during its download", e.ID)
+	}
+	if s.Cluster.Revoked(e.Namespace, e.ID) {
+		return snapshot.Absent.Because("snapshot %s was revoked during its download", e.ID)
+	}
+	return nil
 }
 
 // tookName reports whether newer has used the name of older again. An annotation cannot take a PodSnapshot's name.

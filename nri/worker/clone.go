@@ -50,7 +50,7 @@ func (w *Worker) countRestore() {
 	if !found {
 		return
 	}
-	LogFailure("record a snapshot's use", snap.MarkUsed())
+	LogFailure("record a snapshot's use", snap.MarkRestored())
 	if w.container.Running() && w.result.Mapped {
 		w.pool.Go(func(ctx context.Context) { LogFailure("preload a snapshot", w.pool.preload(ctx, snap)) })
 	}

@@ -12,11 +12,7 @@ import (
 func (w *Worker) lookAtReady() {
 	pod := w.pool.Cluster.Pod(w.pod)
 	selected := len(w.plan.Selected) > 0 && !w.plan.Unselected()
-	if w.readyAfter != nil || pod == nil || !selected || w.state.Phase != phase.Serving {
-		return
-	}
-	// An earlier daemon or container has measured it.
-	if w.readyAfter = exchange.Report(string(pod.UID), pod.Annotations).Containers[w.name].ReadyAfter; w.readyAfter != nil {
+	if w.firstStart != nil || pod == nil || !selected || w.state.Phase != phase.Serving {
 		return
 	}
 	took, ready := podspec.ReadyAfter(pod)
@@ -28,7 +24,7 @@ func (w *Worker) lookAtReady() {
 		took = max(0, took-w.firstFreeze).Round(time.Millisecond) // without Rekindle there would be none
 		w.recordColdStart(took)
 	}
-	w.readyAfter = &took
+	w.firstStart = &exchange.FirstStart{Restored: w.result.Restored, ReadyAfter: took}
 	w.pool.Metrics.Ready(w.workload(), w.result.Restored, took)
 }
 

@@ -30,7 +30,7 @@ func (w *Worker) publish() {
 		Push:      w.push,
 		Passed:    w.nudges.Passed,
 		Detail: exchange.ContainerReport{
-			Snapshot: w.state.Snapshot, Answers: w.state.Answers, Obstacles: w.state.Last.Obstacles, ReadyAfter: w.readyAfter,
+			Snapshot: w.state.Snapshot, Answers: w.state.Answers, Obstacles: w.state.Last.Obstacles, FirstStart: w.firstStart,
 		},
 	}
 	report.Capture, report.Settled = w.captureStatus()

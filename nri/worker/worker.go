@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-dev/rekindle/nri/metrics"
 	"github.com/rekindle-dev/rekindle/nri/phase"
 	"github.com/rekindle-dev/rekindle/nri/probe"
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
@@ -60,8 +61,8 @@ type Worker struct {
 	awaiting string
 	push     reason.Outcome
 	reported kube.Report
-	// readyAfter is as in the pod's report.
-	readyAfter *time.Duration
+	// firstStart is nil until the pod has been Ready.
+	firstStart *exchange.FirstStart
 	// firstFreeze is how long the capture of a cold start kept it from being Ready.
 	firstFreeze time.Duration
 }

@@ -103,7 +103,7 @@ func (c *Capturer) NewJob(request Request) *Job {
 		Name: request.Name, Automatic: request.Automatic, Request: request.RequestID,
 		Pod: p.Pod.Name, PodUID: p.Pod.UID, PodIPs: p.Pod.IPs, Hint: p.Hint,
 		Workload: p.Facts.Workload, Outline: p.Facts.Outline, RestartedAt: fmt.Sprintf("%.64s", p.Request.RestartedAt),
-		Baked:     request.Automatic && p.Bakes(),
+		Baked: request.Automatic && p.Bakes(), StandIn: p.Facts.Bake,
 		Container: p.Container, ContainerID: p.ContainerID, Image: p.Image,
 		Started: request.Started, WarmUp: request.WarmUp,
 		Settings: p.Settings, Lifecycle: p.Request.LifecycleName(),

@@ -10,6 +10,8 @@ import (
 // Health is what a node has learned of a snapshot by using it.
 type Health struct {
 	LastUsed time.Time `json:"lastUsed,omitzero"`
+	// Restored is set once a pod has restored it here.
+	Restored bool `json:"restored,omitempty"`
 	// Strikes counts the pods whose clones have failed since one last lived.
 	Strikes int `json:"strikes,omitempty"`
 	// Failed lists the pods in which the snapshot has failed, the latest last.

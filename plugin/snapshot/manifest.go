@@ -24,6 +24,8 @@ type Manifest struct {
 	// Automatic snapshots are restored into every container that they fit. See [Manifest.Kind].
 	Automatic bool      `json:"automatic"`
 	Created   time.Time `json:"created"`
+	// StandIn is set if its source was the pod of a bake.
+	StandIn bool `json:"standIn,omitempty"`
 	// Baked is set for a bake's snapshot that also serves the pods of a later `kubectl rollout restart`.
 	Baked bool `json:"baked,omitempty"`
 	// Generation counts the quarantined snapshots that this one follows without a break.

@@ -119,6 +119,10 @@ func TestNoPodGetsAClassThatItsNodeMayLack(t *testing.T) {
 	awaitAdmitted(t, s, "a pod that tolerates another taint", tolerating("other"), "auto,rekindle-auto")
 	awaitAdmitted(t, s, "a pod that tolerates it", tolerating("example.com/pool"), "auto,")
 	awaitAdmitted(t, s, "a pod that tolerates all", tolerating(""), "auto,")
+
+	t.Cleanup(func() { assert.Must(t, testenv.Controller.Start(context.Background())) })
+	assert.Must(t, testenv.Controller.Stop(t.Context()))
+	awaitAdmitted(t, s, "nobody watches the nodes", plain, "auto,")
 }
 
 func TestALabelIsAllThatAWorkloadNeeds(t *testing.T) {

@@ -84,6 +84,23 @@ func TestGoHasItsOwnEnvironment(t *testing.T) {
 	}
 }
 
+func TestAStringThatGoHasGivenOutNeverChanges(t *testing.T) {
+	t.Parallel()
+	w := newWorkload(t, "checkpointReadinessProbe: {httpGet: {port: 8080}}", "perPodEnv: [POD]",
+		"lifecycle: {postRestore: {httpPost: {path: /remember, port: 8080}}}").env("POD", "is-$(name)")
+	w.container.Command = []string{"heap", "1"}
+	w.pod.Annotations[checkpointKey] = "first"
+	w.named("source").source()
+	w.pod.Annotations[restoreFromKey] = "first"
+	w.pod.Annotations[checkpointKey] = "second"
+	w.named("a-longer-name").clone().expect(observe.Capture, "Captured")
+	w.pod.Annotations[restoreFromKey] = "second"
+	delete(w.pod.Annotations, checkpointKey)
+	environment, err := observe.Ask[string](t.Context(), w.named("short").clone().server, http.MethodGet, "/environment", "")
+	assert.Must(t, err)
+	contains(t, environment, "Getenv=is-short at start=is-source,is-a-longer-name,is-short")
+}
+
 func TestEachPythonHasItsOwnHostname(t *testing.T) {
 	t.Parallel()
 	puppet, err := os.ReadFile("../workloads/python/puppet.py")

@@ -29,6 +29,8 @@ type NodeInfo struct {
 	Features []string `json:"features"`
 	// DefaultRuntime is set where pods need no RuntimeClass.
 	DefaultRuntime bool `json:"defaultRuntime,omitempty"`
+	// Sandboxed is set where such pods run in a sandbox, which Rekindle's handler would take them out of.
+	Sandboxed bool `json:"sandboxed,omitempty"`
 	// Sharing is set on a node that has a registry.
 	Sharing bool `json:"sharing,omitempty"`
 }

@@ -30,12 +30,19 @@ type ContainerReport struct {
 	Snapshot *Snapshot `json:"snapshot,omitempty"`
 	// Saved is how much sooner than its source a restored container was warm.
 	Saved time.Duration `json:"savedNanoseconds,omitempty"`
-	// ReadyAfter is the time from the pod's creation until it was first Ready. A cold start's lacks its freeze.
-	ReadyAfter *time.Duration `json:"readyAfterNanoseconds,omitempty"`
+	// FirstStart is set once the pod has been Ready. It outlasts the container's restarts.
+	FirstStart *FirstStart `json:"firstStart,omitempty"`
 	// Obstacles are all that stood in the way of its last capture. A condition's message may have no room for them.
 	Obstacles []Obstacle `json:"obstacles,omitempty"`
 	// Answers are by the request's ID.
 	Answers map[string]Answer `json:"answers,omitempty"`
+}
+
+// FirstStart says how a pod started.
+type FirstStart struct {
+	Restored bool `json:"restored,omitempty"`
+	// ReadyAfter is the time from the pod's creation until it was Ready. A cold start's lacks its freeze.
+	ReadyAfter time.Duration `json:"readyAfterNanoseconds"`
 }
 
 // Obstacle is one of those, with the setting that would lift it, if there is one.
@@ -85,14 +92,18 @@ func (r PodReport) Mentions(id string) bool {
 	return false
 }
 
-// ReadyAfter is the least of its containers' times, since each takes off only its own freeze.
-func (r PodReport) ReadyAfter() (least time.Duration, timed bool) {
+// FirstStart is restored if all containers were. It has the least of their times, since each takes off only its own freeze.
+func (r PodReport) FirstStart() (first FirstStart, timed bool) {
 	for _, c := range r.Containers {
-		if c.ReadyAfter != nil && (!timed || *c.ReadyAfter < least) {
-			least, timed = *c.ReadyAfter, true
+		if c.FirstStart == nil {
+			continue
 		}
+		if !timed {
+			first, timed = *c.FirstStart, true
+		}
+		first = FirstStart{first.Restored && c.FirstStart.Restored, min(first.ReadyAfter, c.FirstStart.ReadyAfter)}
 	}
-	return least, timed
+	return first, timed
 }
 
 func unanswered() Answer {

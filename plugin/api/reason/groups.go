@@ -35,7 +35,9 @@ func OfPushes() []Reason { return []Reason{Pushed, PushFailed, PushRefused} }
 
 // OfFetches are the ways in which a download can end.
 func OfFetches() []Reason {
-	return []Reason{Fetched, RegistryUnavailable, SnapshotDamaged, SnapshotUntrusted, SnapshotTooNew, NoSnapshot, StoreFull}
+	return []Reason{
+		Fetched, RegistryUnavailable, SnapshotDamaged, SnapshotUntrusted, SnapshotTooNew, NoSnapshot, StoreFull, PodUnknown,
+	}
 }
 
 // OfDeletions are the ways in which a deletion from the registry can end.

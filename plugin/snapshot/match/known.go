@@ -15,7 +15,7 @@ func judgeKnown(c Container, e snapshot.Evidence) []Obstacle {
 	case c.Unconfirmed && !c.Capture:
 		return []Obstacle{obstacle(reason.PodUnknown,
 			"the API server did not tell in time which snapshots are revoked; "+
-				"check that rekindled reaches it. The next start tries again")}
+				"check that rekindled reaches it, and may list snapshotrevocations. The next start tries again")}
 	case c.Standing != nil && c.Automatic && !e.Recorded:
 		return []Obstacle{obstacle(reason.PodUnknown,
 			"an earlier release created the container, and kept no record of what it found; "+

@@ -45,6 +45,11 @@ func (s Snapshot) MarkUsed() error {
 	return s.update(func(h *snapshot.Health) { h.LastUsed = time.Now() })
 }
 
+// MarkRestored is MarkUsed for a restore.
+func (s Snapshot) MarkRestored() error {
+	return s.update(func(h *snapshot.Health) { h.LastUsed, h.Restored = time.Now(), true })
+}
+
 // RecordColdStart keeps the latest few, which is enough for a median.
 func (s Snapshot) RecordColdStart(podUID string, took time.Duration) error {
 	const kept = 5

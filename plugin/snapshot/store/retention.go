@@ -63,11 +63,16 @@ func (s Store) removeOldRevisions(newest Snapshot) error {
 			other.Workload != newest.Workload || other.Container != newest.Container || !sameReplica
 	})
 	slices.SortStableFunc(snapshots, func(a, b Snapshot) int { return b.lastUse().Compare(a.lastUse()) })
-	kept := map[string]bool{newest.Key(): true}
+	// Those that were made or fetched ahead of time count apart, or a few bakes would push out the revision that is deployed.
+	deployed, ahead := map[string]bool{}, map[string]bool{}
 	for _, old := range snapshots {
+		kept := deployed
+		if (old.StandIn || old.Origin != snapshot.Captured) && !old.Health.Restored {
+			kept = ahead
+		}
 		if key := old.Key(); kept[key] || len(kept) < keptRevisions {
 			kept[key] = true
-		} else if !old.mapped() {
+		} else if !old.mapped() && old.ID != newest.ID {
 			err = errors.Join(err, s.Remove(old))
 		}
 	}

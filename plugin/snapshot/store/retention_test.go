@@ -86,3 +86,16 @@ func TestAWorkloadKeepsEnoughRevisionsForARollback(t *testing.T) {
 	check(t, s.Supersede(revision("present", "deployment/web", 0)))
 	wantPods(t, s, "of another workload", "of another ordinal", "running", "rolled back to", "previous", "present")
 }
+
+func TestBakesDoNotPushOutTheDeployedRevision(t *testing.T) {
+	s := Store(t.TempDir())
+	for age, pod := range []string{"5", "4", "3", "2", "deployed"} {
+		m := manifest(pod, "", time.Duration(age)*time.Hour, "env REVISION="+pod)
+		m.Workload, m.StandIn = "deployment/web", pod != "deployed"
+		commit(t, s, m)
+	}
+	all, err := s.All()
+	check(t, err)
+	check(t, s.Supersede(all[0]))
+	wantPods(t, s, "5", "4", "3", "deployed")
+}

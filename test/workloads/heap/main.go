@@ -16,7 +16,8 @@ import (
 
 const words = 128
 
-var podAtStart = os.Getenv("POD")
+// remembered are the values of a variable at the start, and after each restore.
+var remembered = []string{os.Getenv("POD")}
 
 type heap struct{ live []*[words]uint64 }
 
@@ -45,7 +46,9 @@ func (h *heap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			object[1]++
 		}
 	case "/environment":
-		answer = strings.Join(append(os.Environ(), "Getenv="+os.Getenv("POD"), "at start="+podAtStart), " ")
+		answer = strings.Join(append(os.Environ(), "Getenv="+os.Getenv("POD"), "at start="+strings.Join(remembered, ",")), " ")
+	case "/remember":
+		remembered = append(remembered, os.Getenv("POD"))
 	case "/work":
 		h.work()
 	case "/churn":

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +36,7 @@ func (r fences) register(mgr manager.Manager) error {
 	}
 	matters := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
-		return isChecked(before) != isChecked(after) || fenceOf(before) != fenceOf(after)
+		return isServed(before) != isServed(after) || fenceOf(before) != fenceOf(after)
 	}}
 	return builder.ControllerManagedBy(mgr).Named("fences").
 		Watches(&corev1.Node{}, handler.EnqueueRequestsFromMapFunc(class), builder.WithPredicates(matters)).
@@ -45,8 +46,7 @@ func (r fences) register(mgr manager.Manager) error {
 
 func (r fences) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	again := reconcile.Result{RequeueAfter: classPeriod}
-	class := &metav1.PartialObjectMetadata{}
-	class.SetGroupVersionKind(nodev1.SchemeGroupVersion.WithKind("RuntimeClass"))
+	class := classStub()
 	err := r.live.Get(ctx, request.NamespacedName, class)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		return again, nil
@@ -69,11 +69,26 @@ func (r fences) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	return again, nil
 }
 
+// withdraw is for a controller that is ending, and so will not hear of the next node.
+func (r fences) withdraw(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if err := r.annotate(ctx, classStub(), podspec.FencesKey, nil); err != nil && !apierrors.IsForbidden(err) {
+		slog.Warn("pods still get the RuntimeClass of their namespace's label", "error", err)
+	}
+}
+
+func classStub() *metav1.PartialObjectMetadata {
+	class := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Name: podspec.AssignedClass}}
+	class.SetGroupVersionKind(nodev1.SchemeGroupVersion.WithKind("RuntimeClass"))
+	return class
+}
+
 // fencesOf returns nil if no node has the handler, or one without it is open to any pod.
 func fencesOf(nodes []corev1.Node) *string {
 	var keys []string
 	for i := range nodes {
-		if !isChecked(&nodes[i]) {
+		if !isServed(&nodes[i]) {
 			keys = append(keys, fenceOf(&nodes[i]))
 		}
 	}
@@ -85,6 +100,12 @@ func fencesOf(nodes []corev1.Node) *string {
 }
 
 func isChecked(node *corev1.Node) bool { return node.Annotations[exchange.CheckedKey] == "true" }
+
+// isServed reports whether a pod runs on the node as well with the class as without it.
+func isServed(node *corev1.Node) bool {
+	info, _ := exchange.Info(node.Annotations)
+	return isChecked(node) && !info.Sandboxed
+}
 
 // fenceOf returns the key of a taint that keeps pods off the node, or "". Those for a node's condition come and go.
 func fenceOf(node *corev1.Node) string {

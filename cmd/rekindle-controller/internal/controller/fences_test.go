@@ -15,6 +15,9 @@ func TestOnlyALastingTaintFencesANodeOff(t *testing.T) {
 	tainted := func(key string, effect corev1.TaintEffect) corev1.Node {
 		return corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: key, Effect: effect}}}}
 	}
+	sandboxed := *served.DeepCopy()
+	sandboxed.Annotations[exchange.InfoKey] = `{"sandboxed": true}`
+	shrinkNode(&sandboxed)
 	gpu := tainted("gpu", corev1.TaintEffectNoExecute)
 	for name, c := range map[string]struct {
 		nodes []corev1.Node
@@ -25,6 +28,7 @@ func TestOnlyALastingTaintFencesANodeOff(t *testing.T) {
 		"one has no taint":  {[]corev1.Node{served, gpu, {}}, "open"},
 		"one is joining":    {[]corev1.Node{served, tainted(corev1.TaintNodeNotReady, corev1.TaintEffectNoSchedule)}, "open"},
 		"one is avoided":    {[]corev1.Node{served, tainted("spot", corev1.TaintEffectPreferNoSchedule)}, "open"},
+		"one has a sandbox": {[]corev1.Node{served, sandboxed}, "open"},
 		"two pools":         {[]corev1.Node{served, gpu, gpu, tainted("arm", corev1.TaintEffectNoSchedule)}, "arm,gpu"},
 	} {
 		if got := ptr.Deref(fencesOf(c.nodes), "open"); got != c.want {

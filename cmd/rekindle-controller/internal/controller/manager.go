@@ -70,6 +70,7 @@ func Run(ctx context.Context, access *rest.Config, addresses Addresses, taintKey
 		return err
 	}
 	go func() { ready.Store(mgr.GetCache().WaitForCacheSync(ctx)) }()
+	defer fences{c}.withdraw(ctx)
 	return mgr.Start(ctx)
 }
 

@@ -60,10 +60,14 @@ func (r startupTaint) Reconcile(ctx context.Context, request reconcile.Request) 
 
 // shrinkNode keeps what [startupTaint] and [fences] read.
 func shrinkNode(node *corev1.Node) {
+	kept := map[string]string{exchange.CheckedKey: node.Annotations[exchange.CheckedKey]}
+	if info, _ := exchange.Info(node.Annotations); info.Sandboxed {
+		kept[exchange.InfoKey] = exchange.Encode(exchange.NodeInfo{Sandboxed: true})
+	}
 	*node = corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion,
-			Annotations: map[string]string{exchange.CheckedKey: node.Annotations[exchange.CheckedKey]},
+			Annotations: kept,
 		},
 		Spec: corev1.NodeSpec{Taints: node.Spec.Taints},
 	}

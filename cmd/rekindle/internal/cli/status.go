@@ -46,9 +46,7 @@ pods, and how much sooner than the median cold start the restored ones were Read
 		}
 		var stored []inventory.Snapshot
 		if len(workloads) > 0 {
-			if stored, err = inventory.Read(ctx, c, commonNamespace(workloads)); err != nil {
-				cmd.PrintErrln(kube.Plain("only the snapshots of present pods are counted: " + err.Error()))
-			}
+			stored = readStored(ctx, c, commonNamespace(workloads))
 		}
 		summaries := make([]overview.Summary, len(workloads))
 		for i, w := range workloads {
@@ -56,6 +54,19 @@ pods, and how much sooner than the median cold start the restored ones were Read
 		}
 		return write(cmd.Command, summaries, summaryTable)
 	})
+}
+
+// readStored returns nil unless every node lists its snapshots.
+func readStored(ctx context.Context, c *kube.Cluster, namespace string) []inventory.Snapshot {
+	stored, err := inventory.Read(ctx, c, namespace)
+	if old := inventory.OldNodes(ctx, c); err == nil && len(old) > 0 {
+		err = fmt.Errorf("the release on %s lists none", few(old))
+	}
+	if err != nil {
+		c.Say("status", "only the snapshots of present pods are counted: %v", err)
+		return nil
+	}
+	return stored
 }
 
 func summaryTable(w io.Writer, summaries []overview.Summary) {

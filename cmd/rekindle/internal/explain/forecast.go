@@ -78,27 +78,47 @@ func (f *forecast) startOf(ctx context.Context, c selected) reason.Outcome {
 	const ahead = "`kubectl rekindle bake` makes one ahead of time"
 	switch {
 	case len(fitting) > 0:
-		return f.restoreOf(fitting)
+		return reason.Restored.Because("snapshot %s fits, %s%s", fitting[0].ID, f.nodesOf(fitting, c), f.ordinalsOf(fitting, c))
 	case len(misses) > 0:
 		return misses[0].Reason.Because("%s, so it needs a new one; %s", misses[0].Message, ahead)
 	}
 	return reason.NoSnapshot.Because("the cluster has no snapshot of it yet; %s", ahead)
 }
 
-func (f *forecast) restoreOf(fitting []inventory.Snapshot) reason.Outcome {
+// nodesOf says where the snapshots serve. One that has a node's name in its variables serves only there.
+func (f *forecast) nodesOf(fitting []inventory.Snapshot, c selected) string {
+	unlisted := func(name string) bool { return !slices.Contains(c.choice.Settings.PerPodEnv, name) }
+	travels := !slices.ContainsFunc(c.NodeVariables(), unlisted)
 	var nodes []string
 	for _, s := range fitting {
-		if s.InRegistry {
-			return reason.Restored.Because("snapshot %s fits, and is in the registry", s.ID)
+		if s.InRegistry && travels {
+			return "and is in the registry"
 		}
-		nodes = append(nodes, s.Nodes...)
+		for _, stored := range s.Copies {
+			if stored.Node != "" && (travels || stored.Registry != string(reason.Fetched)) {
+				nodes = append(nodes, stored.Node)
+			}
+		}
 	}
 	nodes = slices.Compact(slices.Sorted(slices.Values(nodes)))
-	where := fmt.Sprintf("on %.300s", strings.Join(nodes, ", "))
+	where := fmt.Sprintf("on %.300s", cmp.Or(strings.Join(nodes, ", "), "the node that took it"))
 	if len(nodes) < len(f.nodes) || f.nodes == nil {
 		where += "; on any other node it starts cold"
 	}
-	return reason.Restored.Because("snapshot %s fits, %s", fitting[0].ID, where)
+	return where
+}
+
+// ordinalsOf is "" unless each pod needs a snapshot of its own.
+func (f *forecast) ordinalsOf(fitting []inventory.Snapshot, c selected) string {
+	if f.Kind != workload.StatefulSet || c.choice.Settings.Allows(settings.SharedHostname) || c.choice.Request.RestoreFrom != nil {
+		return ""
+	}
+	var pods []string
+	for _, s := range fitting {
+		pods = append(pods, s.Pod)
+	}
+	pods = slices.Compact(slices.Sorted(slices.Values(pods)))
+	return fmt.Sprintf(". That holds for %.300s; any other ordinal starts cold", strings.Join(pods, ", "))
 }
 
 func (f *forecast) isMeantFor(s inventory.Snapshot, c selected) bool {

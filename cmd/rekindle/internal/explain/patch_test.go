@@ -153,9 +153,14 @@ func TestWhatAPatchCanLift(t *testing.T) {
 		"no probe":            {unprobed, true},
 		"no probe, no port":   {append(unprobed, "ports: [{containerPort: 8080}]", ""), false},
 		"the name in its arg": {[]string{"- name: main", "- name: main\n          args: ['--id=$(POD_NAME)']"}, false},
-		"hostPID":             {[]string{"serviceAccountName: web", "hostPID: true"}, false},
-		"opted out":           {[]string{"annotations: {}", "annotations: {rekindle.dev/snapshot: never}"}, false},
-		"a StatefulSet":       {[]string{"kind: Deployment", "kind: StatefulSet"}, true},
+		"a downward volume": {[]string{
+			"serviceAccountName: web",
+			"volumes: [{name: i, downwardAPI: {items: [{path: a, fieldRef: {fieldPath: metadata.annotations}}]}}]",
+			"ports: [{containerPort: 8080}]", "volumeMounts: [{name: i, mountPath: /etc/podinfo}]",
+		}, true},
+		"hostPID":       {[]string{"serviceAccountName: web", "hostPID: true"}, false},
+		"opted out":     {[]string{"annotations: {}", "annotations: {rekindle.dev/snapshot: never}"}, false},
+		"a StatefulSet": {[]string{"kind: Deployment", "kind: StatefulSet"}, true},
 	} {
 		facts, w, e := explainManifest(t, strings.NewReplacer(c.edits...).Replace(chart))
 		if e.PatchSuffices != c.suffices {

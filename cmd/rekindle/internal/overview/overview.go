@@ -47,7 +47,7 @@ func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot, stored []inven
 	}
 	clones, cold := sortPods(w.Pods)
 	s.Restored, s.Cold = len(clones), len(cold)
-	s.addTimeSaved(clones, cold, stored)
+	s.addTimeSaved(slices.Concat(clones, cold), stored)
 	for _, pod := range slices.Concat(clones, cold) {
 		s.addReported(pod)
 	}
@@ -100,6 +100,9 @@ func (s *Summary) replaceByCopies(w workload.WithPods, request settings.Pod, all
 		isNamed := request.RestoreFrom != nil && request.RestoreFrom.Name == one.Name
 		if one.Namespace != w.Namespace || one.Workload != w.String() && !isUsed && !isNamed {
 			continue
+		}
+		if len(one.Nodes) == 0 {
+			s.add(snapshot.Stored{ID: one.ID, Name: one.Name, Container: one.Container, Bytes: one.Bytes, Registry: reason.Pushed})
 		}
 		for _, c := range one.Copies {
 			if c.Node != "" {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/inventory"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 )
 
@@ -28,17 +29,20 @@ func TestAWaitForProbesIsNotTimeSaved(t *testing.T) {
 		var pod corev1.Pod
 		pod.Annotations = map[string]string{exchange.ReportKey: exchange.Encode(report)}
 		pod.Spec.Containers = []corev1.Container{{Name: "main", StartupProbe: c.startup, ReadinessProbe: c.readiness}}
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+		pod.Status.Conditions = []corev1.PodCondition{
+			{Type: corev1.PodReady, Status: corev1.ConditionTrue}, {Type: reason.ConditionRestored, Status: corev1.ConditionTrue},
+		}
 		var s Summary
-		s.addTimeSaved([]*corev1.Pod{&pod}, nil, nil)
+		s.addTimeSaved([]*corev1.Pod{&pod}, nil)
 		if s.SecondsSaved != c.want || !s.Estimated {
 			t.Errorf("with %v and %v it saved %v s, want %v", c.startup, c.readiness, s.SecondsSaved, c.want)
 		}
 	}
 }
 
-func readyAfter(uid string, seconds time.Duration) *corev1.Pod {
-	main := exchange.ContainerReport{ReadyAfter: new(seconds * time.Second), Snapshot: &exchange.Snapshot{ID: "used"}}
+func readyAfter(uid string, restored bool, seconds time.Duration) *corev1.Pod {
+	first := &exchange.FirstStart{Restored: restored, ReadyAfter: seconds * time.Second}
+	main := exchange.ContainerReport{FirstStart: first, Snapshot: &exchange.Snapshot{ID: "used"}}
 	report := exchange.PodReport{PodUID: uid, Containers: map[string]exchange.ContainerReport{"main": main}}
 	annotations := map[string]string{exchange.ReportKey: exchange.Encode(report)}
 	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid), Annotations: annotations}}
@@ -57,13 +61,13 @@ func TestTimeSavedGoesByTheMedianColdStart(t *testing.T) {
 		remembering("used", map[string]time.Duration{"gone": 6, "slow": 90}),
 		remembering("of an earlier template", map[string]time.Duration{"older": 500}),
 	}
-	cold := []*corev1.Pod{readyAfter("slow", 90), readyAfter("usual", 7)}
+	cold := []*corev1.Pod{readyAfter("slow", false, 90), readyAfter("usual", false, 7)}
 	for want, clones := range map[float64][]*corev1.Pod{
-		11: {readyAfter("a", 1), readyAfter("b", 2)},
-		-8: {readyAfter("slower than cold", 15)},
+		11: {readyAfter("a", true, 1), readyAfter("b", true, 2)},
+		-8: {readyAfter("slower than cold", true, 15)},
 	} {
 		var s Summary
-		s.addTimeSaved(clones, cold, snapshots)
+		s.addTimeSaved(append(clones, cold...), snapshots)
 		if s.SecondsSaved != want || *s.ColdSeconds != 7 || s.Estimated {
 			t.Errorf("got %v s against %v s, want %v s against 7 s", s.SecondsSaved, *s.ColdSeconds, want)
 		}

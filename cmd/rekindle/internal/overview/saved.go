@@ -6,45 +6,55 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/inventory"
+	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // addTimeSaved holds each clone's time from creation to Ready against the median cold start's.
-func (s *Summary) addTimeSaved(clones, cold []*corev1.Pod, snapshots []inventory.Snapshot) {
-	baseline, measured := medianColdStart(clones, cold, snapshots)
+func (s *Summary) addTimeSaved(pods []*corev1.Pod, snapshots []inventory.Snapshot) {
+	baseline, measured := medianColdStart(pods, snapshots)
 	if measured {
 		s.ColdSeconds = new(baseline.Seconds())
 	}
-	for _, pod := range clones {
-		took, timed := reportOf(pod).ReadyAfter()
-		if _, ready := podspec.ReadyAfter(pod); measured && timed {
-			s.SecondsSaved += (baseline - took).Seconds()
-		} else if ready {
+	for _, pod := range pods {
+		first, timed := reportOf(pod).FirstStart()
+		isClone := podspec.Condition(pod, reason.ConditionRestored).Status == corev1.ConditionTrue
+		switch {
+		case first.Restored && measured:
+			s.SecondsSaved += (baseline - first.ReadyAfter).Seconds()
+		case first.Restored, !timed && isClone && workload.IsReady(pod):
 			s.SecondsSaved += estimate(pod).Seconds()
 			s.Estimated = true
 		}
 	}
 }
 
-// medianColdStart goes by the present pods, and by those that the clones' snapshots remember.
-func medianColdStart(clones, cold []*corev1.Pod, snapshots []inventory.Snapshot) (median time.Duration, measured bool) {
+// medianColdStart goes by the present pods, and by those that their snapshots remember.
+func medianColdStart(pods []*corev1.Pod, snapshots []inventory.Snapshot) (median time.Duration, measured bool) {
 	byPod := map[string]time.Duration{}
+	used := map[string]bool{}
+	for _, pod := range pods {
+		report := reportOf(pod)
+		if first, timed := report.FirstStart(); timed && !first.Restored {
+			byPod[string(pod.UID)] = first.ReadyAfter
+		}
+		for _, c := range report.Containers {
+			used[ptr.Deref(c.Snapshot, exchange.Snapshot{}).ID] = true
+		}
+	}
 	for _, s := range snapshots {
-		if !slices.ContainsFunc(clones, func(pod *corev1.Pod) bool { return reportOf(pod).Mentions(s.ID) }) {
+		if !used[s.ID] {
 			continue
 		}
 		for _, c := range s.Copies {
 			for _, start := range c.ColdStarts {
 				byPod[start.PodUID] = start.Took.Duration
 			}
-		}
-	}
-	for _, pod := range cold {
-		if took, timed := reportOf(pod).ReadyAfter(); timed {
-			byPod[string(pod.UID)] = took
 		}
 	}
 	times := slices.Sorted(maps.Values(byPod))
