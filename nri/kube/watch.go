@@ -82,12 +82,14 @@ func (w *watch[T]) run(ctx context.Context, pauses *pauses, changed func(before,
 	var logged sync.Once
 	for ctx.Err() == nil {
 		err := reflector.ListAndWatchWithContext(ctx)
-		if isWithheld(err) && w.ifForbidden != "" {
+		withheld := isWithheld(err) && w.ifForbidden != ""
+		if withheld {
 			logged.Do(func() { slog.Warn("a resource is missing or forbidden, so "+w.ifForbidden, "error", err) })
 		} else if err != nil && ctx.Err() == nil {
 			slog.Warn("a watch has failed", "of", reflector.TypeDescription(), "error", err)
 		}
-		if isWithheld(err) {
+		// An API server that has just started forbids everything for a moment.
+		if withheld && !w.synced() {
 			sleep(ctx, delay()) // the server is there, and has answered
 		} else {
 			pauses.wait(ctx, delay())

@@ -45,6 +45,7 @@ func (o *outage) watch(_ context.Context, options metav1.ListOptions) (apiwatch.
 func TestNewPodEndsThePauseAfterAnOutage(t *testing.T) {
 	for name, failure := range map[string]error{
 		"refused": syscall.ECONNREFUSED, "busy": apierrors.NewTooManyRequests("", 1), "broken": apierrors.NewServiceUnavailable(""),
+		"starting": apierrors.NewForbidden(corev1.Resource("pods"), "", syscall.EPERM),
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
