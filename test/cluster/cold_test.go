@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -96,4 +97,10 @@ func shell(name, script string, mounts ...corev1.VolumeMount) corev1.Container {
 	c.ReadinessProbe = nil
 	c.VolumeMounts = mounts
 	return c
+}
+
+// ownLog leaves out the lines that say where clones came from.
+func ownLog(log string) string {
+	isOrigin := func(line string) bool { return strings.Contains(line, "rekindle: restored from snapshot ") }
+	return strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(log)), isOrigin), "")
 }

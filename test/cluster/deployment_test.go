@@ -43,7 +43,7 @@ func TestDeploymentStartsColdOnce(t *testing.T) {
 
 	kube.Eval[*struct{}](late, "print('from the clone')")
 	s.Eventually("the log", func() error {
-		if log := s.Kubectl("logs", late.Name); log != "from the clone\n" {
+		if log := s.Kubectl("logs", late.Name); log == ownLog(log) || ownLog(log) != "from the clone\n" {
 			return fmt.Errorf("it is %q", log)
 		}
 		return nil

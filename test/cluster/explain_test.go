@@ -63,7 +63,7 @@ func TestOneRoundOfExplainMakesAChartWarm(t *testing.T) {
 		"[PerPodValue PerPodValue PerPodValue OpenedConnections] true")
 	source := rollOut(t, s, first, "patch", "deploy/web", "--patch-file", inFile(t, e.Patch)).Captured()
 	s.Kubectl("scale", "deploy/web", "--replicas=2")
-	clone := s.NewPods(1, source)[0].Restored()
+	clone := s.NewPods(1, source)[0].Restored().Ready()
 	ip := s.Kubectl("get", "pod", clone.Name, "-o=jsonpath={.status.podIP}")
 	assert.Equal(t, "variables",
 		kube.Eval[string](clone, "' '.join(os.environ[name] for name in ('POD_NAME', 'POD_IP', 'OTEL_RESOURCE_ATTRIBUTES'))"),

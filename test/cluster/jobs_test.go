@@ -45,7 +45,7 @@ func (tr *trial) createJob(spec batchv1.JobSpec) {
 // output waits for a Job, and returns its pods' logs in order.
 func (tr *trial) output(job string) string {
 	tr.Kubectl("wait", "--for=condition=Complete", "--timeout=2m", "job/"+job)
-	lines := strings.Fields(tr.Kubectl("logs", "--tail=-1", "-l", "job-name="+job))
+	lines := strings.Fields(ownLog(tr.Kubectl("logs", "--tail=-1", "-l", "job-name="+job)))
 	slices.Sort(lines)
 	return strings.Join(lines, " ")
 }
