@@ -45,6 +45,12 @@ type selected struct {
 	hasRights bool
 }
 
+// comparedNodeVariables returns the variables that tie a snapshot to its node.
+func (c selected) comparedNodeVariables() []string {
+	isListed := func(name string) bool { return slices.Contains(c.choice.Settings.PerPodEnv, name) }
+	return slices.DeleteFunc(c.NodeVariables(), isListed)
+}
+
 func (e *Explanation) suggestVouch(w workload.Workload, c selected, v settings.Vouch, needed bool) {
 	change := Change{Container: c.Name, Needed: needed, apply: func(p *patch) { p.vouch(c, v) }}
 	switch {
@@ -152,12 +158,10 @@ func (e *Explanation) suggestUnproven(w workload.Workload, c selected) {
 // suggestSharing names what keeps pods from sharing a snapshot, so that more of them start cold.
 func (e *Explanation) suggestSharing(w workload.Workload, c selected) {
 	chosen := c.choice.Settings
-	for _, name := range c.NodeVariables() {
-		if !slices.Contains(chosen.PerPodEnv, name) {
-			e.note("container %q: env %.200s is made from the node's name or address, so each node needs a snapshot of its own",
-				c.Name, name)
-			e.suggestVouch(w, c, settings.Vouch{PerPodEnv: name}, false)
-		}
+	for _, name := range c.comparedNodeVariables() {
+		e.note("container %q: env %.200s is made from the node's name or address, so each node needs a snapshot of its own",
+			c.Name, name)
+		e.suggestVouch(w, c, settings.Vouch{PerPodEnv: name}, false)
 	}
 	set, isSet := w.Object.(*appsv1.StatefulSet)
 	if !isSet || chosen.Allows(settings.SharedHostname) {

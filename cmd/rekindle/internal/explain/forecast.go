@@ -87,8 +87,7 @@ func (f *forecast) startOf(ctx context.Context, c selected) reason.Outcome {
 
 // nodesOf says where the snapshots serve. One that has a node's name in its variables serves only there.
 func (f *forecast) nodesOf(fitting []inventory.Snapshot, c selected) string {
-	unlisted := func(name string) bool { return !slices.Contains(c.choice.Settings.PerPodEnv, name) }
-	travels := !slices.ContainsFunc(c.NodeVariables(), unlisted)
+	travels := len(c.comparedNodeVariables()) == 0
 	var nodes []string
 	for _, s := range fitting {
 		if s.InRegistry && travels {

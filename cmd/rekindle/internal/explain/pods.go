@@ -60,8 +60,9 @@ func (e *Explanation) addLastPod(w workload.Workload, pod *corev1.Pod, container
 		e.learn(obstacle, can)
 	}
 	if lasts(last.Capture.Reason) {
+		report := exchange.Report(string(pod.UID), pod.Annotations)
 		for _, c := range containers {
-			lifted = e.addReported(w, c, exchange.Report(string(pod.UID), pod.Annotations).Containers[c.Name]) && lifted
+			lifted = e.addReported(w, c, report.Containers[c.Name]) && lifted
 		}
 		learn(last.Capture, &e.CanCapture)
 		e.CanRestore = e.CanRestore && last.Restored

@@ -47,8 +47,9 @@ func Summarize(w workload.WithPods, named []v1alpha1.PodSnapshot, stored []inven
 	}
 	clones, cold := sortPods(w.Pods)
 	s.Restored, s.Cold = len(clones), len(cold)
-	s.addTimeSaved(slices.Concat(clones, cold), stored)
-	for _, pod := range slices.Concat(clones, cold) {
+	started := slices.Concat(clones, cold)
+	s.addTimeSaved(started, stored)
+	for _, pod := range started {
 		s.addReported(pod)
 	}
 	request, _ := settings.Parse(w.Template.Annotations) // `explain` tells of a mistake
