@@ -19,6 +19,8 @@ import (
 	"unicode"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/rekindle-dev/rekindle/internal/disk"
 )
 
 // Path is where the file is. It is fixed, because containerd passes no flags to the runtime.
@@ -223,7 +225,7 @@ func (c Config) check() error {
 	case filepath.Base(c.CRIU) != "criu":
 		return fmt.Errorf("criu is %.200q, but runc looks for a program named criu; give the path of one, or of a link to it",
 			c.CRIU)
-	case contains(c.StoreDir, c.StateDir) || contains(c.StateDir, c.StoreDir):
+	case disk.Contains(c.StoreDir, c.StateDir) || disk.Contains(c.StateDir, c.StoreDir):
 		return errors.New("store_dir and state_dir are the same, or one is in the other; " +
 			"put store_dir on a disk and state_dir under /run")
 	case c.NodeName != "" && strings.Trim(c.Node(), "abcdefghijklmnopqrstuvwxyz0123456789-.") != "":
@@ -235,11 +237,6 @@ func (c Config) check() error {
 		return fmt.Errorf("min_free_percent is %d; give a number from 0 to 99", c.MinFreePercent)
 	}
 	return c.checkRegistry()
-}
-
-func contains(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
 }
 
 // repository has a host, told from a path by a dot or a port as Docker does, and the specification's grammar for a name.

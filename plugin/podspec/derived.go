@@ -1,13 +1,13 @@
 package podspec
 
 import (
-	"path/filepath"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
@@ -26,7 +26,7 @@ func (c Container) Derived(chosen settings.Container) []fingerprint.ID {
 	}
 	for _, mount := range c.VolumeMounts {
 		if slices.ContainsFunc(c.downwardFiles(mount.Name), func(file corev1.DownwardAPIVolumeFile) bool {
-			return c.perPod(file.FieldRef, nameLasts) && within(file.Path, mount.SubPath)
+			return c.perPod(file.FieldRef, nameLasts) && disk.Contains(mount.SubPath, file.Path)
 		}) {
 			parts = append(parts, fingerprint.Content(mount.MountPath))
 		}
@@ -60,12 +60,6 @@ func (c Container) variablesFrom(wanted func(*corev1.ObjectFieldSelector) bool) 
 func refersTo(text string, variables []string) bool {
 	text = strings.ReplaceAll(text, "$$", "") // the escape for a $
 	return slices.ContainsFunc(variables, func(name string) bool { return strings.Contains(text, "$("+name+")") })
-}
-
-// within reports whether a mount of subPath shows the file. An empty subPath is the whole volume.
-func within(file, subPath string) bool {
-	rel, err := filepath.Rel(subPath, file)
-	return err == nil && filepath.IsLocal(rel)
 }
 
 func (c Container) perPod(field *corev1.ObjectFieldSelector, nameLasts bool) bool {

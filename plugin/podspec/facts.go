@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
@@ -105,7 +106,7 @@ func (c Container) volumes() []snapshot.PodVolume {
 // otherWriters names the containers that can write to what a mount shows, while this one runs.
 func (c Container) otherWriters(own corev1.VolumeMount) []string {
 	reaches := func(other corev1.VolumeMount) bool {
-		overlaps := within(own.SubPath, other.SubPath) || within(other.SubPath, own.SubPath)
+		overlaps := disk.Contains(other.SubPath, own.SubPath) || disk.Contains(own.SubPath, other.SubPath)
 		return other.Name == own.Name && !other.ReadOnly && overlaps
 	}
 	var writers []string

@@ -36,8 +36,12 @@ type Health struct {
 	ColdStarts []ColdStart `json:"coldStarts,omitempty"`
 }
 
-// Usable is the state of a snapshot that pods restore.
-const Usable = "Ready"
+const (
+	// Usable is the state of a snapshot that pods restore.
+	Usable = "Ready"
+	// PastMaxAge is the state of an automatic one that is too old for that.
+	PastMaxAge = "Expired"
+)
 
 // ColdStart is the time from a pod's creation until it was Ready, less any freeze.
 type ColdStart struct {

@@ -22,7 +22,7 @@ func (s Snapshot) State() (state, message string) {
 	case trouble != nil:
 		return "Quarantined", trouble.Error()
 	case s.Expires() && s.Expired(time.Now()):
-		return "Expired", ""
+		return snapshot.PastMaxAge, ""
 	}
 	return snapshot.Usable, ""
 }

@@ -152,7 +152,7 @@ func (f *forecast) missOf(ctx context.Context, s inventory.Snapshot, c selected)
 		}
 	}
 	switch {
-	case s.State == "Expired":
+	case s.State == snapshot.PastMaxAge:
 		return new(reason.SnapshotExpired.Because("snapshot %s is older than maxAge", s.ID))
 	case s.State != snapshot.Usable:
 		return new(reason.SnapshotQuarantined.Because("snapshot %s has the state %.32s", s.ID, s.State))
