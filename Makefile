@@ -85,8 +85,9 @@ test-install: dist
 	$(STATIC) go test -C test/node -count=1 -v -run='^TestReleasedFiles$$' -released=$$released
 	for line in 1.7 2.1; do REKINDLE_CONTAINERD=$$line $(STATIC) go test -C test/node -count=1 -run='$(MAIN_PATH)' || exit; done
 
+# The linter's cache names files by their full path. Shared with another checkout, it reports that checkout's files.
 lint:
-	$(STATIC) golangci-lint run ./...
+	$(STATIC) GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache golangci-lint run ./...
 	$(STATIC) go vet ./...
 
 cluster-up: bin/testenv
