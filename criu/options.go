@@ -39,13 +39,22 @@ type ExternalMount struct{ Destination, Source string }
 
 // Write writes the configuration file.
 func (c Config) Write(file string) error {
+	content, err := c.Content()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, content, 0o600)
+}
+
+// Content returns what the configuration file holds.
+func (c Config) Content() ([]byte, error) {
 	var options []string
 	if c.LeaveStopped {
 		options = append(options, "leave-stopped\n")
 	}
 	for _, m := range c.Mounts {
 		if !Plain(m.Destination + m.Source) {
-			return fmt.Errorf("CRIU's configuration cannot name the mount of %q at %q", m.Source, m.Destination)
+			return nil, fmt.Errorf("CRIU's configuration cannot name the mount of %q at %q", m.Source, m.Destination)
 		}
 		options = append(options, fmt.Sprintf("external mnt[%s]:%s\n", m.Destination, m.Source))
 	}
@@ -65,7 +74,7 @@ func (c Config) Write(file string) error {
 	slices.Sort(scanPaths)
 	slices.Reverse(scanPaths)
 	options = append(options, slices.Compact(scanPaths)...)
-	return os.WriteFile(file, []byte(baseConfig+strings.Join(options, "")), 0o600)
+	return []byte(baseConfig + strings.Join(options, "")), nil
 }
 
 // Plain reports whether CRIU's parser takes text as it is. It has no escape for a line break.

@@ -23,37 +23,13 @@ func makeClone(ctx context.Context, c container, snap store.Snapshot, hierarchie
 		return err
 	}
 	mapped := chooseMapping(c, snap)
-	if err := c.checkout.Fill(snap, mapped.isUsed()); err != nil {
-		return err
-	}
-	if err := mapped.Narrow(c.checkout.Dir().Images()); err != nil {
-		return err
-	}
-	images, err := layAndEdit(ctx, c, snap, undo)
-	if err != nil {
-		return err
-	}
-	if err := prepareGuard(c, mapped, &images.notes, undo); err != nil {
-		return err
-	}
-	unfinished, err := edit.Park(c.checkout.Dir().Images(), images.notes)
-	if err != nil {
-		return err
-	}
-	if err := edit.AdvanceClocks(c.checkout.Dir().Images(), images.notes); err != nil {
-		return err
-	}
-	preparePipes(c.Spec.Process.User)
 	console, err := openConsole(c.call.ConsoleSocket)
 	if err != nil {
 		return err
 	}
 	defer console.close()
-	pid, err := runCRIU(ctx, c, images, hierarchies, console.socket, undo)
+	pid, err := bringBack(ctx, c, snap, mapped, hierarchies, console.socket, undo)
 	if err != nil {
-		return err
-	}
-	if err := unfinished.Finish(ctx, pid); err != nil {
 		return err
 	}
 	cgroup, err := adopt(pid, c.Spec.Process.OOMScoreAdj)
@@ -92,29 +68,76 @@ func checkAfterBoot(c container, snap store.Snapshot) error {
 	return err
 }
 
-// layAndEdit lays in the snapshot's files, and edits its images meanwhile.
-func layAndEdit(ctx context.Context, c container, snap store.Snapshot, undo *undoStack) (images editedImages, err error) {
+// bringBack returns the PID of init once the processes run. The images are edited while the files are laid in and runc starts.
+func bringBack(
+	ctx context.Context, c container, snap store.Snapshot, mapped mapping, hierarchies []kernel.Hierarchy, consoleSocket string,
+	undo *undoStack,
+) (int, error) {
+	dir := c.checkout.Dir().Images()
+	linkImages, err := c.checkout.Fill(snap, mapped.isUsed())
+	if err != nil {
+		return 0, err
+	}
+	linked := inBackground(func() (appArmor, error) {
+		if err := linkImages(); err != nil {
+			return appArmor{}, err
+		}
+		return fitAppArmor(c.Spec, dir)
+	})
 	laid := make(chan struct{})
-	edited := make(chan error)
-	go func() {
-		edited <- catchPanic(func() (err error) {
-			images, err = editImages(ctx, c, snap, locator(c.Bundle, laid))
-			return err
-		})
-	}()
-	layErr := catchPanic(func() error { return layFiles(ctx, c, snap, undo) })
+	edited := inBackground(func() (editedImages, error) {
+		profile, err := linked()
+		if err == nil {
+			err = mapped.Narrow(dir)
+		}
+		if err != nil {
+			return editedImages{}, err
+		}
+		return editImages(ctx, c, snap, profile, locator(c.Bundle, laid))
+	})
+	err = catchPanic(func() error { return layFiles(ctx, c, snap, undo) })
 	close(laid)
-	editErr := <-edited
-	if images.deferred != nil {
-		undo.push(func() error {
+	undo.push(func() error {
+		if images, _ := edited(); images.deferred != nil {
 			images.deferred.Settle() // or the layer would be busy
-			return nil
-		})
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
 	}
-	if layErr != nil {
-		return images, layErr
+	profile, err := linked()
+	if err != nil {
+		return 0, err
 	}
-	return images, editErr
+	if err := claimIPC(c.Spec, dir, undo); err != nil {
+		return 0, err
+	}
+	preparePipes(c.Spec.Process.User)
+	launched, err := newLaunch(ctx, c, profile, hierarchies, consoleSocket, undo)
+	if err != nil {
+		return 0, err
+	}
+	defer launched.end()
+	images, err := edited()
+	if err != nil {
+		return 0, err
+	}
+	if err := prepareGuard(c, mapped, &images.notes, undo); err != nil {
+		return 0, err
+	}
+	unfinished, err := edit.Park(dir, images.notes)
+	if err != nil {
+		return 0, err
+	}
+	if err := edit.AdvanceClocks(dir, images.notes); err != nil {
+		return 0, err
+	}
+	pid, err := launched.proceed(ctx, images)
+	if err != nil {
+		return 0, err
+	}
+	return pid, unfinished.Finish(ctx, pid)
 }
 
 func restoredResult(c container, snap store.Snapshot, mapped mapping, cgroup kernel.Cgroup) record.Result {

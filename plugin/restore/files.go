@@ -30,9 +30,6 @@ func layFiles(ctx context.Context, c container, snap store.Snapshot, undo *undoS
 	if err := checkExternalFiles(c.Bundle, snap); err != nil {
 		return err
 	}
-	if err := claimIPC(c.Spec, c.checkout.Dir().Images(), undo); err != nil {
-		return err
-	}
 	if err := layLayer(ctx, c.Rootfs, c.checkout.Dir().Layer(), undo); err != nil {
 		return err
 	}

@@ -30,12 +30,13 @@ type editedImages struct {
 	// deferred is nil if all patches are in the images.
 	deferred *edit.Deferred
 	// mounts are for CRIU to bind. They go with the checkout's work directory.
-	mounts   []criu.ExternalMount
-	appArmor appArmor
+	mounts []criu.ExternalMount
 }
 
 // editImages makes CRIU's images in the checkout this pod's own: its address, variables, open files, random seeds and tokens.
-func editImages(ctx context.Context, c container, snap store.Snapshot, locate image.Locator) (images editedImages, err error) {
+func editImages(
+	ctx context.Context, c container, snap store.Snapshot, profile appArmor, locate image.Locator,
+) (images editedImages, err error) {
 	dir := c.checkout.Dir()
 	images.notes, err = readNotes(ctx, c, snap, locate)
 	if err != nil {
@@ -44,11 +45,7 @@ func editImages(ctx context.Context, c container, snap store.Snapshot, locate im
 	if err := fitSeccomp(c.Spec.Linux.Seccomp, dir.Images()); err != nil {
 		return images, err
 	}
-	images.appArmor, err = fitAppArmor(c.Spec, dir.Images())
-	if err != nil {
-		return images, err
-	}
-	images.notes.StopsUnnoticed = images.notes.StopsUnnoticed && images.appArmor.letsCRIUSignal()
+	images.notes.StopsUnnoticed = images.notes.StopsUnnoticed && profile.letsCRIUSignal()
 	to := ownAddress(c, snap)
 	if err := images.notes.MoveTo(to); err != nil {
 		return images, err
@@ -74,7 +71,7 @@ func editImages(ctx context.Context, c container, snap store.Snapshot, locate im
 		to.Patches = append(to.Patches, tokens...)
 	}
 	images.deferred, err = edit.Fit(dir.Images(), to)
-	if images.appArmor.label != "" && images.deferred == nil {
+	if profile.label != "" && images.deferred == nil {
 		images.notes.HoldBack() // until its label has been checked
 	}
 	if err == nil {

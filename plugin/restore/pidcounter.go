@@ -18,7 +18,7 @@ import (
 // The counter must be set after CRIU has made the namespace, and before the clone's first instruction. So two images become
 // FIFOs. CRIU's first process in the namespace reads each of them once: the clocks at its start, and fs-PID.img before it
 // forks. The first gives the cue, and the second holds it up, should it make the mounts sooner than the counter is set.
-type pidCounter []fifoImage
+type pidCounter []fifoFile
 
 // carryPIDCounter comes before CRIU. It does nothing if next is not known.
 func carryPIDCounter(images string, next uint32, cgroups []kernel.Cgroup) (pidCounter, error) {

@@ -14,46 +14,10 @@ import (
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
-	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
-// runCRIU brings the processes back, and returns the PID of init once they run.
-func runCRIU(
-	ctx context.Context, c container, images editedImages, hierarchies []kernel.Hierarchy, consoleSocket string, undo *undoStack,
-) (int, error) {
-	config := criu.Config{Mounts: append(cgroupMounts(c, hierarchies), images.mounts...), LeaveStopped: images.deferred != nil}
-	workDir, err := os.Open(string(c.checkout.Dir()))
-	if err != nil {
-		return 0, err
-	}
-	defer workDir.Close()
-	if err := renameSources(config.Mounts, workDir); err != nil {
-		return 0, err
-	}
-	if err := config.Write(c.dir.CRIUConfig()); err != nil {
-		return 0, err
-	}
-	undo.push(func() error { return endProcesses(c, hierarchies) })
-	counter, err := carryPIDCounter(c.checkout.Dir().Images(), images.notes.NextPID, cgroupsIn(hierarchies))
-	if err != nil {
-		return 0, err
-	}
-	go hastenBreakpoint()
-	stop := hastenMigration()
-	pid, err := images.appArmor.restore(ctx, c.result.Runc, runc.RestoreOptions{
-		ImageDir: c.checkout.Dir().Images(), WorkDir: workDir.Name(), PIDFile: c.call.PIDFile, ConsoleSocket: consoleSocket,
-		OwnKeyring: c.call.WantsKeyring(),
-	})
-	stop()
-	err = counter.finish(err)
-	if err != nil || images.deferred == nil {
-		return pid, err
-	}
-	return pid, images.deferred.Apply(ctx, pid)
-}
-
-// endProcesses undoes runCRIU, and what the clone has done since. The files that hooks left go with the identity file.
+// endProcesses undoes a launch, and what the clone has done since. The files that hooks left go with the identity file.
 func endProcesses(c container, hierarchies []kernel.Hierarchy) error {
 	err := c.result.Runc.Destroy(cgroupsIn(hierarchies))
 	if removeErr := os.Remove(c.call.PIDFile); !errors.Is(removeErr, os.ErrNotExist) {

@@ -37,35 +37,42 @@ func (c Checkout) Remove() error {
 	return os.RemoveAll(string(c))
 }
 
-// Fill verifies a snapshot and links it in, in its mapped form or as it was dumped.
-func (c Checkout) Fill(s Snapshot, mapped bool) error {
+// Fill verifies a snapshot and links in its tar files. linkImages adds the images, in the mapped form or as they were dumped.
+func (c Checkout) Fill(s Snapshot, mapped bool) (linkImages func() error, _ error) {
 	listed, err := s.verified(false)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := os.MkdirAll(c.Dir().Images(), 0o700); err != nil {
-		return err
+		return nil, err
 	}
-	sources := map[string]string{} // by the link's path
+	tars, images := links{}, links{}
 	for _, file := range listed {
 		source := s.Dir.file(file.Name)
 		name := filepath.Base(source)
 		image := filepath.Join(c.Dir().Images(), name)
 		switch {
 		case filepath.Dir(source) == s.Dir.MappedImages() && mapped:
-			sources[image] = source
-		case filepath.Dir(source) == s.Dir.Images() && sources[image] == "":
-			sources[image] = source // unless the mapped form has its own
+			images[image] = source
+		case filepath.Dir(source) == s.Dir.Images() && images[image] == "":
+			images[image] = source // unless the mapped form has its own
 		case filepath.Ext(name) == ".tar":
-			sources[c.Dir().file(name)] = source
+			tars[c.Dir().file(name)] = source
 		}
 	}
 	if mapped {
 		for _, path := range s.pagePaths() {
-			sources[filepath.Join(c.PagesDir(), filepath.Base(path))] = path
+			images[filepath.Join(c.PagesDir(), filepath.Base(path))] = path
 		}
 	}
-	for link, source := range sources {
+	return images.make, tars.make()
+}
+
+// links has the source of each hard link, by the link's path.
+type links map[string]string
+
+func (l links) make() error {
+	for link, source := range l {
 		if err := os.Link(source, link); err != nil {
 			return err
 		}

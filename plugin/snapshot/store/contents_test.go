@@ -56,7 +56,7 @@ func TestVerify(t *testing.T) {
 					t.Errorf("thoroughly: %v", err)
 				}
 			}
-			for _, err := range []error{snapshot.Verify(false), s.Checkout("c").Fill(snapshot, false)} {
+			for _, err := range []error{snapshot.Verify(false), fillWhole(s.Checkout("c"), snapshot, false)} {
 				if (reasonOf(err) == reason.SnapshotDamaged) == tc.onlyThorough {
 					t.Errorf("quickly: %v", err)
 				}
@@ -95,10 +95,18 @@ func TestCheckout(t *testing.T) {
 	mapped["restore/"+mmFile], mapped["pages/pages-1.img"] = "mapped/mm-1.img", pagesFile
 
 	expect("create", c.Create(), nil)
-	expect("fill, mapped", c.Fill(snapshot, true), mapped)
+	expect("fill, mapped", fillWhole(c, snapshot, true), mapped)
 	expect("empty", c.Empty(), nil)
-	expect("fill, as dumped", c.Fill(snapshot, false), copied)
-	expect("fill again", errors.Join(c.Empty(), c.Fill(snapshot, true)), mapped)
+	expect("fill, as dumped", fillWhole(c, snapshot, false), copied)
+	expect("fill again", errors.Join(c.Empty(), fillWhole(c, snapshot, true)), mapped)
 	expect("remove the snapshot", s.Remove(snapshot), mapped)
 	expect("trim", c.Trim(), map[string]string{"pages/pages-1.img": pagesFile})
+}
+
+func fillWhole(c Checkout, s Snapshot, mapped bool) error {
+	linkImages, err := c.Fill(s, mapped)
+	if err != nil {
+		return err
+	}
+	return linkImages()
 }

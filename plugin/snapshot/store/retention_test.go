@@ -77,7 +77,7 @@ func TestAWorkloadKeepsEnoughRevisionsForARollback(t *testing.T) {
 	revision("of another ordinal", "deployment/web", 9, "ordinal=1")
 	running := revision("running", "deployment/web", 8)
 	check(t, s.Checkout("clone").Create())
-	check(t, s.Checkout("clone").Fill(running, true))
+	check(t, fillWhole(s.Checkout("clone"), running, true))
 	check(t, revision("rolled back to", "deployment/web", 7).MarkUsed())
 	revision("oldest", "deployment/web", 6)
 	revision("older", "deployment/web", 5)

@@ -77,7 +77,7 @@ func TestScrub(t *testing.T) {
 			s := Store(t.TempDir())
 			snap := commitLarge(t, s)
 			mapping, copying := s.Checkout("mapping"), s.Checkout("copying")
-			check(t, errors.Join(mapping.Create(), mapping.Fill(snap, true), copying.Create(), copying.Fill(snap, false)))
+			check(t, errors.Join(mapping.Create(), fillWhole(mapping, snap, true), copying.Create(), fillWhole(copying, snap, false)))
 			damage, err := snap.Scrub(t.Context())
 			if damage != nil || err != nil || reopen(t, s, snap).Health.Scrubbed.IsZero() {
 				t.Fatalf("a whole snapshot: %v, %v, %+v", damage, err, reopen(t, s, snap).Health)

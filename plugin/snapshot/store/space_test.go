@@ -13,7 +13,7 @@ func TestMakeRoom(t *testing.T) {
 	size := commit(t, s, manifest("named", "warm", 9*time.Hour)).Size
 	c := s.Checkout("c")
 	check(t, c.Create())
-	check(t, c.Fill(commit(t, s, manifest("mapped", "", 8*time.Hour)), true))
+	check(t, fillWhole(c, commit(t, s, manifest("mapped", "", 8*time.Hour)), true))
 	check(t, c.Trim())
 	check(t, commit(t, s, manifest("used", "", 7*time.Hour)).MarkUsed())
 	commit(t, s, manifest("old", "", 6*time.Hour))

@@ -104,7 +104,7 @@ func TestNewerFormatIsLeftAlone(t *testing.T) {
 		write(t, snap.Dir.file(manifestFile), newer)
 
 		_, miss := s.Match(Query{Namespace: namespace})
-		fill := s.Checkout("c").Fill(reopen(t, s, snap), false)
+		fill := fillWhole(s.Checkout("c"), reopen(t, s, snap), false)
 		if reasonOf(miss) != reason.SnapshotTooNew || reasonOf(fill) != reason.SnapshotTooNew {
 			t.Errorf("%s: Match says %v, and Fill %v", newer, miss, fill)
 		}
@@ -125,7 +125,7 @@ func TestFormat1StaysReadable(t *testing.T) {
 		Fingerprint: parts("env POD_NAME=2"), Node: fingerprint.Node{CPUFeatures: []string{"avx"}, Kernel: "6.1.0"},
 	})
 	check(t, err)
-	check(t, errors.Join(snapshot.Verify(true), s.Checkout("c").Create(), s.Checkout("c").Fill(snapshot, true)))
+	check(t, errors.Join(snapshot.Verify(true), s.Checkout("c").Create(), fillWhole(s.Checkout("c"), snapshot, true)))
 	if snapshot.Pod != "web-1" || !snapshot.Automatic || snapshot.Health.Strikes != 1 || snapshot.MappedBytes != 22 ||
 		!slices.Equal(snapshot.PodIPs, []netip.Addr{netip.MustParseAddr("10.0.0.1")}) ||
 		snapshot.Settings.Lifecycle.PostRestore == nil {

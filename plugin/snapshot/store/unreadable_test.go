@@ -48,7 +48,7 @@ func TestAFailedReadCostsNoSnapshot(t *testing.T) {
 			mend := failReads(t, named.Dir.file(file))
 
 			unreadable := reopen(t, s, named)
-			err := s.Checkout("c").Fill(unreadable, false)
+			err := fillWhole(s.Checkout("c"), unreadable, false)
 			wantProblem(t, "a restore", err, snapshot.Unreadable)
 			for pod := range maxStrikes {
 				if err := named.Strike(fmt.Sprint(pod), err); (err != nil) != (file == healthFile) {
