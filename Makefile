@@ -3,7 +3,7 @@ NODES ?= 1
 # Built as the environment builds the product, so that both share Go's cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build dist generate demo bench soak fuzz test test-unit test-node test-programs test-cluster test-sharing test-vm test-install test-upgrade lint cluster-up cluster-down bin/testenv
+.PHONY: build dist generate demo bench soak fuzz test test-unit test-node test-programs test-cluster test-sharing test-keep test-vm test-install test-upgrade lint cluster-up cluster-down bin/testenv
 .NOTPARALLEL:
 
 build: bin/testenv
@@ -39,17 +39,19 @@ bench: $(RELEASED)
 	@$(STATIC) go run ./test/bench -release $(RELEASED)
 	@$(STATIC) go run ./test/bench -cluster
 
-test: test-unit test-node test-programs test-cluster test-sharing
+test: test-unit test-node test-programs test-cluster test-sharing test-keep
 
 SEEDS ?= 1 2 3 4 5
 SOAK = $(STATIC) go test -vet=off -count=1 -timeout=2h -v
 
 # For each seed, 198 faults and 600 restores. Then the API server is lost at each step, and 2,000 clones come and go with kubelet.
+# At last a pod's state is moved 200 times, with a fault each time.
 soak:
 	set -e; for seed in $(SEEDS); do \
 		(cd test/node; $(SOAK) -run='^TestFaults$$|^TestManyRestores$$' -faults=198 -restores=600 -seed=$$seed); \
 	done
 	cd test/cluster; $(SOAK) -run='^TestLosingTheAPIServer$$|^TestManyPodsLeaveNothingBehind$$' -faults=11 -pods=2000
+	cd test/keep; $(SOAK) -run='^TestCounterAcrossMovesWithFaults$$' -moves=200
 
 FUZZTIME ?= 30s
 
@@ -64,14 +66,14 @@ TESTED := {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 
 # The race detector would sleep for a second at the end of each package.
 test-unit:
-	GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 $$(go list -f '$(TESTED)' ./... | grep -Ev '/test/(node|programs|cluster|sharing|vm|upgrade)$$')
+	GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 $$(go list -f '$(TESTED)' ./... | grep -Ev '/test/(node|programs|cluster|sharing|keep|vm|upgrade)$$')
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
-test-node test-programs test-cluster test-sharing test-vm: test-%:
+test-node test-programs test-cluster test-sharing test-keep test-vm: test-%:
 	$(STATIC) go test -C test/$* -vet=off -count=1 -timeout=$(if $(filter vm,$*),90m,45m) $(PARALLEL)
 
 # Their tests mostly wait, for kubelet or for a program, so more of them fit than there are cores.
-test-cluster test-programs: PARALLEL := -parallel=4
+test-cluster test-programs test-keep: PARALLEL := -parallel=4
 
 test-upgrade: $(RELEASED)
 	$(STATIC) go test -C test/upgrade -count=1 -timeout=20m -release=$(RELEASED)

@@ -17,7 +17,7 @@ var floors = [][]string{
 	{"cmd/"},
 	{"nri/daemon", "install/"},
 	{"nri", "nri/worker"},
-	{"nri/phase", "nri/kube", "nri/cri", "nri/share", "nri/probe", "nri/metrics", "nri/relay"},
+	{"nri/phase", "nri/kube", "nri/cri", "nri/share", "nri/handoff", "nri/probe", "nri/metrics", "nri/relay"},
 	{"plugin/capture", "plugin/restore"},
 	{
 		"plugin/container/record",

@@ -11,10 +11,10 @@ import (
 
 func (u *removal) store() store.Store { return store.Store(u.files.Resolve(u.cfg.StoreDir)) }
 
-// outlastsUninstall is true of a snapshot that has a name, or may have one. Nothing could make it again.
+// outlastsUninstall is true of a snapshot that has a name or is kept, or may be so. Nothing could make it again.
 func outlastsUninstall(s store.Snapshot) bool {
 	kindUnknown := s.Unreadable != nil && s.Kind() == 0
-	return s.Is(snapshot.Named) || kindUnknown && !s.Damaged()
+	return s.Is(snapshot.Named|snapshot.Kept) || kindUnknown && !s.Damaged()
 }
 
 // removeSnapshots must come after the daemon has stopped making them. Clones keep their pages through links of their own.
@@ -52,7 +52,9 @@ func (u *removal) reportSnapshots(removed int, left []store.Snapshot) {
 		u.say("These named snapshots stay, and a later install uses them:")
 		for _, s := range left {
 			what := fmt.Sprintf("%q of container %q in namespace %s", s.Name, s.Container, s.Namespace)
-			if s.Name == "" {
+			if s.Is(snapshot.Kept) {
+				what = fmt.Sprintf("the kept state of container %q of pod %s/%s", s.Container, s.Namespace, s.Pod)
+			} else if s.Name == "" {
 				what = "one that cannot be read, and may have a name"
 			}
 			u.say("  %s: %s", what, filepath.Join(dir, s.Namespace, s.ID))

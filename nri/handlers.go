@@ -121,6 +121,7 @@ func (n *Plugin) Synchronize(pods []*api.PodSandbox, containers []*api.Container
 			n.adopt(pod, container)
 		}
 	}
+	n.Workers.Adopted()
 	n.Workers.Sweep(containerIDs, podUIDs)
 	n.Connected()
 	slog.Info("connected to containerd", "pods", len(pods), "containers", len(containers))
@@ -141,6 +142,9 @@ func (n *Plugin) adopt(pod *api.PodSandbox, container *api.Container) {
 				"rekindled was not connected to containerd when the container was created; the next start tries again"))
 		}
 		worker.LogFailure("record a plan", dir.WritePlan(p))
+		if p.Keeps() && n.Workers.Cluster.Disabled() == nil {
+			n.Workers.Go(func(ctx context.Context) { n.Workers.YieldToState(ctx, p) })
+		}
 	}
 	n.Workers.Start(p, createdAt(container))
 }

@@ -23,6 +23,7 @@ func (n *Plugin) Poll(ctx context.Context) error {
 			err = errors.Join(err, n.adoptListed(ctx, c.Sandbox, c.Container))
 		}
 	}
+	n.Workers.Adopted()
 	n.Workers.Sweep(running, listing.PodUIDs)
 	return err
 }

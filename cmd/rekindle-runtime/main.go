@@ -14,6 +14,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 func main() {
@@ -42,23 +43,23 @@ func run(call runc.Call) error {
 	}
 	cfg.Runtime = runtime
 	state := record.Root(cfg.StateDir)
-	var restored bool
+	var done bool
 	switch call.Command {
 	case "create":
 		debug.SetGCPercent(400) // so that a usual restore ends before the first collection
-		restored, err = restore.Create(cfg, call)
+		done, err = restore.Create(cfg, call)
 	case "start":
-		restored, err = restore.Start(state, call)
+		done, err = restore.Start(state, call)
 	case "exec":
 		restore.BeforeExec(state, call)
 	case "kill":
-		restore.BeforeKill(state, call)
+		done, err = restore.Kill(state, store.Store(cfg.StoreDir), call)
 	case "update":
 		err = restore.BeforeUpdate(state, call)
 	case "delete":
-		restore.BeforeDelete(state, call)
+		restore.BeforeDelete(state, store.Store(cfg.StoreDir), call)
 	}
-	if restored || err != nil {
+	if done || err != nil {
 		return err
 	}
 	err = syscall.Exec(cfg.Runtime, append([]string{cfg.Runtime}, os.Args[1:]...), os.Environ())

@@ -43,9 +43,10 @@ type Unfinished struct {
 	parked map[uint32]tracee.Parked
 }
 
-// Finish does that, and lets the processes run. It comes after [Deferred.Apply].
-func (u Unfinished) Finish(ctx context.Context, initPID int) error {
-	if len(u.steps) == 0 {
+// Finish does that, and lets the processes run unless last objects. It comes after [Deferred.Apply].
+// last is not called if they run already, as [Unfinished.Parks] tells.
+func (u Unfinished) Finish(ctx context.Context, initPID int, last func() error) error {
+	if !u.Parks() {
 		return nil
 	}
 	return tracee.Finish(ctx, initPID, u.parked, func(tree *tracee.Tree) error {
@@ -54,6 +55,9 @@ func (u Unfinished) Finish(ctx context.Context, initPID int) error {
 				return err
 			}
 		}
-		return nil
+		return last()
 	})
 }
+
+// Parks reports whether the processes wait for Finish.
+func (u Unfinished) Parks() bool { return len(u.steps) > 0 }

@@ -24,6 +24,8 @@ type Destination struct {
 	SharedNetwork bool
 	// Renewed maps a held file that the destination has its own version of to that version's path.
 	Renewed map[string]string
+	// Resizable reports whether another process may have written to a held file since the dump. It may be nil.
+	Resizable func(path string) bool
 	// Patches are in place before the first instruction.
 	Patches []image.Patch
 	// Notes are the dump's.
@@ -87,6 +89,7 @@ func fitFiles(dump *image.Dump, to Destination, age time.Duration) error {
 	if err := renewFiles(dump, to.Renewed); err != nil {
 		return err
 	}
+	allowResizing(dump, to.Resizable)
 	standInForThreadFiles(dump, to.Notes.ThreadFiles)
 	advanceTimerfds(dump.Files, age)
 	return dump.WriteFiles(dump.Dir)

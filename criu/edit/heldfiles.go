@@ -68,6 +68,14 @@ func renewFiles(dump *image.Dump, renewed map[string]string) error {
 	return dump.DropRemaps(ids)
 }
 
+func allowResizing(dump *image.Dump, resizable func(path string) bool) {
+	for _, file := range dump.Files {
+		if resizable != nil && file.GetReg() != nil && resizable(file.GetReg().GetName()) {
+			file.Reg.Size = nil
+		}
+	}
+}
+
 // namedFiles are regular files that still have their names, by ID or by descriptor.
 type namedFiles map[uint32]*regfile.RegFileEntry
 

@@ -143,17 +143,23 @@ type Selection struct {
 	Extents []Extent `json:"extents,omitempty"`
 }
 
-// An Extent is a run without its file.
+// An Extent is a run whose file is not open.
 type Extent struct {
 	Range
 	Offset uint64
+	// File is "" for the process's own page file.
+	File string `json:",omitempty"`
 }
 
-// Select takes runs of the process's own page file.
+// Select takes runs of the process's own pages.
 func (p *Process) Select(runs Runs) Selection {
 	s := Selection{PID: p.PID, PagesID: p.pagesID}
 	for _, r := range runs {
-		s.Extents = append(s.Extents, Extent{r.Range, r.Offset})
+		extent := Extent{Range: r.Range, Offset: r.Offset}
+		if r.File != p.pageFile {
+			extent.File = filepath.Base(r.File.Name())
+		}
+		s.Extents = append(s.Extents, extent)
 	}
 	return s
 }
@@ -161,19 +167,14 @@ func (p *Process) Select(runs Runs) Selection {
 // Narrow replaces the process's page file and pagemap in dir with ones that have only the selection.
 func (s Selection) Narrow(dir string) error {
 	p := &Process{PID: s.PID, pagesID: s.PagesID}
-	whole, err := os.Open(filepath.Join(dir, p.pagesImage()))
+	files := pageFiles{}
+	defer files.close()
+	runs, err := files.runsOf(dir, s.Extents, p.pagesImage())
 	if err != nil {
 		return err
 	}
-	defer whole.Close()
-	var runs Runs
-	var from uint64
-	for _, extent := range s.Extents {
-		if !extent.isPagesFrom(from) {
-			return fmt.Errorf("the list of pages to copy is damaged: those at %#x are out of order", extent.Start)
-		}
-		runs = append(runs, Run{extent.Range, whole, extent.Offset})
-		from = extent.End
+	if err := p.WritePages(dir, runs); err != nil {
+		return err
 	}
-	return p.WritePages(dir, runs)
+	return os.RemoveAll(inheritedList(dir, s.PID))
 }

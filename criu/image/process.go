@@ -44,6 +44,8 @@ func (d *Dump) ReadProcesses(ctx context.Context, locate Locator, use func([]*Pr
 	}
 	files := newMappedFiles(d, locate)
 	defer files.close()
+	inherited := pageFiles{}
+	defer inherited.close()
 	var processes []*Process
 	for _, entry := range tree {
 		p := &Process{
@@ -65,6 +67,9 @@ func (d *Dump) ReadProcesses(ctx context.Context, locate Locator, use func([]*Pr
 		}
 		defer func() { p.pageFile.Close() }()
 		if err := p.openPages(); err != nil {
+			return err
+		}
+		if err := p.openInherited(inherited); err != nil {
 			return err
 		}
 		processes = append(processes, p)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 
 	"github.com/checkpoint-restore/go-criu/v8/crit/images/fdinfo"
@@ -19,6 +20,16 @@ import (
 // page files at mountPoint become anonymous memory again, with the bytes that they showed.
 // pagesDir is the directory that is mounted there.
 func Fold(dumpDir, mountPoint, pagesDir string) error {
+	return fold(dumpDir, mountPoint, pagesDir, false)
+}
+
+// Inherit is Fold that copies little. The dump gets a hard link to each page file of which a process still
+// maps half, so it takes at most twice the room.
+func Inherit(dumpDir, mountPoint, pagesDir string) error {
+	return fold(dumpDir, mountPoint, pagesDir, true)
+}
+
+func fold(dumpDir, mountPoint, pagesDir string, inherit bool) error {
 	dump, err := image.Open(dumpDir)
 	if err != nil {
 		return err
@@ -48,8 +59,19 @@ func Fold(dumpDir, mountPoint, pagesDir string) error {
 		return fmt.Errorf("the process has a file in %s open; close it in preCheckpoint", mountPoint)
 	}
 	err = dump.ReadProcesses(context.Background(), nil, func(processes []*image.Process) error {
+		unwritten := map[*image.Process]image.Runs{}
 		for _, p := range processes {
-			if err := foldProcess(p, pageFiles, dumpDir); err != nil {
+			unwritten[p] = unmap(p, pageFiles)
+		}
+		linked := links{}
+		defer linked.close()
+		if inherit {
+			if err := linked.make(unwritten, dumpDir); err != nil {
+				return err
+			}
+		}
+		for _, p := range processes {
+			if err := foldProcess(p, unwritten[p], linked, dumpDir); err != nil {
 				return err
 			}
 		}
@@ -62,7 +84,8 @@ func Fold(dumpDir, mountPoint, pagesDir string) error {
 	return dump.WriteFiles(dumpDir)
 }
 
-func foldProcess(p *image.Process, pageFiles map[uint64]*os.File, dumpDir string) error {
+// unmap returns the pages that still equal a page file. CRIU has dumped those that the process wrote.
+func unmap(p *image.Process, pageFiles map[uint64]*os.File) image.Runs {
 	var mapped image.Runs
 	for _, area := range p.Areas {
 		entry := area.VMA
@@ -78,11 +101,64 @@ func foldProcess(p *image.Process, pageFiles map[uint64]*os.File, dumpDir string
 		entry.Fdflags = nil
 	}
 	p.MM.Vmas = joinAnonymous(p.MM.GetVmas())
-	if err := p.WriteMM(dumpDir); err != nil || len(mapped) == 0 {
-		return err
+	return mapped.Without(p.Pages)
+}
+
+func foldProcess(p *image.Process, unwritten image.Runs, linked links, dumpDir string) error {
+	var copied, inherited image.Runs
+	for _, r := range unwritten {
+		if link := linked[r.File]; link != nil && r.Size() >= minRegionSize {
+			r.File = link
+			inherited = append(inherited, r)
+		} else {
+			copied = append(copied, r)
+		}
 	}
-	// CRIU dumped the pages that the process wrote. The others still equal the page file.
-	return p.WritePages(dumpDir, image.Merge(mapped.Without(p.Pages), p.Pages))
+	err := p.WriteMM(dumpDir)
+	if err == nil && len(inherited) > 0 {
+		err = p.Inherit(inherited)
+	}
+	if err == nil && len(copied) > 0 {
+		err = p.WritePages(dumpDir, image.Merge(copied, p.Pages))
+	}
+	return err
+}
+
+// links has the dump's own link to each page file that it inherits from.
+type links map[*os.File]*os.File
+
+func (l links) make(unwritten map[*image.Process]image.Runs, dumpDir string) error {
+	for _, runs := range unwritten {
+		used := map[*os.File]uint64{}
+		for _, r := range runs {
+			if r.Size() >= minRegionSize {
+				used[r.File] += r.Size()
+			}
+		}
+		for file, size := range used {
+			info, err := file.Stat()
+			if err != nil {
+				return err
+			}
+			if l[file] != nil || size < max(uint64(info.Size())/2, minProcessSize) {
+				continue
+			}
+			link := filepath.Join(dumpDir, fmt.Sprintf("earlier-pages-%d.img", len(l)))
+			if err := os.Link(file.Name(), link); err != nil {
+				return err
+			}
+			if l[file], err = os.Open(link); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (l links) close() {
+	for _, link := range l {
+		link.Close()
+	}
 }
 
 // joinAnonymous makes one VMA of the pieces that mapping and repairs have cut, since mremap takes no range of two.

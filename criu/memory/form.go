@@ -48,11 +48,12 @@ func ReadForm(path string) (form Form, err error) {
 }
 
 // Narrow leaves CRIU only the pages to copy, in a directory that has the dump with the derived images over it.
+// A zero form leaves CRIU all of them.
 func (f Form) Narrow(dir string) error {
 	for _, pages := range f.Copied {
 		if err := pages.Narrow(dir); err != nil {
 			return err
 		}
 	}
-	return nil
+	return (&image.Dump{Dir: dir}).Disinherit()
 }

@@ -29,7 +29,7 @@ func Align(dumpDir string) error {
 	return dump.ReadProcesses(context.Background(), nil, func(processes []*image.Process) error {
 		for _, p := range processes {
 			starts := hugeStarts(p, unasked)
-			if len(starts) == 0 {
+			if len(starts) == 0 || p.Inherits() {
 				continue
 			}
 			if err := p.Align(starts); err != nil {

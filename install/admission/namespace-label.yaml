@@ -35,7 +35,9 @@ spec:
         || 'kubernetes.io/config.mirror' in variables.annotations
         || object.spec.?os.name.orValue('linux') != 'linux'
     - name: optedIn
-      expression: variables.annotations.exists(k, k.lowerAscii().startsWith('rekindle.dev/') && k != 'rekindle.dev/revision')
+      expression: >-
+        variables.annotations.exists(k, k.lowerAscii().startsWith('rekindle.dev/') && k != 'rekindle.dev/revision'
+          && !(k == 'rekindle.dev/keep-state' && variables.annotations[k].trim().lowerAscii() in ['false', 'no', 'off']))
     - name: suitable
       expression: >-
         !object.spec.?hostPID.orValue(false) && !object.spec.?hostNetwork.orValue(false) && object.spec.?hostUsers.orValue(true)

@@ -3,9 +3,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
-	"net"
-	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -15,6 +12,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/nri"
 	"github.com/rekindle-dev/rekindle/nri/cri"
+	"github.com/rekindle-dev/rekindle/nri/handoff"
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/nri/metrics"
 	"github.com/rekindle-dev/rekindle/nri/share"
@@ -70,6 +68,7 @@ func Run(ctx context.Context, cfg config.Config, machine fingerprint.Node, check
 	d.plugin = &nri.Plugin{Workers: d.workers, Machine: machine, Connected: d.connected}
 	callbacks := kube.Daemon{Check: check, PodChanged: d.workers.PodChanged, Withdrawn: func(string) { d.workers.WakeAll() }}
 
+	node := handoff.Node{Name: cfg.Node(), Cluster: d.Cluster, Store: d.Store, Records: d.Records, Removed: d.agent.Publish}
 	var parts sync.WaitGroup
 	if cfg.Registry != "" {
 		d.Sharer = share.Start(ctx, share.Node{
@@ -78,9 +77,13 @@ func Run(ctx context.Context, cfg config.Config, machine fingerprint.Node, check
 		})
 		callbacks.Sharing = d.Sharer
 		parts.Go(d.Sharer.Wait)
-		// Without the socket, starts say that the registry is unavailable.
-		worker.LogFailure("serve the runtimes", d.serveRuntimes(ctx))
+		node.Registry = d.Sharer
 	}
+	d.Keeper = handoff.New(node)
+	callbacks.KeptStateChanged = d.Keeper.Changed
+	parts.Go(func() { d.Keeper.Run(ctx) })
+	// Without the socket, starts say that the daemon does not answer.
+	worker.LogFailure("serve the runtimes", d.serveRuntimes(ctx))
 	if cfg.MetricsAddress != "" {
 		parts.Go(func() { worker.LogFailure("serve metrics", d.Metrics.Serve(ctx, cfg.MetricsAddress)) })
 	}
@@ -104,24 +107,6 @@ func (d *daemon) recover(ctx context.Context, recovered chan<- struct{}) {
 		thawed := func(context.Context) (bool, error) { return capture.ThawAll(d.Records) == nil, nil }
 		_ = wait.PollUntilContextCancel(ctx, time.Second, false, thawed) // the next daemon goes on
 	}
-}
-
-// serveRuntimes answers the runtimes' requests for snapshots from the registry, until ctx ends.
-func (d *daemon) serveRuntimes(ctx context.Context) error {
-	if err := os.RemoveAll(d.Records.FetchSocket()); err != nil {
-		return err
-	}
-	listener, err := net.Listen("unix", d.Records.FetchSocket())
-	if err != nil {
-		return err
-	}
-	if err := os.Chmod(d.Records.FetchSocket(), 0o600); err != nil {
-		return errors.Join(err, listener.Close())
-	}
-	server := &http.Server{Handler: d.Sharer.Handler(), ReadHeaderTimeout: time.Minute}
-	context.AfterFunc(ctx, func() { server.Close() })
-	go func() { _ = server.Serve(listener) }() // it ends with ctx
-	return nil
 }
 
 func (d *daemon) committed() {

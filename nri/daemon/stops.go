@@ -65,4 +65,5 @@ func (d *daemon) resume(running []cri.RunningContainer) {
 			d.workers.Start(plan, time.Unix(0, container.GetCreatedAt()))
 		}
 	}
+	d.workers.Adopted()
 }

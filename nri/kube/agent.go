@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -37,6 +38,8 @@ type Daemon struct {
 	Check func(context.Context) error
 	// PodChanged is called for each pod that appears or changes.
 	PodChanged func(PodRef)
+	// KeptStateChanged is called for each one that appears or changes, and with nil when some may have gone.
+	KeptStateChanged func(*v1alpha1.KeptState)
 	// Withdrawn is called when [Cluster.Withdrawn] has become true of a request. It may be called again.
 	Withdrawn func(requestID string)
 	// Sharing is nil without a registry.
@@ -126,6 +129,9 @@ func (a *Agent) Run(ctx context.Context, daemon Daemon) {
 	watches.Go(func() { api.namespaces.run(ctx, pauses, a.namespaceChanged) })
 	watches.Go(func() { api.inventories.run(ctx, pauses, a.inventoryChanged) })
 	watches.Go(func() { api.revocations.run(ctx, pauses, a.revocationChanged) })
+	watches.Go(func() {
+		api.states.run(ctx, pauses, func(_, after *v1alpha1.KeptState) { daemon.KeptStateChanged(after) })
+	})
 	if daemon.Sharing != nil {
 		watches.Go(func() { api.owners.run(ctx, pauses, a.ownerChanged) })
 	}

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -64,12 +65,37 @@ func conditions(reports []Report) []corev1.PodCondition {
 		freezes = append(freezes, freeze.About(name))
 		troubles = append(troubles, troubleOf(r).About(name))
 	}
-	return []corev1.PodCondition{
+	keep := keepOf(byName)
+	if eventType(keep.Reason) == corev1.EventTypeWarning {
+		troubles = append(troubles, keep)
+	}
+	all := []corev1.PodCondition{
 		sumUp(reason.ConditionCheckpointed, reason.Captured, captures),
 		sumUp(reason.ConditionRestored, reason.Restored, restores),
 		sumUp(reason.ConditionSettled, reason.NoFreezeAhead, freezes),
 		sumUp(reason.ConditionHealthy, reason.AsExpected, troubles),
 	}
+	switch keep.Reason {
+	case "":
+		return all
+	case reason.Kept:
+		return append(all, sumUp(reason.ConditionKeepsState, reason.Kept, []reason.Outcome{keep}))
+	}
+	return append(all, sumUp(reason.ConditionKeepsState, reason.WillKeep, []reason.Outcome{keep}))
+}
+
+// keepOf is zero for a pod that does not keep its state. One container's obstacle is the whole pod's.
+func keepOf(byName map[string]Report) (keep reason.Outcome) {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		r := byName[name]
+		if r.Stopping {
+			return r.Keep
+		}
+		if keep.Reason == "" || keep.Reason == reason.WillKeep && r.Keep.Reason != "" {
+			keep = r.Keep
+		}
+	}
+	return keep
 }
 
 // troubleOf returns what is worth a warning. A source is not restored and a clone is not captured, and neither is a fault.

@@ -10,12 +10,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	typednodev1 "k8s.io/client-go/kubernetes/typed/node/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
@@ -43,6 +45,8 @@ type connection struct {
 	owners     *watch[metav1.PartialObjectMetadata]
 	// inventories are the node's own.
 	inventories, revocations *watch[metav1.PartialObjectMetadata]
+	kept                     *rest.RESTClient
+	states                   *watch[v1alpha1.KeptState]
 }
 
 // connect waits for a kubeconfig, which kubelet writes only when the node joins a cluster. The watches do not run yet.
@@ -68,7 +72,8 @@ func (c *Cluster) connect(ctx context.Context) (*connection, error) {
 	core, coreErr := typedcorev1.NewForConfig(config)
 	classes, classErr := typednodev1.NewForConfig(config)
 	names, namesErr := metadata.NewForConfig(config)
-	if err := errors.Join(coreErr, classErr, namesErr); err != nil {
+	kept, keptErr := newKeptClient(config)
+	if err := errors.Join(coreErr, classErr, namesErr, keptErr); err != nil {
 		return nil, err
 	}
 	api := &connection{
@@ -82,7 +87,11 @@ func (c *Cluster) connect(ctx context.Context) (*connection, error) {
 
 		inventories: watchNames(names.Resource(inventories), c.nodeName, "the node's snapshots are not listed"),
 		revocations: watchNames(names.Resource(revocations), "", "no snapshot is revoked"),
+
+		kept:   kept,
+		states: newWatch[v1alpha1.KeptState](cache.NewListWatchFromClient(kept, keptStates, "", fields.Everything())),
 	}
+	api.states.ifForbidden = "no pod's state is kept"
 	c.api.Store(api)
 	return api, nil
 }

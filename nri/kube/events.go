@@ -15,7 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 )
 
@@ -36,7 +38,15 @@ func (r Report) events() []event {
 		return nil
 	}
 	all := []event{r.event(r.Restore, r.RestoreAt), r.event(r.Capture, r.CaptureAt), r.event(r.Push, time.Now())}
+	// What happens at a stop is sent at once, since the pod is about to go.
+	if !r.Stopping {
+		all = append(all, keepEvent(r.Pod.UID, r.Keep))
+	}
 	return slices.DeleteFunc(all, func(e event) bool { return eventType(e.Reason) == "" })
+}
+
+func keepEvent(podUID string, outcome reason.Outcome) event {
+	return event{Outcome: outcome, key: string(outcome.Reason) + podUID + clip(outcome.Message), at: time.Now()}
 }
 
 func (r Report) event(outcome reason.Outcome, at time.Time) event {
@@ -54,11 +64,11 @@ func (r Report) event(outcome reason.Outcome, at time.Time) event {
 // eventType returns "" for a reason that is not worth an event.
 func eventType(why reason.Reason) string {
 	switch why {
-	case "", reason.Pending, reason.Capturing, reason.NotRequested, reason.Pushing:
+	case "", reason.Pending, reason.Capturing, reason.NotRequested, reason.Pushing, reason.WillKeep:
 		return ""
 	case reason.Restored, reason.Captured, reason.Skipped, reason.Terminating, reason.WaitingForCheckpointReadiness,
 		reason.NoSnapshot, reason.SnapshotMismatch, reason.SnapshotExpired, reason.Disabled,
-		reason.Pushed, reason.NotShared, reason.FetchTooSlow, reason.CheckTooSlow:
+		reason.Pushed, reason.NotShared, reason.FetchTooSlow, reason.CheckTooSlow, reason.Kept, reason.NotWanted:
 		return corev1.EventTypeNormal
 	}
 	return corev1.EventTypeWarning
@@ -71,6 +81,22 @@ func (r *Reporter) WarnOfPod(ctx context.Context, ref PodRef, outcome reason.Out
 		return nil
 	}
 	return r.send(ctx, "Pod", pod, event{Outcome: outcome, key: string(outcome.Reason) + outcome.Message, at: time.Now()})
+}
+
+// TellOfState sends an event about a pod's state to the pod, which may have gone, and to its owner, which outlasts it.
+func (r *Reporter) TellOfState(ctx context.Context, pod *corev1.Pod, outcome reason.Outcome) error {
+	err := r.send(ctx, "Pod", pod, keepEvent(string(pod.UID), outcome))
+	future, _ := exchange.FutureOf(string(pod.UID), pod.Annotations)
+	kind, owner := "", &metav1.ObjectMeta{Namespace: pod.Namespace}
+	if controller := metav1.GetControllerOfNoCopy(pod); future.Owner != nil {
+		kind, owner.Name, owner.UID = future.Owner.Kind, future.Owner.Name, types.UID(future.Owner.UID)
+	} else if controller != nil {
+		kind, owner.Name, owner.UID = controller.Kind, controller.Name, controller.UID
+	} else {
+		return err
+	}
+	outcome.Message = "pod " + pod.Name + ": " + outcome.Message
+	return errors.Join(err, r.send(ctx, kind, owner, keepEvent(string(pod.UID), outcome)))
 }
 
 // WarnOfNode sends a warning about the Node, once for each message. Without a Node it does nothing.
@@ -88,11 +114,15 @@ func (r *Reporter) send(ctx context.Context, kind string, about metav1.Object, e
 		return nil
 	}
 	prefix := strings.TrimRight(fmt.Sprintf("%.200s", about.GetName()), ".-")
+	version := "apps/v1"
+	if kind == "Pod" || kind == "Node" {
+		version = "v1"
+	}
 	sum := sha256.Sum256([]byte(e.key))
 	_, err := r.cluster.api.Load().core.Events(cmp.Or(about.GetNamespace(), metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", prefix, sum[:8])},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: "v1", Kind: kind, Namespace: about.GetNamespace(), Name: about.GetName(), UID: about.GetUID(),
+			APIVersion: version, Kind: kind, Namespace: about.GetNamespace(), Name: about.GetName(), UID: about.GetUID(),
 		},
 		Type: eventType(e.Reason), Reason: string(e.Reason), Message: clip(e.Message),
 		Source:         corev1.EventSource{Component: "rekindled", Host: r.cluster.nodeName},

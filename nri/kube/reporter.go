@@ -26,7 +26,10 @@ type Report struct {
 	// Push is about the snapshot that the container was captured in.
 	Push    reason.Outcome
 	Settled bool
-	Detail  exchange.ContainerReport
+	// Keep is about the pod's state, if it keeps that. Stopping is set if it tells of the pod's stop.
+	Keep     reason.Outcome
+	Stopping bool
+	Detail   exchange.ContainerReport
 	// Passed is when the readiness probe last passed while kubelet waited for it. It is zero unless the pod has a clone.
 	Passed time.Time
 }
@@ -71,6 +74,18 @@ func (r *Reporter) Set(report Report) {
 	}
 	pod.reports[report.ContainerID] = report
 	r.queue.Add(report.Pod)
+}
+
+// SetStop adds to the report of a container that has exited what has become of its pod's state.
+func (r *Reporter) SetStop(ref PodRef, containerID string, outcome reason.Outcome) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if pod := r.pods[ref]; pod != nil && pod.reports[containerID].ContainerID != "" {
+		report := pod.reports[containerID]
+		report.Keep, report.Stopping = outcome, true
+		pod.reports[containerID] = report
+		r.queue.Add(ref)
+	}
 }
 
 // Forget drops the report of a container that has been removed.

@@ -62,7 +62,9 @@ type (
 	Quiesced struct{}
 	// Dumped ends Dump.
 	Dumped struct{}
-	// Failed ends any of the four above.
+	// Kept ends the Dump of an order to keep.
+	Kept struct{ Result Result }
+	// Failed ends any of those effects.
 	Failed struct{ Result Result }
 	// Thawed ends Thaw.
 	Thawed struct{}

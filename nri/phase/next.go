@@ -72,7 +72,7 @@ func (e Warmed) apply(t *transition) {
 }
 
 func (e Ordered) apply(t *transition) {
-	if t.in(Created, Unmanaged, Exited) {
+	if t.in(Created, Unmanaged, HandedOff, Exited) {
 		return
 	}
 	t.enqueue(e.Order)
@@ -113,6 +113,17 @@ func (Dumped) apply(t *transition) {
 	if t.in(Frozen) {
 		t.run(Thaw)
 	}
+}
+
+func (e Kept) apply(t *transition) {
+	if !t.in(Frozen) || !t.Current().Keep {
+		return
+	}
+	t.conclude(e.Result)
+	t.dequeue()
+	t.Awaited = nil
+	t.Owed = nil
+	t.enter(HandedOff, Discard, EndWatch)
 }
 
 func (e Failed) apply(t *transition) {

@@ -9,6 +9,12 @@ import (
 
 // enqueue takes each request once, and one order of the annotations at a time.
 func (t *transition) enqueue(order Order) {
+	if order.Keep {
+		if !t.Keeping() {
+			t.Queue = append(t.Queue, order)
+		}
+		return
+	}
 	if t.HasOrder(order.Request) || t.Answers[order.Request].Final {
 		return
 	}

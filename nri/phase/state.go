@@ -7,12 +7,14 @@
 //	                                      it started cold, and no capture is due
 //	Warming, Serving -> Checking -> Queued -> Quiescing -> Frozen -> Releasing -> Committing -> Serving
 //	                                      one order
+//	Frozen -> HandedOff                   the order was to keep its state, and that is in the store
 //	any -> Exited
 //
 // An order that fails goes on to Releasing if the application waits, and from Frozen only after the thaw.
 package phase
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/hooks"
@@ -46,6 +48,8 @@ const (
 	Committing Phase = "Committing"
 	// Serving is an ordinary container.
 	Serving Phase = "Serving"
+	// HandedOff has left its state to a successor, and never runs again.
+	HandedOff Phase = "HandedOff"
 	// Exited has ended.
 	Exited Phase = "Exited"
 )
@@ -85,6 +89,8 @@ type Order struct {
 	// Name and Automatic say what the snapshot is for. It may be for both.
 	Name      string `json:"name,omitempty"`
 	Automatic bool   `json:"automatic,omitempty"`
+	// Keep marks the order that stands in for the stop signal. It is for neither of those.
+	Keep bool `json:"keep,omitempty"`
 	// First marks the order that follows the container's own probe. Its first clients wait for it.
 	First    bool               `json:"first,omitempty"`
 	Settings settings.Container `json:"settings"`
@@ -147,11 +153,16 @@ func (s State) Current() Order {
 // HasOrder reports whether a request's order is in the queue. The ID "" stands for the annotations.
 func (s State) HasOrder(request string) bool {
 	for _, order := range s.Queue {
-		if order.Request == request {
+		if order.Request == request && !order.Keep {
 			return true
 		}
 	}
 	return false
+}
+
+// Keeping reports whether an order to keep is in the queue.
+func (s State) Keeping() bool {
+	return slices.ContainsFunc(s.Queue, func(o Order) bool { return o.Keep })
 }
 
 // Capturing reports whether an order has passed its checks, and has no result yet.

@@ -2,8 +2,11 @@ package relay
 
 import (
 	"context"
+	"errors"
 
 	"github.com/containerd/nri/pkg/api"
+
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 // NRI subscribes a plugin to the events for which it has a method.
@@ -36,7 +39,12 @@ func (r *relay) RemovePodSandbox(ctx context.Context, pod *api.PodSandbox) error
 func (r *relay) CreateContainer(
 	ctx context.Context, pod *api.PodSandbox, container *api.Container,
 ) (*api.ContainerAdjustment, []*api.ContainerUpdate, error) {
-	return r.pass(ctx, api.Event_CREATE_CONTAINER, pod, container), nil, nil
+	adjustment := r.pass(ctx, api.Event_CREATE_CONTAINER, pod, container)
+	// Without a plan it would start cold, past any state that waits for it. kubelet tries again.
+	if adjustment == nil && settings.KeepsState(pod.GetAnnotations()) {
+		return nil, nil, errors.New("the pod keeps its state, so it waits until rekindled is back")
+	}
+	return adjustment, nil, nil
 }
 
 func (r *relay) PostCreateContainer(ctx context.Context, pod *api.PodSandbox, container *api.Container) error {

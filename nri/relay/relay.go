@@ -4,9 +4,9 @@
 // Meanwhile it starts and stops no other container. So the daemon does not register. It starts a relay, which does that once,
 // lives as long as the connection, and passes the events on to whichever daemon runs.
 //
-// A relay outlives upgrades, so it decides nothing, and its protocol must not change. It sends NRI's own messages, each after
-// its length: a SynchronizeRequest, and then one StateChangeEvent at a time. The daemon answers each event with a
-// ContainerAdjustment.
+// A relay outlives upgrades, so it decides next to nothing, and its protocol must not change. It sends NRI's own messages,
+// each after its length: a SynchronizeRequest, and then one StateChangeEvent at a time. The daemon answers each event
+// with a ContainerAdjustment.
 package relay
 
 import (
@@ -26,7 +26,7 @@ import (
 // answerMargin is the part of containerd's timeout that the relay keeps for its own answer. A late plugin is disconnected.
 const answerMargin = 250 * time.Millisecond
 
-// relay is the NRI plugin. None of its handlers returns an error, because containerd would fail the container for it.
+// relay is the NRI plugin. An error of a handler has containerd fail the container.
 type relay struct {
 	// synchronized is closed once containerd has listed what it has.
 	synchronized chan struct{}

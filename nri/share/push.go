@@ -44,7 +44,7 @@ func (s *Sharer) pushIfDue(ctx context.Context, job cache.ObjectName) error {
 		return err
 	}
 	own, exists := s.store.Lookup(job.Namespace, job.Name)
-	if !exists {
+	if !exists || own.Is(snapshot.Kept) {
 		return nil
 	}
 	sharing := own.Sharing(s.Config.Registry)

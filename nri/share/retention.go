@@ -101,10 +101,12 @@ func (s *Sharer) sweepIfDue(ctx context.Context) error {
 	}
 	listed := time.Now()
 	owners, listErr := s.Cluster.ListOwners(ctx)
+	states, statesErr := s.Cluster.ListKeptStates(ctx)
 	var left []store.Snapshot
 	done, err := session.Sweep(ctx, last, func(e *registry.Entry) bool {
 		m := e.Manifest
 		disowned := listErr == nil && m.Is(snapshot.Named) && owners[cache.NewObjectName(e.Namespace, m.Name)] != m.Request
+		disowned = disowned || statesErr == nil && isForsaken(e, states)
 		// The margin is for a PodSnapshot that is newer than the list, and for the nodes' clocks.
 		obsolete := s.ended(e) || disowned && listed.Sub(m.Created) > sweepPeriod
 		if !obsolete {

@@ -8,14 +8,8 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 )
 
-// Handler answers the runtimes on [record.Root.FetchSocket].
-func (s *Sharer) Handler() http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST "+record.FetchPath, s.serveFetch)
-	return mux
-}
-
-func (s *Sharer) serveFetch(w http.ResponseWriter, r *http.Request) {
+// ServeFetch answers [record.FetchPath].
+func (s *Sharer) ServeFetch(w http.ResponseWriter, r *http.Request) {
 	var request record.FetchRequest
 	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)

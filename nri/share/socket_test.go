@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -14,7 +15,7 @@ import (
 
 // The runtime of the first releases sends a bare line of JSON, and starts cold when the answer is none.
 func TestRuntimeOfAnEarlierReleaseIsTurnedAway(t *testing.T) {
-	server := httptest.NewServer((&Sharer{}).Handler())
+	server := httptest.NewServer(http.HandlerFunc((&Sharer{}).ServeFetch))
 	defer server.Close()
 	for _, id := range []string{"id", "with some spaces"} {
 		conn, err := net.Dial("tcp", server.Listener.Addr().String())

@@ -34,6 +34,7 @@ func (w *Worker) begin() error {
 	guard(w.findTarget)
 	guard(w.watchClone)
 	guard(w.followUpDamage)
+	guard(w.followUpOffer)
 	if !w.result.Restored && w.state.Phase != phase.Serving {
 		w.pool.PodSoon(w.alive, w.pod) // a daemon that has just started may not have it yet
 	}
@@ -77,6 +78,9 @@ func (w *Worker) awaitStart() (err error) {
 		if cri.NotFound(err) && time.Now().After(giveUp) {
 			w.Remove()
 		}
+		if w.note.Load() != nil {
+			guard(w.publish)
+		}
 		select {
 		case <-w.woken:
 		case <-time.After(pollPeriod):
@@ -117,7 +121,7 @@ func (w *Worker) readResult() {
 	w.result, err = w.dir.Result()
 	if err != nil {
 		why := w.explainMissingResult()
-		w.result = record.Result{Outcome: why, Obstacle: &why}
+		w.result = record.Result{Outcome: why, Obstacle: &why, KeepObstacle: &why}
 	}
 }
 
@@ -152,7 +156,7 @@ func (w *Worker) interruptedResult() phase.Result {
 	order := w.state.Current()
 	if w.state.Capturing() {
 		snap, found := w.findSnapshot(func(s store.Snapshot) bool { return s.ContainerID == w.id && s.Created.After(order.Accepted) })
-		if found {
+		if found && !order.Keep {
 			return w.succeeded(snap)
 		}
 	}

@@ -37,6 +37,8 @@ type runningCapture struct {
 	job      captureJob
 	frozenAt time.Time
 	callers  callers
+	// party is nil unless the order is to keep, and this daemon has given it.
+	party *party
 }
 
 func (w *Worker) newCapture() *runningCapture {
@@ -46,6 +48,10 @@ func (w *Worker) newCapture() *runningCapture {
 		c.warmUp = time.Since(w.container.Started())
 	}
 	c.ctx, c.cancel = context.WithCancel(w.alive)
+	if order.Keep && w.joined != nil {
+		c.party = w.joined
+		context.AfterFunc(c.party.ctx, c.cancel)
+	}
 	w.capture = c
 	return c
 }
@@ -92,6 +98,9 @@ func (w *Worker) checkPossible() error {
 
 func (w *Worker) check(c *runningCapture) error {
 	order := c.order
+	if order.Keep && c.party == nil {
+		return interrupted().Outcome // the runtime asks again
+	}
 	if err := w.checkName(order); err != nil {
 		return err
 	}
@@ -121,6 +130,9 @@ func (w *Worker) check(c *runningCapture) error {
 		if !w.result.Evidence.Recorded {
 			request.Result.Facts = spec.Facts(w.plan.Settings)
 		}
+	}
+	if order.Keep {
+		c.party.adapt(&request)
 	}
 	job := w.pool.Capturer.NewJob(request)
 	c.job = job
@@ -168,7 +180,10 @@ func (w *Worker) checkName(order phase.Order) error {
 
 // standing tells the rules how the container stands now.
 func (w *Worker) standing(c *runningCapture, limits fingerprint.Limits, frozen bool) match.Standing {
-	traffic := w.traffic(c, frozen) // first, because it may wait
+	var traffic match.Traffic
+	if !c.order.Keep {
+		traffic = w.traffic(c, frozen) // first, because it may wait
+	}
 	pod := w.pool.Cluster.Pod(w.pod)
 	return match.Standing{
 		Restored: w.result.Restored, Limits: limits, Traffic: traffic,

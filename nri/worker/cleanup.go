@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/rekindle-dev/rekindle/nri/cri"
@@ -29,6 +28,7 @@ func (w *Worker) cleanUp() {
 	p.mu.Lock()
 	delete(p.workers, w.id)
 	p.mu.Unlock()
+	p.forgetStop(w.pod)
 	p.removePodOnceGone(w.pod)
 }
 

@@ -34,7 +34,9 @@ func (w *Worker) watchClone() {
 	if w.container.Running() && w.result.Mapped {
 		w.pool.Go(func(context.Context) { w.watchGuard() })
 	}
-	w.pool.Go(func(context.Context) { w.judgeClone() })
+	if !w.result.Resumed {
+		w.pool.Go(func(context.Context) { w.judgeClone() })
+	}
 }
 
 func (w *Worker) watchGuard() {

@@ -37,7 +37,11 @@ func (w *Worker) start(effect phase.Effect, unrecorded error) {
 		w.step(func() error { return quiesce(c, unrecorded) }, func() phase.Event { return phase.Quiesced{} })
 	case phase.Dump:
 		c.frozenAt = time.Now()
-		w.step(c.job.Dump, func() phase.Event { return phase.Dumped{} })
+		if c.order.Keep {
+			w.step(func() error { return c.party.dump(c.job.(*capture.Job)) }, func() phase.Event { return w.kept(c.party) })
+		} else {
+			w.step(c.job.Dump, func() phase.Event { return phase.Dumped{} })
+		}
 	case phase.Thaw:
 		w.background(func() phase.Event { return w.thaw(c) })
 	case phase.Deliver:
@@ -65,10 +69,14 @@ func (w *Worker) background(effect func() phase.Event) {
 // step runs a step of the capture that can fail.
 func (w *Worker) step(work func() error, done func() phase.Event) {
 	untouched := w.state.Owed == nil
+	c := w.capture
 	w.background(func() phase.Event {
 		err := recovering(work)
 		if err == nil {
 			return done()
+		}
+		if c != nil && c.party != nil {
+			c.party.fail(w.name, err)
 		}
 		if untouched && w.daemonStopping() {
 			return nil // the next daemon takes the order up

@@ -88,7 +88,7 @@ func (w *Worker) checkpointName() string {
 }
 
 func (w *Worker) automatic() bool {
-	return w.plan.Request.Mode == settings.ModeAuto && !w.result.Restored
+	return w.plan.Request.Mode == settings.ModeAuto && !w.result.Restored && !w.plan.Unselected()
 }
 
 func (w *Worker) newOrder(name string, chosen settings.Container) phase.Order {

@@ -13,9 +13,11 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/nri/cri"
+	"github.com/rekindle-dev/rekindle/nri/handoff"
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/nri/metrics"
 	"github.com/rekindle-dev/rekindle/nri/share"
@@ -37,6 +39,7 @@ type Node struct {
 	Capturer *capture.Capturer
 	// Sharer is nil without a registry.
 	Sharer *share.Sharer
+	Keeper *handoff.Keeper
 	// Committed is called when the store has a new snapshot.
 	Committed func()
 	// Recovered is closed once no CRIU of an earlier daemon is at work.
@@ -55,13 +58,17 @@ type Pool struct {
 	// settled holds the IDs of the damaged snapshots whose wrong clones have been ended.
 	settled sync.Map
 
+	// adopted is set once the containers that were there at the daemon's start have their workers.
+	adopted atomic.Bool
+
 	mu      sync.Mutex
 	workers map[string]*Worker // by container ID
+	stops   map[kube.PodRef]*stop
 }
 
 // NewPool returns a pool whose workers run until ctx ends.
 func NewPool(ctx context.Context, node *Node) *Pool {
-	return &Pool{Node: node, ctx: ctx, began: time.Now(), workers: map[string]*Worker{}}
+	return &Pool{Node: node, ctx: ctx, began: time.Now(), workers: map[string]*Worker{}, stops: map[kube.PodRef]*stop{}}
 }
 
 // Go runs work in the background. A panic in it is logged, and does not end the daemon.
@@ -85,6 +92,9 @@ func (p *Pool) Start(plan record.Plan, created time.Time) {
 	p.workers[w.id] = w
 	p.Go(func(context.Context) { w.run() })
 }
+
+// Adopted says that every container from before the daemon's start has its worker.
+func (p *Pool) Adopted() { p.adopted.Store(true) }
 
 // Find returns a container's worker, if it has one.
 func (p *Pool) Find(containerID string) (*Worker, bool) {

@@ -34,6 +34,7 @@ func (w *Worker) publish() {
 		},
 	}
 	report.Capture, report.Settled = w.captureStatus()
+	report.Keep, report.Stopping = w.keepStatus()
 	if w.result.Restored {
 		report.Detail.Snapshot = cmp.Or(w.state.Snapshot, w.result.Source)
 		report.Detail.Saved = max(w.result.SourceWarmUp-w.result.Duration, 0)
@@ -55,6 +56,8 @@ func (w *Worker) captureStatus() (outcome reason.Outcome, settled bool) {
 		return w.state.Outcome(), false
 	case !firstAhead:
 		return w.state.Outcome(), true
+	case w.plan.Keeps() && w.result.Unprepared() == nil && w.checkpointName() == "" && !w.automatic():
+		return cmp.Or(w.state.Outcome(), notRequested()), true
 	case w.result.Obstacle != nil && order.Name == "":
 		return cmp.Or(w.state.Outcome(), *w.result.Obstacle), true
 	case !w.container.Running():

@@ -33,6 +33,9 @@ type Worker struct {
 	clients  firstClients
 	// isClone is for the pod's other workers.
 	isClone atomic.Bool
+	// party is set when the pod's state is to be kept. note is what the pod's condition says of that state.
+	party atomic.Pointer[party]
+	note  atomic.Pointer[stateNote]
 
 	// alive ends when the container exits, and listed when it is removed. Both end with the daemon.
 	alive, listed context.Context
@@ -55,8 +58,10 @@ type Worker struct {
 	ended    chan phase.Event
 	// capture is nil between orders.
 	capture *runningCapture
-	probes  map[string]*probing
-	nudges  probe.Nudges
+	// joined is the party that an order has been given for, and left the last one whose order has ended.
+	joined, left *party
+	probes       map[string]*probing
+	nudges       probe.Nudges
 	// awaiting says why the probe has not passed, and push where the snapshot stands with the registry.
 	awaiting string
 	push     reason.Outcome
@@ -151,6 +156,7 @@ func (w *Worker) serve() {
 // look applies what has changed outside. While an order is under way it does nothing slow, which could prolong a pause.
 func (w *Worker) look() {
 	w.cancelIfUnwanted()
+	w.lookAtStop()
 	if w.state.Phase == phase.Warming {
 		w.lookAtProbe()
 	}

@@ -1,4 +1,4 @@
-// Package capture takes snapshots of running containers. Whatever happens, the source runs on.
+// Package capture takes snapshots of running containers. Whatever happens, the source runs on, unless its state is [Keep]'s.
 //
 // A [Job] is one capture, and its methods are the steps. docs/architecture.md lists the places that refuse one.
 package capture

@@ -78,7 +78,7 @@ func (j *Job) takeClaim() error {
 			own.name = name
 		}
 	}
-	if own.key == "" && own.name == "" {
+	if own.key == "" && own.name == "" && !j.keeps() {
 		return refusal
 	}
 

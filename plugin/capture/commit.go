@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 
 	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/criu/image"
@@ -31,7 +32,7 @@ func (j *Job) Commit() (store.Snapshot, error) {
 	j.node.committing.Lock()
 	defer j.node.committing.Unlock()
 	size := files.DiskUsage(string(j.draft.Dir))
-	if err := j.node.store.MakeRoom(j.node.quota, size, size); err != nil {
+	if err := j.node.store.MakeRoom(j.quota(), size, size); err != nil {
 		return store.Snapshot{}, err
 	}
 	snap, err := j.draft.Commit(j.request.Plan.Pod.Namespace, j.manifest)
@@ -47,7 +48,12 @@ func (j *Job) Commit() (store.Snapshot, error) {
 
 // layOutPages gives the page files their last form. A clone's dump first gets the pages that it maps from its own snapshot.
 func (j *Job) layOutPages() error {
-	if err := memory.Fold(j.draft.Images(), settings.PagesMountPoint, j.pagesDir()); err != nil {
+	fold := memory.Fold
+	if j.keeps() && j.manifest.Settings.Memory != settings.MemoryCopy {
+		fold = memory.Inherit // the earlier snapshot is spent, and its successor is waiting
+		j.draft.Earlier = j.predecessor()
+	}
+	if err := fold(j.draft.Images(), settings.PagesMountPoint, j.pagesDir()); err != nil {
 		return fmt.Errorf("fold in the mapped pages: %w", err)
 	}
 	if j.manifest.Settings.Memory != settings.MemoryCopy {
@@ -61,9 +67,13 @@ func (j *Job) layOutPages() error {
 
 // writeNotes records where a restore must put the clone's own variables and tokens.
 func (j *Job) writeNotes() (err error) {
+	renewed := j.manifest.Settings.PerPodEnv
+	if j.keeps() {
+		renewed = slices.Concat(renewed, j.request.Result.Facts.Downward)
+	}
 	source := edit.Source{
 		Locate: image.InRoot(j.root), Frozen: j.frozen, Tokens: j.tokens, Attributes: j.attributes, Carried: j.carried,
-		Variables: fingerprint.PerPodVariables(j.bundle.Spec.Process.Env, j.manifest.Settings.PerPodEnv),
+		Variables: fingerprint.PerPodVariables(j.bundle.Spec.Process.Env, renewed),
 		NextPID:   j.nextPID,
 	}
 	j.evidence.HeldTokens, err = edit.WriteNotes(context.Background(), j.draft.Images(), source)
@@ -72,6 +82,9 @@ func (j *Job) writeNotes() (err error) {
 
 // findGenerators records what each restore must reseed, and refuses a dump in which that is not all.
 func (j *Job) findGenerators() error {
+	if j.keeps() {
+		return nil // there is one copy, which draws on as it would have
+	}
 	locate := image.InRoot(j.root)
 	dump := reseed.Dump{Dir: j.draft.Images(), Locate: locate, Started: j.manifest.Started, Frozen: j.manifest.Created}
 	// A dump that is made is worth finishing, and the search has a limit of its own.

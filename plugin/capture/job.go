@@ -42,7 +42,7 @@ type Request struct {
 	Standing func(frozen bool) match.Standing
 	// Probed tells whether the standing's [match.Traffic.Probing] still holds.
 	Probed func() bool
-	// LongestFreeze is what the liveness probe allows. Zero is no limit.
+	// LongestFreeze is what the liveness probe or the grace period allows. Zero is no limit.
 	LongestFreeze time.Duration
 	// Held, if set, tells how much of that has gone on holding the pod's connections.
 	Held func() time.Duration
@@ -50,6 +50,8 @@ type Request struct {
 	// Name and Automatic say what the snapshot is for. It may be for both.
 	Name      string
 	Automatic bool
+	// KeptIn is set in their place for a pod that is being stopped.
+	KeptIn *snapshot.StateRef
 	// RequestID and WarmUp are recorded in the manifest.
 	RequestID string
 	WarmUp    time.Duration
@@ -100,7 +102,7 @@ type Job struct {
 func (c *Capturer) NewJob(request Request) *Job {
 	p := request.Plan
 	return &Job{node: c, request: request, dir: c.records.Container(p.ContainerID), manifest: snapshot.Manifest{
-		Name: request.Name, Automatic: request.Automatic, Request: request.RequestID,
+		Name: request.Name, Automatic: request.Automatic, Request: request.RequestID, KeptIn: request.KeptIn,
 		Pod: p.Pod.Name, PodUID: p.Pod.UID, PodIPs: p.Pod.IPs, Hint: p.Hint,
 		Workload: p.Facts.Workload, Outline: p.Facts.Outline, RestartedAt: fmt.Sprintf("%.64s", p.Request.RestartedAt),
 		Baked: request.Automatic && p.Bakes(), StandIn: p.Facts.Bake,
@@ -148,7 +150,7 @@ func (j *Job) Wait(ctx context.Context) (err error) {
 	if err := j.takeSlot(ctx); err != nil {
 		return err
 	}
-	if err := j.node.store.MakeRoom(j.node.quota, j.reserveRoom(), 0); err != nil {
+	if err := j.node.store.MakeRoom(j.quota(), j.reserveRoom(), 0); err != nil {
 		return err
 	}
 	j.draft, err = j.node.store.NewDraft()
@@ -160,6 +162,11 @@ func (j *Job) Wait(ctx context.Context) (err error) {
 }
 
 func (j *Job) takeSlot(ctx context.Context) error {
+	// A drain stops many pods at once, and each has only its grace period.
+	if j.keeps() {
+		j.freeSlot = func() {}
+		return nil
+	}
 	ctx, cancel := j.withTimeout(ctx)
 	defer cancel()
 	queued := time.Now()
@@ -238,7 +245,7 @@ func (j *Job) withTimeout(ctx context.Context) (context.Context, context.CancelF
 // about the next one, and so does not count as a failure.
 func (j *Job) Close(calledOff bool) error {
 	var errs []error
-	if j.committed || j.disturbed && !calledOff {
+	if !j.keeps() && (j.committed || j.disturbed && !calledOff) {
 		errs = append(errs, j.countTry())
 	}
 	for _, undo := range slices.Backward(j.undo) {

@@ -25,7 +25,7 @@ func (j *Job) examine(frozen bool) error {
 
 // noteSignal covers a stop that the API server has not told of yet, or never does.
 func (j *Job) noteSignal() {
-	j.standing.Terminating = j.standing.Terminating || j.dir.Signalled()
+	j.standing.Signalled = j.dir.Signalled()
 }
 
 // judge returns the obstacles as an error. The rules for an automatic snapshot are stricter, so a
@@ -40,7 +40,8 @@ func (j *Job) judge() error {
 }
 
 func (j *Job) describe() match.Container {
-	c := j.request.Plan.Describe(j.request.Result, j.bundle, match.Use{Capture: true, Automatic: j.manifest.Automatic})
+	use := match.Use{Capture: true, Automatic: j.manifest.Automatic, Kept: j.keeps()}
+	c := j.request.Plan.Describe(j.request.Result, j.bundle, use)
 	c.Standing = &j.standing
 	return c
 }

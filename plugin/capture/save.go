@@ -110,7 +110,7 @@ func (j *Job) noteExternalFile(file image.HeldFile, m mounts.Mount, within strin
 	switch kind := file.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFDIR:
 		return nil
-	case file.Writable:
+	case file.Writable && !j.keeps():
 		j.standing.Writing = []string{file.Path}
 		return j.judge()
 	case kind != unix.S_IFREG:
@@ -145,8 +145,9 @@ func (j *Job) saveFiles(held map[string][]string) error {
 	for _, m := range j.bundle.Mounts {
 		saved := slices.ContainsFunc(j.manifest.Volumes, func(v snapshot.Volume) bool { return v.Destination == m.Destination })
 		tree := j.evidence.Scratch.At(m.Destination)
+		tree.Ignored = tree.Ignored && !j.keeps() // its files are the user's work all the same
 		// Every container that an automatic snapshot fits has such a volume's files already.
-		needless := !j.manifest.Is(snapshot.Named) && tree.Freeze.Equal(tree.Start)
+		needless := j.manifest.Kind() == snapshot.Automatic && tree.Freeze.Equal(tree.Start)
 		if m.Kind != mounts.Scratch || saved || needless {
 			continue
 		}

@@ -40,12 +40,16 @@ func (j *Job) checkSize(pids []int, deleted int64) error {
 		freeze += j.request.Held()
 	}
 	if allowed := j.request.LongestFreeze; allowed > 0 && freeze > allowed {
+		if j.keeps() {
+			return reason.FreezeTooLong.Because("saving %d MiB would take about %v, and %v of the grace period is left; "+
+				"raise terminationGracePeriodSeconds", size>>20, freeze.Round(100*time.Millisecond), allowed.Round(100*time.Millisecond))
+		}
 		return reason.FreezeTooLong.Because("saving %d MiB would freeze the container for about %v, "+
 			"and its startup or liveness probe allows %v; raise that probe's failureThreshold or periodSeconds",
 			size>>20, freeze.Round(100*time.Millisecond), allowed.Round(100*time.Millisecond))
 	}
 	// Mapped pages cost no freeze, because they are folded in after the thaw.
-	return j.node.store.CheckRoom(j.node.quota, needed+files.DiskUsage(j.pagesDir()))
+	return j.node.store.CheckRoom(j.quota(), needed+files.DiskUsage(j.pagesDir()))
 }
 
 func (j *Job) pagesDir() string { return j.node.store.Checkout(j.manifest.ContainerID).PagesDir() }

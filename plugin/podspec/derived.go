@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
@@ -16,7 +17,7 @@ import (
 func (c Container) Derived(chosen settings.Container) []fingerprint.ID {
 	// A StatefulSet's pod passes its name on to the one that replaces it, which alone restores its snapshot.
 	nameLasts := c.pod.Labels[appsv1.StatefulSetPodNameLabel] != "" && !chosen.Allows(settings.SharedHostname)
-	variables := c.variablesFrom(func(field *corev1.ObjectFieldSelector) bool { return c.perPod(field, nameLasts) })
+	variables := c.variablesFrom(func(source *corev1.EnvVarSource) bool { return c.perPod(source.FieldRef, nameLasts) })
 	var parts []fingerprint.ID
 	for _, name := range variables {
 		parts = append(parts, fingerprint.Env(name))
@@ -36,18 +37,25 @@ func (c Container) Derived(chosen settings.Container) []fingerprint.ID {
 
 // NodeVariables names those that are made from the node's name or address.
 func (c Container) NodeVariables() []string {
-	return c.variablesFrom(func(field *corev1.ObjectFieldSelector) bool {
+	return c.variablesFrom(func(source *corev1.EnvVarSource) bool {
+		field := ptr.Deref(source.FieldRef, corev1.ObjectFieldSelector{})
 		isPodIP := strings.HasPrefix(field.FieldPath, "status.podIP")
 		return field.FieldPath == "spec.nodeName" || strings.HasPrefix(field.FieldPath, "status.hostIP") ||
 			isPodIP && c.pod.Spec.HostNetwork
 	})
 }
 
-// variablesFrom names those that are made from a wanted field, or from such a variable.
-func (c Container) variablesFrom(wanted func(*corev1.ObjectFieldSelector) bool) (variables []string) {
+// downwardVariables names those that are made from anything of the pod's own, its limits too.
+func (c Container) downwardVariables() []string {
+	return c.variablesFrom(func(source *corev1.EnvVarSource) bool {
+		return source.FieldRef != nil || source.ResourceFieldRef != nil
+	})
+}
+
+// variablesFrom names those that are made from a wanted source, or from such a variable.
+func (c Container) variablesFrom(wanted func(*corev1.EnvVarSource) bool) (variables []string) {
 	for _, env := range c.Env {
-		derived := refersTo(env.Value, variables) ||
-			env.ValueFrom != nil && env.ValueFrom.FieldRef != nil && wanted(env.ValueFrom.FieldRef)
+		derived := refersTo(env.Value, variables) || env.ValueFrom != nil && wanted(env.ValueFrom)
 		// The last of a name wins.
 		variables = slices.DeleteFunc(variables, func(name string) bool { return name == env.Name })
 		if derived {

@@ -71,6 +71,10 @@ func (c Container) Facts(chosen settings.Container) snapshot.Facts {
 		HostPID:       pod.Spec.HostPID,
 		HostNetwork:   pod.Spec.HostNetwork,
 	}
+	if settings.KeepsState(pod.Annotations) {
+		facts.Downward = c.downwardVariables()
+		facts.WrittenCommand = snapshot.CommandOf(slices.Concat(c.Command, []string{""}, c.Args))
+	}
 	facts.ProbedElsewhere = facts.Probed && len(c.OwnProbes()) == 0
 	for _, resource := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
 		if IsGPU(resource) {
@@ -92,6 +96,7 @@ func (c Container) volumes() []snapshot.PodVolume {
 		volumes = append(volumes, snapshot.PodVolume{
 			Name:     mount.Name,
 			Path:     path.Join("/", mount.MountPath),
+			SubPath:  mount.SubPath,
 			ReadOnly: mount.ReadOnly || fromKubelet(source) || source.Image != nil,
 			PerPod:   source.CSI != nil || source.Ephemeral != nil,
 			Writers:  c.otherWriters(mount),

@@ -51,7 +51,7 @@ func blame(c container, snap store.Snapshot, err error, around circumstances) er
 
 // isPodsOwn reports whether a failure says nothing about the snapshot, in however many pods it recurs.
 func isPodsOwn(c container, snap store.Snapshot, err error, around circumstances) bool {
-	if around.outOfMemory {
+	if around.outOfMemory || snap.Is(snapshot.Kept) {
 		return true
 	}
 	if around.timedOut {

@@ -12,6 +12,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // Start handles the shim's start. Unless it reports the container as restored, the caller passes
@@ -25,9 +26,6 @@ func Start(state record.Root, call runc.Call) (restored bool, err error) {
 	v1 := cgroup.IsV1()
 	return true, result.Waiters.Frozen(cgroup.AllPIDs(), blocked.Freeze, v1).Resume(v1, cgroup.Thaw)
 }
-
-// BeforeKill keeps a container that is being stopped from being captured. NRI does not tell the daemon of a signal.
-func BeforeKill(state record.Root, call runc.Call) { state.Container(call.ID).MarkSignalled() }
 
 // BeforeExec keeps what a user does inside one pod out of the automatic snapshot of all. NRI does not tell of an exec.
 func BeforeExec(state record.Root, call runc.Call) {
@@ -47,9 +45,12 @@ func BeforeExec(state record.Root, call runc.Call) {
 	_ = dir.MarkExecuted(program) // where that cannot be written, neither can the record of a freeze
 }
 
-// BeforeDelete makes the shim's delete safe for a container whose restore was cut off.
-func BeforeDelete(state record.Root, call runc.Call) {
+// BeforeDelete makes the shim's delete safe for a container whose restore was cut off, or whose state has been kept.
+func BeforeDelete(state record.Root, snapshots store.Store, call runc.Call) {
 	if plan, err := state.Container(call.ID).Plan(); err == nil {
+		if plan.Keeps() {
+			_, _ = endIfKept(snapshots, plan, state.Container(call.ID).MarkSignalled) // runc ends it either way
+		}
 		_, _, _ = CleanUpAbandoned(state, plan)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -40,24 +41,30 @@ func makeClone(ctx context.Context, c container, snap store.Snapshot, hierarchie
 	if slices.ContainsFunc(actions, func(a hooks.Action) bool { return a.Signal != nil }) {
 		blocked.AwaitRunning(cgroup.AllPIDs())
 	}
-	if err := runPostRestore(ctx, c, actions, pid); err != nil {
-		return err
+	// The only copy of a pod's state is not given up for a hook.
+	untold := runPostRestore(ctx, c, actions, pid)
+	if untold != nil && (!snap.Is(snapshot.Kept) || errors.Is(untold, errExited)) {
+		return untold
 	}
 	c.result.Waiters = lookAtWaiters(cgroup, len(actions) > 0)
 	if err := freezeUntilStart(cgroup, pid); err != nil {
 		return err
 	}
-	if err := c.dir.WriteResult(restoredResult(c, snap, mapped, cgroup)); err != nil {
+	result := restoredResult(c, snap, mapped, cgroup)
+	if untold != nil {
+		result.Outcome.Message += fmt.Sprintf(". It runs on, although %v", untold)
+	}
+	if err := c.dir.WriteResult(result); err != nil {
 		return err
 	}
 	logOrigin(c, snap)
 	return console.handOver()
 }
 
-// checkAfterBoot waits for the check no longer than a cold start would take, unless the pod has asked for the snapshot by name.
+// checkAfterBoot waits for the check no longer than a cold start would take, unless the pod has asked for just that snapshot.
 func checkAfterBoot(c container, snap store.Snapshot) error {
 	limit := time.Until(c.began.Add(c.plan.Settings.RestoreTimeout() * 3 / 4))
-	if c.plan.Request.RestoreFrom == nil && !c.plan.Insists() {
+	if c.plan.Request.RestoreFrom == nil && !c.plan.Insists() && !snap.Is(snapshot.Kept) {
 		limit = min(limit, max(snap.WarmUp, time.Second))
 	}
 	err := snap.CheckAfterBoot(limit)
@@ -126,6 +133,9 @@ func bringBack(
 	if err := prepareGuard(c, mapped, &images.notes, undo); err != nil {
 		return 0, err
 	}
+	if snap.Is(snapshot.Kept) {
+		images.notes.HoldBack() // so that a failure of CRIU spends nothing
+	}
 	unfinished, err := edit.Park(dir, images.notes)
 	if err != nil {
 		return 0, err
@@ -133,16 +143,22 @@ func bringBack(
 	if err := edit.AdvanceClocks(dir, images.notes); err != nil {
 		return 0, err
 	}
+	if !unfinished.Parks() {
+		if err := spend(c, snap); err != nil {
+			return 0, err
+		}
+	}
 	pid, err := launched.proceed(ctx, images)
 	if err != nil {
 		return 0, err
 	}
-	return pid, unfinished.Finish(ctx, pid)
+	return pid, unfinished.Finish(ctx, pid, func() error { return spend(c, snap) })
 }
 
 func restoredResult(c container, snap store.Snapshot, mapped mapping, cgroup kernel.Cgroup) record.Result {
 	result := c.result
 	result.Restored = true
+	result.Resumed = snap.Is(snapshot.Kept)
 	result.Mapped = mapped.isUsed()
 	result.Cgroup = string(cgroup)
 	result.Duration = time.Since(c.began)
@@ -150,6 +166,10 @@ func restoredResult(c container, snap store.Snapshot, mapped mapping, cgroup ker
 	result.SourceWarmUp = snap.WarmUp
 	result.Outcome = reason.Restored.Because("restored from snapshot %s of pod %s in %v",
 		snap.ID, snap.Pod, result.Duration.Round(time.Millisecond))
+	if result.Resumed {
+		result.Outcome = reason.Restored.Because("it goes on from the state that pod %s left at %s, in snapshot %s",
+			snap.Pod, snap.Created.UTC().Format(time.RFC3339), snap.ID)
+	}
 	result.Outcome.Message += mapped.describe(snap)
 	if waited := result.Waited.Round(time.Millisecond); waited > 0 {
 		result.Outcome.Message += fmt.Sprintf(", after a wait of %v for the registry", waited)

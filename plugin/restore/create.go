@@ -37,6 +37,8 @@ type container struct {
 	record.Bundle
 	names  kernel.HostNames
 	result record.Result
+	// resumed is as in [match.Container].
+	resumed []snapshot.PodVolume
 }
 
 // failure means that a restore was due and did not come about, so that onRestoreFailure applies.
@@ -77,9 +79,24 @@ func tryRestore(c *container) (err error) {
 	if !c.plan.Prepared() {
 		return reason.NotRequested.Because("the container is not selected")
 	}
-	if err := prepare(c); err != nil {
-		c.result.Obstacle = new(reason.Of(err, reason.NotPrepared))
-		return *c.result.Obstacle
+	unprepared := catchPanic(func() error { return prepare(c) })
+	if unprepared != nil {
+		c.result.Obstacle = new(reason.Of(unprepared, reason.NotPrepared))
+		c.result.KeepObstacle = c.result.Obstacle
+		unprepared = *c.result.Obstacle
+	}
+	if c.plan.Keeps() && !c.state.Begun(c.plan) {
+		c.result.Unresumed, err = tryResume(c, unprepared)
+		if c.result.Unresumed == nil {
+			return err
+		}
+		c.result.Snapshot = ""
+	}
+	if unprepared != nil {
+		return unprepared
+	}
+	if c.plan.Keeps() && c.plan.Unselected() {
+		return reason.NotRequested.Because("the container is not selected")
 	}
 	if err := checkLastAttempt(*c); err != nil {
 		c.result.Miss = snapshot.Failed
@@ -110,10 +127,17 @@ func fallBack(c container, cause error) error {
 	} else if result.Snapshot != "" && !isDeclined(cause) {
 		result.Miss = snapshot.Failed
 	}
-	if failed, ok := errors.AsType[failure](cause); ok {
-		result.Refused = failed.dirty || c.plan.Settings.OnRestoreFailure == settings.Fail
+	failed, isFailure := errors.AsType[failure](cause)
+	result.Refused = isFailure && (failed.dirty || c.plan.Settings.OnRestoreFailure == settings.Fail)
+	// After a bug too, it is not known that no state waits.
+	result.Refused = result.Refused || c.plan.Keeps() && !c.state.Begun(c.plan) && result.Unresumed == nil
+	if gone, ok := errors.AsType[lost](cause); ok {
+		result.Unresumed = new(gone.outcome())
+		result.Outcome = *result.Unresumed
+	} else if result.Unresumed != nil && result.Outcome.Reason == reason.NotRequested {
+		result.Outcome = *result.Unresumed
 	}
-	capturedUnasked := c.plan.Request.Mode == settings.ModeAuto || c.plan.Facts.Bake
+	capturedUnasked := c.plan.Request.Mode == settings.ModeAuto && !c.plan.Unselected() || c.plan.Facts.Bake
 	if !result.Refused && result.Fingerprint != nil && capturedUnasked {
 		namespace, _ := kernel.NamespaceOf(c.Spec, specs.NetworkNamespace)
 		// Without the record of a watch, the daemon takes the container's traffic to be unknown.

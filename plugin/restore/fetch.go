@@ -1,12 +1,9 @@
 package restore
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"net"
-	"net/http"
 	"os"
 	"time"
 
@@ -41,7 +38,7 @@ func awaitFetch(c container) error {
 		}
 		return errDaemonAway
 	}
-	response, err := postFetch(conn, record.FetchRequest{ContainerID: c.plan.ContainerID, Found: c.result})
+	response, err := post(conn, record.FetchPath, record.FetchRequest{ContainerID: c.plan.ContainerID, Found: c.result})
 	if err != nil {
 		return failed(err)
 	}
@@ -66,24 +63,4 @@ func awaitFetch(c container) error {
 		return result.Problem.Because("%s", result.Failure.Message)
 	}
 	return *result.Failure
-}
-
-// postFetch fails at once against a daemon of a release that has another protocol.
-func postFetch(conn net.Conn, wanted record.FetchRequest) (*http.Response, error) {
-	body, err := json.Marshal(wanted)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequest(http.MethodPost, "http://rekindled"+record.FetchPath, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	if err := request.Write(conn); err != nil {
-		return nil, err
-	}
-	response, err := http.ReadResponse(bufio.NewReader(conn), request)
-	if err == nil && response.StatusCode != http.StatusOK {
-		return nil, errors.New(response.Status)
-	}
-	return response, err
 }

@@ -22,12 +22,13 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // layFiles gives the container all the files that the clone is to find.
 func layFiles(ctx context.Context, c container, snap store.Snapshot, undo *undoStack) error {
-	if err := checkExternalFiles(c.Bundle, snap); err != nil {
+	if err := checkExternalFiles(c, snap); err != nil {
 		return err
 	}
 	if err := layLayer(ctx, c.Rootfs, c.checkout.Dir().Layer(), undo); err != nil {
@@ -43,10 +44,10 @@ func layFiles(ctx context.Context, c container, snap store.Snapshot, undo *undoS
 }
 
 // checkExternalFiles is needed because a process would go on reading a replaced file at its old offsets.
-func checkExternalFiles(b record.Bundle, snap store.Snapshot) error {
+func checkExternalFiles(c container, snap store.Snapshot) error {
 	for _, file := range snap.External {
-		info, err := lstat(b, file.Path)
-		if err != nil || info.Size() != file.Size || !info.ModTime().Equal(file.Modified) {
+		info, err := lstat(c.Bundle, file.Path)
+		if err != nil || (info.Size() != file.Size || !info.ModTime().Equal(file.Modified)) && !c.inUse(file.Path) {
 			return snapshot.Differs.Because("snapshot %s does not fit: %q, which its process held open, differs", snap.ID, file.Path)
 		}
 	}
@@ -124,6 +125,16 @@ func layVolume(ctx context.Context, c container, snap store.Snapshot, index int,
 	tarFile := c.checkout.Dir().Volume(index)
 	if m.FromImage {
 		return undoable(files.ReplaceVolume(ctx, tarFile, m.Source))
+	}
+	if snap.Is(snapshot.Kept) {
+		switch some, all := c.describe(match.Use{Kept: true}).InUse(m); {
+		case all:
+			return nil
+		case some:
+			return undoable(files.LayVolume(ctx, tarFile, m.Source, nil))
+		}
+		// Whatever the init containers have made anew gives way to what the processes knew.
+		return undoable(files.MirrorVolume(ctx, tarFile, m.Source, c.checkout.Dir().Backup(index)))
 	}
 	own := c.result.Evidence.Scratch.At(m.Destination)
 	var source snapshot.Tree

@@ -19,6 +19,7 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -58,6 +59,9 @@ func editImages(
 		if m, within, ok := c.Mounts.Locate(path); ok {
 			to.Renewed[path] = m.Current(within)
 		}
+	}
+	if c.resumed != nil {
+		to.Resizable = c.inUse
 	}
 	to.Patches, err = ownSeeds(ctx, c, snap, locate)
 	if err != nil {
@@ -129,6 +133,9 @@ func lateNotes(ctx context.Context, snap store.Snapshot, perPodEnv []string, loc
 
 // ownSeeds gives the clone's random generators their own state.
 func ownSeeds(ctx context.Context, c container, snap store.Snapshot, locate image.Locator) ([]image.Patch, error) {
+	if snap.Is(snapshot.Kept) {
+		return nil, nil // there is one copy
+	}
 	found, err := reseed.ReadFindings(c.checkout.Dir().Generators())
 	if errors.Is(err, fs.ErrNotExist) {
 		found, err = lateGenerators(ctx, snap, locate)

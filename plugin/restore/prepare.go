@@ -63,6 +63,9 @@ func prepare(c *container) (err error) {
 	recordFor := match.Use{Capture: c.plan.Request.RestoreFrom == nil, Automatic: capture.Automatic}
 	c.result.Evidence = match.Record(c.describe(recordFor))
 	c.result.Obstacle = c.judge(capture)
+	if c.plan.Keeps() {
+		c.result.KeepObstacle = match.Judge(c.describe(match.Use{Capture: true, Kept: true}), snapshot.Evidence{}).Outcome()
+	}
 	return nil
 }
 
@@ -106,7 +109,9 @@ func gatherFacts(c container) snapshot.Facts {
 }
 
 func (c container) describe(use match.Use) match.Container {
-	return c.plan.Describe(c.result, c.Bundle, use)
+	described := c.plan.Describe(c.result, c.Bundle, use)
+	described.Resumed = c.resumed
+	return described
 }
 
 func (c container) judge(use match.Use) *reason.Outcome {

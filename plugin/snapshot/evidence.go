@@ -23,6 +23,8 @@ type Evidence struct {
 	Scratch  Trees `json:"scratch,omitempty"`
 	// ChosenHostname is a digest of HOSTNAME, if the image or the pod has set that to something else than the pod's name.
 	ChosenHostname string `json:"chosenHostname,omitempty"`
+	// WrittenCommand is as in [Facts].
+	WrittenCommand Command `json:"writtenCommand,omitempty"`
 	// Executed names a program that was run in the container from outside, and may have left files.
 	Executed string `json:"executed,omitempty"`
 	// TokenSizes has the length of each of the pod's tokens, by path. HeldTokens has those that are in the dump.

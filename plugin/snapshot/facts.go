@@ -47,6 +47,10 @@ type Facts struct {
 	Volumes    []PodVolume `json:"volumes,omitempty"`
 	// PerPod names the parts of the fingerprint that no other pod can match.
 	PerPod []fingerprint.ID `json:"perPod,omitempty"`
+	// These are for a pod that keeps its state. Downward names the variables that are made from the pod's own fields
+	// and limits. WrittenCommand is the command before any variable is put into it.
+	Downward       []string `json:"downward,omitempty"`
+	WrittenCommand Command  `json:"writtenCommand,omitempty"`
 
 	UserNamespace bool `json:"userNamespace,omitempty"`
 	HostPID       bool `json:"hostPID,omitempty"`
@@ -75,7 +79,8 @@ type Confinement struct {
 type PodVolume struct {
 	Name string `json:"name"`
 	// Path is where it is mounted, or where its device appears.
-	Path string `json:"path"`
+	Path    string `json:"path"`
+	SubPath string `json:"subPath,omitempty"`
 	// Block is set for a raw device, and ReadOnly for a mount that the container cannot write to.
 	Block    bool `json:"block,omitempty"`
 	ReadOnly bool `json:"readOnly,omitempty"`

@@ -39,6 +39,8 @@ type Health struct {
 const (
 	// Usable is the state of a snapshot that pods restore.
 	Usable = "Ready"
+	// KeptForSuccessor is the state of a kept one.
+	KeptForSuccessor = "Kept"
 	// PastMaxAge is the state of an automatic one that is too old for that.
 	PastMaxAge = "Expired"
 )

@@ -9,6 +9,8 @@ const (
 	Automatic Kind = 1 << iota
 	// Named snapshots are restored by the pods that name them.
 	Named
+	// Kept snapshots are restored once, by the successor of the pod that was stopped for them. They are of no other kind.
+	Kept
 )
 
 // Kind returns all that the snapshot is.
@@ -19,6 +21,9 @@ func (m Manifest) Kind() Kind {
 	}
 	if m.Name != "" {
 		kind |= Named
+	}
+	if m.KeptIn != nil {
+		kind |= Kept
 	}
 	return kind
 }
@@ -35,15 +40,15 @@ func (m Manifest) Retired() bool { return m.Kind() == Automatic && m.Evidence ==
 // Owned reports whether the snapshot belongs to a PodSnapshot, and so never changes and goes with it.
 func (m Manifest) Owned() bool { return m.Request != "" }
 
-// Expires reports whether age, a newer snapshot or a changed ClusterLifecycle ends the snapshot. A name keeps it.
-func (m Manifest) Expires() bool { return !m.Is(Named) }
+// Expires reports whether age, a newer snapshot or a changed ClusterLifecycle ends the snapshot.
+func (m Manifest) Expires() bool { return !m.Is(Named | Kept) }
 
 // Evictable reports whether the node may drop the snapshot for room, because it can be captured or fetched again.
-func (m Manifest) Evictable() bool { return !m.Is(Named) || m.Origin == Fetched }
+func (m Manifest) Evictable() bool { return !m.Is(Named|Kept) || m.Is(Named) && m.Origin == Fetched }
 
 // Shareable reports whether the snapshot may serve other nodes. What it read from a host volume is
-// this node's own, unless the user has asked for it by name.
-func (m Manifest) Shareable() bool { return m.Is(Named) || !m.HostMounts }
+// this node's own, unless the user has asked for just this snapshot.
+func (m Manifest) Shareable() bool { return m.Is(Named|Kept) || !m.HostMounts }
 
 // MayBeOverwritten reports whether the snapshot is the copy of a name that another node may have used again.
 func (m Manifest) MayBeOverwritten() bool {

@@ -21,6 +21,8 @@ type Manifest struct {
 	Name string `json:"name,omitempty"`
 	// Request is the UID of the PodSnapshot that the snapshot belongs to, if it does.
 	Request string `json:"request,omitempty"`
+	// KeptIn is the KeptState that a kept snapshot belongs to.
+	KeptIn *StateRef `json:"keptIn,omitempty"`
 	// Automatic snapshots are restored into every container that they fit. See [Manifest.Kind].
 	Automatic bool      `json:"automatic"`
 	Created   time.Time `json:"created"`
@@ -77,6 +79,12 @@ type Manifest struct {
 	Renewed []string `json:"renewed,omitempty"`
 	// External are the held files on persistent and host volumes.
 	External []ExternalFile `json:"external,omitempty"`
+}
+
+// StateRef names a KeptState of the snapshot's namespace.
+type StateRef struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
 }
 
 // Origin says how a snapshot came to the node.

@@ -13,6 +13,12 @@ rules:
   - apiGroups: [""]
     resources: [pods, nodes]
     verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets]
+    verbs: [get]
   - apiGroups: [rekindle.dev]
     resources: [podsnapshots]
     verbs: [get, list, watch, patch]
@@ -41,7 +47,7 @@ subjects:
     namespace: {{ quote .Release.Namespace }}
 ---
 # A node learns from this which shared snapshot a name still stands for, what is revoked, and when a namespace is gone.
-# It lists its own snapshots in inventories.
+# It lists its own snapshots in inventories, and hands on the state of its pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -53,6 +59,9 @@ rules:
   - apiGroups: [rekindle.dev]
     resources: [snapshotinventories]
     verbs: [list, watch, create, patch, delete]
+  - apiGroups: [rekindle.dev]
+    resources: [keptstates]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch]
@@ -84,6 +93,9 @@ rules:
   - apiGroups: [rekindle.dev]
     resources: [snapshotrevocations]
     verbs: [create]
+  - apiGroups: [rekindle.dev]
+    resources: [keptstates]
+    verbs: [delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -93,5 +105,5 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [rekindle.dev]
-    resources: [podsnapshots, clusterlifecycles, snapshotinventories, snapshotrevocations]
+    resources: [podsnapshots, clusterlifecycles, snapshotinventories, snapshotrevocations, keptstates]
     verbs: [get, list, watch]

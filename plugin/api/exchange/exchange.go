@@ -8,7 +8,7 @@ import (
 )
 
 // Encode returns an annotation's value. All of this package's types can be encoded.
-func Encode[T Request | PodReport | NodeInfo | Lifecycles | Pushes | Prefetch | Copies | Search](value T) string {
+func Encode[T Request | PodReport | NodeInfo | Lifecycles | Pushes | Prefetch | Copies | Search | Future](value T) string {
 	encoded, _ := json.Marshal(value)
 	return string(encoded)
 }

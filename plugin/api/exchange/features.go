@@ -18,6 +18,8 @@ const (
 	FeatureCopies = "copies"
 	// FeatureRevocations covers SnapshotInventories and SnapshotRevocations.
 	FeatureRevocations = "revocations"
+	// FeatureKeepState covers the annotation of that name, and KeptStates.
+	FeatureKeepState = "keepState"
 )
 
 // Needs returns the features that a node must have to honour the settings, sorted.
@@ -44,7 +46,7 @@ func allFeatures() []string {
 		settings.Container{Memory: settings.MemoryAuto, OnRestoreFailure: settings.ColdStart},
 		settings.Container{Memory: settings.MemoryCopy, OnRestoreFailure: settings.Fail},
 		settings.Container{Memory: settings.MemoryMap, Allow: settings.Allowances()})
-	features = append(features, FeatureLifecycles, FeatureCopies, FeatureRevocations)
+	features = append(features, FeatureLifecycles, FeatureCopies, FeatureRevocations, FeatureKeepState)
 	features = append(features, paths("", reflect.ValueOf(settings.Container{}), true)...)
 	slices.Sort(features)
 	return slices.Compact(features)

@@ -13,6 +13,7 @@ func ofBoth() []Reason {
 func FailedRestores() []Reason {
 	return []Reason{
 		SnapshotDamaged, SnapshotQuarantined, VolumeConflict, RestoreFailed, RestoreInterrupted, PostRestoreFailed, SnapshotUntrusted,
+		AwaitingState, StateLost,
 	}
 }
 

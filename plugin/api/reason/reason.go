@@ -13,6 +13,7 @@ const (
 	ConditionRestored     = "rekindle.dev/Restored"
 	ConditionSettled      = "rekindle.dev/Settled"
 	ConditionHealthy      = "rekindle.dev/Healthy"
+	ConditionKeepsState   = "rekindle.dev/KeepsState"
 )
 
 // Reason is the name of one cause.
@@ -106,6 +107,17 @@ const (
 	SnapshotLost      Reason = "SnapshotLost"
 	Published         Reason = "Published"
 	TooLarge          Reason = "TooLarge"
+)
+
+// Reasons of a pod that keeps its state.
+const (
+	WillKeep      Reason = "WillKeep"
+	Kept          Reason = "Kept"
+	NotWanted     Reason = "NotWanted"
+	NoSuccessor   Reason = "NoSuccessor"
+	NotKept       Reason = "NotKept"
+	AwaitingState Reason = "AwaitingState"
+	StateLost     Reason = "StateLost"
 )
 
 // Reasons of the condition rekindle.dev/Settled.

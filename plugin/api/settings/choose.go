@@ -39,6 +39,7 @@ func (s Sources) Choose(name string, ports map[string]uint16) Choice {
 	request, parseErr := Parse(s.Annotations)
 	if parseErr != nil {
 		request, _ = Parse(map[string]string{AnnotationContainers: s.Annotations[AnnotationContainers]})
+		request.KeepState = KeepsState(s.Annotations)
 	}
 	saved := s.savedFor(request)
 	inherited, lifecycleErr := request.inherit(s.Lifecycles)

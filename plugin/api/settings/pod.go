@@ -19,6 +19,7 @@ const (
 	AnnotationRestoreFrom = annotationPrefix + "restore-from"
 	AnnotationLifecycle   = annotationPrefix + "lifecycle"
 	AnnotationRevision    = annotationPrefix + "revision"
+	AnnotationKeepState   = annotationPrefix + "keep-state"
 )
 
 // AnnotationRestartedAt is what `kubectl rollout restart` changes.
@@ -50,6 +51,8 @@ type Pod struct {
 	// Lifecycle names a ClusterLifecycle. It is empty for the default one.
 	Lifecycle string `json:"lifecycle,omitempty"`
 	Revision  string `json:"revision,omitempty"`
+	// KeepState has the pod saved when it is stopped, for its successor.
+	KeepState bool `json:"keepState,omitempty"`
 	// RestartedAt and DefaultContainer are kubectl's annotations of those names.
 	RestartedAt      string `json:"restartedAt,omitempty"`
 	DefaultContainer string `json:"defaultContainer,omitempty"`
@@ -65,7 +68,10 @@ type Source struct {
 }
 
 func optInAnnotations() []string {
-	return []string{AnnotationSnapshot, AnnotationContainers, AnnotationCheckpoint, AnnotationRestoreFrom, AnnotationLifecycle}
+	return []string{
+		AnnotationSnapshot, AnnotationContainers, AnnotationCheckpoint, AnnotationRestoreFrom, AnnotationLifecycle,
+		AnnotationKeepState,
+	}
 }
 
 // OptedIn reports whether a pod asks for Rekindle, however well or badly. An unknown key counts,
@@ -75,11 +81,17 @@ func OptedIn(annotations map[string]string) bool {
 		return false
 	}
 	for key := range annotations {
-		if isOurs(key) && key != AnnotationRevision {
+		if isOurs(key) && key != AnnotationRevision && key != AnnotationKeepState {
 			return true
 		}
 	}
-	return false
+	return KeepsState(annotations)
+}
+
+// KeepsState is also true of a value that is a mistake, so that a typing error starts no pod past the state that waits for it.
+func KeepsState(annotations map[string]string) bool {
+	value, set := annotations[AnnotationKeepState]
+	return set && !slices.Contains([]string{"false", "no", "off"}, fold(value)) && !OptedOut(annotations)
 }
 
 // OptedOut reports whether annotations or labels keep a pod out.
@@ -103,6 +115,7 @@ func Parse(annotations map[string]string) (Pod, error) {
 	pod := Pod{
 		RestartedAt:      annotations[AnnotationRestartedAt],
 		DefaultContainer: annotations[annotationDefaultContainer],
+		KeepState:        KeepsState(annotations),
 	}
 	// Sorted, so that a pod with several mistakes is told of the same one each time.
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
@@ -114,7 +127,7 @@ func Parse(annotations map[string]string) (Pod, error) {
 	}
 	if pod.Mode == "" {
 		pod.Mode = ModeAuto
-		if pod.Checkpoint != "" || pod.RestoreFrom != nil {
+		if pod.Checkpoint != "" || pod.RestoreFrom != nil || pod.KeepState {
 			pod.Mode = ModeManual
 		}
 	}
@@ -141,6 +154,10 @@ func (p *Pod) set(key, value string) (err error) {
 		err = checkObjectName(key, trimmed)
 	case AnnotationRevision:
 		p.Revision = value
+	case AnnotationKeepState:
+		if !slices.Contains([]string{"yes", "on", "no", "off"}, fold(value)) {
+			_, err = oneOf(key, value, "true", "false")
+		}
 	default:
 		err = unknownAnnotation(key)
 	}

@@ -26,7 +26,8 @@ const (
 // AddToScheme registers the resources.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion, &PodSnapshot{}, &PodSnapshotList{}, &ClusterLifecycle{}, &ClusterLifecycleList{},
-		&SnapshotInventory{}, &SnapshotInventoryList{}, &SnapshotRevocation{}, &SnapshotRevocationList{})
+		&SnapshotInventory{}, &SnapshotInventoryList{}, &SnapshotRevocation{}, &SnapshotRevocationList{},
+		&KeptState{}, &KeptStateList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

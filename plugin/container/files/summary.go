@@ -37,6 +37,7 @@ type Tree struct {
 	// MountPoints are the relative paths that other mounts cover. The runtime makes them and
 	// their parents once the container is created, so neither counts.
 	MountPoints []string
+	anyOwner    bool
 }
 
 // Limits bound the work of a summary.
@@ -55,6 +56,29 @@ func SummarizeMetadata(ctx context.Context, tree Tree, maxEntries int) (Summary,
 		fmt.Fprintln(s.sum, e.stat.Size, e.stat.Ino, e.stat.Mtim, e.stat.Ctim)
 		return nil
 	})
+}
+
+// SummarizeWrites goes by each file's size and modification time. Those last when a volume is mounted on another node,
+// and when kubelet or an init container sets its owners and modes again.
+func SummarizeWrites(ctx context.Context, tree Tree, maxEntries int) (Summary, error) {
+	tree.anyOwner = true
+	return summarize(ctx, tree, maxEntries, func(s *summarizer, e entry) error {
+		fmt.Fprintln(s.sum, e.stat.Size, e.stat.Mtim)
+		return nil
+	})
+}
+
+// Flush waits until the file system of a path has all that was written to it.
+func Flush(path string) error {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if errors.Is(err, unix.ENXIO) {
+		return nil // a socket
+	}
+	if err != nil {
+		return errors.Unwrap(err) // the node's path means nothing to the user
+	}
+	defer f.Close()
+	return unix.Syncfs(int(f.Fd()))
 }
 
 // SummarizeContent is equal for trees with the same names, modes, owners and bytes, whenever they were written.
@@ -102,7 +126,7 @@ type summarizer struct {
 	// listed counts the names that were read, and added those that count.
 	maxEntries, listed, added int
 	changed                   time.Time
-	hasSocket                 bool
+	hasSocket, anyOwner       bool
 	mountPoints               []string
 	// dataDir is the directory behind kubelet's link ..data, which is named by the time in each pod.
 	dataDir string
@@ -115,6 +139,7 @@ func summarize(ctx context.Context, tree Tree, maxEntries int, addRegular func(*
 	}
 	defer root.close()
 	s := &summarizer{ctx: ctx, sum: sha256.New(), addRegular: addRegular, maxEntries: maxEntries, mountPoints: tree.MountPoints}
+	s.anyOwner = tree.anyOwner
 	target, err := readLink(root.fd, mounts.DataLink)
 	if err == nil && strings.HasPrefix(target, "..") && !strings.Contains(target, "/") {
 		s.dataDir = target
@@ -147,7 +172,11 @@ func (s *summarizer) add(name string, e entry) error {
 	if changed.After(s.changed) {
 		s.changed = changed
 	}
-	fmt.Fprintf(s.sum, "%q %o %d %d %d\n", name, e.stat.Mode, e.stat.Uid, e.stat.Gid, e.stat.Rdev)
+	if s.anyOwner {
+		fmt.Fprintf(s.sum, "%q %o\n", name, kind)
+	} else {
+		fmt.Fprintf(s.sum, "%q %o %d %d %d\n", name, e.stat.Mode, e.stat.Uid, e.stat.Gid, e.stat.Rdev)
+	}
 	if name == "." || e.stat.Dev != e.dir.stat.Dev {
 		if err := checkStoresFiles(e); err != nil {
 			return err

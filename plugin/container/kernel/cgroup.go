@@ -75,6 +75,17 @@ func (g Cgroup) Kill() {
 	}
 }
 
+// End kills the processes of a freezer, and only then thaws it, so that none runs again. On cgroup v1 they die at the thaw.
+func (g Cgroup) End() error {
+	for _, pid := range g.AllPIDs() {
+		_ = syscall.Kill(pid, syscall.SIGKILL) // it may have ended
+	}
+	if err := g.Thaw(); !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENODEV) {
+		return err
+	}
+	return nil
+}
+
 // Remove kills the cgroup's processes until the kernel lets it be removed, or the time is up.
 func (g Cgroup) Remove(timeout time.Duration) error {
 	deadline := time.Now().Add(timeout)

@@ -69,7 +69,7 @@ func (r Root) Clear() error {
 		err = errors.Join(err, r.Container(id).Remove())
 	}
 	pods := filepath.Join(string(r), "pods")
-	for _, path := range []string{r.daemonFile(), r.FetchSocket(), r.RelaySocket(), r.BackOffFile(), pods} {
+	for _, path := range []string{r.daemonFile(), r.FetchSocket(), r.RelaySocket(), r.BackOffFile(), r.delayDir(), pods} {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	// These go only if they are empty.

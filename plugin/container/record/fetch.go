@@ -14,7 +14,7 @@ const FetchPath = "/v1/fetch"
 // FetchWarmUpHeader is set if a download is under way. It has the length of the cold start that the snapshot has recorded.
 const FetchWarmUpHeader = "Rekindle-Warm-Up"
 
-// FetchSocket is where a runtime asks the daemon for a snapshot from the registry, in HTTP.
+// FetchSocket is where a runtime asks the daemon for a snapshot from the registry, or about kept state, in HTTP.
 func (r Root) FetchSocket() string { return filepath.Join(string(r), "fetch.sock") }
 
 // FetchRequest is for the snapshot that fits a container with a plan.

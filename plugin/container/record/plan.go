@@ -80,7 +80,12 @@ func (p Plan) Unselected() bool {
 }
 
 // Prepared reports whether the container is readied for a capture, which changes it a little.
-func (p Plan) Prepared() bool { return !p.Init && (!p.Unselected() || p.Request.Undecided()) }
+func (p Plan) Prepared() bool {
+	return !p.Init && (!p.Unselected() || p.Request.Undecided() || p.Keeps())
+}
+
+// Keeps reports whether the container is saved when its pod is stopped. That holds for all of a pod's, selected or not.
+func (p Plan) Keeps() bool { return !p.Init && p.Request.KeepState }
 
 // Query describes the container to the store, by what the runtime has found.
 func (p Plan) Query(r Result) store.Query {

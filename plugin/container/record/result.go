@@ -19,6 +19,12 @@ type Result struct {
 	Outcome reason.Outcome `json:"outcome"`
 	// Restored means that the container runs a restored process.
 	Restored bool `json:"restored,omitempty"`
+	// Resumed means that this process is its predecessor's, from kept state.
+	Resumed bool `json:"resumed,omitempty"`
+	// Unresumed says why a container that keeps its state had none to go on from, at its first start in the pod.
+	Unresumed *reason.Outcome `json:"unresumed,omitempty"`
+	// KeepObstacle rules out that the container is kept.
+	KeepObstacle *reason.Outcome `json:"keepObstacle,omitempty"`
 	// Mapped means that some of its memory is mapped, and guarded.
 	Mapped bool `json:"mapped,omitempty"`
 	// Miss is set if the container looked for a snapshot, and was not restored.

@@ -87,6 +87,11 @@ func (c Call) Restorable() bool {
 	return !slices.ContainsFunc(c.Other, func(flag string) bool { return flag != noNewKeyring })
 }
 
+// Forces reports whether a kill has the signal that cannot be caught.
+func (c Call) Forces() bool {
+	return slices.ContainsFunc(c.Other, func(arg string) bool { return arg == "9" || arg == "KILL" || arg == "SIGKILL" })
+}
+
 // Report passes an error to the shim, which shows the last one in the call's log to the user.
 func (c Call) Report(failure error) error {
 	f, err := os.OpenFile(c.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)

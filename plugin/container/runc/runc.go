@@ -140,6 +140,12 @@ func (c Container) gone() bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
+// Repeat makes a call of the shim's, whose command line has the global flags already.
+func (c Container) Repeat(args []string) error {
+	c.Globals = nil
+	return c.command(args...).Run()
+}
+
 // Delete ends the container's processes and removes its cgroup and state, if it has any.
 func (c Container) Delete() error {
 	_, err := c.output(nil, "delete", "--force", c.ID)

@@ -43,16 +43,23 @@ func (f Fingerprint) BeforeRestart() (Fingerprint, bool) {
 // Scope says which parts count in a comparison.
 type Scope struct {
 	Automatic bool
+	// Kept leaves out what can change under a pod that runs, and the command, which the pod's spec tells better.
+	Kept      bool
 	PerPodEnv []string
 	// Ignores reports whether the volume at a path is left out. It may be nil.
 	Ignores func(mountPath string) bool
 }
 
+var changesWhileRunning = []ID{Command, "content", "memory-limit", "cpu-limit", "process-limit", "huge-page-limit", numberOfCPUs}
+
 func (s Scope) counts(id ID, part Part) bool {
 	if variable, ok := id.Variable(); ok {
 		return !slices.Contains(s.PerPodEnv, variable)
 	}
-	_, path, _ := strings.Cut(string(id), ":")
+	kind, path, _ := strings.Cut(string(id), ":")
+	if s.Kept && slices.Contains(changesWhileRunning, ID(kind)) {
+		return false
+	}
 	if s.Ignores != nil && slices.Contains(VolumeParts(path), id) && s.Ignores(path) {
 		return false
 	}

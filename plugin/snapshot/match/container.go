@@ -5,6 +5,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
@@ -17,6 +18,8 @@ type Use struct {
 	Capture bool
 	// Automatic is false for a snapshot that goes by its name.
 	Automatic bool
+	// Kept is set for a pod's state. It has one successor, which goes on as the pod would have.
+	Kept bool
 }
 
 // Container is all that the rules can know of one.
@@ -32,6 +35,8 @@ type Container struct {
 	Pod         fingerprint.Pod
 	Fingerprint fingerprint.Fingerprint
 	Node        fingerprint.Node
+	// Resumed are the volumes of the pod's other containers that already run on from the same kept state.
+	Resumed []snapshot.PodVolume
 	// Standing is nil until the container runs.
 	Standing *Standing
 }
@@ -42,8 +47,8 @@ type Standing struct {
 	Frozen bool
 	// Restored is set for a clone.
 	Restored bool
-	// Terminating is set once the pod is being deleted, or the container has been told to stop.
-	Terminating bool
+	// Terminating is set once the pod is being deleted, and Signalled once the container has been told to stop.
+	Terminating, Signalled bool
 	// Executed is the first command that was run in it from outside, other than OwnCommands.
 	Executed Exec
 	// Neighbours is as in [Facts], for a pod whose spec is not known.
@@ -62,4 +67,20 @@ type Standing struct {
 func (c Container) Ignores(destination string) bool {
 	v := c.VolumeAt(destination)
 	return slices.Contains(c.Settings.IgnoreVolumes, v.Name) || slices.Contains(c.Settings.IgnoreVolumes, v.Path)
+}
+
+// InUse reports whether such a container has some of a mount's files, and whether it has them all.
+// It has found them as at the freeze, and may have changed them since.
+func (c Container) InUse(m mounts.Mount) (some, all bool) {
+	if m.PodShm {
+		return c.Resumed != nil, c.Resumed != nil
+	}
+	own := c.VolumeAt(m.Destination)
+	for _, other := range c.Resumed {
+		if other.Name == own.Name {
+			all = all || disk.Contains(other.SubPath, own.SubPath)
+			some = some || all || disk.Contains(own.SubPath, other.SubPath)
+		}
+	}
+	return some, all
 }

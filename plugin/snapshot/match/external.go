@@ -16,7 +16,10 @@ import (
 // at the clone's create. One with a name needs it as at the freeze.
 
 func (c Container) readExternal(m mounts.Mount) snapshot.Reading {
-	return read(func(ctx context.Context) (files.Summary, error) {
+	if c.Kept {
+		return c.readKept(m)
+	}
+	return read(longestReading, func(ctx context.Context) (files.Summary, error) {
 		if c.VolumeAt(m.Destination).PerPod {
 			// Its files are new in each pod, so only their bytes can show them to be the same.
 			summary, err := files.SummarizeContent(ctx, c.treeOf(m), files.Limits{Entries: maxEntries, Bytes: maxInlineBytes})
@@ -28,12 +31,32 @@ func (c Container) readExternal(m mounts.Mount) snapshot.Reading {
 	})
 }
 
+// readKept has wider limits, since a refusal would cost the user's work and not only a warm start.
+func (c Container) readKept(m mounts.Mount) snapshot.Reading {
+	return read(longestKeptReading, func(ctx context.Context) (files.Summary, error) {
+		// The next node must find what was written, and a network file system sets the times only then.
+		if c.Capture && !m.ReadOnly() {
+			if err := files.Flush(m.Source); err != nil {
+				return files.Summary{}, err
+			}
+		}
+		return files.SummarizeWrites(ctx, c.treeOf(m), maxKeptEntries)
+	})
+}
+
+// skips reports whether a volume is left out of the evidence. To kept state,
+// one that a driver fills for each pod is like a Secret.
+func (c Container) skips(m mounts.Mount) bool {
+	inUse, _ := c.InUse(m)
+	return c.Ignores(m.Destination) || inUse || c.Kept && c.VolumeAt(m.Destination).PerPod && m.ReadOnly()
+}
+
 func recordExternal(c Container, e *snapshot.Evidence) {
 	for _, m := range c.Mounts {
 		if !m.Outlives() {
 			continue
 		}
-		tree := snapshot.Tree{Destination: m.Destination, Ignored: c.Ignores(m.Destination)}
+		tree := snapshot.Tree{Destination: m.Destination, Ignored: c.skips(m)}
 		// A container that can only be captured by name has no need of it.
 		if !tree.Ignored && (c.Automatic || !c.Capture) {
 			tree.Start = c.readExternal(m)
@@ -49,9 +72,9 @@ func recheckExternal(c Container, e *snapshot.Evidence) {
 			continue
 		}
 		tree := snapshot.Tree{
-			Destination: m.Destination, Ignored: c.Ignores(m.Destination), Start: e.External.At(m.Destination).Start,
+			Destination: m.Destination, Ignored: c.skips(m), Start: e.External.At(m.Destination).Start,
 		}
-		if !tree.Ignored {
+		if !tree.Ignored && (!c.Kept || c.Standing.Frozen) {
 			tree.Freeze = c.readExternal(m)
 		}
 		trees = append(trees, tree)
@@ -64,6 +87,9 @@ func judgeExternal(c Container, e snapshot.Evidence) []Obstacle {
 	for _, v := range c.Volumes {
 		if v.Block && !c.Ignores(v.Path) {
 			found = append(found, c.notCompared(v.Path, "it is a raw block device"))
+		}
+		if c.Kept && v.PerPod && !v.ReadOnly && !c.Ignores(v.Path) {
+			found = append(found, c.notCompared(v.Path, "it is made anew for each pod, so a successor would lack its files"))
 		}
 	}
 	for _, tree := range e.External {

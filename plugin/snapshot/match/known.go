@@ -12,7 +12,7 @@ func judgeKnown(c Container, e snapshot.Evidence) []Obstacle {
 		return []Obstacle{obstacle(reason.PodUnknown,
 			"rekindled had not seen the pod when the container was created; "+
 				"check that it reaches the API server. The next start tries again")}
-	case c.Unconfirmed && !c.Capture:
+	case c.Unconfirmed && !c.Capture && !c.Kept:
 		return []Obstacle{obstacle(reason.PodUnknown,
 			"the API server did not tell in time which snapshots are revoked; "+
 				"check that rekindled reaches it, and may list snapshotrevocations. The next start tries again")}

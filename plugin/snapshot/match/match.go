@@ -11,12 +11,16 @@
 package match
 
 import (
+	"slices"
+
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
 // A rule keeps one kind of wrong clone from coming about. It has the steps that it needs.
 type rule struct {
+	// ofCopies marks a rule that is needed only because a source runs on, or has many clones. Kept state is spared it.
+	ofCopies bool
 	// record notes what the container finds at its create.
 	record func(Container, *snapshot.Evidence)
 	// recheck notes what a running container has, as its capture is considered and again in the freeze.
@@ -33,31 +37,39 @@ var rules = []rule{
 	{judge: judgeSupport},                      // support.go
 	{judge: judgeConfinement},                  // confinement.go
 	{judge: judgeReservedPaths},                // reserved.go
-	{judge: judgeHeldFiles},                    // heldfiles.go
+	{ofCopies: true, judge: judgeHeldFiles},    // heldfiles.go
 	{judge: judgeKnown},                        // known.go
 	{judge: judgeTerminating},                  // terminating.go
-	{judge: judgePerPod},                       // perpod.go
-	{judge: judgeProbe},                        // probe.go
-	{judge: judgeJob},                          // job.go
+	{ofCopies: true, judge: judgePerPod},       // perpod.go
+	{ofCopies: true, judge: judgeProbe},        // probe.go
+	{ofCopies: true, judge: judgeJob},          // job.go
 	{judge: judgePostStart},                    // poststart.go
-	{record: recordPool, compare: compareSpec}, // spec.go
+	{record: recordSpec, compare: compareSpec}, // spec.go
 	{record: recordNode, compare: compareNode}, // node.go
 	{record: recordNamespace, recheck: recheckNamespace, judge: judgeNamespace, compare: compareNamespace}, // namespace.go
-	{record: recordServiceLinks, compare: compareServiceLinks},                                             // links.go
+	{ofCopies: true, record: recordServiceLinks, compare: compareServiceLinks},                             // links.go
 	{record: recordHostname, compare: compareHostname},                                                     // hostname.go
-	{recheck: recheckConfiguration, judge: judgeConfiguration},                                             // configuration.go
+	{ofCopies: true, recheck: recheckConfiguration, judge: judgeConfiguration},                             // configuration.go
 	{record: recordExternal, recheck: recheckExternal, judge: judgeExternal, compare: compareExternal},     // external.go
-	{record: recordScratch, recheck: recheckScratch, judge: judgeScratch, compare: compareScratch},         // scratch.go
-	{judge: judgeTraffic},                          // traffic.go
-	{recheck: recheckInput, judge: judgeInput},     // input.go
-	{record: recordTokens, compare: compareTokens}, // tokens.go
-	{judge: judgeGenerators},                       // generators.go
+
+	{ofCopies: true, record: recordScratch, recheck: recheckScratch, judge: judgeScratch, compare: compareScratch}, // scratch.go
+	{ofCopies: true, judge: judgeTraffic},                          // traffic.go
+	{ofCopies: true, recheck: recheckInput, judge: judgeInput},     // input.go
+	{ofCopies: true, record: recordTokens, compare: compareTokens}, // tokens.go
+	{ofCopies: true, judge: judgeGenerators},                       // generators.go
+}
+
+func (c Container) rules() []rule {
+	if !c.Kept {
+		return rules
+	}
+	return slices.DeleteFunc(slices.Clone(rules), func(r rule) bool { return r.ofCopies })
 }
 
 // Record gathers what a container finds at its create, before anything is laid in.
 func Record(c Container) snapshot.Evidence {
 	e := snapshot.Evidence{Recorded: true}
-	for _, r := range rules {
+	for _, r := range c.rules() {
 		if r.record != nil {
 			r.record(c, &e)
 		}
@@ -67,7 +79,7 @@ func Record(c Container) snapshot.Evidence {
 
 // Recheck adds to the evidence of a container's create what it has now.
 func Recheck(c Container, e snapshot.Evidence) snapshot.Evidence {
-	for _, r := range rules {
+	for _, r := range c.rules() {
 		if r.recheck != nil {
 			r.recheck(c, &e)
 		}
@@ -78,7 +90,7 @@ func Recheck(c Container, e snapshot.Evidence) snapshot.Evidence {
 // Judge returns all that stands in the way of c.Use.
 func Judge(c Container, e snapshot.Evidence) Obstacles {
 	found := Obstacles{settings: c.Settings}
-	for _, r := range rules {
+	for _, r := range c.rules() {
 		if r.judge != nil {
 			found.List = append(found.List, r.judge(c, e)...)
 		}
@@ -89,7 +101,7 @@ func Judge(c Container, e snapshot.Evidence) Obstacles {
 // Compare names what keeps a container from being a clone of s.
 func Compare(c Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
 	var differences fingerprint.Differences
-	for _, r := range rules {
+	for _, r := range c.rules() {
 		if r.compare != nil {
 			differences = append(differences, r.compare(c, own, s)...)
 		}

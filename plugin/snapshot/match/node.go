@@ -18,7 +18,7 @@ func recordNode(c Container, e *snapshot.Evidence) {
 // compareNode is needed because a process also goes on using the CPU features that it has found.
 func compareNode(c Container, own snapshot.Evidence, s snapshot.Manifest) fingerprint.Differences {
 	differences := c.Node.Lacks(s.Node)
-	if s.Evidence == nil {
+	if s.Evidence == nil || c.Kept {
 		return differences
 	}
 	less, more := min(own.NodeMemory, s.Evidence.NodeMemory), max(own.NodeMemory, s.Evidence.NodeMemory)

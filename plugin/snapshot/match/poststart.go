@@ -8,8 +8,8 @@ import (
 
 // judgePostStart is needed because kubelet runs the hook in a clone too, which has its results already.
 func judgePostStart(c Container, _ snapshot.Evidence) []Obstacle {
-	// For a snapshot with a name, it is the restoring pod's hook that counts.
-	if c.Capture && !c.Automatic || c.Settings.Allows(settings.PostStart) {
+	// For a snapshot with a name, it is the restoring pod's hook that counts. A successor has the same one.
+	if c.Capture && !c.Automatic && !c.Kept || c.Settings.Allows(settings.PostStart) {
 		return nil
 	}
 	vouch := settings.Vouch{Allow: settings.PostStart}

@@ -20,12 +20,15 @@ const (
 	maxScratchBytes = 2 << 30
 	maxInlineBytes  = 64 << 20
 	longestReading  = 5 * time.Second
+	// These hold for a pod's kept state, whose volume may be a home with many installed packages.
+	maxKeptEntries     = 5_000_000
+	longestKeptReading = time.Minute
 )
 
 // read does not wait for a file system that hangs, as NFS and FUSE can.
-func read(summarize func(context.Context) (files.Summary, error)) snapshot.Reading {
-	late := fmt.Errorf("reading it takes over %v", longestReading)
-	ctx, cancel := context.WithTimeoutCause(context.Background(), longestReading, late)
+func read(limit time.Duration, summarize func(context.Context) (files.Summary, error)) snapshot.Reading {
+	late := fmt.Errorf("reading it takes over %v", limit)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), limit, late)
 	defer cancel()
 	done := make(chan snapshot.Reading, 1)
 	go func() {

@@ -18,7 +18,7 @@ import (
 func isScratch(m mounts.Mount) bool { return m.Kind == mounts.Scratch && !m.FromImage }
 
 func (c Container) readScratch(m mounts.Mount) snapshot.Reading {
-	return read(func(ctx context.Context) (files.Summary, error) {
+	return read(longestReading, func(ctx context.Context) (files.Summary, error) {
 		return files.SummarizeContent(ctx, c.treeOf(m), files.Limits{Entries: maxEntries, Bytes: maxScratchBytes})
 	})
 }

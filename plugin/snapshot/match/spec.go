@@ -7,7 +7,8 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
 
-func recordPool(c Container, e *snapshot.Evidence) {
+func recordSpec(c Container, e *snapshot.Evidence) {
+	e.WrittenCommand = c.WrittenCommand
 	if c.Pod.SharesCPUs {
 		e.PoolCPUs, _ = fingerprint.CPUsOf(c.Spec.Linux.Resources) // a container with a bad cpuset has no fingerprint
 	}
@@ -19,11 +20,25 @@ func compareSpec(c Container, own snapshot.Evidence, s snapshot.Manifest) finger
 	scope := fingerprint.Scope{
 		Automatic: c.Automatic, PerPodEnv: slices.Concat(c.Settings.PerPodEnv, s.Settings.PerPodEnv), Ignores: c.Ignores,
 	}
+	if c.Kept {
+		return compareKeptSpec(c, s, scope)
+	}
 	// An earlier release counted the shared pool as it was. Such a source saw what a cold start would see now.
 	if !c.Automatic && own.PoolCPUs > 0 && s.Fingerprint.HasCPUs(own.PoolCPUs) {
 		c.Fingerprint = c.Fingerprint.WithCPUsOf(s.Fingerprint)
 	}
 	return c.Fingerprint.Differences(s.Fingerprint, scope)
+}
+
+// compareKeptSpec lets pass what differs between a pod and its successor although nobody has changed their template.
+func compareKeptSpec(c Container, s snapshot.Manifest, scope fingerprint.Scope) fingerprint.Differences {
+	scope.Kept = true
+	scope.PerPodEnv = slices.Concat(scope.PerPodEnv, c.Downward)
+	differences := c.Fingerprint.Differences(s.Fingerprint, scope)
+	if s.Evidence == nil || s.Evidence.WrittenCommand != c.WrittenCommand {
+		differences = append(differences, fingerprint.Command.String())
+	}
+	return differences
 }
 
 // Uncompared lists the parts that the container's fingerprint leaves out.

@@ -7,7 +7,7 @@ import (
 
 // judgeTerminating is needed because CRIU saves pending signals, and a clone would go on with the shutdown.
 func judgeTerminating(c Container, _ snapshot.Evidence) []Obstacle {
-	if c.Standing == nil || !c.Standing.Terminating {
+	if c.Standing == nil || !c.Standing.Signalled && (!c.Standing.Terminating || c.Kept) {
 		return nil
 	}
 	return []Obstacle{obstacle(reason.Terminating,

@@ -47,6 +47,30 @@ type header struct {
 	Chunks     []ocispec.Descriptor `json:"chunks"`
 	// Identity opens this snapshot's chunks alone. So a new key for the cluster takes only a new header.
 	Identity string `json:"identity"`
+	// Parts has an item for each chunk of a kept snapshot, which is cut by [cutApart].
+	Parts []part `json:"parts,omitempty"`
+}
+
+// A part lets the next snapshot of the same state use a chunk again.
+type part struct {
+	// Sum is that of the chunk's bytes before they are packed.
+	Sum digest.Digest `json:"sum"`
+	// Identity is that of the snapshot that the chunk was first pushed for.
+	Identity string `json:"identity"`
+}
+
+func (h header) pieces() [][]piece {
+	if len(h.Parts) > 0 {
+		return cutApart(h.Files, h.ChunkBytes)
+	}
+	return cut(h.Files, h.ChunkBytes)
+}
+
+func (h header) identityOf(chunk int) string {
+	if len(h.Parts) > 0 {
+		return h.Parts[chunk].Identity
+	}
+	return h.Identity
 }
 
 // KeyID names the key that has signed the entry.
@@ -120,7 +144,8 @@ func (h header) check() error {
 	if err := h.Check(); err != nil {
 		return err
 	}
-	if h.ChunkBytes < 1<<20 || h.ChunkBytes > 1<<40 || int64(len(h.Chunks)) != (h.Size()+h.ChunkBytes-1)/h.ChunkBytes {
+	sized := h.ChunkBytes >= 1<<20 && h.ChunkBytes <= 1<<40
+	if !sized || len(h.Chunks) != len(h.pieces()) || len(h.Parts) > 0 && len(h.Parts) != len(h.Chunks) {
 		return damaged("its chunks do not add up to its files")
 	}
 	if slices.ContainsFunc(h.Chunks, func(c ocispec.Descriptor) bool { return c.Digest.Validate() != nil }) {

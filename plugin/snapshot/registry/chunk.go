@@ -8,6 +8,7 @@ import (
 
 	"filippo.io/age"
 	"github.com/klauspost/compress/zstd"
+	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
@@ -49,6 +50,19 @@ func cut(files []snapshot.File, chunkBytes int64) (chunks [][]piece) {
 	return chunks
 }
 
+// cutApart gives each large file chunks of its own, which then do not depend on the other files.
+func cutApart(files []snapshot.File, chunkBytes int64) (chunks [][]piece) {
+	var small []snapshot.File
+	for _, file := range files {
+		if file.Size < chunkBytes/4 {
+			small = append(small, file)
+		} else {
+			chunks = append(chunks, cut([]snapshot.File{file}, chunkBytes)...)
+		}
+	}
+	return append(chunks, cut(small, chunkBytes)...)
+}
+
 const (
 	copyBufferBytes = 256 << 10
 	// windowBytes bounds what a chunk makes a node keep in memory.
@@ -62,6 +76,22 @@ type chunk struct {
 	identity *age.X25519Identity
 }
 
+func (c chunk) sum() (digest.Digest, error) {
+	sum := digest.Canonical.Digester()
+	err := c.copyTo(sum.Hash())
+	return sum.Digest(), err
+}
+
+func (c chunk) copyTo(to io.Writer) error {
+	buffer := make([]byte, copyBufferBytes)
+	for _, p := range c.pieces {
+		if err := p.read(c.dir, to, buffer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (c chunk) pack(to io.Writer) error {
 	buffered := bufio.NewWriterSize(to, copyBufferBytes)
 	encrypted, err := age.Encrypt(buffered, c.identity.Recipient())
@@ -73,11 +103,8 @@ func (c chunk) pack(to io.Writer) error {
 	if err != nil {
 		return err
 	}
-	buffer := make([]byte, copyBufferBytes)
-	for _, p := range c.pieces {
-		if err := p.read(c.dir, compressed, buffer); err != nil {
-			return err
-		}
+	if err := c.copyTo(compressed); err != nil {
+		return err
 	}
 	if err := compressed.Close(); err != nil {
 		return err

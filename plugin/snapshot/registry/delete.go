@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
@@ -19,6 +20,10 @@ const tombstoneType = "application/vnd.rekindle.tombstone.v1"
 
 // Delete removes a snapshot. Where the registry forbids that, [Refused] is true of the error.
 func (s *Session) Delete(ctx context.Context, e *Entry) error {
+	// A later snapshot may have the chunks of a kept one. Without the header nothing opens them, and the registry collects them.
+	if e.Manifest.Is(snapshot.Kept) {
+		return s.delete(ctx, e, e.describe())
+	}
 	return s.delete(ctx, e, e.describe(), e.Chunks...)
 }
 
@@ -129,7 +134,7 @@ func (r *repository) deleteReference(ctx context.Context, reference name.Referen
 	return err
 }
 
-// deleteBlobs spares the wait for the registry's own collection, where it allows that. No two snapshots share a blob.
+// deleteBlobs spares the wait for the registry's own collection, where it allows that.
 func (r *repository) deleteBlobs(ctx context.Context, blobs []ocispec.Descriptor) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()

@@ -20,15 +20,18 @@ const pullsAtOnce = 4
 
 // Pull fills the files of an incoming snapshot. After an error they hold anything.
 func (s *Session) Pull(ctx context.Context, e *Entry, to store.Incoming) error {
-	identity, err := age.ParseX25519Identity(e.Identity)
-	if err != nil {
-		return damaged("its header has no identity")
+	var chunks []chunk
+	for i, pieces := range e.pieces() {
+		identity, err := age.ParseX25519Identity(e.identityOf(i))
+		if err != nil {
+			return damaged("its header has no identity")
+		}
+		chunks = append(chunks, chunk{pieces, to.Dir, identity})
 	}
 	var mirrorFailed atomic.Bool
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(pullsAtOnce)
-	for i, pieces := range cut(e.Files, e.ChunkBytes) {
-		c := chunk{pieces, to.Dir, identity}
+	for i, c := range chunks {
 		group.Go(func() error {
 			return s.origin.transfer(ctx, func(ctx context.Context, progress func()) error {
 				if s.mirror != nil && !mirrorFailed.Load() {

@@ -110,19 +110,25 @@ func (s *Session) pushChunks(ctx context.Context, own store.Snapshot, scratch st
 	chunks := cut(described.Files, chunkBytes)
 	h = header{Descriptor: described, ChunkBytes: chunkBytes, Identity: identity.String()}
 	h.Chunks = make([]ocispec.Descriptor, len(chunks))
+	return h, eachChunk(ctx, len(chunks), func(ctx context.Context, i int) (err error) {
+		h.Chunks[i], err = s.pushChunk(ctx, chunk{chunks[i], own.Dir, identity}, scratch)
+		return err
+	})
+}
+
+func eachChunk(ctx context.Context, count int, push func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	// Pods come first on a small node.
 	group.SetLimit(min(pushesAtOnce, max(runtime.NumCPU()/2, 1)))
-	for i, pieces := range chunks {
-		group.Go(func() (err error) {
+	for i := range count {
+		group.Go(func() error {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			h.Chunks[i], err = s.pushChunk(ctx, chunk{pieces, own.Dir, identity}, scratch)
-			return err
+			return push(ctx, i)
 		})
 	}
-	return h, group.Wait()
+	return group.Wait()
 }
 
 // pushChunk goes by way of a file, so that it can be sent again and takes no memory.

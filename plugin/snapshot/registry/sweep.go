@@ -106,7 +106,7 @@ func (s *Session) Sweep(ctx context.Context, last Stamp, obsolete func(*Entry) b
 		}
 		return err
 	}
-	tags, err := s.origin.tags(ctx, "auto-", "owned-", "named-")
+	tags, err := s.origin.tags(ctx, "auto-", "owned-", "named-", "kept-")
 	for _, tag := range tags {
 		if tagErr := visit(tag); err == nil {
 			err = tagErr // once ctx has ended, each of the rest fails at once

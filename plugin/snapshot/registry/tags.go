@@ -33,6 +33,9 @@ func ByOwner(namespace, uid string) Subject { return subject("owned", namespace,
 // ByName finds the snapshots that an annotation has named.
 func ByName(namespace, name string) Subject { return subject("named", namespace, name) }
 
+// ByID finds a kept snapshot. Each has a tag of its own, so that a late push cannot take a newer one's.
+func ByID(namespace, id string) Subject { return subject("kept", namespace, id) }
+
 // Tag returns the tag of a container's snapshot from a kind of node. A name stands for one snapshot, whichever node took it.
 func (s Subject) Tag(container string, node fingerprint.Node) string {
 	if s.named() {
@@ -42,13 +45,16 @@ func (s Subject) Tag(container string, node fingerprint.Node) string {
 }
 
 func (s Subject) named() bool {
-	return strings.HasPrefix(string(s), "owned-") || strings.HasPrefix(string(s), "named-")
+	kind, _, _ := strings.Cut(string(s), "-")
+	return kind == "owned" || kind == "named" || kind == "kept"
 }
 
 // subjectsOf returns all that a snapshot is found by. The first is its own.
 func subjectsOf(p snapshot.Descriptor) []Subject {
 	m := p.Manifest
 	switch {
+	case m.Is(snapshot.Kept):
+		return []Subject{ByID(p.Namespace, p.ID)}
 	case m.Owned():
 		return []Subject{ByOwner(p.Namespace, m.Request)}
 	case m.Is(snapshot.Named):
@@ -68,5 +74,5 @@ func tagsOf(p snapshot.Descriptor) (tags []string) {
 }
 
 func ownTag(s store.Snapshot) string {
-	return tagsOf(snapshot.Descriptor{Namespace: s.Namespace, Manifest: s.Manifest})[0]
+	return tagsOf(snapshot.Descriptor{ID: s.ID, Namespace: s.Namespace, Manifest: s.Manifest})[0]
 }

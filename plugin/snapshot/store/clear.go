@@ -30,7 +30,10 @@ func (s Store) Clear(snapshotsToo bool) error {
 		err = errors.Join(err, os.RemoveAll(s.path(name)))
 	}
 	if snapshotsToo {
-		err = errors.Join(err, os.RemoveAll(s.path("snapshots")))
+		err = errors.Join(err, os.RemoveAll(s.path("snapshots")), os.RemoveAll(s.path("verdicts")), os.RemoveAll(s.path(ticketsDir)))
+	}
+	for _, name := range []string{"verdicts", ticketsDir} {
+		_ = syscall.Rmdir(s.path(name)) // only if it is empty
 	}
 	namespaces, listErr := disk.Names(s.path("snapshots"))
 	for _, namespace := range append(namespaces, ".", "..") {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/internal/disk"
@@ -29,9 +30,10 @@ var sealedAt = time.Unix(1_000_000_000, 0)
 // would make a restore's time grow with its memory.
 const alwaysRead = 1 << 20
 
-// seal makes the files read-only, and lists them with their checksums.
-func seal(dir Dir) (contents, error) {
+// seal makes the files read-only, and lists them with their checksums. Those in known, by inode, are sealed already.
+func seal(dir Dir, known map[uint64]content) (contents, error) {
 	var names, large []string
+	var linked contents
 	err := fs.WalkDir(os.DirFS(string(dir)), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
@@ -39,6 +41,10 @@ func seal(dir Dir) (contents, error) {
 		info, err := entry.Info()
 		if err != nil {
 			return err
+		}
+		if same, ok := known[inodeOf(info)]; ok && looksUntouched(info) {
+			linked = append(linked, content{Name: name, Size: same.Size, CRC32C: same.CRC32C})
+			return nil
 		}
 		names = append(names, name)
 		if info.Size() > alwaysRead {
@@ -59,7 +65,27 @@ func seal(dir Dir) (contents, error) {
 			break
 		}
 	}
-	return sealed, errors.Join(err, <-flushed)
+	return append(sealed, linked...), errors.Join(err, <-flushed)
+}
+
+func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
+
+// largeFiles returns by inode those that it can tell of.
+func (s Snapshot) largeFiles() map[uint64]content {
+	if s.Dir == "" {
+		return nil
+	}
+	listed, _ := s.listed() // then the files are summed again
+	known := map[uint64]content{}
+	for _, c := range listed {
+		if c.Size <= alwaysRead {
+			continue
+		}
+		if info, err := os.Lstat(s.Dir.file(c.Name)); err == nil {
+			known[inodeOf(info)] = c
+		}
+	}
+	return known
 }
 
 func sealFile(dir Dir, name string) (content, error) {

@@ -16,8 +16,10 @@ import (
 // Draft is a snapshot that is being written.
 type Draft struct {
 	Dir
-	store Store
-	id    string
+	// Earlier is a snapshot with files that the draft has hard links to, or zero. Those keep their checksums.
+	Earlier Snapshot
+	store   Store
+	id      string
 }
 
 // NewDraft makes an empty draft. The caller commits or discards it.
@@ -89,7 +91,7 @@ func (d Draft) BeginWriteBack() {
 // complete seals the files, adds the manifest and the list of contents, and waits for the disk.
 func (d Draft) complete(m *snapshot.Manifest) error {
 	d.BeginWriteBack()
-	listed, err := seal(d.Dir)
+	listed, err := seal(d.Dir, d.Earlier.largeFiles())
 	if err != nil {
 		return err
 	}

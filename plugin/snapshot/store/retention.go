@@ -72,7 +72,7 @@ func (s Store) removeOldRevisions(newest Snapshot) error {
 		}
 		if key := old.Key(); kept[key] || len(kept) < keptRevisions {
 			kept[key] = true
-		} else if !old.mapped() && old.ID != newest.ID {
+		} else if !old.Mapped() && old.ID != newest.ID {
 			err = errors.Join(err, s.Remove(old))
 		}
 	}

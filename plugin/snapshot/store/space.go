@@ -92,7 +92,7 @@ func (s Snapshot) spare() bool {
 	if s.Unreadable != nil {
 		return s.Damaged()
 	}
-	return s.Evictable() && !s.mapped()
+	return s.Evictable() && !s.Mapped()
 }
 
 // Usage adds up the sizes of snapshots.
@@ -111,8 +111,8 @@ func (s Snapshot) DiskUsage() int64 {
 	return s.Size
 }
 
-// mapped reports whether a container has the snapshot's pages, so that removing it would free little.
-func (s Snapshot) mapped() bool {
+// Mapped reports whether a container has the snapshot's pages, so that removing it would free little.
+func (s Snapshot) Mapped() bool {
 	return slices.ContainsFunc(s.pagePaths(), func(path string) bool {
 		info, err := os.Stat(path)
 		return err == nil && info.Sys().(*syscall.Stat_t).Nlink > 1

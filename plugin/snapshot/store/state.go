@@ -16,6 +16,8 @@ func (s Snapshot) State() (state, message string) {
 		return "TooNew", trouble.Error()
 	case s.Unreadable != nil:
 		return "Unreadable", trouble.Error()
+	case s.Is(snapshot.Kept):
+		return snapshot.KeptForSuccessor, ""
 	case s.Retired():
 		return "Retired", "an earlier release made it, and kept no evidence that a clone would be right, so no pod restores it; " +
 			"the next cold start is captured anew, and `rekindle rm` removes this one"

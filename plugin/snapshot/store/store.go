@@ -3,6 +3,7 @@
 //	snapshots/NAMESPACE/ID/  a snapshot
 //	staging/                 snapshots on their way in or out
 //	containers/ID/           hard links to what a container was restored from
+//	verdicts/, tickets/      which pods have been kept, and which kept snapshots may be or have been restored
 //	unused.json              how many snapshots of each workload have gone unused
 //	failures/                CRIU's logs of the last failures
 //	disabled, lifecycles.json and withdrawn.json are what the daemon last heard from the cluster

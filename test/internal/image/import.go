@@ -52,6 +52,15 @@ func Import(ctx context.Context, name Name) error {
 	return nil
 }
 
+// Export writes the image as a tar of an OCI image layout.
+func Export(ctx context.Context, name Name, to io.Writer) error {
+	image, err := name.build(ctx)
+	if err != nil {
+		return err
+	}
+	return image.writeArchive(to)
+}
+
 // ImportArchive gives containerd the images in a tar of an OCI image layout.
 func ImportArchive(ctx context.Context, file string) error {
 	return command.Run(ctrImages(ctx, "import", "--local", file))

@@ -19,6 +19,7 @@ const (
 	Restored     = "rekindle.dev/Restored"
 	Settled      = "rekindle.dev/Settled"
 	Healthy      = "rekindle.dev/Healthy"
+	KeepsState   = "rekindle.dev/KeepsState"
 )
 
 // A Pod is known by its name. Its methods wait, and fail the test if that is in vain.

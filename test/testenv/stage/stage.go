@@ -85,10 +85,11 @@ func New(t *testing.T) *Stage {
 		assert.Must(t, os.WriteFile(path, []byte(fmt.Sprintf(holdingShell, s.Holds)+body+"\n"), 0o755))
 		return path
 	}
-	// Rekindle has written CRIU's configuration file by the time that runc is called.
+	// In a restore, CRIU's configuration is a FIFO until it has been read once.
 	action := script("action", `hold "$CRTOOLS_SCRIPT_ACTION"`)
 	runc := script("runc", fmt.Sprintf(`for id; do case $id in pause|checkpoint|resume|restore) step=$id; hold $id;; esac; done
-case $step in checkpoint|restore) echo "action-script %[1]s" >> %[2]s/containers/$id/criu.conf;; esac
+conf=%[2]s/containers/$id/criu.conf
+case $step in checkpoint|restore) cat $conf > /dev/null; echo "action-script %[1]s" >> $conf;; esac
 # The daemon pauses a container itself, and calls runc only for the dump. One that dies at "pause" never gets to that.
 if [ "$step" = checkpoint ] && [ -e %[4]s/pause ]; then hold pause; kill -0 $PPID || exit 1; fi
 exec %[3]s "$@"`, action, cfg.StateDir, cfg.Runtime, s.Holds))

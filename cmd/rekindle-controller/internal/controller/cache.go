@@ -14,6 +14,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
 // listingInPages shrinks a list page by page. Where the API server cannot stream one, an informer
@@ -54,7 +56,11 @@ func shrink(object any) (any, error) {
 				kept[key] = ""
 			}
 		}
+		whole := o.ObjectMeta
 		o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, UID: o.UID, ResourceVersion: o.ResourceVersion}
+		if settings.KeepsState(whole.Annotations) {
+			keepLineage(&o.ObjectMeta, whole, kept)
+		}
 		o.Annotations = kept
 	case *corev1.Node:
 		shrinkNode(o)
@@ -63,6 +69,19 @@ func shrink(object any) (any, error) {
 		o.SetAnnotations(nil)
 	}
 	return object, nil
+}
+
+// keepLineage keeps what [futures] reads of a pod.
+func keepLineage(shrunk *metav1.ObjectMeta, whole metav1.ObjectMeta, annotations map[string]string) {
+	shrunk.Labels, shrunk.OwnerReferences = whole.Labels, whole.OwnerReferences
+	shrunk.CreationTimestamp = whole.CreationTimestamp
+	shrunk.DeletionTimestamp, shrunk.DeletionGracePeriodSeconds = whole.DeletionTimestamp, whole.DeletionGracePeriodSeconds
+	keys := []string{settings.AnnotationKeepState, exchange.FutureKey, podspec.WorkloadAnnotation, corev1.MirrorPodAnnotationKey}
+	for _, key := range keys {
+		if value, set := whole.Annotations[key]; set {
+			annotations[key] = value
+		}
+	}
 }
 
 // digestOf leaves a digest as it is, because an informer may shrink an object twice.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,7 +37,7 @@ func Run(ctx context.Context, access *rest.Config, addresses Addresses, taintKey
 		return err
 	}
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	var ready atomic.Bool
@@ -66,7 +67,8 @@ func Run(ctx context.Context, access *rest.Config, addresses Addresses, taintKey
 	if err := errors.Join(snapshots{c, expiring.NewExpiring()}.register(ctx, mgr), lifecycles{c}.register(mgr)); err != nil {
 		return err
 	}
-	if err := errors.Join(startupTaint{c, taintKey}.register(mgr), fences{c}.register(mgr)); err != nil {
+	err = errors.Join(startupTaint{c, taintKey}.register(mgr), fences{c}.register(mgr), futures{c}.register(ctx, mgr))
+	if err != nil {
 		return err
 	}
 	go func() { ready.Store(mgr.GetCache().WaitForCacheSync(ctx)) }()

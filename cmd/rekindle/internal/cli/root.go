@@ -31,7 +31,7 @@ func New(configPath string) *cobra.Command {
 		}
 	}
 	addGroup("Through the API server:", checkpointCommand(), bakeCommand(), explainCommand(), statusCommand(),
-		listCommand(), revokeCommand(), suspendCommand(), resumeCommand(), prefetchCommand(), keysCommand())
+		listCommand(), revokeCommand(), suspendCommand(), resumeCommand(), discardCommand(), prefetchCommand(), keysCommand())
 	addGroup("On a node, as root:", installCommand(), uninstallCommand(), n.doctorCommand(),
 		n.snapshotsCommand(), n.exportCommand(), n.importCommand(), n.removeCommand(), n.unquarantineCommand())
 	root.AddCommand(chartCommand(), trialCommand())

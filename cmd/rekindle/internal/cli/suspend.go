@@ -14,7 +14,7 @@ import (
 
 const aboutStages = `
 
-A stage is one argument, with commas between its Deployments, StatefulSets and DaemonSets, which go
+A stage is one argument, with commas between its Deployments, StatefulSets, DaemonSets and pods, which go
 side by side. Each is KIND/NAME or NAMESPACE/KIND/NAME. A run that was cut off can be repeated.`
 
 func suspendCommand() *cobra.Command {
@@ -23,7 +23,8 @@ func suspendCommand() *cobra.Command {
 		Short: "Take workloads to zero in order, with a snapshot to come back from",
 		Long: `Look for the snapshot of each workload that opted in. Then take each stage to zero, and wait for
 its pods to go. This discards the pods' memory, writable layers and emptyDirs: resume starts new
-pods from the snapshot, which is of a fresh start.` + aboutStages,
+pods from the snapshot, which is of a fresh start. Pods with rekindle.dev/keep-state lose nothing,
+and go on where they were.` + aboutStages,
 		Example: `  kubectl rekindle suspend deploy/web,deploy/api statefulset/db
   kubectl rekindle suspend -f stages.yaml`,
 	})
@@ -50,7 +51,7 @@ as for suspend.` + aboutStages,
 func suspendFlags(cmd *clusterCommand) *suspend.Options {
 	var options suspend.Options
 	flags := cmd.Flags()
-	flags.BoolVar(&options.AllowCold, "allow-cold", false, "suspend a workload even if its pods cannot be captured")
+	flags.BoolVar(&options.AllowCold, "allow-cold", false, "suspend a workload even if its pods cannot be captured or kept")
 	flags.BoolVar(&options.IgnoreAutoscalers, "ignore-autoscalers", false, "suspend a workload even if an HPA or KEDA scales it")
 	return &options
 }

@@ -72,6 +72,11 @@ func (e *Explanation) addLastPod(w workload.Workload, pod *corev1.Pod, container
 		reason.VolumeConflict:
 		learn(last.Start, &e.CanRestore)
 	}
+	if keeps := podspec.Condition(pod, reason.ConditionKeepsState); keeps.Status == corev1.ConditionFalse {
+		if why := reason.Reason(keeps.Reason); why != reason.Pending && why != reason.NotWanted {
+			learn(why.Because("%s", keeps.Message), &e.CanRestore)
+		}
+	}
 	if crash := crashOf(pod); crash != nil {
 		e.ruleOut(*crash)
 		return false

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
@@ -41,6 +43,12 @@ func (f *Facts) check(w workload.Workload) (Explanation, []selected) {
 		e.ruleOut(settings.Outcome(err))
 		return e, nil
 	}
+	if request.KeepState {
+		f.checkKeeping(&e, w)
+	}
+	if request.KeepState && request.Mode == settings.ModeManual && request.RestoreFrom == nil && request.Checkpoint == "" {
+		return e, nil // it asks for no other snapshot
+	}
 	containers := f.checkContainers(&e, w, request)
 	e.notePod(pod, request.Select(podspec.Names(pod), nil))
 	f.checkSource(&e, w, request)
@@ -65,11 +73,16 @@ func (e *Explanation) suggestOptIn(w workload.Workload) {
 	})
 }
 
-func (f *Facts) checkContainers(e *Explanation, w workload.Workload, request settings.Pod) (containers []selected) {
-	pod := w.NextPod()
+func (f *Facts) sourcesOf(pod *corev1.Pod) settings.Sources {
 	sources := settings.Sources{Annotations: pod.Annotations, Lifecycles: exchange.Lifecycles{}, Containers: podspec.Names(pod)}
 	maps.Copy(sources.Lifecycles, f.Lifecycles)
 	maps.Copy(sources.Lifecycles, f.declared)
+	return sources
+}
+
+func (f *Facts) checkContainers(e *Explanation, w workload.Workload, request settings.Pod) (containers []selected) {
+	pod := w.NextPod()
+	sources := f.sourcesOf(pod)
 	// A pod with no settings takes its snapshot's.
 	known := len(request.Containers) > 0 || request.RestoreFrom == nil || request.Lifecycle != ""
 	if f.Lifecycles == nil && request.Lifecycle != "" && f.declared[request.Lifecycle] == nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -48,6 +49,9 @@ type Copy struct {
 // Revoked is the state of a snapshot that some node has yet to remove.
 const Revoked = "Revoked"
 
+// Spent is the state of a kept snapshot that has been restored. It stays for the pages that its process maps.
+const Spent = "Spent"
+
 // ErrNotInstalled is the error for a cluster whose nodes have nowhere to list their snapshots.
 var ErrNotInstalled = errors.New("the cluster lacks the CRDs in which nodes list their snapshots; " +
 	"upgrade the Helm chart, or apply install/crds and install/cluster")
@@ -64,11 +68,18 @@ func Read(ctx context.Context, c client.Reader, namespace string) ([]Snapshot, e
 			return nil, err
 		}
 	}
-	return merge(inventories.Items, revocations.Items, named.Items), nil
+	var states v1alpha1.KeptStateList
+	// A cluster may have the other resources, or the right to them, and not yet these.
+	err := c.List(ctx, &states, client.InNamespace(namespace))
+	if err != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	return merge(inventories.Items, revocations.Items, named.Items, states.Items...), nil
 }
 
 func merge(
 	inventories []v1alpha1.SnapshotInventory, revocations []v1alpha1.SnapshotRevocation, named []v1alpha1.PodSnapshot,
+	states ...v1alpha1.KeptState,
 ) []Snapshot {
 	copies := map[client.ObjectKey][]Copy{}
 	add := func(namespace string, c Copy) {
@@ -90,6 +101,16 @@ func merge(
 			add(named[i].Namespace, c)
 		}
 	}
+	spent := map[client.ObjectKey]bool{}
+	for i, state := range states {
+		kept, restored := keptCopies(&states[i])
+		for _, c := range kept {
+			add(state.Namespace, c)
+		}
+		for _, id := range restored {
+			spent[client.ObjectKey{Namespace: state.Namespace, Name: id}] = true
+		}
+	}
 	revoked := map[client.ObjectKey]bool{}
 	for i := range revocations {
 		revoked[client.ObjectKeyFromObject(&revocations[i])] = true
@@ -97,6 +118,9 @@ func merge(
 	all := []Snapshot{}
 	for key, found := range copies {
 		s := sumUp(key.Namespace, found)
+		if spent[key] {
+			s.State = Spent
+		}
 		if revoked[key] {
 			s.State, s.InRegistry = Revoked, false
 		}
@@ -145,6 +169,7 @@ func sumUp(namespace string, copies []Copy) Snapshot {
 	}
 	s.InRegistry = s.InRegistry && !deleted
 	slices.Sort(s.Nodes)
+	s.Nodes = slices.Compact(s.Nodes)
 	return s
 }
 

@@ -22,11 +22,11 @@ type Discard struct {
 // Discards has an entry for each workload that had pods to lose.
 type Discards map[workload.Ref]*Discard
 
-// discardOf returns nil for a workload with no pod that runs.
+// discardOf returns nil for a workload with no pod that runs, other than those that keep their state.
 func discardOf(w workload.WithPods, stored []snapshot.Stored) *Discard {
 	d := &Discard{Volumes: []string{}}
 	for _, pod := range w.Pods {
-		if podspec.Ended(pod) {
+		if podspec.Ended(pod) || willKeep(pod) {
 			continue
 		}
 		d.Pods = append(d.Pods, pod.Name)

@@ -61,12 +61,21 @@ func atZero(w workload.Workload) bool {
 		return parked
 	case workload.Deployment, workload.StatefulSet, workload.ReplicaSet:
 		return w.Replicas == 0
+	case workload.Pod:
+		_, stored := w.Object.GetAnnotations()[Key]
+		return stored
 	}
 	return false
 }
 
 // toZero keeps the size and takes it away in one write, so that no interruption can lose it. Then it waits.
 func toZero(ctx context.Context, c *kube.Cluster, ref workload.Ref, record Record) error {
+	if ref.Kind == workload.Pod {
+		if err := putAway(ctx, c, ref); err != nil {
+			return err
+		}
+		return await(ctx, c, ref, awaitedAtZero)
+	}
 	err := change(ctx, c, ref, func(w workload.Workload) error {
 		if atZero(w) {
 			earlier, err := recordOf(w)
@@ -93,7 +102,10 @@ func toZero(ctx context.Context, c *kube.Cluster, ref workload.Ref, record Recor
 }
 
 // fromZero leaves a size that somebody has set meanwhile.
-func fromZero(ctx context.Context, c client.Client, ref workload.Ref) error {
+func fromZero(ctx context.Context, c *kube.Cluster, ref workload.Ref) error {
+	if ref.Kind == workload.Pod {
+		return bringBack(ctx, c, ref)
+	}
 	return change(ctx, c, ref, func(w workload.Workload) error {
 		record, err := recordOf(w)
 		if record != nil && atZero(w) {

@@ -36,7 +36,10 @@ func refuse(ctx context.Context, c *kube.Cluster, all []workload.Workload, optio
 		if why, ok := scaled[w.Namespace][w.Ref]; ok {
 			refusals = errors.Join(refusals, fmt.Errorf("%s: %s", w, why))
 		}
-		refusals = errors.Join(refusals, refuseDataLoss(w))
+		refusals = errors.Join(refusals, refuseDataLoss(w), refusePod(w))
+		if w.Kind == workload.Pod && options.Quiesce {
+			refusals = errors.Join(refusals, fmt.Errorf("%s cannot be quiesced; suspend and resume it yourself", w))
+		}
 	}
 	return refusals
 }

@@ -47,6 +47,8 @@ func findSnapshots(ctx context.Context, c *kube.Cluster, all []workload.Workload
 			return nil, fmt.Errorf("%s: %w", w, context.Cause(ctx))
 		case err != nil && options.AllowCold:
 			c.Say(w.String(), "it will start cold: %v", err)
+		case err != nil && keepsState(w):
+			return nil, fmt.Errorf("%s would lose its state: %w; --allow-cold suspends it all the same", w, err)
 		case err != nil:
 			return nil, fmt.Errorf("%s has no snapshot: %w; --allow-cold suspends it all the same", w, err)
 		}
@@ -58,6 +60,9 @@ func (s finder) find(ctx context.Context, w workload.Workload) ([]snapshot.Store
 	w = w.Admitted(workload.ReadAdmission(ctx, s, w.Namespace))
 	if !w.OptedIn() || atZero(w) {
 		return nil, nil
+	}
+	if keepsState(w) {
+		return nil, checkKeepable(ctx, s.Cluster, w.Ref)
 	}
 	request, err := settings.Parse(w.Template.Annotations)
 	if err != nil {

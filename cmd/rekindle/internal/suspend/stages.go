@@ -19,7 +19,7 @@ const (
 	maxWorkloads = 1000
 )
 
-// Kinds are those that can be suspended.
+// Kinds are those that can be suspended, beside a pod that stands alone.
 var Kinds = []workload.Kind{workload.Deployment, workload.StatefulSet, workload.DaemonSet}
 
 // Stages are in the order of a suspend. The workloads of one go side by side.
@@ -44,9 +44,9 @@ func Parse(texts []string, namespace string) (stages Stages, err error) {
 			switch {
 			case err != nil:
 				return nil, fmt.Errorf("stage %d: %w", i+1, err)
-			case !slices.Contains(Kinds, ref.Kind):
+			case !slices.Contains(Kinds, ref.Kind) && ref.Kind != workload.Pod:
 				return nil, fmt.Errorf("stage %d: %q cannot be suspended; "+
-					"write deployment/NAME, statefulset/NAME or daemonset/NAME", i+1, name)
+					"write deployment/NAME, statefulset/NAME, daemonset/NAME or pod/NAME", i+1, name)
 			case slices.Contains(seen, ref):
 				return nil, fmt.Errorf("stage %d: %s is named twice; keep one", i+1, ref)
 			case len(seen) == maxWorkloads:

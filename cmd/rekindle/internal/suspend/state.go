@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/kube"
 	"github.com/rekindle-dev/rekindle/cmd/rekindle/internal/workload"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
@@ -54,7 +55,7 @@ func livePods(w workload.WithPods) (count int) {
 func await(ctx context.Context, c *kube.Cluster, ref workload.Ref, awaited func(workload.WithPods) (string, error)) error {
 	var w workload.WithPods
 	err := c.Await(ctx, ref.String(), func() (_ string, err error) {
-		if w, err = workload.Read(ctx, c, ref); err != nil {
+		if w, err = read(ctx, c, ref); err != nil {
 			return "", err
 		}
 		return awaited(w)
@@ -83,7 +84,11 @@ func awaitedRollout(w workload.WithPods) (string, error) {
 	}
 	awaited := fmt.Sprintf("waiting for its rollout, with %d of %d pods ready", w.Ready, w.Replicas)
 	for _, pod := range w.Pods {
-		if trouble := workload.Trouble(pod); trouble != "" && !podspec.Ended(pod) {
+		trouble := workload.Trouble(pod)
+		if keeps := podspec.Condition(pod, reason.ConditionKeepsState); keeps.Reason == string(reason.AwaitingState) {
+			trouble = keeps.Message
+		}
+		if trouble != "" && !podspec.Ended(pod) {
 			return fmt.Sprintf("%s; pod %s: %s", awaited, pod.Name, trouble), nil
 		}
 	}
@@ -110,7 +115,7 @@ func Survey(ctx context.Context, c *kube.Cluster, stages Stages, discards Discar
 	for i, stage := range stages {
 		found, _ := inParallel(stage, func(ref workload.Ref) (Standing, error) {
 			s := Standing{Ref: ref, Stage: i + 1, State: Unknown, Discards: discards[ref]}
-			w, err := workload.Read(ctx, c, ref)
+			w, err := read(ctx, c, ref)
 			if err != nil {
 				return s, err
 			}

@@ -37,15 +37,28 @@ func Suspend(ctx context.Context, c *kube.Cluster, stages Stages, options Option
 	}
 	records := map[workload.Ref]Record{}
 	discards := Discards{}
+	before := map[workload.Ref]workload.WithPods{}
 	for i, w := range all {
+		before[w.Ref] = w
 		records[w.Ref] = Record{Snapshots: snapshots[i], Quiesced: options.Quiesce}
 		if discard := discardOf(w, snapshots[i]); discard != nil {
 			c.Say(w.String(), "%s", discard.Message)
 			discards[w.Ref] = discard
 		}
 	}
+	suspend := func(ref workload.Ref) error {
+		if err := toZero(ctx, c, ref, records[ref]); err != nil {
+			return err
+		}
+		lost := confirmKept(ctx, c, before[ref])
+		if lost != nil && options.AllowCold {
+			c.Say(ref.String(), "%v", lost)
+			return nil
+		}
+		return lost
+	}
 	for i, stage := range stages {
-		if err := runStage(i, stage, func(ref workload.Ref) error { return toZero(ctx, c, ref, records[ref]) }); err != nil {
+		if err := runStage(i, stage, suspend); err != nil {
 			return discards, err
 		}
 	}
@@ -65,7 +78,7 @@ func prepare(ctx context.Context, c *kube.Cluster, stages Stages, o Options) ([]
 	if err != nil {
 		return nil, nil, err
 	}
-	withPods, err := inParallel(all, func(w workload.Workload) (workload.WithPods, error) { return w.LoadPods(ctx, c) })
+	withPods, err := inParallel(all, func(w workload.Workload) (workload.WithPods, error) { return read(ctx, c, w.Ref) })
 	return withPods, snapshots, err
 }
 
@@ -126,8 +139,7 @@ func unquiesce(ctx context.Context, c *kube.Cluster, ref workload.Ref) error {
 }
 
 func load(ctx context.Context, c *kube.Cluster, stages Stages) ([]workload.Workload, error) {
-	get := func(ref workload.Ref) (workload.Workload, error) { return workload.Get(ctx, c, ref) }
-	return inParallel(slices.Concat(stages...), get)
+	return inParallel(slices.Concat(stages...), func(ref workload.Ref) (workload.Workload, error) { return get(ctx, c, ref) })
 }
 
 func runStage(index int, stage []workload.Ref, run func(workload.Ref) error) error {
