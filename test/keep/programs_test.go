@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/rekindle-dev/rekindle/test/testenv"
+	"github.com/rekindle-dev/rekindle/test/testenv/anyuser"
 	"github.com/rekindle-dev/rekindle/test/testenv/assert"
 	"github.com/rekindle-dev/rekindle/test/testenv/kube"
 )
@@ -104,6 +105,7 @@ func TestJupyterLabKeepsItsKernelOverThreeNightsAndADrain(t *testing.T) {
 serve() { cd; exec tini -g -- jupyter lab --ip=0.0.0.0 --port=8080 --no-browser --LabApp.extension_manager=readonly; }
 work() { execute "$(notebook)" "(days := globals().get('days', 0) + 1)" \
 	"(diary := globals().get('diary') or open('diary', 'w', buffering=1)).write(f'{days}\n')" "open('diary').read().split()"; }`)
+	anyuser.AllowOnBothNodes(t)
 	api := &corev1.HTTPGetAction{Path: "/api", Port: intstr.FromInt(8080)}
 	tmpl := p.template(testenv.JupyterImage, corev1.ProbeHandler{HTTPGet: api})
 	assert.Must(t, testenv.NeedImageOnSecondNode(t.Context(), testenv.JupyterImage))
@@ -136,7 +138,7 @@ func TestRedisKeepsUnsavedKeys(t *testing.T) {
 }
 
 func TestPostgreSQLStoppedUnderWritesHasEveryCommit(t *testing.T) {
-	t.Parallel()
+	anyuser.Allow(t)
 	p := newProgram(t, "postgresql", `
 write() {
 	seq "$1" 4 10000000 | sed 's/.*/insert into acks values (&) returning n;/' |

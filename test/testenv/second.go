@@ -32,7 +32,7 @@ func (s Service) Crash(ctx context.Context, nodeName string) error {
 	return errors.Join(client.Kill(ctx), client.Start(ctx))
 }
 
-// NeedImageOnSecondNode is NeedImage for that node. Its containerd is reached only through its supervisor.
+// NeedImageOnSecondNode is NeedImage for that node.
 func NeedImageOnSecondNode(ctx context.Context, name Image) error {
 	dir, err := SharedDir()
 	if err != nil {
@@ -46,21 +46,29 @@ func NeedImageOnSecondNode(ctx context.Context, name Image) error {
 	if err := errors.Join(image.Export(ctx, name, archive), archive.Close()); err != nil {
 		return err
 	}
-	second := secondMachine()
-	importer := supervisor.Client{Socket: second.Control(), Service: "import"}
-	const script = `"$0" --namespace k8s.io images import --local "$1" && rm "$1" && exec /bin/sleep infinity`
-	spec := supervisor.Spec{
-		Args: []string{"/bin/sh", "-c", script, second.Bin("ctr"), archive.Name()},
-		Env:  []string{"PATH=/usr/bin"}, Log: second.Log("import"),
-	}
-	if err := errors.Join(importer.Define(ctx, spec), importer.Start(ctx)); err != nil {
+	return RunOnSecondNode(ctx, secondMachine().Bin("ctr"), "--namespace=k8s.io", "images", "import", "--local", archive.Name())
+}
+
+// RunOnSecondNode runs a command in that node's namespaces, which only its supervisor can do.
+func RunOnSecondNode(ctx context.Context, args ...string) error {
+	pending, err := SharedDir()
+	if err != nil {
 		return err
 	}
-	err = wait.For(ctx, 5*time.Minute, "the import on "+SecondNode, func(context.Context) error {
-		if _, err := os.Stat(archive.Name()); err == nil {
-			return errors.New("it has not ended")
+	second := secondMachine()
+	service := supervisor.Client{Socket: second.Control(), Service: "command"}
+	spec := supervisor.Spec{
+		Args: append([]string{"/bin/sh", "-c", `"$@" && rmdir "$0" && exec sleep infinity`, pending}, args...),
+		Env:  []string{"PATH=/usr/bin"}, Log: second.Log("command"),
+	}
+	if err := errors.Join(service.Define(ctx, spec), service.Start(ctx)); err != nil {
+		return err
+	}
+	err = wait.For(ctx, 5*time.Minute, args[0]+" on "+SecondNode, func(context.Context) error {
+		if _, err := os.Stat(pending); err == nil {
+			return errors.New("it has not succeeded")
 		}
 		return nil
 	})
-	return errors.Join(err, importer.Kill(ctx))
+	return errors.Join(err, service.Kill(ctx))
 }
