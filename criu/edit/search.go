@@ -26,7 +26,7 @@ func newSearch(dump *image.Dump, source Source, findLibraries func(*image.Proces
 	return &search{
 		dump: dump, source: source, findLibraries: findLibraries,
 		notes:  Notes{Dumped: source.Frozen.dumped, Variables: source.Variables},
-		tokens: tokenSearch{tokens: source.Tokens},
+		tokens: newTokenSearch(source.Tokens),
 	}
 }
 

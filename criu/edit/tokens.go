@@ -2,6 +2,7 @@ package edit
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -31,35 +32,70 @@ type tokenCopy struct {
 
 // A tokenSearch finds where the processes of a dump have each of the tokens.
 type tokenSearch struct {
-	tokens  map[string]string
+	tokens  []soughtToken
 	anchors int
 	copies  []tokenCopy
+}
+
+type soughtToken struct {
+	name, text string
+	// words has the token's bytes from each offset, a word at a time.
+	words map[uint64]bool
+}
+
+func newTokenSearch(tokens map[string]string) (s tokenSearch) {
+	for name, text := range tokens {
+		token := soughtToken{name, text, map[uint64]bool{}}
+		for rest := []byte(text); len(rest) >= image.WordSize; rest = rest[1:] {
+			token.words[binary.NativeEndian.Uint64(rest)] = true
+		}
+		s.tokens = append(s.tokens, token)
+	}
+	return s
+}
+
+// mayEndIn looks at words that are so far apart that each copy covers one. That spares most blocks the search.
+func (t soughtToken) mayEndIn(block []byte) bool {
+	stride := len(t.text) - image.WordSize + 1
+	if stride < 1 {
+		return true
+	}
+	for at := 0; at+image.WordSize <= len(block); at += stride {
+		if t.words[binary.NativeEndian.Uint64(block[at:])] {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *tokenSearch) visit(p *image.Process, addr uint64, block []byte) {
 	// An anchor may begin in the block before.
 	const overlap = anchorSize - 1
 	seam := make([]byte, 2*overlap)
-	if p.Read(addr-overlap, seam) {
-		s.find(p, addr-overlap, seam)
+	hasSeam := p.Read(addr-overlap, seam)
+	for _, token := range s.tokens {
+		if hasSeam {
+			s.find(token, p, addr-overlap, seam)
+		}
+		if token.mayEndIn(block) {
+			s.find(token, p, addr, block)
+		}
 	}
-	s.find(p, addr, block)
 }
 
-func (s *tokenSearch) find(p *image.Process, addr uint64, memory []byte) {
-	for name, token := range s.tokens {
-		anchor := []byte(token[max(0, len(token)-anchorSize):])
-		for end := 0; s.anchors <= maxAnchors; s.anchors++ {
-			at := bytes.Index(memory[end:], anchor)
-			if at < 0 {
-				break
-			}
-			end += at + len(anchor)
-			start := addr + uint64(end) - uint64(len(token))
-			whole := make([]byte, len(token))
-			if p.Read(start, whole) && string(whole) == token && p.Patchable(start, uint64(len(token))) {
-				s.copies = append(s.copies, tokenCopy{Name: name, Size: len(token), PID: p.PID, Addr: start})
-			}
+func (s *tokenSearch) find(token soughtToken, p *image.Process, addr uint64, memory []byte) {
+	size := len(token.text)
+	anchor := []byte(token.text[max(0, size-anchorSize):])
+	for end := 0; s.anchors <= maxAnchors; s.anchors++ {
+		at := bytes.Index(memory[end:], anchor)
+		if at < 0 {
+			break
+		}
+		end += at + len(anchor)
+		start := addr + uint64(end) - uint64(size)
+		whole := make([]byte, size)
+		if p.Read(start, whole) && string(whole) == token.text && p.Patchable(start, uint64(size)) {
+			s.copies = append(s.copies, tokenCopy{Name: token.name, Size: size, PID: p.PID, Addr: start})
 		}
 	}
 }

@@ -51,3 +51,18 @@ func TestWholeTokensAreReplaced(t *testing.T) {
 		t.Errorf("a longer token gives %v, %v", patches, err)
 	}
 }
+
+func TestNoCopyOfATokenSlipsBetweenTheSamples(t *testing.T) {
+	for _, size := range []int{7, 8, 9, 40, 999} {
+		text := strings.Repeat("abcdefghijk", 100)[:size]
+		token := newTokenSearch(map[string]string{"": text}).tokens[0]
+		// It may begin in the block before, as long as its anchor does not.
+		for end := min(size, anchorSize); end <= int(image.PageSize); end++ {
+			memory := make([]byte, size+int(image.PageSize))
+			copy(memory[end:], text)
+			if !token.mayEndIn(memory[size:]) {
+				t.Fatalf("a token of %d bytes that ends at %d is passed over", size, end)
+			}
+		}
+	}
+}
