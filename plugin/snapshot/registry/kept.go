@@ -68,7 +68,8 @@ func (s *Session) pushParts(ctx context.Context, own store.Snapshot, earlier hea
 	chunks := cutApart(h.Files, h.ChunkBytes)
 	h.Chunks = make([]ocispec.Descriptor, len(chunks))
 	h.Parts = make([]part, len(chunks))
-	return h, eachChunk(ctx, len(chunks), func(ctx context.Context, i int) error {
+	// A drain or a successor waits for it, so it leaves no core idle on a small node.
+	return h, eachChunk(ctx, pushesAtOnce, len(chunks), func(ctx context.Context, i int) error {
 		c := chunk{chunks[i], own.Dir, identity}
 		sum, err := c.sum()
 		if err != nil {

@@ -110,16 +110,16 @@ func (s *Session) pushChunks(ctx context.Context, own store.Snapshot, scratch st
 	chunks := cut(described.Files, chunkBytes)
 	h = header{Descriptor: described, ChunkBytes: chunkBytes, Identity: identity.String()}
 	h.Chunks = make([]ocispec.Descriptor, len(chunks))
-	return h, eachChunk(ctx, len(chunks), func(ctx context.Context, i int) (err error) {
+	cores := max(runtime.NumCPU()/2, 1) // pods come first on a small node
+	return h, eachChunk(ctx, min(pushesAtOnce, cores), len(chunks), func(ctx context.Context, i int) (err error) {
 		h.Chunks[i], err = s.pushChunk(ctx, chunk{chunks[i], own.Dir, identity}, scratch)
 		return err
 	})
 }
 
-func eachChunk(ctx context.Context, count int, push func(ctx context.Context, i int) error) error {
+func eachChunk(ctx context.Context, atOnce, count int, push func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	// Pods come first on a small node.
-	group.SetLimit(min(pushesAtOnce, max(runtime.NumCPU()/2, 1)))
+	group.SetLimit(atOnce)
 	for i := range count {
 		group.Go(func() error {
 			if ctx.Err() != nil {
