@@ -37,7 +37,8 @@ $(RELEASED):
 
 bench: $(RELEASED)
 	@$(STATIC) go run ./test/bench -release $(RELEASED)
-	@$(STATIC) go run ./test/bench -cluster
+	@$(STATIC) go run ./test/bench -lane cluster
+	@$(STATIC) go run ./test/bench -lane sharing
 
 test: test-unit test-node test-programs test-cluster test-sharing test-keep
 

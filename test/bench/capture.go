@@ -68,7 +68,7 @@ func freezeTime(ctx context.Context, client *cri.Client) (results []result, err 
 			if err := errors.Join(err, primeMemory(service.mebibytes)); err != nil {
 				return err
 			}
-			images, took, err := plainCheckpoint(source)
+			images, took, err := plainCheckpoint(source.ID)
 			r.baseline.addTime(took)
 			return errors.Join(err, fleet.Remove(ctx, source), os.RemoveAll(images))
 		})

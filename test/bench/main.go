@@ -49,6 +49,7 @@ var benchmarks = []benchmark{
 	{"kubelet", testenv.ClusterLane, captureAgainstKubelet},
 	{"idle", testenv.ClusterLane, idleDaemon},
 	{"controller", testenv.ClusterLane, controllerAtScale},
+	{"keep", testenv.SharingLane, keepState},
 }
 
 func main() {
@@ -61,13 +62,10 @@ func main() {
 	}
 	only := regexp.MustCompile("")
 	flag.TextVar(only, "run", only, "run only the benchmarks whose names match this `pattern`")
-	inCluster := flag.Bool("cluster", false, "run the benchmarks that need Kubernetes, in place of the others")
+	laneName := flag.String("lane", string(testenv.NodeLane), "run the benchmarks of this `lane`: node, cluster or sharing")
 	out := flag.String("out", "bin/bench", "the `directory` for the results in JSON, and the chart")
 	flag.Parse()
-	lane := testenv.NodeLane
-	if *inCluster {
-		lane = testenv.ClusterLane
-	}
+	lane := testenv.Lane(*laneName)
 	os.Exit(testenv.Run(lane, func(ctx context.Context) error { return runAll(ctx, lane, only, *out) }, testenv.JavaImage))
 }
 

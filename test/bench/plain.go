@@ -29,15 +29,15 @@ func configurePlainRunc() error {
 	return node.Files{"runc.conf": "network-lock skip\n"}.Write("/etc/criu")
 }
 
-// plainCheckpoint dumps a replica into a new directory, on the store's disk, and leaves it running.
-func plainCheckpoint(r *fleet.Replica) (images string, took time.Duration, err error) {
+// plainCheckpoint dumps a container into a new directory, on the store's disk, and leaves it running.
+func plainCheckpoint(containerID string) (images string, took time.Duration, err error) {
 	images, err = os.MkdirTemp("/var/lib", "plain-")
 	if err != nil {
 		return "", 0, err
 	}
 	began := time.Now()
 	err = command.Run(plainRunc("--root", runcRoot, "checkpoint", "--leave-running",
-		"--image-path", images, "--work-path", images, r.ID))
+		"--image-path", images, "--work-path", images, containerID))
 	return images, time.Since(began), err
 }
 

@@ -46,7 +46,7 @@ func dumpBothWays(ctx context.Context, client *cri.Client, mebibytes int,
 		return d, err
 	}
 	d.answer = source.Answer
-	d.images, _, err = plainCheckpoint(source)
+	d.images, _, err = plainCheckpoint(source.ID)
 	if err != nil {
 		return d, err
 	}

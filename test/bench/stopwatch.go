@@ -14,13 +14,16 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 )
 
-// The stopwatch is this program in the runtime's place. It times the shim's create and start, and
+// The stopwatch is this program in the runtime's place. It times the shim's create, start and stop signal, and
 // serves a container that has an order with a plain `runc restore`. So both ways get the same bundle.
 const (
 	runtimePath  = "/opt/rekindle/current/bin/rekindle-runtime"
 	stopwatchDir = "/run/stopwatch"
 	realRuntime  = stopwatchDir + "/runtime"
 )
+
+// nextContainer stands for the ID of one that kubelet has yet to make.
+const nextContainer = "next"
 
 func orderFile(containerID string) string { return filepath.Join(stopwatchDir, containerID+".order") }
 
@@ -44,26 +47,43 @@ func withStopwatch(measure func() error) error {
 	return errors.Join(measured, syscall.Unmount(runtimePath, syscall.MNT_DETACH), syscall.Unmount(realRuntime, syscall.MNT_DETACH))
 }
 
-// runtimeTook adds up a container's create and start.
-func runtimeTook(containerID string) (total time.Duration, err error) {
-	for _, command := range []string{"create", "start"} {
-		text, readErr := os.ReadFile(timeFile(containerID, command))
-		took, parseErr := time.ParseDuration(string(text))
-		total += took
-		err = errors.Join(err, readErr, parseErr)
+func callTook(containerID, command string) (time.Duration, error) {
+	text, err := os.ReadFile(timeFile(containerID, command))
+	if err != nil {
+		return 0, err
 	}
-	return total, err
+	return time.ParseDuration(string(text))
+}
+
+// runtimeTook adds up a container's create and start.
+func runtimeTook(containerID string) (time.Duration, error) {
+	create, createErr := callTook(containerID, "create")
+	start, err := callTook(containerID, "start")
+	return create + start, errors.Join(createErr, err)
+}
+
+// takeNextOrder passes a pod's sandbox by.
+func takeNextOrder(call runc.Call) {
+	if _, err := os.Stat(orderFile(nextContainer)); err != nil || call.Command != "create" {
+		return
+	}
+	spec, _ := os.ReadFile(filepath.Join(call.Bundle, "config.json"))
+	if strings.Contains(string(spec), "io.kubernetes.cri.container-name") {
+		_ = os.Rename(orderFile(nextContainer), orderFile(call.ID)) // or else the answer shows a cold start
+	}
 }
 
 func isStopwatch() bool { return strings.HasSuffix(os.Args[0], "/rekindle-runtime") }
 
 func runStopwatch(args []string) error {
 	call := runc.ParseCall(args)
-	if call.Command != "create" && call.Command != "start" {
+	signals := call.Command == "kill" && !call.Forces()
+	if call.Command != "create" && call.Command != "start" && !signals {
 		return syscall.Exec(realRuntime, append([]string{realRuntime}, args...), os.Environ())
 	}
 	cmd := exec.Command(realRuntime, args...)
-	if images, err := os.ReadFile(orderFile(call.ID)); err == nil {
+	takeNextOrder(call)
+	if images, err := os.ReadFile(orderFile(call.ID)); err == nil && !signals {
 		if call.Command == "start" {
 			return os.WriteFile(timeFile(call.ID, "start"), []byte("0s"), 0o600)
 		}
