@@ -15,10 +15,19 @@ var endings = map[Effect][]Event{
 	Check:   {accepted, Failed{skipped}, Failed{refused}},
 	Wait:    {Dequeued{}, Failed{refused}},
 	Quiesce: {Quiesced{}, Failed{refused}, Failed{interrupted}},
-	Dump:    {Dumped{}, Failed{refused}},
+	Dump:    {Dumped{}, Kept{succeeded}, Failed{refused}},
 	Thaw:    {Thawed{}},
 	Deliver: {Released{}, Released{"it did not answer"}},
 	Commit:  {Committed{succeeded}, Committed{refused}},
+}
+
+var keepOrder = Order{Keep: true, Release: ownRelease}
+
+// canEnd tells the two kinds of dump apart.
+func (w *world) canEnd(event Event) bool {
+	_, dumped := event.(Dumped)
+	_, kept := event.(Kept)
+	return !dumped && !kept || kept == w.State.Current().Keep
 }
 
 // unasked lists the events that can come at any time. Most of them mean nothing in most phases.
@@ -27,7 +36,7 @@ var unasked = []Event{
 	Warmed{Instead: skipped, Awaited: &ownRelease},
 	Warmed{Orders: []Order{firstOrder, plainRequest}, Awaited: &ownRelease},
 	Warmed{Orders: []Order{ownRequest}, Instead: skipped, Awaited: &ownRelease},
-	Ordered{namedOrder}, Ordered{plainRequest}, Ordered{ownRequest}, NameRemoved{},
+	Ordered{namedOrder}, Ordered{plainRequest}, Ordered{ownRequest}, Ordered{keepOrder}, NameRemoved{},
 	Answered{Request: plainRequest.Request, Answer: exchange.Answer{Outcome: refused.Outcome, Final: true}},
 	RequestRemoved{plainRequest.Request},
 	Ended{interrupted}, restart, DaemonRestarted{succeeded},
@@ -66,6 +75,8 @@ func (w *world) after(event Event, ended Effect) *world {
 		next.UnderWay = nil
 		next.Paused = nil
 		next.Stopped = false
+	case Kept:
+		next.Paused = nil
 	case Warmed:
 		if state.Phase == Warming {
 			next.pause(ownRelease)
@@ -104,16 +115,19 @@ func (w *world) broken() string {
 	before, now := w.before.State, w.State
 	idle := slices.Contains([]Phase{Created, Unmanaged, Warming, Serving, Exited}, now.Phase)
 	quiescedOrFrozen := before.Phase == Quiescing || before.Phase == Frozen
+	handedOff := now.Phase == HandedOff
 	switch {
-	case quiescedOrFrozen && !slices.Contains([]Phase{before.Phase, Frozen, Releasing, Exited}, now.Phase):
-		return "each way out of Quiescing passes Releasing"
-	case w.Stopped && now.Phase != Frozen:
-		return "only Frozen is stopped"
+	case quiescedOrFrozen && !slices.Contains([]Phase{before.Phase, Frozen, Releasing, HandedOff, Exited}, now.Phase):
+		return "each way out of Quiescing passes Releasing or HandedOff"
+	case w.Stopped && now.Phase != Frozen && !handedOff:
+		return "only Frozen and HandedOff are stopped"
+	case before.Phase == HandedOff && !handedOff && now.Phase != Exited, handedOff && (!w.Stopped || len(w.UnderWay) > 0):
+		return "a container that is handed off never runs again"
 	case !w.answersOnce():
 		return "each order gets one final answer"
 	case idle && (len(w.UnderWay) > 0 || len(now.Queue) > 0 || len(w.Paused) > 0 || w.Holding):
 		return "a container at rest is owed nothing, and holds nothing"
-	case !idle && len(w.UnderWay) == 0:
+	case !idle && !handedOff && len(w.UnderWay) == 0:
 		return "a container that is not at rest has an effect under way"
 	case len(w.UnderWay) > 1 && !slices.Equal(w.UnderWay, []Effect{Deliver, Commit}):
 		return "only the commit runs beside another effect"
@@ -153,7 +167,7 @@ func (w *world) key() string {
 	key := fmt.Sprint(s.Phase, s.Warm, s.ReleaseFailure != "", s.Awaited != nil, s.Owed != nil,
 		s.Answers[plainRequest.Request].Final, s.Answers[ownRequest.Request].Final, w.UnderWay, w.Stopped, w.Paused, w.Holding)
 	for _, order := range s.Queue {
-		key += fmt.Sprint(order.Name, order.Accepted.IsZero(), order.Retried, order.Result != nil, order.mayRetry(), ";")
+		key += fmt.Sprint(order.Name, order.Keep, order.Accepted.IsZero(), order.Retried, order.Result != nil, order.mayRetry(), ";")
 	}
 	return key
 }
@@ -181,7 +195,9 @@ func TestRulesHoldOverAllSequences(t *testing.T) {
 		}
 		for _, effect := range w.UnderWay {
 			for _, event := range endings[effect] {
-				visit(w.after(event, effect))
+				if w.canEnd(event) {
+					visit(w.after(event, effect))
+				}
 			}
 		}
 		if encode(w.State) != recorded {
@@ -189,7 +205,7 @@ func TestRulesHoldOverAllSequences(t *testing.T) {
 		}
 		checkComesToRest(t, w)
 	}
-	if len(phases) != 11 {
+	if len(phases) != 12 {
 		t.Errorf("only these phases were reached: %v", phases)
 	}
 	t.Logf("%d worlds", len(seen))
@@ -204,7 +220,7 @@ func checkComesToRest(t *testing.T, w *world) {
 		}
 		effect := w.UnderWay[0]
 		event := endings[effect][0]
-		if effect == Quiesce {
+		if effect == Quiesce || !w.canEnd(event) {
 			event = Failed{interrupted}
 		}
 		w = w.after(event, effect)

@@ -82,6 +82,9 @@ func TestASecondKeepPushesOnlyWhatChanged(t *testing.T) {
 		}
 		last = state
 		tmpl.Spec.NodeSelector[corev1.LabelHostname] = node
+		if round == 2 { // pages that the snapshot has inherited can be copied too
+			tmpl.Annotations[kube.ContainersKey] = "[{name: main, memory: Copy}]"
+		}
 		assert.Equal(t, "the memory", kube.Eval[string](resumed(tr.bare(tmpl)), sum), want)
 	}
 }

@@ -45,7 +45,7 @@ func read(ctx context.Context, c client.Reader, ref workload.Ref) (workload.With
 	}
 	var pod corev1.Pod
 	if json.Unmarshal([]byte(stored.Data[manifestKey]), &pod) != nil || pod.Name != ref.Name || pod.Namespace != ref.Namespace {
-		return live, fmt.Errorf("ConfigMap %s does not hold the manifest of %s; remove it, and make the pod yourself", stored.Name, ref)
+		return live, fmt.Errorf("ConfigMap %s lacks the manifest of %s; remove it, and make the pod yourself", stored.Name, ref)
 	}
 	pod.Annotations = labels.Merge(pod.Annotations, labels.Set{Key: `{"replicas":1}`})
 	w, _ := workload.Of(&pod)
