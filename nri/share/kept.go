@@ -29,14 +29,24 @@ func (s *Sharer) PushKept(ctx context.Context, own store.Snapshot, replaces stri
 	began := time.Now()
 	err = session.PushKept(ctx, own, replaces, string(scratch.Dir))
 	result := snapshot.Pushed.Because("snapshot %s was pushed in %v", own.ID, time.Since(began).Round(time.Millisecond))
+	result.Key = session.KeyID()
 	if err != nil {
 		result = snapshot.PushFailed.Because("snapshot %s is not in the registry yet, and is tried again: %.600v", own.ID, err)
+		result.Key = own.Sharing(s.Config.Registry).Key
 	}
 	s.Metrics.Pushes.Add(result.Outcome().Reason, 1)
 	slog.Info("push", "namespace", own.Namespace, "containerID", own.ContainerID, "snapshot", own.ID,
 		"reason", result.Outcome().Reason, "message", result.Message)
 	s.record(own, result)
 	return err
+}
+
+// pushKeptAgain replaces a copy whose key has been retired, unless a sweep has resealed that.
+func (s *Sharer) pushKeptAgain(ctx context.Context, own store.Snapshot) error {
+	if key := own.Sharing(s.Config.Registry).Key; key == "" || !s.retired(key) {
+		return nil
+	}
+	return s.PushKept(ctx, own, "")
 }
 
 // FetchKept returns nil once the store has the snapshot. The download goes on after ctx has ended.

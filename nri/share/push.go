@@ -44,8 +44,11 @@ func (s *Sharer) pushIfDue(ctx context.Context, job cache.ObjectName) error {
 		return err
 	}
 	own, exists := s.store.Lookup(job.Namespace, job.Name)
-	if !exists || own.Is(snapshot.Kept) {
+	if !exists {
 		return nil
+	}
+	if own.Is(snapshot.Kept) {
+		return s.pushKeptAgain(ctx, own)
 	}
 	sharing := own.Sharing(s.Config.Registry)
 	state := sharing.State

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/config"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/keyring"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/registry"
 	"github.com/rekindle-dev/rekindle/test/testenv"
 	"github.com/rekindle-dev/rekindle/test/testenv/assert"
@@ -87,4 +90,21 @@ func TestASecondKeepPushesOnlyWhatChanged(t *testing.T) {
 		}
 		assert.Equal(t, "the memory", kube.Eval[string](resumed(tr.bare(tmpl)), sum), want)
 	}
+}
+
+func TestStateIsPushedAgainWhenItsKeyIsRetired(t *testing.T) {
+	tr := newTrial(t)
+	tmpl := keeping()
+	pod := armed(tr.bare(tmpl))
+	token := pod.Token()
+	tr.stop(pod)
+	tr.awaitState("pushed", isPushed)
+	cfg, err := config.Load(config.Path)
+	assert.Must(t, err)
+	keys := keyring.Ring{keyring.NewKey(time.Time{})}.Text()
+	for _, file := range []string{cfg.RegistryKeys(), testenv.OnSecondNode(cfg.RegistryKeys())} {
+		assert.Must(t, os.WriteFile(file, keys, 0o600))
+	}
+	tmpl.Spec.NodeSelector[corev1.LabelHostname] = second
+	assert.Equal(t, "the token", resumed(tr.bare(tmpl)).Token(), token)
 }
