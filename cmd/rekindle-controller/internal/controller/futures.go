@@ -105,6 +105,14 @@ func (o owners) addSiblings(ctx context.Context, future *exchange.Future, pod *c
 		if other.UID == pod.UID {
 			continue
 		}
+		// An evicted pod stays until it is collected. A pod with a refusal has no need to know.
+		if other.DeletionTimestamp == nil && future.Refusal == nil {
+			if ended, err := o.hasEnded(ctx, other); err != nil {
+				return err
+			} else if ended {
+				continue
+			}
+		}
 		if other.DeletionTimestamp == nil {
 			future.Beside = true
 		} else if theirs, _ := exchange.FutureOf(string(other.UID), other.Annotations); !theirs.Final || theirs.Refusal == nil {
@@ -112,18 +120,23 @@ func (o owners) addSiblings(ctx context.Context, future *exchange.Future, pod *c
 				future.Leaving = &exchange.Leaving{Pod: other.Name, Until: other.DeletionTimestamp.Time}
 			}
 		}
-		if !future.Final || future.Refusal != nil || !ranTogether(pod, other) {
-			continue
-		}
-		// An evicted pod stays until it is collected.
-		var live corev1.Pod
-		if err := o.live.Get(ctx, client.ObjectKeyFromObject(other), &live); client.IgnoreNotFound(err) != nil {
-			return err
-		} else if other.DeletionTimestamp != nil || err == nil && !podspec.Ended(&live) {
+		if future.Final && future.Refusal == nil && ranTogether(pod, other) {
 			future.Refusal = new(reason.NoSuccessor.Because("pod %s ran beside it, so there is no single successor", other.Name))
 		}
 	}
 	return nil
+}
+
+func (o owners) hasEnded(ctx context.Context, pod *corev1.Pod) (bool, error) {
+	live, read := o.read[pod.UID].(*corev1.Pod)
+	if !read {
+		live = &corev1.Pod{}
+		if err := o.live.Get(ctx, client.ObjectKeyFromObject(pod), live); err != nil {
+			return true, client.IgnoreNotFound(err)
+		}
+		o.read[pod.UID] = live
+	}
+	return podspec.Ended(live), nil
 }
 
 // ranTogether reports whether a pod that is being deleted and another were replicas, and not one the successor of the other.

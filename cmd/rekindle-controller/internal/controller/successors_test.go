@@ -137,3 +137,16 @@ func TestASuccessorHearsOfThePodThatLeaves(t *testing.T) {
 		t.Errorf("%+v (%v)", future, err)
 	}
 }
+
+func TestAnEvictedPodDoesNotRunBesideItsSuccessor(t *testing.T) {
+	f := newFamily("ReplicaSet")
+	f.pods[0].DeletionTimestamp = nil
+	successor := f.sibling(100, nil)
+	for _, phase := range []corev1.PodPhase{corev1.PodRunning, corev1.PodFailed} {
+		f.pods[0].Status.Phase = phase
+		future, err := newOwners(f).futureOf(t.Context(), successor, f.pods)
+		if err != nil || future.Beside != (phase == corev1.PodRunning) {
+			t.Errorf("beside a pod that is %s: %+v (%v)", phase, future, err)
+		}
+	}
+}
