@@ -142,7 +142,7 @@ func (n *Plugin) adopt(pod *api.PodSandbox, container *api.Container) {
 				"rekindled was not connected to containerd when the container was created; the next start tries again"))
 		}
 		worker.LogFailure("record a plan", dir.WritePlan(p))
-		if p.Keeps() && n.Workers.Cluster.Disabled() == nil {
+		if p.Keeps() {
 			n.Workers.Go(func(ctx context.Context) { n.Workers.YieldToState(ctx, p) })
 		}
 	}

@@ -53,6 +53,10 @@ spec:
                 bytes:
                   format: int64
                   type: integer
+                lost:
+                  description: Lost is set if the pod that has spent it has gone,
+                    and has left only the other containers' state.
+                  type: boolean
                 name:
                   type: string
                 pushed:
@@ -86,6 +90,10 @@ spec:
               pod:
                 type: string
               podUID:
+                type: string
+              store:
+                description: Store is the ID of the store that has the tickets of
+                  a claim. A node that is made anew under its name has another.
                 type: string
             required:
             - node

@@ -46,11 +46,30 @@ func answering[Request, Answer any](serve func(context.Context, Request) (Answer
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
+		stop := showLife(w)
 		answer, err := serve(r.Context(), request)
+		stop()
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		_ = json.NewEncoder(w).Encode(answer) // it fails only when the runtime has gone
 	}
+}
+
+// showLife lets the runtime tell a long keep from a daemon that hangs.
+func showLife(w http.ResponseWriter) (stop func()) {
+	const period = 5 * time.Second
+	done := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case done <- struct{}{}:
+				return
+			case <-time.After(period):
+				w.WriteHeader(http.StatusProcessing)
+			}
+		}
+	}()
+	return func() { <-done }
 }

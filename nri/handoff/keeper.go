@@ -142,7 +142,9 @@ func (k *Keeper) take(
 	}
 	state.Phase = phase
 	state.Message = ""
-	state.Holder = v1alpha1.Holder{Pod: pod.Name, PodUID: string(pod.UID), Created: pod.CreationTimestamp, Node: k.Name}
+	if state.Holder.PodUID != string(pod.UID) {
+		state.Holder = v1alpha1.Holder{Pod: pod.Name, PodUID: string(pod.UID), Created: pod.CreationTimestamp, Node: k.Name}
+	}
 	state.Workload = cmp.Or(podspec.Workload(pod), "pod/"+pod.Name)
 	if future, _ := exchange.FutureOf(string(pod.UID), pod.Annotations); future.Owner != nil {
 		owner := future.Owner
@@ -155,4 +157,10 @@ func (k *Keeper) take(
 
 func holderOf(state *v1alpha1.KeptState) kube.PodRef {
 	return kube.PodRef{Namespace: state.Namespace, Name: state.Holder.Pod, UID: state.Holder.PodUID}
+}
+
+// hasTickets reports whether this node's store is the one that knows how a claim has ended.
+func (k *Keeper) hasTickets(state *v1alpha1.KeptState) bool {
+	id, err := k.Store.ID()
+	return err == nil && id == state.Holder.Store
 }

@@ -83,6 +83,8 @@ func (k *Keeper) offer(ctx context.Context, key cache.ObjectName, start Start) (
 	case state.Phase == v1alpha1.Claimed && holder.PodUID != string(pod.UID):
 		return waits(pod, "another pod, %s, has claimed the state, and only its node %s can tell whether it has run",
 			holder.Pod, holder.Node), nil, nil
+	case state.Phase == v1alpha1.Claimed && !k.hasTickets(state):
+		return waits(pod, "this node has lost its store since it claimed the state, and cannot tell whether that has run"), nil, nil
 	}
 	for _, c := range state.Containers {
 		if !c.Spent && !slices.Contains(podspec.Names(pod), c.Name) {
@@ -91,7 +93,7 @@ func (k *Keeper) offer(ctx context.Context, key cache.ObjectName, start Start) (
 	}
 	c := find(state.Containers, start.Container)
 	if c == nil || c.Spent {
-		return record.Offer{Cold: new(reason.NoSnapshot.Because("the kept state has nothing more for this container"))}, nil, nil
+		return k.offerNothing(start, state, c != nil && c.Lost), nil, nil
 	}
 	if offer, fetch := k.locate(pod, state, *c); fetch {
 		return offer, c, nil
@@ -104,6 +106,29 @@ func (k *Keeper) offer(ctx context.Context, key cache.ObjectName, start Start) (
 		err = errors.New("the state has changed meanwhile")
 	}
 	return record.Offer{Snapshot: c.SnapshotID, Resumed: resumedVolumes(pod, state)}, nil, err
+}
+
+// offerNothing is for a container without state, in a pod whose others have some. It must not change their volumes first.
+func (k *Keeper) offerNothing(start Start, state *v1alpha1.KeptState, lost bool) record.Offer {
+	// kubelet goes on to the next container when one fails to start, unless that is a sidecar.
+	if spec, _ := podspec.Find(start.Pod, start.Container); !spec.IsSidecar() {
+		offer := waits(start.Pod, "it has no state of its own, and starts once the pod's other containers have theirs")
+		offer.Yields = true
+		return offer
+	}
+	for _, other := range state.Containers {
+		if offer, fetch := k.locate(start.Pod, state, other); !other.Spent && offer.Waits != nil && !fetch {
+			return offer
+		}
+	}
+	return record.Offer{Cold: new(nothingFor(lost))}
+}
+
+func nothingFor(lost bool) reason.Outcome {
+	if lost {
+		return reason.StateLost.Because("an earlier pod has restored this container, and has gone without leaving its state")
+	}
+	return reason.NoSnapshot.Because("the kept state has nothing more for this container")
 }
 
 // locate returns an offer to wait unless the node has a container's snapshot, and whether a download would help.
@@ -134,7 +159,12 @@ func (k *Keeper) locate(pod *corev1.Pod, state *v1alpha1.KeptState, c v1alpha1.K
 // claim issues no ticket before the API server has the claim.
 func (k *Keeper) claim(ctx context.Context, key cache.ObjectName, state *v1alpha1.KeptState, start Start) error {
 	if state.Phase != v1alpha1.Claimed {
-		if err := k.Cluster.WriteKeptState(ctx, k.take(key, state, start.Pod, v1alpha1.Claimed)); err != nil {
+		id, err := k.Store.ID()
+		if err != nil {
+			return err
+		}
+		k.take(key, state, start.Pod, v1alpha1.Claimed).Holder.Store = id
+		if err := k.Cluster.WriteKeptState(ctx, state); err != nil {
 			return err
 		}
 	}
@@ -144,7 +174,7 @@ func (k *Keeper) claim(ctx context.Context, key cache.ObjectName, state *v1alpha
 // resumedVolumes is nil unless another container has been restored.
 func resumedVolumes(pod *corev1.Pod, state *v1alpha1.KeptState) (volumes []snapshot.PodVolume) {
 	for _, c := range state.Containers {
-		if other, found := podspec.Find(pod, c.Name); found && c.Spent {
+		if other, found := podspec.Find(pod, c.Name); found && c.Spent && !c.Lost {
 			volumes = append(append([]snapshot.PodVolume{}, volumes...), other.Facts(settings.Container{}).Volumes...)
 		}
 	}
@@ -158,6 +188,10 @@ func (k *Keeper) startAfresh(
 	pod := start.Pod
 	cold := reason.NoSnapshot.Because("no earlier pod has left its state")
 	if state != nil && state.Holder.PodUID == string(pod.UID) {
+		if len(state.Containers) > 0 {
+			c := find(state.Containers, start.Container)
+			cold = nothingFor(c != nil && c.Lost)
+		}
 		return record.Offer{Cold: &cold}, nil
 	}
 	// Only a Deployment makes a pod's successor while that still runs.

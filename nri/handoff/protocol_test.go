@@ -7,9 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
+	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 // A life takes a pod through the protocol one step at a time, so that anything can come between two steps.
@@ -50,7 +53,7 @@ func (h *history) end(l *life) {
 }
 
 func (h *history) advance(l *life) {
-	h.log = append(h.log, fmt.Sprintf("%s on %s: %s, with %+v", l.Pod.Name, l.Keeper.Name, l.step, h.state))
+	h.log = append(h.log, fmt.Sprintf("%s on %s: %s, with %+v", l.UID, l.Keeper.Name, l.step, h.state))
 	if l.saver != nil && l.saver != l.Keeper && l.step != "finish" {
 		l.step, l.saver = "reserve", nil // it was thawed, and the runtime has asked again
 	}
@@ -82,7 +85,7 @@ func (h *history) ask(l *life) {
 	offer := l.ask(l.id)
 	switch {
 	case offer.Cold != nil && h.waiting != "":
-		h.fail("%s started cold past %s", l.Pod.Name, h.waiting)
+		h.fail("%s started cold past %s", l.UID, h.waiting)
 	case offer.Cold != nil:
 		l.step = "run"
 	case offer.Waits != nil:
@@ -294,4 +297,54 @@ func TestAPodWhoseSuccessorHasStartedIsNotKept(t *testing.T) {
 	beside.DeletionTimestamp = new(w.now())
 	_, err := beside.Reserve(t.Context(), beside.Pod)
 	check(t, err)
+}
+
+// claimed returns a successor on node b that has its ticket.
+func (h *history) claimed() *life {
+	source := h.begin(h.nodes[0])
+	for len(h.lives) > 0 {
+		h.advance(source)
+	}
+	h.nodes[0].work()
+	successor := h.begin(h.nodes[1])
+	for successor.step != "spend" {
+		h.advance(successor)
+	}
+	return successor
+}
+
+func TestANodeThatIsMadeAnewDoesNotFreeItsClaim(t *testing.T) {
+	h := &history{world: newWorld(t)}
+	successor := h.claimed()
+	h.advance(successor)
+	b := h.nodes[1]
+	b.Store = store.Store(t.TempDir())
+	b.crash()
+	if offer := successor.ask(""); offer.Waits == nil {
+		t.Errorf("its pod is offered %+v", offer)
+	}
+	h.end(successor)
+	b.work()
+	if offer := h.nodes[0].newPod().ask(""); offer.Waits == nil {
+		t.Errorf("the next pod is offered %+v", offer)
+	}
+}
+
+func TestTheLossOfOneContainerIsTold(t *testing.T) {
+	h := &history{world: newWorld(t)}
+	successor := h.claimed()
+	h.state.Containers = append(h.state.Containers, v1alpha1.KeptContainer{Name: "other", SnapshotID: "other", Pushed: true})
+	h.advance(successor)
+	h.end(successor)
+	h.nodes[1].work()
+	next := h.nodes[1].newPod()
+	next.Spec.Containers = append(next.Spec.Containers, corev1.Container{Name: "other"})
+	if offer := next.ask(""); !offer.Yields || resumedVolumes(next.Pod, h.state) != nil {
+		t.Errorf("before the other container, it is offered %+v", offer)
+	}
+	next.Spec.InitContainers, next.Spec.Containers = next.Spec.Containers[:1], next.Spec.Containers[1:]
+	next.Spec.InitContainers[0].RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	if cold := next.ask("").Cold; cold == nil || cold.Reason != reason.StateLost {
+		t.Errorf("as a sidecar it starts with %v", cold)
+	}
 }

@@ -55,7 +55,7 @@ func (k *Keeper) read(ctx context.Context, key cache.ObjectName) (*v1alpha1.Kept
 	if state.Phase == v1alpha1.Saving {
 		err = k.endSaving(key, state)
 	}
-	if state.Phase == v1alpha1.Claimed && err == nil {
+	if state.Phase == v1alpha1.Claimed && err == nil && k.hasTickets(state) {
 		err = k.endClaim(state)
 	}
 	if err == nil && !equality.Semantic.DeepEqual(before, state) {
@@ -142,7 +142,9 @@ func (k *Keeper) endClaim(state *v1alpha1.KeptState) error {
 		state.Phase = v1alpha1.Running
 	case gone:
 		state.Phase = v1alpha1.Kept
-		state.Containers = slices.DeleteFunc(state.Containers, func(c v1alpha1.KeptContainer) bool { return c.Spent })
+		for i, c := range state.Containers {
+			state.Containers[i].Lost = c.Spent
+		}
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (p *Pool) Offer(ctx context.Context, request record.OfferRequest) (record.O
 		if offer.Waits != nil && time.Since(w.created) > quietWait {
 			w.setNote(&stateNote{Outcome: *offer.Waits})
 		}
-		return offer.Waits == nil, nil
+		return offer.Waits == nil || offer.Yields, nil
 	})
 	if offer.Waits != nil && p.ctx.Err() != nil {
 		return offer, ErrAskAgain
@@ -125,7 +125,8 @@ func (w *Worker) keepStatus() (_ reason.Outcome, stopping bool) {
 }
 
 // YieldToState ends a container that has started while the node had no connection to containerd, if there is state that
-// it should have gone on from. kubelet then makes it again.
+// it should have gone on from. kubelet then makes it again. The runtime prevents such a start, unless containerd's
+// config keeps the pod's annotations from it.
 func (p *Pool) YieldToState(ctx context.Context, plan record.Plan) {
 	_ = wait.PollUntilContextCancel(ctx, pollPeriod/4, true, func(ctx context.Context) (done bool, _ error) { // the daemon ends
 		pod := p.Cluster.Pod(refOf(plan))

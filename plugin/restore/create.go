@@ -60,7 +60,7 @@ func Create(cfg config.Config, call runc.Call) (restored bool, err error) {
 	c.result.Runc = runc.Container{Runtime: cfg.Runtime, Globals: call.Globals, CRIU: cfg.CRIU, ID: call.ID, Bundle: call.Bundle}
 	c.plan, err = c.dir.AwaitPlan()
 	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+		return false, checkUnplanned(c.result.Runc)
 	}
 	if err != nil {
 		return false, fallBack(c, err)

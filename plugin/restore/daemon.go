@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
@@ -15,7 +16,7 @@ import (
 const (
 	// restartPatience is well above the time that systemd takes to start a daemon again.
 	restartPatience = 10 * time.Second
-	// longestSilence is for a daemon that is there, and takes no request.
+	// longestSilence is for a daemon that is there, and takes no request or gives no sign of life.
 	longestSilence = time.Minute
 )
 
@@ -35,7 +36,12 @@ func post[T any](conn net.Conn, path string, wanted T) (*http.Response, error) {
 	if err := request.Write(conn); err != nil {
 		return nil, err
 	}
-	response, err := http.ReadResponse(bufio.NewReader(conn), request)
+	answers := bufio.NewReader(conn)
+	response, err := http.ReadResponse(answers, request)
+	for err == nil && response.StatusCode == http.StatusProcessing {
+		_ = conn.SetDeadline(time.Now().Add(longestSilence)) // then the next read fails
+		response, err = http.ReadResponse(answers, request)
+	}
 	switch {
 	case err != nil || response.StatusCode == http.StatusOK:
 		return response, err
@@ -55,7 +61,8 @@ func ask[Answer, Request any](state record.Root, path string, request Request, m
 			failingSince = time.Now()
 			watch = watchDaemon(state)
 		}
-		if err == nil || errors.Is(err, errRefused) || watch.gone() || time.Since(failingSince) > longestSilence {
+		final := err == nil || errors.Is(err, errRefused) || errors.Is(err, os.ErrDeadlineExceeded)
+		if final || watch.gone() || time.Since(failingSince) > longestSilence {
 			break
 		}
 		time.Sleep(20 * time.Millisecond)
@@ -69,6 +76,7 @@ func askOnce[Answer, Request any](state record.Root, path string, request Reques
 		return answer, err
 	}
 	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(longestSilence)) // then the request fails
 	response, err := post(conn, path, request)
 	if err != nil {
 		return answer, err

@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
+	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/match"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
@@ -36,6 +38,16 @@ func tryResume(c *container, unprepared error) (cold *reason.Outcome, _ error) {
 		return nil, lost{err, snap.Pod}
 	}
 	return nil, nil
+}
+
+// checkUnplanned keeps a container that the daemon has not seen from starting past any state that waits for it.
+// The installer has containerd pass the pod's annotations for that on.
+func checkUnplanned(c runc.Container) error {
+	spec, err := c.Spec()
+	if err != nil || spec.Annotations["io.kubernetes.cri.container-type"] != "container" || !settings.KeepsState(spec.Annotations) {
+		return nil // runc reports a spec that cannot be read
+	}
+	return errors.New("rekindle: the pod keeps its state, so it waits until rekindled is back")
 }
 
 // lost is a failure after the state has run, which therefore cannot be restored again.

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"time"
@@ -15,7 +16,9 @@ import (
 // A container that keeps its state is saved in place of its stop signal. containerd begins to count the grace period
 // only when this call returns, so a container that could not be saved still has all of that to shut down.
 func Kill(state record.Root, snapshots store.Store, call runc.Call) (ended bool, err error) {
-	awaitNoDelay(state, call.ID)
+	if err := awaitNoDelay(state, call.ID); err != nil {
+		return false, err
+	}
 	dir := state.Container(call.ID)
 	plan, err := dir.Plan()
 	if err != nil || !plan.Keeps() {
@@ -44,8 +47,12 @@ func endIfKept(snapshots store.Store, plan record.Plan, otherwise func()) (ended
 }
 
 // awaitNoDelay holds up the end of a sandbox. If kubelet's call runs out of time, it calls again.
-func awaitNoDelay(state record.Root, sandboxID string) {
-	for daemon := watchDaemon(state); state.Delayed(sandboxID) && !daemon.gone(); {
-		time.Sleep(20 * time.Millisecond)
+func awaitNoDelay(state record.Root, sandboxID string) error {
+	for daemon := watchDaemon(state); state.Delayed(sandboxID); time.Sleep(20 * time.Millisecond) {
+		if daemon.gone() {
+			return errors.New("rekindle: the pod stays until its state is in the registry, and rekindled is not there to push it; " +
+				"start that, or delete the pod with --force")
+		}
 	}
+	return nil
 }

@@ -79,12 +79,34 @@ func TestNoPodStartsPastItsStateWhileTheDaemonIsAway(t *testing.T) {
 	tr.stop(pod)
 	t.Cleanup(func() { assert.Must(t, testenv.Rekindled.Start(context.Background())) })
 	assert.Must(t, testenv.Rekindled.Stop(t.Context()))
-	tr.bare(tmpl).Await("the refusal", func(p *corev1.Pod) error {
-		if said := fmt.Sprint(p.Status.ContainerStatuses); !strings.Contains(said, "until rekindled is back") {
-			return errors.New(said)
-		}
-		return nil
-	})
+	tr.bare(tmpl)
+	awaitRefusal := func(fragment string) {
+		pod.Await("the refusal", func(p *corev1.Pod) error {
+			if said := fmt.Sprint(p.Status.ContainerStatuses); !strings.Contains(said, fragment) {
+				return errors.New(said)
+			}
+			return nil
+		})
+	}
+	awaitRefusal("until rekindled is back")
+	// Then there is no relay either.
+	assert.Must(t, testenv.Containerd.Crash(t.Context(), first))
+	awaitRefusal("rekindle: the pod keeps its state")
 	assert.Must(t, testenv.Rekindled.Start(t.Context()))
 	assert.Equal(t, "the token", resumed(pod).Token(), token)
+}
+
+func TestAContainerWithoutStateStartsAfterThoseThatHaveSome(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tmpl := keeping()
+	mount(tmpl, "data", hostPath(sharedDir(t)))
+	pod := armed(tr.bare(tmpl))
+	token := pod.Token()
+	tr.stop(pod)
+	writer := kube.Puppet("writer", 8081)
+	writer.Command = append(writer.Command, "open('/data/new', 'w').close()")
+	writer.VolumeMounts = tmpl.Spec.Containers[0].VolumeMounts
+	tmpl.Spec.Containers = append([]corev1.Container{writer}, tmpl.Spec.Containers...)
+	assert.Equal(t, "the token", armed(tr.bare(tmpl)).Token(), token)
 }

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/rekindle-dev/rekindle/install/internal/tomledit"
+	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 )
 
 const (
@@ -16,8 +18,9 @@ const (
 	// RuncType is the type of the handlers that it can stand in for.
 	RuncType = "io.containerd.runc.v2"
 
-	defaultKey = "default_runtime_name"
-	binaryKey  = "BinaryName"
+	defaultKey     = "default_runtime_name"
+	binaryKey      = "BinaryName"
+	annotationsKey = "pod_annotations"
 )
 
 // Option finds one of a handler's options, whose keys containerd takes in any case.
@@ -67,6 +70,17 @@ func (r reading) base(toBeDefault bool) (table, error) {
 func (r reading) wanted(w Wanted) (table, error) {
 	base, err := r.base(w.Default)
 	handler := tomledit.Merge(base, table{"runtime_type": RuncType})
+	handler[annotationsKey] = withOwnAnnotations(tomledit.Get[[]any](base, annotationsKey))
 	handler["options"] = tomledit.Merge(WithoutBinary(optionsOf(base)), table{binaryKey: w.Binary})
 	return handler, err
+}
+
+// withOwnAnnotations adds those by which the runtime tells, without the daemon, that a pod keeps its state.
+func withOwnAnnotations(passed []any) []any {
+	for _, key := range []any{settings.AnnotationKeepState, settings.AnnotationSnapshot} {
+		if !slices.Contains(passed, key) {
+			passed = append(slices.Clip(passed), key)
+		}
+	}
+	return passed
 }

@@ -5,7 +5,7 @@ import "testing"
 func TestKeepStateAsPeopleWriteIt(t *testing.T) {
 	type result struct{ keeps, optedIn, mistake bool }
 	for value, want := range map[string]result{
-		"true": {true, true, false}, " True\n": {true, true, false}, "yes": {true, true, false},
+		"true": {true, true, false}, "  True  ": {true, true, false}, "yes": {true, true, false},
 		"false": {}, "Off": {},
 		"ture": {true, true, true}, "": {true, true, true},
 	} {

@@ -50,6 +50,8 @@ type Holder struct {
 	PodUID  string      `json:"podUID"`
 	Created metav1.Time `json:"created,omitzero"`
 	Node    string      `json:"node"`
+	// Store is the ID of the store that has the tickets of a claim. A node that is made anew under its name has another.
+	Store string `json:"store,omitempty"`
 }
 
 // KeptContainer is one container's part of the state.
@@ -63,6 +65,8 @@ type KeptContainer struct {
 	Replaces string `json:"replaces,omitempty"`
 	// Spent is set once the snapshot has been restored. It never is again.
 	Spent bool `json:"spent,omitempty"`
+	// Lost is set if the pod that has spent it has gone, and has left only the other containers' state.
+	Lost bool `json:"lost,omitempty"`
 }
 
 // KeptStateList is a list of KeptStates.

@@ -12,7 +12,7 @@ import (
 )
 
 // These paths are on [Root.FetchSocket], for the containers of a pod that keeps its state. Each takes a POST, and is
-// safe to repeat. A daemon that cannot answer yet, or is stopping, says 503.
+// safe to repeat. A daemon that cannot answer yet, or is stopping, says 503. One that is at work says 102 every few seconds.
 const (
 	// StopPath takes a StopRequest, and answers once the pod has been saved or is not going to be.
 	StopPath = "/v1/stop"
@@ -45,6 +45,8 @@ type Offer struct {
 	// Cold says why there is no state, and Waits why the container must not start although it cannot have it.
 	Cold  *reason.Outcome `json:"cold,omitempty"`
 	Waits *reason.Outcome `json:"waits,omitempty"`
+	// Yields is set if the wait is for a container that kubelet starts later. This start then fails at once.
+	Yields bool `json:"-"`
 }
 
 func (r Root) begunFile(p Plan) string {

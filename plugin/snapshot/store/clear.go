@@ -32,6 +32,9 @@ func (s Store) Clear(snapshotsToo bool) error {
 	if snapshotsToo {
 		err = errors.Join(err, os.RemoveAll(s.path("snapshots")), os.RemoveAll(s.path("verdicts")), os.RemoveAll(s.path(ticketsDir)))
 	}
+	if names, _ := disk.Names(s.path(ticketsDir)); len(names) == 1 { // no claim depends on the ID
+		err = errors.Join(err, os.RemoveAll(s.path(ticketsDir, idName)))
+	}
 	for _, name := range []string{"verdicts", ticketsDir} {
 		_ = syscall.Rmdir(s.path(name)) // only if it is empty
 	}

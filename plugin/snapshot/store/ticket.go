@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -25,7 +26,26 @@ type Tickets struct {
 const (
 	ticketsDir = "tickets"
 	spentName  = "spent"
+	idName     = "store"
 )
+
+// ID tells this store from one that lacks its tickets. It is made at the first call.
+func (s Store) ID() (string, error) {
+	if err := s.makeLasting(ticketsDir); err != nil {
+		return "", err
+	}
+	link := s.path(ticketsDir, idName)
+	if id, err := os.Readlink(link); !errors.Is(err, fs.ErrNotExist) {
+		return id, err
+	}
+	if err := os.Symlink(rand.Text(), link); err != nil && !errors.Is(err, fs.ErrExist) {
+		return "", err
+	}
+	if err := disk.Sync(s.path(ticketsDir)); err != nil {
+		return "", err
+	}
+	return os.Readlink(link)
+}
 
 // Tickets returns those of the KeptState with that UID.
 func (s Store) Tickets(stateUID string) Tickets { return Tickets{s, filepath.Base(stateUID) + "."} }

@@ -104,7 +104,7 @@ func asWritten(pod *corev1.Pod) *corev1.Pod {
 	maps.DeleteFunc(written.Annotations, func(key, _ string) bool { return strings.Contains(key, ".rekindle.dev/") })
 	written.Spec.EphemeralContainers = nil
 	chosen := func(e metav1.ManagedFieldsEntry) bool {
-		return e.Subresource == "" && e.FieldsV1 != nil && bytes.Contains(e.FieldsV1.Raw, []byte(`"f:nodeName"`))
+		return e.Subresource == "" && e.FieldsV1 != nil && bytes.Contains(e.FieldsV1.GetRawBytes(), []byte(`"f:nodeName"`))
 	}
 	if !slices.ContainsFunc(pod.ManagedFields, chosen) {
 		written.Spec.NodeName = ""
