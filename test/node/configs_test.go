@@ -133,6 +133,8 @@ func expectOnlyRekindleAdded(t *testing.T, before, after table, asDefault bool) 
 		t.Errorf("other settings have changed from\n%v\nto\n%v", before, after)
 	}
 	inherited := in(cri(before), "runtimes", base)
+	passed, _ := inherited["pod_annotations"].([]any)
+	inherited["pod_annotations"] = append(passed, "rekindle.dev/keep-state", "rekindle.dev/snapshot")
 	delete(in(inherited, "options"), "BinaryName")
 	delete(in(handler, "options"), "BinaryName")
 	if !reflect.DeepEqual(withoutZeros(handler), withoutZeros(inherited)) {
