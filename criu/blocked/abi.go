@@ -127,6 +127,7 @@ type Registers struct {
 
 // The kernel's own results, which it turns into EINTR or another try.
 const (
+	restartIfAsked       = 512
 	restartUnlessHandled = 514
 	restartFromBlock     = 516
 )
@@ -157,6 +158,13 @@ func (r Registers) Interrupted(c Call) bool {
 		return *r.Args[0] == c.Args[0] && (timed || *r.Number != c.Number)
 	}
 	return false
+}
+
+// waitedIn reports whether a stop has found the thread still waiting in c, with nothing to return.
+func (r Registers) waitedIn(c Call) bool {
+	errno := -int64(*r.Result)
+	ended := errno == int64(unix.EINTR) || errno >= restartIfAsked && errno <= restartFromBlock
+	return *r.SP == c.SP && (*r.PC == c.PC && ended || *r.PC == c.PC-uint64(len(r.ABI.instruction)))
 }
 
 // Rewind makes the thread's next instruction the call.

@@ -111,8 +111,10 @@ func (a ABI) restarted(c Call, stack string) uint64 {
 	return a.nanosleep
 }
 
+// endless is a number of seconds that no wait lasts for.
+const endless = 100 * 365 * 24 * 60 * 60
+
 func (t Task) lengthOf(timeout Timeout, value uint64) (time.Duration, bool) {
-	const endless = 100 * 365 * 24 * 60 * 60
 	if timeout.Milliseconds {
 		return time.Duration(int32(value)) * time.Millisecond, true
 	}

@@ -5,6 +5,9 @@ import "golang.org/x/sys/unix"
 // FreezeHidesCalls is set where [Waiters.Frozen] finds only what [Look] has.
 const FreezeHidesCalls = true
 
+// sysSelect is no call here.
+const sysSelect = 1 << 32
+
 func registersOf(r *unix.PtraceRegs) Registers {
 	x := &r.Regs
 	return Registers{

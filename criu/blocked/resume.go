@@ -17,6 +17,8 @@ const (
 	longestSeize = 2 * time.Second
 	// longestResume bounds the wait for threads that get no CPU. They are still served once they do.
 	longestResume = 2 * time.Second
+	// belowRedZone is how far under the stack pointer a timespec is put.
+	belowRedZone = 128 + 32
 )
 
 // Resume calls thaw, and has each waiter make its call again before it runs any code of its own. It returns thaw's
@@ -128,17 +130,23 @@ func serve(held map[int]*tracee) {
 
 // advance handles one stop, and reports whether another is due. ptrace fails only for a thread that has been killed.
 func (t *tracee) advance(status unix.WaitStatus) (more bool) {
+	request, deliver := t.prepare(status)
+	err := task.Ptrace(request, t.TID, uintptr(deliver))
+	return request == unix.PTRACE_SYSCALL && err == nil
+}
+
+// prepare sets the registers at one stop, and returns how the thread is to go on.
+func (t *tracee) prepare(status unix.WaitStatus) (request int, deliver unix.Signal) {
 	var raw unix.PtraceRegs
 	if err := unix.PtraceGetRegs(t.TID, &raw); err != nil {
-		return false
+		return unix.PTRACE_DETACH, 0
 	}
 	regs := registersOf(&raw)
 	stop, trapped := status.StopSignal(), task.IsEventStop(status)
-	var deliver unix.Signal
 	if !trapped && stop != task.SyscallStop {
 		deliver = stop
 	}
-	request := unix.PTRACE_DETACH
+	request = unix.PTRACE_DETACH
 	switch {
 	case stop == task.SyscallStop:
 		t.shorten(regs)
@@ -155,14 +163,12 @@ func (t *tracee) advance(status unix.WaitStatus) (more bool) {
 		request = unix.PTRACE_SYSCALL
 	}
 	_ = unix.PtraceSetRegs(t.TID, &raw)
-	err := task.Ptrace(request, t.TID, uintptr(deliver))
-	return request == unix.PTRACE_SYSCALL && err == nil
+	return request, deliver
 }
 
 // shorten gives a call that is just being entered the time that it has left. From here no signal's handler can run
 // before the kernel has read a timespec, so the free part of the stack can hold one.
 func (t *tracee) shorten(regs Registers) {
-	const belowRedZone = 128 + 32
 	if t.Timeout == nil {
 		return
 	}
@@ -174,10 +180,16 @@ func (t *tracee) shorten(regs Registers) {
 	}
 	if t.Timeout.Milliseconds {
 		*arg = Milliseconds(left)
-	} else if t.transfer(unix.ProcessVMWritev, addr, Timespec(left)) {
+	} else if t.poke(addr, Timespec(left)) {
 		*arg = addr
 	}
 	t.Args[t.Timeout.Arg] = *arg
+}
+
+// poke fails where a page is missing. process_vm_writev would wait for it, and the caller may be the one to bring it.
+func (t *tracee) poke(addr uint64, data []byte) bool {
+	_, err := unix.PtracePokeData(t.TID, uintptr(addr), data)
+	return err == nil
 }
 
 // AwaitRunning returns once the main threads of restored processes are back in their calls, or at work. The handler of

@@ -126,13 +126,11 @@ func (t Task) isSocket(fd uint64) bool {
 	return strings.HasPrefix(target, "socket:")
 }
 
-func (t Task) transfer(move func(int, []unix.Iovec, []unix.RemoteIovec, uint) (int, error), addr uint64, buf []byte) bool {
+func (t Task) read(addr uint64, buf []byte) bool {
 	local := unix.Iovec{Base: &buf[0], Len: uint64(len(buf))}
-	moved, _ := move(t.TID, []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(addr), Len: len(buf)}}, 0)
+	moved, _ := unix.ProcessVMReadv(t.TID, []unix.Iovec{local}, []unix.RemoteIovec{{Base: uintptr(addr), Len: len(buf)}}, 0)
 	return moved == len(buf)
 }
-
-func (t Task) read(addr uint64, buf []byte) bool { return t.transfer(unix.ProcessVMReadv, addr, buf) }
 
 // pair reads two words, such as a timespec or an iovec.
 func (t Task) pair(addr uint64) (first, second uint64, ok bool) {

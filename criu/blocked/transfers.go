@@ -12,6 +12,9 @@ import (
 // A call that has moved a part of its data returns that part's size at a freeze. It cannot be made again, since its
 // result would lack the first part.
 
+// pipeBuf is the size up to which a pipe takes all or nothing.
+const pipeBuf = 4096
+
 // AwaitWrites waits for a moment at which no thread is held up in a large write. It returns a [criu.Refusal] if none comes.
 func AwaitWrites(pids []int) error {
 	const patience, period = time.Second, 5 * time.Millisecond
@@ -30,7 +33,6 @@ func AwaitWrites(pids []int) error {
 }
 
 func largeWrite(pids []int) (Task, uint64) {
-	const pipeBuf = 4096 // up to that, a pipe takes all or nothing
 	for _, task := range Tasks(pids) {
 		call, err := task.call()
 		if err != nil {
@@ -65,6 +67,9 @@ func (t Task) writeSize(c Call) (size uint64) {
 
 // CutShort reports whether the freeze has ended a receive with MSG_WAITALL that had got a part of its data.
 func (r Registers) CutShort(c Call) bool {
-	waitsForAll := r.ABI.kindOf(c.Number) == recvfrom && c.Args[3]&unix.MSG_WAITALL != 0
-	return waitsForAll && r.in(c) && *r.PC == c.PC && *r.Result > 0 && *r.Result < c.Args[2]
+	return r.ABI.waitsForAll(c) && r.in(c) && *r.PC == c.PC && *r.Result > 0 && *r.Result < c.Args[2]
+}
+
+func (a ABI) waitsForAll(c Call) bool {
+	return a.kindOf(c.Number) == recvfrom && c.Args[3]&unix.MSG_WAITALL != 0
 }

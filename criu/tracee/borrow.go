@@ -12,8 +12,8 @@ import (
 	"github.com/rekindle-dev/rekindle/hooks/thread"
 )
 
-// longestLoan is for one thread, whose calls take a millisecond.
-const longestLoan = 30 * time.Second
+// longestCall is for one call.
+const longestCall = 30 * time.Second
 
 // A Frozen container is one whose threads can be borrowed.
 type Frozen struct {
@@ -43,15 +43,17 @@ func Borrow(container Frozen, use func(*Thread) error) error {
 		}
 		return tree.borrowEach(use)
 	})
-	// A tracer's end lets go of all threads, stopped or not. The next tracer must find them free.
-	for unix.Tgkill(unix.Getpid(), tracer, 0) == nil {
-		nap()
-	}
+	task.AwaitEnd(tracer) // the next tracer must find the threads free
 	return err
 }
 
-// nap avoids the runtime's timers, which would make a millisecond of it.
-func nap() { _ = unix.Nanosleep(&unix.Timespec{Nsec: 50_000}, nil) }
+// BorrowStopped has a thread run calls that the calling thread has interrupted, with all others of its process. The thread is
+// left stopped, with PTRACE_O_EXITKILL. A 32-bit one is left out.
+func BorrowStopped(stopped task.Thread, use func(*Thread) error) error {
+	tree := &Tree{traced: map[int]bool{stopped.HostID: false}, lasting: unix.PTRACE_O_EXITKILL}
+	tree.threads = []*Thread{{Thread: stopped, tree: tree}}
+	return tree.borrowEach(use)
+}
 
 // interrupt has each thread stop as soon as it is thawed.
 func (tree *Tree) interrupt(container Frozen) error {
@@ -91,7 +93,7 @@ func (tree *Tree) awaitStops() error {
 			case time.Now().After(giveUp):
 				return fmt.Errorf("thread %d did not stop within %v", t.ID, patience)
 			default:
-				nap()
+				task.Nap()
 			}
 		}
 		if !task.IsEventStop(told[t.HostID]) {
@@ -115,9 +117,9 @@ func (tree *Tree) borrowEach(use func(*Thread) error) (err error) {
 		}
 		t.Gadget = gadget
 		// A thread that has been sent into code of its own may never stop, and the node's other captures would wait.
-		runaway := time.AfterFunc(longestLoan, func() { _ = unix.Tgkill(t.HostPID, t.HostID, unix.SIGKILL) })
+		t.runaway = time.AfterFunc(longestCall, func() { _ = unix.Tgkill(t.HostPID, t.HostID, unix.SIGKILL) })
 		err := t.borrow(use)
-		runaway.Stop()
+		t.runaway.Stop()
 		if err != nil {
 			return err
 		}
@@ -157,5 +159,5 @@ func (t *Thread) giveBack(own *unix.PtraceRegs) error {
 	if err := errors.Join(unix.PtraceSetRegs(t.HostID, own), t.signalMask(unix.PTRACE_SETSIGMASK, &t.Blocked)); err != nil {
 		return err
 	}
-	return unix.PtraceSetOptions(t.HostID, unix.PTRACE_O_TRACESYSGOOD)
+	return unix.PtraceSetOptions(t.HostID, unix.PTRACE_O_TRACESYSGOOD|t.tree.lasting)
 }

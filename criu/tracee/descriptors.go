@@ -57,16 +57,15 @@ func (t *Thread) LendFD(file *os.File) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
+	defer t.Close(uint64(receiver))
 	socket, err := t.TakeFD(sender)
+	t.Close(uint64(sender))
 	if err != nil {
 		return 0, err
 	}
 	defer socket.Close()
 	rights := unix.UnixRights(int(file.Fd()))
 	if err := unix.Sendmsg(int(socket.Fd()), nil, rights, nil, 0); err != nil {
-		return 0, err
-	}
-	if _, err := t.Call(unix.SYS_CLOSE, uint64(sender)); err != nil {
 		return 0, err
 	}
 	clear(rights)
@@ -76,9 +75,11 @@ func (t *Thread) LendFD(file *os.File) (uint64, error) {
 	if binary.NativeEndian.Uint64(rights) != uint64(unix.CmsgLen(4)) {
 		return 0, errors.New("the kernel did not pass it on")
 	}
-	_, err = t.Call(unix.SYS_CLOSE, uint64(receiver))
-	return uint64(binary.NativeEndian.Uint32(rights[unix.CmsgLen(0):])), err
+	return uint64(binary.NativeEndian.Uint32(rights[unix.CmsgLen(0):])), nil
 }
+
+// Close closes a descriptor that the process was given. That fails only if the process has ended, as the next call then does.
+func (t *Thread) Close(fd uint64) { _, _ = t.Call(unix.SYS_CLOSE, fd) }
 
 func (t *Thread) socketPair() (first, second uint32, err error) {
 	pair := make([]byte, 8)

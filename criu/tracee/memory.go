@@ -49,9 +49,7 @@ func (t *Thread) freeScratch() error {
 func (t *Thread) Read(addr uint64, buf []byte) error { return Memory(t.HostID).Read(addr, buf) }
 
 // Write changes memory that the process itself could write to.
-func (t *Thread) Write(addr uint64, data []byte) error {
-	return Memory(t.HostID).transfer(unix.ProcessVMWritev, addr, data)
-}
+func (t *Thread) Write(addr uint64, data []byte) error { return Memory(t.HostID).Write(addr, data) }
 
 // Poke changes any private memory, such as code.
 func (t *Thread) Poke(addr uint64, data []byte) error {
@@ -65,6 +63,11 @@ type Memory int
 // Read fills buf.
 func (m Memory) Read(addr uint64, buf []byte) error {
 	return m.transfer(unix.ProcessVMReadv, addr, buf)
+}
+
+// Write changes memory that the process itself could write to.
+func (m Memory) Write(addr uint64, data []byte) error {
+	return m.transfer(unix.ProcessVMWritev, addr, data)
 }
 
 func (m Memory) transfer(move func(int, []unix.Iovec, []unix.RemoteIovec, uint) (int, error), addr uint64, buf []byte) error {

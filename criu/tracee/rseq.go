@@ -48,3 +48,9 @@ func (t *Thread) WithoutRseq(use func() error) error {
 	_, err := t.Call(unix.SYS_RSEQ, r.area, uint64(r.size), 0, uint64(r.signature))
 	return err
 }
+
+// RseqArea returns the memory that the kernel writes to whenever the thread has made a call. It may be empty.
+func (t *Thread) RseqArea() (start, end uint64) {
+	r := t.rseq()
+	return r.area, r.area + uint64(r.size)
+}

@@ -3,6 +3,7 @@ package tracee
 import (
 	"errors"
 	"fmt"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,8 @@ type Thread struct {
 
 	tree    *Tree
 	scratch scratch
+	// runaway, if set, kills it.
+	runaway *time.Timer
 }
 
 // The calls that a thread is made to run are none of the application's, so its filter has no say. Nor may it outlive its tracer.
@@ -74,6 +77,9 @@ func (t *Thread) await(resume int, wanted func(unix.WaitStatus) bool) error {
 
 // Call makes the thread run a system call, with its own credentials. If the call fails, the error is a [unix.Errno].
 func (t *Thread) Call(number uintptr, args ...uint64) (uint64, error) {
+	if t.runaway != nil {
+		t.runaway.Reset(longestCall)
+	}
 	call := Registers{PC: t.Gadget, Number: uint64(number)}
 	copy(call.Args[:], args)
 	if err := t.setRegisters(call); err != nil {
@@ -108,22 +114,14 @@ func (t *Thread) step() error {
 	return t.await(unix.PTRACE_SYSCALL, isSyscallStop)
 }
 
-// entry is the kernel's struct ptrace_syscall_info, for a call that is being entered.
-type entry struct {
-	_, arch uint32
-	pc, _   uint64
-	number  uint64
-	args    [6]uint64
-}
-
 // checkEntry kills a process that makes another call than it was told to. The gadget is the pod's own code, which
 // another thread can rewrite, and no seccomp filter holds here. The kernel does not run a killed thread's call.
 func (t *Thread) checkEntry(call Registers) error {
-	var got entry
-	if err := t.exchange(unix.PTRACE_GET_SYSCALL_INFO, unsafe.Sizeof(got), unsafe.Pointer(&got)); err != nil {
+	got, _, err := task.Entering(t.HostID)
+	if err != nil {
 		return err
 	}
-	if got == (entry{arch: Arch, pc: call.PC + uint64(len(Instruction)), number: call.Number, args: call.Args}) {
+	if got.Arch == Arch && got.PC == call.PC+uint64(len(Instruction)) && got.Number == call.Number && got.Args == call.Args {
 		return nil
 	}
 	_ = unix.Kill(t.HostID, unix.SIGKILL) // it may have been killed already
@@ -150,7 +148,7 @@ func (t *Thread) unpark() error {
 }
 
 func (t *Thread) signalMask(request uintptr, mask *uint64) error {
-	return t.exchange(request, unsafe.Sizeof(*mask), unsafe.Pointer(mask))
+	return task.SignalMask(request, t.HostID, mask)
 }
 
 // exchange makes a request that takes a number and a buffer.

@@ -42,6 +42,8 @@ type Tree struct {
 	traced map[int]bool
 	// born is the last that has stopped without being among them.
 	born int
+	// lasting are the options that a borrowed thread keeps.
+	lasting int
 }
 
 // Finish stops the parked threads of init and its descendants, calls use, and lets them go on.

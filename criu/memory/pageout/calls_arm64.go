@@ -1,0 +1,3 @@
+package pageout
+
+var forkCalls []uint64
