@@ -17,8 +17,8 @@ var floors = [][]string{
 	{"cmd/"},
 	{"nri/daemon", "install/"},
 	{"nri", "nri/worker"},
-	{"nri/phase", "nri/kube", "nri/cri", "nri/share", "nri/handoff", "nri/probe", "nri/metrics", "nri/relay"},
-	{"plugin/capture", "plugin/restore"},
+	{"nri/phase", "nri/kube", "nri/cri", "nri/share", "nri/handoff", "nri/idle", "nri/probe", "nri/metrics", "nri/relay"},
+	{"plugin/capture", "plugin/restore", "plugin/sleep"},
 	{
 		"plugin/container/record",
 		"plugin/snapshot/match", "plugin/snapshot/store", "plugin/snapshot/registry", "plugin/snapshot/archive",

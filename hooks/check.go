@@ -66,3 +66,15 @@ func (r Readiness) Wait(ctx context.Context, t Target) error {
 	}
 	return nil
 }
+
+// Once makes one try, at once.
+func (check Check) Once(ctx context.Context, t Target) error {
+	c, err := openContainer(t)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
+	defer cancel()
+	return check.Try(ctx, Pod{c})
+}

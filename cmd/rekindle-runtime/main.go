@@ -14,16 +14,29 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
+	"github.com/rekindle-dev/rekindle/plugin/sleep"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
 
 func main() {
-	if os.Args[0] == restore.GuardName {
-		if err := restore.Guard(os.Args[1:]); err != nil {
-			log.Fatal(err)
-		}
-		return
+	var err error
+	switch os.Args[0] {
+	case restore.GuardName:
+		err = restore.Guard(os.Args[1:])
+	case sleep.SleeperName:
+		err = sleep.Sleeper()
+	case sleep.WatchdogName:
+		sleep.Watchdog(os.Args[1:])
+	case sleep.AnswerName:
+	default:
+		serveShim()
 	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func serveShim() {
 	call := runc.ParseCall(os.Args[1:])
 	if err := run(call); err != nil {
 		// The shim takes the error of an update from its output, and the others from the log.
@@ -43,7 +56,10 @@ func run(call runc.Call) error {
 	}
 	cfg.Runtime = runtime
 	state := record.Root(cfg.StateDir)
-	var done bool
+	done, err := sleep.Before(state, call)
+	if done {
+		return err
+	}
 	switch call.Command {
 	case "create":
 		debug.SetGCPercent(400) // so that a usual restore ends before the first collection

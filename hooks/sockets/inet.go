@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"io/fs"
 	"net/netip"
+	"time"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -20,6 +21,15 @@ type Inet struct {
 	State uint8
 	// Unread and Unsent are the sizes of a connection's or a UDP socket's queues.
 	Unread, Unsent uint32
+	// Talk is set only by [Table.Conversations].
+	Talk Talk
+}
+
+// Talk tells when a connection last had data, or else when it was made.
+type Talk struct {
+	SinceSent, SinceReceived time.Duration
+	// Heard and Spoke are set if any data has been received, and sent.
+	Heard, Spoke bool
 }
 
 // Receives reports whether the socket is bound so that it could get what is sent to addr.
@@ -62,13 +72,24 @@ type inetAnswer struct {
 }
 
 // Listeners lists the TCP sockets that listen.
-func (t *Table) Listeners() ([]Inet, error) { return t.inet(unix.IPPROTO_TCP, listeningState) }
+func (t *Table) Listeners() ([]Inet, error) {
+	return t.inet(inetRequest{Protocol: unix.IPPROTO_TCP, States: listeningState})
+}
 
 // TCP lists the TCP sockets that listen or are connected.
-func (t *Table) TCP() ([]Inet, error) { return t.inet(unix.IPPROTO_TCP, allStates&^timeWaitState) }
+func (t *Table) TCP() ([]Inet, error) {
+	return t.inet(inetRequest{Protocol: unix.IPPROTO_TCP, States: allStates &^ timeWaitState})
+}
+
+// Conversations is TCP, with each connection's Talk.
+func (t *Table) Conversations() ([]Inet, error) {
+	return t.inet(inetRequest{Protocol: unix.IPPROTO_TCP, States: allStates &^ timeWaitState, Extensions: 1 << (infoAttribute - 1)})
+}
 
 // UDP lists the UDP sockets that are bound.
-func (t *Table) UDP() ([]Inet, error) { return t.inet(unix.IPPROTO_UDP, allStates) }
+func (t *Table) UDP() ([]Inet, error) {
+	return t.inet(inetRequest{Protocol: unix.IPPROTO_UDP, States: allStates})
+}
 
 // Connection finds the TCP socket that connects, or tries to connect, two addresses of one family.
 func (t *Table) Connection(local, remote netip.AddrPort) (Inet, error) {
@@ -91,10 +112,10 @@ func (t *Table) Connection(local, remote netip.AddrPort) (Inet, error) {
 	return found[0], nil
 }
 
-func (t *Table) inet(protocol uint8, states uint32) ([]Inet, error) {
+func (t *Table) inet(request inetRequest) ([]Inet, error) {
 	var all []Inet
-	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
-		found, err := ask(t, inetRequest{Family: family, Protocol: protocol, States: states}, netlink.Dump, decodeInet)
+	for _, request.Family = range []uint8{unix.AF_INET, unix.AF_INET6} {
+		found, err := ask(t, request, netlink.Dump, decodeInet)
 		if err != nil {
 			return nil, err
 		}
@@ -105,8 +126,9 @@ func (t *Table) inet(protocol uint8, states uint32) ([]Inet, error) {
 
 func decodeInet(data []byte) (Inet, error) {
 	var answer inetAnswer
-	_, err := binary.Decode(data, binary.NativeEndian, &answer)
+	size, err := binary.Decode(data, binary.NativeEndian, &answer)
 	return Inet{
+		Talk:        decodeTalk(data[size:]),
 		Local:       endpoint(answer.Family, answer.ID.Local, answer.ID.LocalPort),
 		Remote:      endpoint(answer.Family, answer.ID.Remote, answer.ID.RemotePort),
 		Listening:   answer.State == unix.BPF_TCP_LISTEN,
@@ -117,6 +139,33 @@ func decodeInet(data []byte) (Inet, error) {
 		Unread:      answer.Unread,
 		Unsent:      answer.Unsent,
 	}, err
+}
+
+// infoAttribute is INET_DIAG_INFO.
+const infoAttribute = 2
+
+// tcpInfo is the start of struct tcp_info. Its times are in milliseconds.
+type tcpInfo struct {
+	_                                   [11]uint32
+	SinceDataSent, _, SinceDataReceived uint32
+	_                                   [24]uint32
+	DataSegmentsIn, DataSegmentsOut     uint32
+}
+
+func decodeTalk(encoded []byte) Talk {
+	var info tcpInfo
+	attributes, _ := netlink.UnmarshalAttributes(encoded) // the kernel has written them
+	for _, attribute := range attributes {
+		if attribute.Type == infoAttribute {
+			_, _ = binary.Decode(attribute.Data, binary.NativeEndian, &info) // likewise
+		}
+	}
+	return Talk{
+		SinceSent:     time.Duration(info.SinceDataSent) * time.Millisecond,
+		SinceReceived: time.Duration(info.SinceDataReceived) * time.Millisecond,
+		Heard:         info.DataSegmentsIn > 0,
+		Spoke:         info.DataSegmentsOut > 0,
+	}
 }
 
 func endpoint(family uint8, address [16]byte, port [2]byte) netip.AddrPort {

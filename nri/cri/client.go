@@ -189,15 +189,21 @@ func (c Client) Kill(ctx context.Context, id string) error {
 
 // Exec serves the hooks of a container that rekindle-runtime has not seen.
 func (c Client) Exec(ctx context.Context, id string, argv []string) error {
+	_, err := c.Output(ctx, id, argv)
+	return err
+}
+
+// Output runs a command as kubelet runs a probe's, and returns what it has printed.
+func (c Client) Output(ctx context.Context, id string, argv []string) ([]byte, error) {
 	deadline, _ := ctx.Deadline() // every try of a hook has one
 	timeout := max(int64(math.Ceil(time.Until(deadline).Seconds())), 1)
 	response, err := c.runtime.ExecSync(ctx, &runtimeapi.ExecSyncRequest{ContainerId: id, Cmd: argv, Timeout: timeout})
 	switch {
 	case err != nil:
 		// The error's text may repeat the command.
-		return fmt.Errorf("containerd could not run the command: %s", grpcstatus.Code(err))
+		return nil, fmt.Errorf("containerd could not run the command: %s", grpcstatus.Code(err))
 	case response.GetExitCode() != 0:
-		return fmt.Errorf("exit status %d", response.GetExitCode())
+		return nil, fmt.Errorf("exit status %d", response.GetExitCode())
 	}
-	return nil
+	return response.GetStdout(), nil
 }

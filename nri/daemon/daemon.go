@@ -4,6 +4,7 @@ package daemon
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/rekindle-dev/rekindle/nri"
 	"github.com/rekindle-dev/rekindle/nri/cri"
 	"github.com/rekindle-dev/rekindle/nri/handoff"
+	"github.com/rekindle-dev/rekindle/nri/idle"
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/nri/metrics"
 	"github.com/rekindle-dev/rekindle/nri/share"
@@ -65,6 +67,14 @@ func Run(ctx context.Context, cfg config.Config, machine fingerprint.Node, check
 	d.agent = kube.NewAgent(d.Cluster)
 	d.Committed = d.committed
 	d.workers = worker.NewPool(ctx, &d.Node)
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	d.Idle = idle.New(idle.Node{
+		Config: cfg, Records: d.Records, CRI: d.CRI, Cluster: d.Cluster, Reporter: d.Reporter, Metrics: d.Metrics,
+		Runtime: filepath.Join(filepath.Dir(program), "rekindle-runtime"), Go: d.workers.Go,
+	})
 	d.plugin = &nri.Plugin{Workers: d.workers, Machine: machine, Connected: d.connected}
 	callbacks := kube.Daemon{Check: check, PodChanged: d.workers.PodChanged, Withdrawn: func(string) { d.workers.WakeAll() }}
 

@@ -93,6 +93,14 @@ func (c *Cluster) AwaitPods(ctx context.Context, patience time.Duration) bool {
 // node returns nil while the watch does not have the Node.
 func (c *Cluster) node() *corev1.Node { return c.api.Load().nodes.get(c.nodeName) }
 
+// KubeletPort is that of kubelet's API, or zero while the Node is not known.
+func (c *Cluster) KubeletPort() uint16 {
+	if node := c.node(); node != nil {
+		return uint16(node.Status.DaemonEndpoints.KubeletEndpoint.Port)
+	}
+	return 0
+}
+
 // NodeIPs returns the addresses that kubelet gives the pods on the node's network.
 func (c *Cluster) NodeIPs() []netip.Addr {
 	node := c.node()

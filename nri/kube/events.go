@@ -40,12 +40,12 @@ func (r Report) events() []event {
 	all := []event{r.event(r.Restore, r.RestoreAt), r.event(r.Capture, r.CaptureAt), r.event(r.Push, time.Now())}
 	// What happens at a stop is sent at once, since the pod is about to go.
 	if !r.Stopping {
-		all = append(all, keepEvent(r.Pod.UID, r.Keep))
+		all = append(all, podEvent(r.Pod.UID, r.Keep))
 	}
 	return slices.DeleteFunc(all, func(e event) bool { return eventType(e.Reason) == "" })
 }
 
-func keepEvent(podUID string, outcome reason.Outcome) event {
+func podEvent(podUID string, outcome reason.Outcome) event {
 	return event{Outcome: outcome, key: string(outcome.Reason) + podUID + clip(outcome.Message), at: time.Now()}
 }
 
@@ -85,7 +85,7 @@ func (r *Reporter) WarnOfPod(ctx context.Context, ref PodRef, outcome reason.Out
 
 // TellOfState sends an event about a pod's state to the pod, which may have gone, and to its owner, which outlasts it.
 func (r *Reporter) TellOfState(ctx context.Context, pod *corev1.Pod, outcome reason.Outcome) error {
-	err := r.send(ctx, "Pod", pod, keepEvent(string(pod.UID), outcome))
+	err := r.send(ctx, "Pod", pod, podEvent(string(pod.UID), outcome))
 	future, _ := exchange.FutureOf(string(pod.UID), pod.Annotations)
 	kind, owner := "", &metav1.ObjectMeta{Namespace: pod.Namespace}
 	if controller := metav1.GetControllerOfNoCopy(pod); future.Owner != nil {
@@ -96,7 +96,7 @@ func (r *Reporter) TellOfState(ctx context.Context, pod *corev1.Pod, outcome rea
 		return err
 	}
 	outcome.Message = "pod " + pod.Name + ": " + outcome.Message
-	return errors.Join(err, r.send(ctx, kind, owner, keepEvent(string(pod.UID), outcome)))
+	return errors.Join(err, r.send(ctx, kind, owner, podEvent(string(pod.UID), outcome)))
 }
 
 // WarnOfNode sends a warning about the Node, once for each message. Without a Node it does nothing.

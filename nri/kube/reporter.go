@@ -46,6 +46,8 @@ type Reporter struct {
 type podState struct {
 	reports map[string]Report // by container ID
 	unsent  []event
+	// sleep is zero for a pod that has never asked to sleep.
+	sleep reason.Outcome
 }
 
 // NewReporter returns a reporter, which sends nothing until it runs.
@@ -88,6 +90,21 @@ func (r *Reporter) SetStop(ref PodRef, containerID string, outcome reason.Outcom
 	}
 }
 
+// SetSleep says whether a pod sleeps, and why. That is dropped while none of its containers has a report.
+func (r *Reporter) SetSleep(ref PodRef, outcome reason.Outcome) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	pod := r.pods[ref]
+	if pod == nil || pod.sleep == outcome {
+		return
+	}
+	pod.sleep = outcome
+	if outcome.Reason == reason.CannotSleep || outcome.Reason == reason.WakeFailed {
+		pod.unsent = append(pod.unsent, podEvent(ref.UID, outcome))
+	}
+	r.queue.Add(ref)
+}
+
 // Forget drops the report of a container that has been removed.
 func (r *Reporter) Forget(ref PodRef, containerID string) {
 	r.mu.Lock()
@@ -128,7 +145,7 @@ func (r *Reporter) sync(ctx context.Context, ref PodRef) error {
 		return nil
 	}
 	reports := slices.Collect(maps.Values(state.reports))
-	unsent := state.unsent
+	unsent, sleep := state.unsent, state.sleep
 	r.mu.Unlock()
 
 	report := podReport(pod.UID, reports)
@@ -137,7 +154,11 @@ func (r *Reporter) sync(ctx context.Context, ref PodRef) error {
 	if value := nudge(pod, reports); value != "" {
 		annotations[exchange.NudgeKey] = &value
 	}
-	err := r.patch(ctx, pod, annotations, conditions(reports))
+	all := conditions(reports)
+	if sleep.Reason != "" {
+		all = append(all, sumUp(reason.ConditionAsleep, reason.Idle, []reason.Outcome{sleep}))
+	}
+	err := r.patch(ctx, pod, annotations, all)
 	for _, e := range unsent {
 		if sendErr := r.send(ctx, "Pod", pod, e); sendErr != nil {
 			return errors.Join(err, sendErr)

@@ -25,6 +25,7 @@ type Metrics struct {
 	freeze, restore     prometheus.Histogram
 	clones              *clones
 	workloads           *workloads
+	sleeps              *sleeps
 
 	waits prometheus.Histogram
 
@@ -75,6 +76,7 @@ func New(snapshots store.Store, quota store.Quota) *Metrics {
 	m := &Metrics{
 		registry:  registry,
 		clones:    newClones(),
+		sleeps:    newSleeps(with),
 		workloads: newWorkloads(with, snapshots),
 		captures:  byReason("rekindle_captures_total", "Captures that were due, by outcome.", reason.OfCaptures()),
 		fallbacks: byReason("rekindle_fallbacks_total", "Containers that could have been restored and were not, by reason.",

@@ -52,6 +52,15 @@ func getHTTP(ctx context.Context, pod hooks.Pod, addr netip.AddrPort, action *co
 	return nil
 }
 
+// RequestOf returns the URI that kubelet asks for, and the user agent if the probe has its own.
+func RequestOf(action *corev1.HTTPGetAction) (uri string, agent *string) {
+	request := newRequest(netip.AddrPort{}, action)
+	if request.UserAgent() != userAgent {
+		agent = new(request.UserAgent())
+	}
+	return request.URL.RequestURI(), agent
+}
+
 func newRequest(addr netip.AddrPort, action *corev1.HTTPGetAction) *http.Request {
 	target, err := url.Parse(action.Path)
 	if err != nil {

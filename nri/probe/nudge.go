@@ -87,7 +87,7 @@ func NudgeCheck(c podspec.Container, podIPs []netip.Addr, delay time.Duration) h
 		ProbeHandler:  c.ReadinessProbe.ProbeHandler,
 		PeriodSeconds: c.ReadinessProbe.PeriodSeconds, TimeoutSeconds: c.ReadinessProbe.TimeoutSeconds,
 	}
-	check := checkOf(c, &once, podIPs)
+	check := CheckOf(c, &once, podIPs)
 	check.Delay = delay
 	if !slices.Contains(c.OwnProbes(), c.ReadinessProbe) {
 		check.Try = func(context.Context, hooks.Pod) error { return nil } // only kubelet may ask another host

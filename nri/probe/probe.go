@@ -21,12 +21,13 @@ const connectPeriod = time.Second
 func Checks(c podspec.Container, podIPs []netip.Addr) []hooks.Check {
 	var checks []hooks.Check
 	for _, probe := range c.OwnProbes() {
-		checks = append(checks, checkOf(c, probe, podIPs))
+		checks = append(checks, CheckOf(c, probe, podIPs))
 	}
 	return checks
 }
 
-func checkOf(c podspec.Container, probe *corev1.Probe, podIPs []netip.Addr) hooks.Check {
+// CheckOf returns the check for one of the container's probes.
+func CheckOf(c podspec.Container, probe *corev1.Probe, podIPs []netip.Addr) hooks.Check {
 	check := hooks.Check{
 		Delay:   seconds(probe.InitialDelaySeconds),
 		Period:  seconds(max(probe.PeriodSeconds, 1)),

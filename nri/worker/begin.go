@@ -4,13 +4,16 @@ import (
 	"context"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/rekindle-dev/rekindle/nri/cri"
+	"github.com/rekindle-dev/rekindle/nri/idle"
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/nri/phase"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 	"github.com/rekindle-dev/rekindle/plugin/restore"
@@ -32,6 +35,7 @@ func (w *Worker) begin() error {
 		guard(w.readResult)
 	}
 	guard(w.findTarget)
+	guard(w.joinIdle)
 	guard(w.watchClone)
 	guard(w.followUpDamage)
 	guard(w.followUpOffer)
@@ -134,6 +138,17 @@ func (w *Worker) findTarget() {
 	if w.result.Runc.ID == "" {
 		w.target.Exec = func(ctx context.Context, argv []string) error { return w.pool.CRI.Exec(ctx, w.id, argv) }
 	}
+}
+
+// joinIdle makes the container a part of its pod's sleep.
+func (w *Worker) joinIdle() {
+	if !w.container.Running() {
+		return
+	}
+	namespace, _ := kernel.NamespaceOf(&w.container.Spec, specs.NetworkNamespace)
+	_, err := w.dir.Result()
+	member := idle.Member{Name: w.name, ID: w.id, Target: w.target, Network: string(namespace), Served: err == nil}
+	w.pool.Idle.Join(w.alive, w.pod, member)
 }
 
 func (w *Worker) explainMissingResult() reason.Outcome {

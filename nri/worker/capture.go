@@ -39,6 +39,8 @@ type runningCapture struct {
 	callers  callers
 	// party is nil unless the order is to keep, and this daemon has given it.
 	party *party
+	// maySleep is nil until the pod has been woken.
+	maySleep func()
 }
 
 func (w *Worker) newCapture() *runningCapture {
@@ -75,6 +77,9 @@ func (w *Worker) discardCapture() {
 	}
 	w.capture = nil
 	defer c.cancel()
+	if c.maySleep != nil {
+		defer c.maySleep()
+	}
 	if c.job != nil {
 		LogFailure("clean up after a capture", recovering(func() error { return c.job.Close(c.ctx.Err() != nil) }))
 	}
@@ -110,6 +115,7 @@ func (w *Worker) check(c *runningCapture) error {
 	if err := w.awaitPod(c); err != nil {
 		return err
 	}
+	c.maySleep = w.pool.Idle.KeepAwake(w.pod, "a capture")
 	now, err := w.pool.CRI.Container(c.ctx, w.id)
 	if err != nil {
 		return err

@@ -75,8 +75,11 @@ func (p *Pool) removeContainer(id string) {
 	LogFailure("remove a container's checkout", p.Store.Checkout(id).Remove())
 }
 
-// RemovePod removes a pod's records, in the background.
+// RemovePod removes a pod's records, in the background. Those of one that runs on in another sandbox stay.
 func (p *Pool) RemovePod(uid string) {
+	if slices.ContainsFunc(p.all(), func(w *Worker) bool { return w.pod.UID == uid && w.alive.Err() == nil }) {
+		return
+	}
 	p.Go(func(context.Context) { LogFailure("remove a pod's records", p.Records.RemovePod(uid)) })
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/nri/cri"
 	"github.com/rekindle-dev/rekindle/nri/handoff"
+	"github.com/rekindle-dev/rekindle/nri/idle"
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/nri/metrics"
 	"github.com/rekindle-dev/rekindle/nri/share"
@@ -40,6 +41,7 @@ type Node struct {
 	// Sharer is nil without a registry.
 	Sharer *share.Sharer
 	Keeper *handoff.Keeper
+	Idle   *idle.Pods
 	// Committed is called when the store has a new snapshot.
 	Committed func()
 	// Recovered is closed once no CRIU of an earlier daemon is at work.
@@ -129,6 +131,7 @@ func (p *Pool) WakeAll() {
 // PodChanged makes a pod's workers look again.
 func (p *Pool) PodChanged(ref kube.PodRef) {
 	p.Reporter.Changed(ref)
+	p.Idle.Changed(ref)
 	workers := p.inPod(ref)
 	for _, w := range workers {
 		w.Wake()

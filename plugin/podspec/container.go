@@ -3,6 +3,7 @@ package podspec
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -103,4 +104,13 @@ func (c Container) Volume(name string) corev1.VolumeSource {
 		}
 	}
 	return corev1.VolumeSource{}
+}
+
+// NamedPorts returns those of all the pod's containers.
+func NamedPorts(pod *corev1.Pod) map[string]uint16 {
+	ports := map[string]uint16{}
+	for _, c := range LongRunning(pod) {
+		maps.Copy(ports, c.NamedPorts())
+	}
+	return ports
 }

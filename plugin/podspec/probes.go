@@ -12,9 +12,13 @@ import (
 )
 
 // OwnProbes returns the startup probe and then the readiness probe, less those that ask another host than the pod.
-func (c Container) OwnProbes() []*corev1.Probe {
-	var own []*corev1.Probe
-	for _, probe := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe} {
+func (c Container) OwnProbes() []*corev1.Probe { return c.own(c.StartupProbe, c.ReadinessProbe) }
+
+// LastingProbes is like OwnProbes, for those that kubelet runs once the container has started.
+func (c Container) LastingProbes() []*corev1.Probe { return c.own(c.ReadinessProbe, c.LivenessProbe) }
+
+func (c Container) own(probes ...*corev1.Probe) (own []*corev1.Probe) {
+	for _, probe := range probes {
 		if probe != nil && c.isOwnHost(ProbeHost(probe)) {
 			own = append(own, probe)
 		}

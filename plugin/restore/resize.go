@@ -16,16 +16,17 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
+	"github.com/rekindle-dev/rekindle/plugin/sleep"
 )
 
 const longestMeasurement = 10 * time.Second
 
-// BeforeUpdate refuses a memory limit that a clone could not live with. kubelet holds back a limit below
-// what a container uses, but it does not see a clone's mapped memory. It lowers the pod's own limit only
-// after the containers', and tries a refused resize again, so the resize waits as a cold start's does.
+// BeforeUpdate refuses a memory limit that a container could not live with. kubelet holds back a limit below what a
+// container uses, but it sees neither a clone's mapped memory nor a sleeping pod's. It lowers the pod's own limit only
+// after the containers', and tries a refused resize again, so the resize waits as any other pod's does.
 func BeforeUpdate(state record.Root, call runc.Call) error {
-	clone, err := state.Container(call.ID).Result()
-	if err != nil || !clone.Restored || !resourcesOnStdin(call) {
+	plan, err := state.Container(call.ID).Plan()
+	if err != nil || !resourcesOnStdin(call) {
 		return nil
 	}
 	update, err := peekStdin()
@@ -39,7 +40,7 @@ func BeforeUpdate(state record.Root, call runc.Call) error {
 	if resources.Memory == nil || resources.Memory.Limit == nil || *resources.Memory.Limit <= 0 {
 		return nil
 	}
-	if err := checkMemoryLimit(clone, *resources.Memory.Limit); err != nil {
+	if err := checkMemoryLimit(state, plan, *resources.Memory.Limit); err != nil {
 		return fmt.Errorf("rekindle: the memory limit is not lowered to %d MiB: %w", *resources.Memory.Limit>>20, err)
 	}
 	return nil
@@ -68,32 +69,47 @@ func peekStdin() ([]byte, error) {
 	return content, unix.Dup3(fd, unix.Stdin, 0)
 }
 
-func checkMemoryLimit(clone record.Result, limit int64) error {
-	pids := kernel.Cgroup(clone.Cgroup).AllPIDs()
-	if len(pids) == 0 {
+func checkMemoryLimit(state record.Root, plan record.Plan, limit int64) error {
+	result, err := state.Container(plan.ContainerID).Result()
+	if err != nil {
+		return nil
+	}
+	pid, err := result.Runc.InitPID()
+	if err != nil {
+		return nil // it has yet to start
+	}
+	cgroup, err := kernel.ProcessOf(pid).Freezer()
+	if err != nil {
 		return nil // it has exited
 	}
-	memory, err := kernel.Cgroup(clone.Cgroup).Memory(pids[0])
+	memory, err := cgroup.Memory(pid)
+	// A resize of the CPU repeats the memory limit.
+	if err == nil && limit >= memory.Limit {
+		return nil
+	}
+	slept := sleep.WakeFor(state, plan, "a lower memory limit")
+	if !slept && !result.Restored {
+		return nil
+	}
+	memory, err = cgroup.Memory(pid)
 	if err != nil {
 		return fmt.Errorf("read the container's memory cgroup: %w", err)
 	}
-	// A resize of the CPU repeats the memory limit.
-	if limit >= memory.Limit {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), longestMeasurement)
 	defer cancel()
-	uncharged, err := Uncharged(ctx, clone)
-	if err != nil {
-		return err
-	}
+	uncharged, err := cgroup.UnwrittenBytes(ctx, settings.PagesMountPoint)
 	// The page cache is left out, because the mapped pages may be counted there already.
 	needed := memory.Unreclaimable + uncharged
-	if uncharged == 0 || limit > needed {
-		return nil
+	switch {
+	case err != nil || limit > needed:
+		return err
+	case uncharged > 0:
+		return fmt.Errorf("the container needs %d MiB, of which %d MiB are mapped from its snapshot and are charged to it "+
+			"only once it writes them; choose a limit above %[1]d MiB", needed>>20+1, uncharged>>20)
+	case slept:
+		return fmt.Errorf("the container needs %d MiB when it is awake; choose a limit above that", needed>>20+1)
 	}
-	return fmt.Errorf("the container needs %d MiB, of which %d MiB are mapped from its snapshot and are charged to it "+
-		"only once it writes them; choose a limit above %[1]d MiB", needed>>20+1, uncharged>>20)
+	return nil
 }
 
 // Uncharged measures the memory that a clone maps from its snapshot and has not written. A cold start

@@ -20,6 +20,8 @@ const (
 	FeatureRevocations = "revocations"
 	// FeatureKeepState covers the annotation of that name, and KeptStates.
 	FeatureKeepState = "keepState"
+	// FeatureSleep covers the annotations sleep-after and sleep-ignore.
+	FeatureSleep = "sleep"
 )
 
 // Needs returns the features that a node must have to honour the settings, sorted.
@@ -46,7 +48,7 @@ func allFeatures() []string {
 		settings.Container{Memory: settings.MemoryAuto, OnRestoreFailure: settings.ColdStart},
 		settings.Container{Memory: settings.MemoryCopy, OnRestoreFailure: settings.Fail},
 		settings.Container{Memory: settings.MemoryMap, Allow: settings.Allowances()})
-	features = append(features, FeatureLifecycles, FeatureCopies, FeatureRevocations, FeatureKeepState)
+	features = append(features, FeatureLifecycles, FeatureCopies, FeatureRevocations, FeatureKeepState, FeatureSleep)
 	features = append(features, paths("", reflect.ValueOf(settings.Container{}), true)...)
 	slices.Sort(features)
 	return slices.Compact(features)

@@ -14,6 +14,7 @@ const (
 	ConditionSettled      = "rekindle.dev/Settled"
 	ConditionHealthy      = "rekindle.dev/Healthy"
 	ConditionKeepsState   = "rekindle.dev/KeepsState"
+	ConditionAsleep       = "rekindle.dev/Asleep"
 )
 
 // Reason is the name of one cause.
@@ -118,6 +119,15 @@ const (
 	NotKept       Reason = "NotKept"
 	AwaitingState Reason = "AwaitingState"
 	StateLost     Reason = "StateLost"
+)
+
+// Reasons of the condition rekindle.dev/Asleep.
+const (
+	Idle        Reason = "Idle"
+	Active      Reason = "Active"
+	NotHealthy  Reason = "NotHealthy"
+	CannotSleep Reason = "CannotSleep"
+	WakeFailed  Reason = "WakeFailed"
 )
 
 // Reasons of the condition rekindle.dev/Settled.

@@ -20,6 +20,8 @@ const (
 	AnnotationLifecycle   = annotationPrefix + "lifecycle"
 	AnnotationRevision    = annotationPrefix + "revision"
 	AnnotationKeepState   = annotationPrefix + "keep-state"
+	AnnotationSleepAfter  = annotationPrefix + "sleep-after"
+	AnnotationSleepIgnore = annotationPrefix + "sleep-ignore"
 )
 
 // AnnotationRestartedAt is what `kubectl rollout restart` changes.
@@ -53,6 +55,8 @@ type Pod struct {
 	Revision  string `json:"revision,omitempty"`
 	// KeepState has the pod saved when it is stopped, for its successor.
 	KeepState bool `json:"keepState,omitempty"`
+	// Sleep is read from the pod as it is now, and so is not on record.
+	Sleep Sleep `json:"-"`
 	// RestartedAt and DefaultContainer are kubectl's annotations of those names.
 	RestartedAt      string `json:"restartedAt,omitempty"`
 	DefaultContainer string `json:"defaultContainer,omitempty"`
@@ -70,7 +74,7 @@ type Source struct {
 func optInAnnotations() []string {
 	return []string{
 		AnnotationSnapshot, AnnotationContainers, AnnotationCheckpoint, AnnotationRestoreFrom, AnnotationLifecycle,
-		AnnotationKeepState,
+		AnnotationKeepState, AnnotationSleepAfter, AnnotationSleepIgnore,
 	}
 }
 
@@ -127,7 +131,8 @@ func Parse(annotations map[string]string) (Pod, error) {
 	}
 	if pod.Mode == "" {
 		pod.Mode = ModeAuto
-		if pod.Checkpoint != "" || pod.RestoreFrom != nil || pod.KeepState {
+		onlySleeps := asksOfSleep(annotations) && len(pod.Containers) == 0 && pod.Lifecycle == ""
+		if pod.Checkpoint != "" || pod.RestoreFrom != nil || pod.KeepState || onlySleeps {
 			pod.Mode = ModeManual
 		}
 	}
@@ -158,6 +163,10 @@ func (p *Pod) set(key, value string) (err error) {
 		if !slices.Contains([]string{"yes", "on", "no", "off"}, fold(value)) {
 			_, err = oneOf(key, value, "true", "false")
 		}
+	case AnnotationSleepAfter:
+		p.Sleep.After, err = parseSleepAfter(value)
+	case AnnotationSleepIgnore:
+		p.Sleep.Ignore, err = parseCallers(value)
 	default:
 		err = unknownAnnotation(key)
 	}

@@ -33,15 +33,30 @@ func (w Watch) leaseSet() *nftables.Set {
 // divert queues the SYNs from outside the pod that a listener would take. The kernel refuses the
 // others as ever, so no listener can appear between a probe that was refused and its result.
 func (w Watch) divert(conn *nftables.Conn) error {
-	// A kernel may have either way to queue: iptables' target, or nftables' own.
-	err := w.divertBy(conn, w.iptablesQueue())
-	if err != nil {
-		err = w.divertBy(conn, &expr.Queue{Num: w.queueNumber(), Flag: expr.QueueFlagBypass})
-	}
-	if err != nil {
+	if err := w.withEitherQueue(conn, w.divertBy); err != nil {
 		return fmt.Errorf("the node's kernel refused the nftables rule that holds connections: %s", firstLine(err))
 	}
 	return w.renewLease(conn)
+}
+
+// withEitherQueue is needed because a kernel may have either way to queue: iptables' target, or nftables' own.
+func (w Watch) withEitherQueue(conn *nftables.Conn, install func(*nftables.Conn, expr.Any) error) error {
+	if install(conn, w.iptablesQueue()) == nil {
+		return nil
+	}
+	return install(conn, &expr.Queue{Num: w.queueNumber(), Flag: expr.QueueFlagBypass})
+}
+
+func (w Watch) isLeased() clause {
+	return clause{
+		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: testRegister},
+		&expr.Lookup{SourceRegister: testRegister, SetName: w.leaseSet().Name},
+	}
+}
+
+// isListenedTo asks anything about the packet's socket, which ends the rule if there is none.
+func isListenedTo() clause {
+	return clause{&expr.Socket{Key: expr.SocketKeyTransparent, Register: testRegister}}
 }
 
 func (w Watch) divertBy(conn *nftables.Conn, enqueue expr.Any) error {
@@ -51,13 +66,7 @@ func (w Watch) divertBy(conn *nftables.Conn, enqueue expr.Any) error {
 	if err := conn.AddSet(w.leaseSet(), nil); err != nil {
 		return err
 	}
-	leased := clause{
-		&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: testRegister},
-		&expr.Lookup{SourceRegister: testRegister, SetName: w.leaseSet().Name},
-	}
-	// Asking anything about the socket ends the rule if there is none.
-	listenedTo := clause{&expr.Socket{Key: expr.SocketKeyTransparent, Register: testRegister}}
-	rule := slices.Concat(offLoopback(expr.MetaKeyIIF), isSYN(), leased, listenedTo, clause{enqueue})
+	rule := slices.Concat(offLoopback(expr.MetaKeyIIF), isSYN(), w.isLeased(), isListenedTo(), clause{enqueue})
 	conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: rule})
 	return conn.Flush()
 }

@@ -115,14 +115,21 @@ func (w Watch) readSet(conn *nftables.Conn, name string) ([]flow, error) {
 	}
 	var set []flow
 	for _, element := range slices.Delete(elements, at, at+1) {
-		var key flowKey
-		if _, err := binary.Decode(element.Key, binary.BigEndian, &key); err != nil {
-			return nil, errAltered
+		f, err := decodeFlow(element.Key)
+		if err != nil {
+			return nil, err
 		}
-		addr := netip.AddrFrom16(key.Addr).Unmap()
-		set = append(set, flow{addr: addr, protocol: key.Protocol, port: key.Port, fromPort: key.FromPort})
+		set = append(set, f)
 	}
 	return set, nil
+}
+
+func decodeFlow(encoded []byte) (flow, error) {
+	var key flowKey
+	if _, err := binary.Decode(encoded, binary.BigEndian, &key); err != nil {
+		return flow{}, errAltered
+	}
+	return flow{addr: netip.AddrFrom16(key.Addr).Unmap(), protocol: key.Protocol, port: key.Port, fromPort: key.FromPort}, nil
 }
 
 // ReachedOut reports whether the pod is known to have sent to a peer. It is cheaper than [Watch.Inspect].

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 
@@ -150,7 +149,6 @@ func (h *Hold) keepLease(ctx context.Context) {
 
 // end stops the flow into the queue before it empties that, so that no packet is left to be dropped.
 func (h *Hold) end() {
-	const everyPacket = math.MaxInt32
 	_ = h.watch.endLease(h.tables) // with the queue closed the rule does nothing either
 	h.mu.Lock()
 	h.kept = true

@@ -2,6 +2,7 @@ package network
 
 import (
 	"encoding/binary"
+	"math"
 	"net/netip"
 	"os"
 
@@ -32,6 +33,8 @@ const (
 	queueLength = 4096
 	// headerBytes reach a packet's ports.
 	headerBytes = 80
+	// everyPacket is above the number of each.
+	everyPacket = math.MaxInt32
 )
 
 // queue is an NFQUEUE. The kernel numbers its packets in order.

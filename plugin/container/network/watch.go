@@ -1,7 +1,7 @@
 // Package network learns whom a container talked to while it started, and holds its first clients
-// back until it has been captured.
+// back until it has been captured. For a pod that may sleep, it learns when that last had a contact.
 //
-// Both are done by an nftables table in the pod's own network namespace, never in the node's. The
+// Each is done by an nftables table in the pod's own network namespace, never in the node's. The
 // kernel keeps the evidence, so none is lost while the daemon is down.
 package network
 

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -188,3 +189,12 @@ func awaitGroup(leader *os.Process) {
 const runcLog = "runc.log"
 
 func logTo(path string) []string { return []string{"--log", path, "--log-format", "json"} }
+
+// InitPID returns the PID of the container's first process, as the shim has had it written.
+func (c Container) InitPID() (int, error) {
+	text, err := os.ReadFile(filepath.Join(c.Bundle, "init.pid"))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(string(text))
+}

@@ -26,6 +26,9 @@ func (c Checkout) PagesDir() string { return filepath.Join(string(c), "pages") }
 // Dir is laid out like the snapshot, with the images to restore in Images. It serves as CRIU's work directory.
 func (c Checkout) Dir() Dir { return Dir(filepath.Join(string(c), "restore")) }
 
+// SleepDir holds the memory of the container's pod while that sleeps. No container sees it.
+func (c Checkout) SleepDir() string { return filepath.Join(string(c), "sleep") }
+
 // Create makes the checkout, empty.
 func (c Checkout) Create() error { return os.MkdirAll(c.PagesDir(), 0o700) }
 
@@ -91,11 +94,11 @@ func (s Snapshot) pagePaths() (paths []string) {
 // Trim removes all but the page files, which is all that a running container needs.
 func (c Checkout) Trim() error { return c.Dir().remove() }
 
-// Empty undoes Fill. PagesDir itself stays, because the container's spec mounts it.
+// Empty undoes Fill, and any sleep. PagesDir itself stays, because the container's spec mounts it.
 func (c Checkout) Empty() error {
 	names, err := disk.Names(c.PagesDir())
 	for _, name := range names {
 		err = errors.Join(err, os.Remove(filepath.Join(c.PagesDir(), name)))
 	}
-	return errors.Join(err, c.Trim())
+	return errors.Join(err, c.Trim(), os.RemoveAll(c.SleepDir()))
 }

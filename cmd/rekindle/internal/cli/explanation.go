@@ -18,6 +18,8 @@ func writeExplanations(w io.Writer, explanations []explain.Explanation) {
 		}
 		verdict := "cannot be captured or restored"
 		switch {
+		case e.OnlySleeps && len(e.Obstacles) == 0:
+			verdict = "asks for no snapshot"
 		case e.CanCapture && e.CanRestore:
 			verdict = "can be captured and restored"
 		case e.CanCapture:
@@ -35,12 +37,23 @@ func writeExplanations(w io.Writer, explanations []explain.Explanation) {
 		if e.LastPod != nil {
 			writeLastPod(w, e.LastPod)
 		}
+		writeSleep(w, e.Sleep)
 		if next := e.NextPod; next != nil && next.Warm {
 			row(w, "  Its next pod starts warm: "+next.Message)
 		} else if next != nil && e.CanRestore {
 			row(w, fmt.Sprintf("  Its next pod starts cold. %s: %s", next.Reason, next.Message))
 		}
 		writePatches(w, e)
+	}
+}
+
+func writeSleep(w io.Writer, pods []explain.Sleep) {
+	for _, pod := range pods {
+		if pod.Asleep {
+			row(w, fmt.Sprintf("  Pod %s: %s", pod.Pod, pod.Message))
+		} else {
+			row(w, fmt.Sprintf("  Pod %s is awake. %s: %s", pod.Pod, pod.Reason, pod.Message))
+		}
 	}
 }
 

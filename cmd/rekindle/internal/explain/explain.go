@@ -24,6 +24,10 @@ type Explanation struct {
 	Notes   []string `json:"notes"`
 	LastPod *LastPod `json:"lastPod,omitempty"`
 	NextPod *NextPod `json:"nextPod,omitempty"`
+	// Sleep has the pods that have asked to sleep.
+	Sleep []Sleep `json:"sleep,omitempty"`
+	// OnlySleeps is set if the workload asks for nothing else. Then nothing else was judged.
+	OnlySleeps bool `json:"onlySleeps,omitempty"`
 
 	Changes []Change `json:"changes"`
 	// Patch has the changes that are needed. FullPatch has them all, and is empty if there are no others.
@@ -36,8 +40,9 @@ type Explanation struct {
 // Explain goes by the workload's template, by what its last pod has shown, and by the cluster's snapshots.
 func (f *Facts) Explain(ctx context.Context, w workload.WithPods) Explanation {
 	e, containers := f.check(w.Workload)
+	e.addSleep(w.Pods)
 	lifted := true
-	if len(w.Pods) > 0 && e.OptedIn {
+	if len(w.Pods) > 0 && e.OptedIn && !e.OnlySleeps {
 		lifted = e.addLastPod(w.Workload, w.Pods[0], containers)
 	}
 	proven := e.LastPod != nil && (e.LastPod.Restored || e.LastPod.Capture.Reason == reason.Captured)

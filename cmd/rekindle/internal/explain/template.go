@@ -46,8 +46,14 @@ func (f *Facts) check(w workload.Workload) (Explanation, []selected) {
 	if request.KeepState {
 		f.checkKeeping(&e, w)
 	}
-	if request.KeepState && request.Mode == settings.ModeManual && request.RestoreFrom == nil && request.Checkpoint == "" {
-		return e, nil // it asks for no other snapshot
+	if request.Sleep.After > 0 {
+		f.checkSleep(&e, w, request.Sleep)
+	}
+	noSnapshot := request.Mode == settings.ModeManual && request.RestoreFrom == nil && request.Checkpoint == ""
+	_, modeIsSet := pod.Annotations[settings.AnnotationSnapshot]
+	e.OnlySleeps = noSnapshot && !modeIsSet && !request.KeepState
+	if noSnapshot && request.KeepState || e.OnlySleeps {
+		return e, nil
 	}
 	containers := f.checkContainers(&e, w, request)
 	e.notePod(pod, request.Select(podspec.Names(pod), nil))
