@@ -3,7 +3,7 @@ NODES ?= 1
 # Built as the environment builds the product, so that both share Go's cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build dist generate demo bench soak fuzz test test-unit test-node test-programs test-cluster test-sharing test-keep test-vm test-install test-upgrade lint cluster-up cluster-down bin/testenv
+.PHONY: build dist generate demo bench soak fuzz test test-unit test-node test-programs test-cluster test-sharing test-keep test-sleep test-sleep-vm test-vm test-install test-upgrade lint cluster-up cluster-down bin/testenv
 .NOTPARALLEL:
 
 build: bin/testenv
@@ -27,6 +27,7 @@ bin/testenv:
 
 demo:
 	@$(STATIC) go run ./test/demo
+	@$(STATIC) go run ./test/demo/sleep
 
 # The last release, which an upgrade starts from and a restore is measured against.
 RELEASE := 86ab6da
@@ -40,19 +41,20 @@ bench: $(RELEASED)
 	@$(STATIC) go run ./test/bench -lane cluster
 	@$(STATIC) go run ./test/bench -lane sharing
 
-test: test-unit test-node test-programs test-cluster test-sharing test-keep
+test: test-unit test-node test-programs test-cluster test-sharing test-keep test-sleep
 
 SEEDS ?= 1 2 3 4 5
 SOAK = $(STATIC) go test -vet=off -count=1 -timeout=2h -v
 
 # For each seed, 198 faults and 600 restores. Then the API server is lost at each step, and 2,000 clones come and go with kubelet.
-# At last a pod's state is moved 200 times, with a fault each time.
+# A pod's state is moved 200 times, with a fault each time. At last 10,000 requests race with pods that fall asleep.
 soak:
 	set -e; for seed in $(SEEDS); do \
 		(cd test/node; $(SOAK) -run='^TestFaults$$|^TestManyRestores$$' -faults=198 -restores=600 -seed=$$seed); \
 	done
 	cd test/cluster; $(SOAK) -run='^TestLosingTheAPIServer$$|^TestManyPodsLeaveNothingBehind$$' -faults=11 -pods=2000
 	cd test/keep; $(SOAK) -run='^TestCounterAcrossMovesWithFaults$$' -moves=200
+	cd test/sleep; $(SOAK) -run='^TestNoRequestFails' -requests=10000 -faults
 
 FUZZTIME ?= 30s
 
@@ -67,14 +69,19 @@ TESTED := {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 
 # The race detector would sleep for a second at the end of each package.
 test-unit:
-	GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 $$(go list -f '$(TESTED)' ./... | grep -Ev '/test/(node|programs|cluster|sharing|keep|vm|upgrade)$$')
+	GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 $$(go list -f '$(TESTED)' ./... | grep -Ev '/test/(node|programs|cluster|sharing|keep|sleep|vm|upgrade)$$')
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
-test-node test-programs test-cluster test-sharing test-keep test-vm: test-%:
+test-node test-programs test-cluster test-sharing test-keep test-sleep test-vm: test-%:
 	$(STATIC) go test -C test/$* -vet=off -count=1 -timeout=$(if $(filter vm,$*),90m,45m) $(PARALLEL)
 
 # Their tests mostly wait, for kubelet or for a program, so more of them fit than there are cores.
 test-cluster test-programs test-keep: PARALLEL := -parallel=4
+test-sleep: PARALLEL := -parallel=8
+
+# The servers of the sleep lane, on cgroup v2.
+test-sleep-vm:
+	REKINDLE_LANE=vm $(STATIC) go test -C test/sleep -vet=off -count=1 -timeout=45m -run='^TestServers'
 
 test-upgrade: $(RELEASED)
 	$(STATIC) go test -C test/upgrade -count=1 -timeout=20m -release=$(RELEASED)

@@ -49,6 +49,8 @@ var benchmarks = []benchmark{
 	{"kubelet", testenv.ClusterLane, captureAgainstKubelet},
 	{"idle", testenv.ClusterLane, idleDaemon},
 	{"controller", testenv.ClusterLane, controllerAtScale},
+	{"wake", testenv.ClusterLane, wakeTimes},
+	{"awake", testenv.ClusterLane, awakeThroughput},
 	{"keep", testenv.SharingLane, keepState},
 }
 

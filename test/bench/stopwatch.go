@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/container/runc"
+	"github.com/rekindle-dev/rekindle/plugin/sleep"
 )
 
 // The stopwatch is this program in the runtime's place. It times the shim's create, start and stop signal, and
@@ -73,9 +74,14 @@ func takeNextOrder(call runc.Call) {
 	}
 }
 
-func isStopwatch() bool { return strings.HasSuffix(os.Args[0], "/rekindle-runtime") }
+func isStopwatch() bool {
+	return strings.HasSuffix(os.Args[0], "/rekindle-runtime") || os.Args[0] == sleep.SleeperName
+}
 
 func runStopwatch(args []string) error {
+	if os.Args[0] == sleep.SleeperName {
+		return syscall.Exec(realRuntime, os.Args, os.Environ())
+	}
 	call := runc.ParseCall(args)
 	signals := call.Command == "kill" && !call.Forces()
 	if call.Command != "create" && call.Command != "start" && !signals {

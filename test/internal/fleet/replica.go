@@ -58,7 +58,7 @@ func (r *Replica) Expect(ctx context.Context, path, want string) (time.Duration,
 	began := time.Now()
 	got, err := r.Get(ctx, path)
 	if err == nil && got != want {
-		err = fmt.Errorf("%s of %s is %q, want %q", path, r.Pod.Name, got, want)
+		err = fmt.Errorf("%s of %s is %q, want %q", path, r.Server, got, want)
 	}
 	return time.Since(began), err
 }

@@ -99,6 +99,12 @@ func boot(ctx context.Context, p plan) error {
 			return err
 		}
 	}
+	// The guest gets the images that this node has.
+	for _, name := range p.Images {
+		if err := image.Import(ctx, name); err != nil {
+			return err
+		}
+	}
 	return guest.Boot(ctx, p.Guest, p.Node)
 }
 

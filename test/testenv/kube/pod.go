@@ -20,6 +20,7 @@ const (
 	Settled      = "rekindle.dev/Settled"
 	Healthy      = "rekindle.dev/Healthy"
 	KeepsState   = "rekindle.dev/KeepsState"
+	Asleep       = "rekindle.dev/Asleep"
 )
 
 // A Pod is known by its name. Its methods wait, and fail the test if that is in vain.
@@ -64,6 +65,12 @@ func (p *Pod) Restored() *Pod { return p.Expect(Restored, "True", "Restored") }
 
 // Ready waits for the Ready condition.
 func (p *Pod) Ready() *Pod { return p.Expect(corev1.PodReady, "True", "") }
+
+// Asleep waits until the pod sleeps.
+func (p *Pod) Asleep() *Pod {
+	p.t.Helper()
+	return p.Expect(Asleep, "True", "Idle")
+}
 
 // Server waits for the pod's IP.
 func (p *Pod) Server(port int) observe.Server {

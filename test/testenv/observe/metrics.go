@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/rekindle-dev/rekindle/test/testenv/wait"
 )
 
 // Metric reads one of the daemon's series.
@@ -28,4 +30,15 @@ func Metric(ctx context.Context, series string) (value float64, err error) {
 		return 0, fmt.Errorf("the daemon has no series %s", series)
 	}
 	return value, nil
+}
+
+// AwaitAsleep waits until so many of the node's pods sleep.
+func AwaitAsleep(ctx context.Context, pods int) error {
+	return wait.For(ctx, Patience, "pods to sleep", func(ctx context.Context) error {
+		count, err := Metric(ctx, "rekindle_asleep_pods")
+		if err == nil && int(count) != pods {
+			err = fmt.Errorf("%v do, want %d", count, pods)
+		}
+		return err
+	})
 }
