@@ -43,7 +43,7 @@ func newLaunch(
 	ctx, l.cancel = context.WithCancel(ctx)
 	options := runc.RestoreOptions{
 		ImageDir: c.checkout.Dir().Images(), WorkDir: l.workDir.Name(), PIDFile: c.call.PIDFile, ConsoleSocket: consoleSocket,
-		OwnKeyring: c.call.WantsKeyring(),
+		OwnKeyring: c.call.WantsKeyring(), CRIUVersion: c.plan.Node.CRIU,
 	}
 	l.wait = inBackground(func() (int, error) {
 		go hastenBreakpoint()

@@ -21,6 +21,8 @@ type RestoreOptions struct {
 	ImageDir, WorkDir, PIDFile, ConsoleSocket string
 	// OwnKeyring gives the container a session keyring.
 	OwnKeyring bool
+	// CRIUVersion may be empty.
+	CRIUVersion string
 }
 
 // Restore starts the container from CRIU's images, on the caller's own standard streams, and
@@ -35,6 +37,7 @@ func (c Container) Restore(ctx context.Context, opts RestoreOptions) (int, error
 		args = append(args, "--console-socket", opts.ConsoleSocket)
 	}
 	cmd := c.command(append(args, c.ID)...)
+	cmd.Env = append(cmd.Env, criu.VersionReply(opts.CRIUVersion))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	// A runc that outlived its caller would go on to make a container that nobody knows of. The
 	// signal is tied to the thread that starts it.

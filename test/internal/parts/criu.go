@@ -16,6 +16,11 @@ import (
 // launcher lets the folder lie anywhere, which a path to the loader inside the program would not.
 const launcher = `#!/bin/sh
 # Runs CRIU with its own libraries, all of one release even if an upgrade moves a link meanwhile.
+# Before a restore, runc starts CRIU just to ask for its version. Only that request comes on another descriptor than 3.
+# It takes bash to reach one above 9. A socket that is closed unread is reset.
+if [ -n "$REKINDLE_CRIU_REPLY" ] && [ "$1" = swrk ] && [ "$2" != 3 ] && [ -x /bin/bash ]; then
+	exec /bin/bash --norc -c 'printf "$REKINDLE_CRIU_REPLY" >&"$0"; read -r -u "$0"; exit 0' "$2"
+fi
 lib=${0%/*}/lib
 case $lib in
 /proc/*) ;; # in a container, whose root has no other path
