@@ -137,8 +137,11 @@ func (s *sleeper) sleep(ctx context.Context) error {
 		MostEager: int64(s.LongestSilence.Seconds() * slowestRead),
 		Stopped:   func() error { return s.confirm(watched) },
 		Asleep:    s.noteAsleep,
-		Waking:    func() { s.wake("the end of one of its processes", false) },
-		Resumed:   s.noteResumed,
+		Waking: func() {
+			s.wake("the end of one of its processes", false) // unless it has a cause already
+			watched.close()
+		},
+		Resumed: s.noteResumed,
 	}.Run(ctx)
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -20,8 +21,9 @@ type triggers struct {
 	pod   Pod
 	epoll int
 	// all is indexed by an event's data. known has the key of each.
-	all   []trigger
-	known map[string]bool
+	all    []trigger
+	known  map[string]bool
+	closed sync.Once
 }
 
 type trigger struct {
@@ -37,12 +39,15 @@ func newTriggers(pod Pod) (*triggers, error) {
 	return &triggers{pod: pod, epoll: epoll, known: map[string]bool{}}, err
 }
 
+// close lets go of the listeners. Once the pod runs, it may close one and bind its port again.
 func (t *triggers) close() {
-	for _, trigger := range t.all {
-		if trigger.probed != 0 {
-			_ = unix.Close(trigger.fd)
+	t.closed.Do(func() {
+		for _, trigger := range t.all {
+			if trigger.probed != 0 {
+				_ = unix.Close(trigger.fd)
+			}
 		}
-	}
+	})
 }
 
 // wait returns those that have fired. A negative timeout has no end.
