@@ -73,3 +73,13 @@ func (r Registers) CutShort(c Call) bool {
 func (a ABI) waitsForAll(c Call) bool {
 	return a.kindOf(c.Number) == recvfrom && c.Args[3]&unix.MSG_WAITALL != 0
 }
+
+// Connecting returns the descriptors for which a process's threads are in connect.
+func Connecting(pid int) (fds []int) {
+	for _, task := range Tasks([]int{pid}) {
+		if call, err := task.call(); err == nil && call.Number == unix.SYS_CONNECT {
+			fds = append(fds, int(int32(call.Args[0])))
+		}
+	}
+	return fds
+}

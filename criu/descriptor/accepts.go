@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rekindle-dev/rekindle/criu/blocked"
 	"github.com/rekindle-dev/rekindle/hooks/sockets"
 )
 
@@ -72,6 +73,13 @@ func (t *Table) findWaitingClients() error {
 	isOurs := func(addr netip.AddrPort) bool {
 		return slices.ContainsFunc(listeners, func(l sockets.Inet) bool { return l.Receives(addr) })
 	}
+	inConnect := map[int][]int{}
+	connecting := func(pid int) []int {
+		if _, known := inConnect[pid]; !known {
+			inConnect[pid] = blocked.Connecting(pid)
+		}
+		return inConnect[pid]
+	}
 	var queued, knocking []waitingClient
 	for _, s := range n.tcp {
 		if s.Listening || !staysLocal(s) {
@@ -95,6 +103,9 @@ func (t *Table) findWaitingClients() error {
 				return unaccepted(s.Remote)
 			}
 			queued = append(queued, waitingClient{client, s.Remote})
+		case held && peer.Inode != 0 && isOurs(s.Remote) && slices.Contains(connecting(client.hostPID), client.fd):
+			// A clone's socket is connected from the start, so the call that it makes again would fail.
+			return hiddenBacklog("%v has been connected, and its thread has yet to return from connect", client)
 		case s.State == unix.BPF_TCP_CLOSE_WAIT && isUnaccepted(s) && peer.Inode == 0 && isOurs(s.Local):
 			// The client is gone. In a pod's own network, it may well have been the container's.
 			if s.Unread > 1 && !n.isNodes {
