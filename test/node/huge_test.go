@@ -55,19 +55,21 @@ func TestAlignedPagesComeBackMappedHugeOrCopied(t *testing.T) {
 	delete(w.pod.Annotations, checkpointKey)
 	w.pod.Annotations[restoreFromKey] = "huge"
 	path := w.snapshots()[0].Path
-	expectHuge := func(cache string) {
+	expectHuge := func(cache string, settle func()) {
 		clone := w.clone()
 		defer clone.remove()
+		settle()
 		assert.Equal(t, "digests with the pages "+cache, eval[string](clone, "digests()"), want)
 		if huge := eval[int](clone, "huge()"); huge < 64 && mapsHugePages(t, path) {
 			t.Errorf("with the pages %s, %d MiB of 82 are mapped huge", cache, huge)
 		}
 	}
-	expectHuge("cached by the capture")
+	expectHuge("cached by the capture", func() {})
 	pages, err := os.Open(filepath.Join(path, "checkpoint/pages-1.img"))
 	assert.Must(t, err)
 	assert.Must(t, errors.Join(unix.Fadvise(int(pages.Fd()), 0, 0, unix.FADV_DONTNEED), pages.Close()))
-	expectHuge("on the disk")
+	// What the clone reads ahead of the daemon may get small pages.
+	expectHuge("on the disk", func() { awaitPreload(t, w.snapshots()[0].ID) })
 
 	copied := w.set(warmProbe, "memory: Copy").clone()
 	copied.check("'/.rekindle/' not in open('/proc/self/maps').read()")

@@ -123,8 +123,13 @@ func TestDaemonPreloadsPagesThatAreNotCached(t *testing.T) {
 	assert.Must(t, err)
 	assert.Must(t, errors.Join(unix.Fadvise(int(pages.Fd()), 0, 0, unix.FADV_DONTNEED), pages.Close()))
 	w.clone()
+	awaitPreload(t, snapshot.ID)
+}
+
+func awaitPreload(t *testing.T, snapshotID string) {
+	t.Helper()
 	eventually(t, "the preload", func() error {
-		if log, _ := testenv.Rekindled.Log(); !strings.Contains(log, `"msg":"preloaded","snapshot":"`+snapshot.ID) {
+		if log, _ := testenv.Rekindled.Log(); !strings.Contains(log, `"msg":"preloaded","snapshot":"`+snapshotID) {
 			return errors.New("it is not in the daemon's log")
 		}
 		return nil

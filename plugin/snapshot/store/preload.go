@@ -47,7 +47,10 @@ func preload(ctx context.Context, path string, limit int64) (read int64, err err
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, unix.Munmap(file)) }()
-	_ = unix.Madvise(file, unix.MADV_HUGEPAGE) // which a kernel without them refuses
+	// Each fault then reads one huge page. Read-ahead would go on in the size of the small ones that a restore has read.
+	if unix.Madvise(file, unix.MADV_HUGEPAGE) == nil {
+		_ = unix.Madvise(file, unix.MADV_RANDOM) // which only a bad range fails
+	}
 	// They are listed first, since the kernel reads ahead.
 	missing := slices.DeleteFunc(slices.Collect(slices.Chunk(file, preloadBlock)), endIsCached)
 	for _, block := range missing {
