@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/rekindle-dev/rekindle/nri/kube"
 	"github.com/rekindle-dev/rekindle/nri/probe"
@@ -14,7 +15,6 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 	"github.com/rekindle-dev/rekindle/plugin/sleep"
-	"k8s.io/utils/ptr"
 )
 
 // concerns is also true of a pod that no longer asks to sleep, since it may have to be woken.

@@ -40,7 +40,7 @@ func (s *sleeper) serve(listener net.Listener, callers *sync.WaitGroup) {
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
-			s.wake("a failure of its sleeper's socket", false) // nobody else could
+			s.wake("a failure of its sleeper's socket") // nobody else could
 			return
 		}
 		callers.Go(func() {
@@ -70,7 +70,7 @@ func (s *sleeper) answer(conn net.Conn) {
 		}
 		return
 	}
-	s.wake(cmp.Or(r.Cause, "a request to its sleeper"), false)
+	s.wake(cmp.Or(r.Cause, "a request to its sleeper"))
 	s.status.await(func(now Status) bool { return now.Ended })
 }
 

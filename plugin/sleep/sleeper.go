@@ -57,7 +57,7 @@ func Sleeper() error {
 	if err := errors.Join(err, inherited.Close(), json.NewDecoder(os.Stdin).Decode(&s.Order)); err != nil {
 		return err
 	}
-	s.answers = answers{probes: s.Pod.Probes, wake: func() { s.wake("a request from kubelet", false) }, done: debug.FreeOSMemory}
+	s.answers = answers{probes: s.Pod.Probes, wake: func() { s.wake("a request from kubelet") }, done: debug.FreeOSMemory}
 	var callers sync.WaitGroup
 	callers.Go(func() { s.serve(listener, &callers) })
 	err = s.sleep(ctx)
@@ -88,14 +88,14 @@ func (s *sleeper) wakeAtSignals() {
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	go func() {
 		<-signals
-		s.wake("a signal to its sleeper", false)
+		s.wake("a signal to its sleeper")
 	}()
 }
 
-func (s *sleeper) wake(cause string, ignored bool) {
+func (s *sleeper) wake(cause string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.wakeLocked(cause, ignored, time.Now())
+	s.wakeLocked(cause, false, time.Now())
 }
 
 func (s *sleeper) wakeLocked(cause string, ignored bool, at time.Time) {
@@ -138,7 +138,7 @@ func (s *sleeper) sleep(ctx context.Context) error {
 		Stopped:   func() error { return s.confirm(watched) },
 		Asleep:    s.noteAsleep,
 		Waking: func() {
-			s.wake("the end of one of its processes", false) // unless it has a cause already
+			s.wake("the end of one of its processes") // unless it has a cause already
 			watched.close()
 		},
 		Resumed: s.noteResumed,

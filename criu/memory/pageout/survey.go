@@ -115,10 +115,10 @@ func (s *sleep) checkAlone(t task.Thread, areas []area) error {
 		return errors.New("has pinned memory, to which a device may write")
 	}
 	for _, a := range areas {
-		switch {
-		case a.name == "/[aio] (deleted)":
+		switch a.name {
+		case "/[aio] (deleted)":
 			return errors.New("uses AIO, by which the kernel may write to its memory at any time; turn that off in the program")
-		case a.name == "anon_inode:[io_uring]":
+		case "anon_inode:[io_uring]":
 			return errors.New("uses io_uring, by which the kernel may write to its memory at any time; turn that off in the program")
 		}
 	}

@@ -151,8 +151,8 @@ func (c *ContactWatch) Close() {
 		return
 	}
 	_ = c.watch.endLease(c.tables) // with the queue closed the rule does nothing either
-	c.queue.acceptUpTo(everyPacket)
+	c.queue.acceptAll()
 	closeTables(c.tables)
-	c.queue.acceptUpTo(everyPacket)
+	c.queue.acceptAll()
 	c.queue.close()
 }

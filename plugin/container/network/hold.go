@@ -156,10 +156,10 @@ func (h *Hold) end() {
 		h.forget(id, c)
 	}
 	h.mu.Unlock()
-	h.queue.acceptUpTo(everyPacket)
+	h.queue.acceptAll()
 	closeTables(h.tables)
 	// Again, for a packet that had just passed the lease.
-	h.queue.acceptUpTo(everyPacket)
+	h.queue.acceptAll()
 	h.queue.close()
 	close(h.released)
 }

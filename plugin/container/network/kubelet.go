@@ -91,6 +91,7 @@ type Origin int
 const (
 	// FromClient is anyone who is not known to be one of the others.
 	FromClient Origin = iota
+	// FromKubelet is that process itself.
 	FromKubelet
 	// FromGone is a process of the node that has closed its end, as kubelet does at once in a TCP probe.
 	FromGone

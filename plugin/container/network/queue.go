@@ -33,8 +33,6 @@ const (
 	queueLength = 4096
 	// headerBytes reach a packet's ports.
 	headerBytes = 80
-	// everyPacket is above the number of each.
-	everyPacket = math.MaxInt32
 )
 
 // queue is an NFQUEUE. The kernel numbers its packets in order.
@@ -96,8 +94,8 @@ func (q *queue) message(kind netlink.HeaderType, attributes ...netlink.Attribute
 	return netlink.Message{Header: header, Data: append(head, body...)}, err
 }
 
-func (q *queue) accept(id uint32)     { q.verdict(verdictMessage, id) }
-func (q *queue) acceptUpTo(id uint32) { q.verdict(batchVerdictMessage, id) }
+func (q *queue) accept(id uint32) { q.verdict(verdictMessage, id) }
+func (q *queue) acceptAll()       { q.verdict(batchVerdictMessage, math.MaxInt32) }
 
 // verdict reports no error: it fails only once the queue is closed, or the packet is gone.
 func (q *queue) verdict(kind netlink.HeaderType, id uint32) {
