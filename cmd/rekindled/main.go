@@ -38,6 +38,10 @@ func main() {
 		work = relay.Main
 		return nil
 	})
+	flag.BoolFunc(capture.AskerFlag, "ask a frozen container for its threads' settings; rekindled starts it", func(string) error {
+		work = capture.Asker
+		return nil
+	})
 	flag.Parse()
 	if flag.NArg() > 0 {
 		flag.Usage()

@@ -8,7 +8,6 @@ import (
 	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/criu/survey"
 	"github.com/rekindle-dev/rekindle/criu/task"
-	"github.com/rekindle-dev/rekindle/criu/tracee"
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 )
 
@@ -51,8 +50,13 @@ func (j *Job) readAttributes(lock *os.File) (err error) {
 	if err != nil {
 		return err
 	}
-	freeze := func() error { return j.freeze(lock) }
-	return tracee.Borrow(tracee.Frozen{Threads: threads, PIDs: j.pids, Thaw: j.freezer.Thaw, Freeze: freeze}, j.attributes.Ask)
+	asked := question{Frozen: j.freezeRecord(), PIDs: j.pids, Init: j.request.Target.PID, Attributes: j.attributes}
+	if j.keeps() {
+		j.attributes, err = asked.askApart(lock)
+		return err
+	}
+	j.attributes, err = asked.ask(threads, lock)
+	return err
 }
 
 func (j *Job) aimTimers() error { return edit.AimTimers(j.draft.Images(), j.timers) }

@@ -35,7 +35,7 @@ func (j *Job) pause(lock *os.File) error {
 	if err := disk.Write(j.dir.WaitersRecord(), waitersRecord{Waiters: before}); err != nil {
 		return err
 	}
-	if err := j.freeze(lock); err != nil {
+	if err := j.freezeRecord().freeze(lock); err != nil {
 		return err
 	}
 	j.pids = j.freezer.AllPIDs()
@@ -45,17 +45,17 @@ func (j *Job) pause(lock *os.File) error {
 
 // freeze leaves only a freezer that is stuck to runc. On cgroup v1 that thaws the container between its
 // tries, the first time after a millisecond, and the program would see the calls that the freeze has ended.
-func (j *Job) freeze(lock *os.File) error {
+func (r freezeRecord) freeze(lock *os.File) error {
 	const patience = 2 * time.Second
 	for began := time.Now(); time.Since(began) < patience; time.Sleep(time.Millisecond) {
-		if err := j.freezer.Freeze(); err != nil || j.freezer.Frozen() {
+		if err := r.Cgroup.Freeze(); err != nil || r.Cgroup.Frozen() {
 			return err
 		}
 	}
-	if err := j.freezer.Thaw(); err != nil {
+	if err := r.Cgroup.Thaw(); err != nil {
 		return err
 	}
-	return j.request.Result.Runc.Pause(lock)
+	return r.Pause(lock)
 }
 
 // resumeWaiters calls thaw, in such a way that the threads wait on. Without a record of them it still thaws.
