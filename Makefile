@@ -3,7 +3,7 @@ NODES ?= 1
 # Built as the environment builds the product, so that both share Go's cache.
 STATIC := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 
-.PHONY: build dist generate demo bench soak fuzz test test-unit test-node test-programs test-cluster test-sharing test-keep test-sleep test-sleep-vm test-vm test-install test-upgrade lint cluster-up cluster-down bin/testenv
+.PHONY: build dist generate demo bench soak fuzz test test-unit test-node test-programs test-cluster test-sharing test-keep test-sleep test-sleep-vm test-gpu test-vm test-install test-upgrade lint cluster-up cluster-down bin/testenv
 .NOTPARALLEL:
 
 build: bin/testenv
@@ -69,7 +69,7 @@ TESTED := {{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}
 
 # The race detector would sleep for a second at the end of each package.
 test-unit:
-	GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 $$(go list -f '$(TESTED)' ./... | grep -Ev '/test/(node|programs|cluster|sharing|keep|sleep|vm|upgrade)$$')
+	GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 $$(go list -f '$(TESTED)' ./... | grep -Ev '/test/(node|programs|cluster|sharing|keep|sleep|gpu|vm|upgrade)$$')
 
 # With no package named, go test shows output as it comes, and so set-up's progress.
 test-node test-programs test-cluster test-sharing test-keep test-sleep test-vm: test-%:
@@ -82,6 +82,10 @@ test-sleep: PARALLEL := -parallel=8
 # The servers of the sleep lane, on cgroup v2.
 test-sleep-vm:
 	REKINDLE_LANE=vm $(STATIC) go test -C test/sleep -vet=off -count=1 -timeout=45m -run='^TestServers'
+
+# It prints each clone's time against a cold start, and skips where there is no GPU.
+test-gpu:
+	$(STATIC) go test -C test/gpu -vet=off -count=1 -timeout=90m -v
 
 test-upgrade: $(RELEASED)
 	$(STATIC) go test -C test/upgrade -count=1 -timeout=20m -release=$(RELEASED)

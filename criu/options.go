@@ -24,7 +24,7 @@ force-irmap
 
 // Config is what one dump or restore must be told. It wins over runc's own options.
 type Config struct {
-	// Mounts, for a restore, get another source than runc would give them.
+	// Mounts, for a restore, get another source than runc would give them. A dump leaves their content out.
 	Mounts []ExternalMount
 	// LeaveStopped, for a restore, has the process stop before its first instruction.
 	LeaveStopped bool

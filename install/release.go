@@ -11,6 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/rekindle-dev/rekindle/criu/gpu"
 	"github.com/rekindle-dev/rekindle/install/internal/change"
 	"github.com/rekindle-dev/rekindle/install/internal/host"
 )
@@ -70,6 +71,10 @@ func readRelease(dir string) (r release, err error) {
 			return r, fmt.Errorf("%s is not in %s; unpack the whole bundle, or `go install` all of the commands", program, dir)
 		}
 		r.files = append(r.files, releaseFile{"bin/" + program, source, 0o755})
+	}
+	// Only `gpu: Checkpoint` needs the helper, and the doctor tells a node with a GPU that lacks it.
+	if _, err := os.Stat(filepath.Join(dir, gpu.HelperName)); err == nil {
+		r.files = append(r.files, releaseFile{"bin/" + gpu.HelperName, filepath.Join(dir, gpu.HelperName), 0o755})
 	}
 	bundle := filepath.Join(dir, "..")
 	if _, err := os.Stat(filepath.Join(bundle, "criu/lib/criu")); err == nil {

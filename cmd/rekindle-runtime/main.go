@@ -65,7 +65,7 @@ func run(call runc.Call) error {
 		debug.SetGCPercent(400) // so that a usual restore ends before the first collection
 		done, err = restore.Create(cfg, call)
 	case "start":
-		done, err = restore.Start(state, call)
+		done, err = restore.Start(state, store.Store(cfg.StoreDir), call)
 	case "exec":
 		restore.BeforeExec(state, call)
 	case "kill":

@@ -34,7 +34,7 @@ func readSkeleton(dir string, m *mnt.MntEntry) skeleton {
 	if m.GetFstype() != uint32(mnt.Fstype_TMPFS) || m.ExtKey != nil || m.GetRoot() != "/" {
 		return nil
 	}
-	f, err := os.Open(filepath.Join(dir, fmt.Sprintf("tmpfs-dev-%d.tar.gz.img", m.GetRootDev())))
+	f, err := os.Open(tmpfsImage(dir, m))
 	if err != nil {
 		return nil
 	}

@@ -36,7 +36,7 @@ func (p *Process) Align(starts []uint64) error {
 		return err
 	}
 	defer old.Close()
-	if err := replace(path, func(f *os.File) error { return move(f, old, slices.Clone(layout)) }); err != nil {
+	if err := Replace(path, func(f *os.File) error { return move(f, old, slices.Clone(layout)) }); err != nil {
 		return err
 	}
 	return p.writePagemap(p.dump.Dir, layout, nil)

@@ -145,11 +145,11 @@ func DeleteEntries[T proto.Message](path string, entryType T, unwanted func(T) b
 }
 
 func encode(path string, img *crit.CriuImage) error {
-	return replace(path, func(f *os.File) error { return crit.New(nil, f, "", false, false).Encode(img) })
+	return Replace(path, func(f *os.File) error { return crit.New(nil, f, "", false, false).Encode(img) })
 }
 
-// replace gives path a new inode, and lets write fill it. The old one may be a hard link into the store.
-func replace(path string, write func(*os.File) error) error {
+// Replace gives path a new inode, and lets write fill it. The old one may be a hard link into the store.
+func Replace(path string, write func(*os.File) error) error {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -101,7 +101,7 @@ func (p *Process) WriteIncrement(pages map[uint64][]byte) error {
 
 // writePages writes a page file and its pagemap. A run without a file is in changed, or else is left to the parent dump.
 func (p *Process) writePages(dir string, content Runs, changed map[uint64][]byte) error {
-	err := replace(filepath.Join(dir, p.pagesImage()), func(pageFile *os.File) (err error) {
+	err := Replace(filepath.Join(dir, p.pagesImage()), func(pageFile *os.File) (err error) {
 		for _, r := range content {
 			switch {
 			case r.File != nil:

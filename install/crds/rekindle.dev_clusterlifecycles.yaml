@@ -195,6 +195,13 @@ spec:
                 maximum: 86400
                 minimum: 0
                 type: integer
+              gpu:
+                description: What a capture does about a GPU. The default is Closed,
+                  which needs it unopened. Checkpoint is experimental.
+                enum:
+                - Closed
+                - Checkpoint
+                type: string
               ignoreVolumes:
                 description: The pod's volumes whose content the process does not
                   remember, by name or by mount path.

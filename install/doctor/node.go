@@ -59,6 +59,7 @@ func Node(ctx context.Context) (r Report) {
 		r.Add("handler", checkHandler(ctx, found))
 		r.Add("nri", checkNRI(ctx, cfg))
 	}
+	r.Add("gpu", checkGPU(ctx, found))
 	r.Add("store", checkStore(cfg))
 	r.Add("registry", checkRegistry(ctx, cfg))
 	return r

@@ -132,7 +132,7 @@ func (t *trial) start(ctx context.Context) (p record.Plan, pid int, err error) {
 		return p, 0, err
 	}
 	if restored {
-		_, err = restore.Start(record.Root(t.cfg.StateDir), call)
+		_, err = restore.Start(record.Root(t.cfg.StateDir), store.Store(t.cfg.StoreDir), call)
 		return p, 0, err
 	}
 	pid, err = t.startCold(ctx, call)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/nri/phase"
+	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/capture"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/store"
 )
@@ -139,9 +140,10 @@ func (w *Worker) thaw(c *runningCapture) phase.Event {
 	return phase.Thawed{}
 }
 
-// deliver runs postCheckpoint, and then lets the container's first clients in.
+// deliver gives the container its GPU back, runs postCheckpoint, and then lets the container's first clients in.
 func (w *Worker) deliver(owed phase.Release) phase.Event {
 	defer w.hold().Release()
+	w.returnGPU()
 	err := w.runAction(owed.Action, owed)
 	if err == nil {
 		return phase.Released{}
@@ -154,6 +156,18 @@ func (w *Worker) deliver(owed phase.Release) phase.Event {
 		LogFailure("release an application by its own postCheckpoint", w.runAction(own, owed))
 	}
 	return phase.Released{Failure: err.Error()}
+}
+
+func (w *Worker) returnGPU() {
+	err := recovering(func() error { return capture.ReturnGPU(w.dir) })
+	if err == nil {
+		return
+	}
+	lost := reason.GPULost.Because("%v", err)
+	w.log.Error("gpu", "reason", lost.Reason, "message", lost.Message)
+	w.pool.Go(func(ctx context.Context) {
+		LogFailure("send an event", w.pool.Reporter.WarnOfPod(ctx, w.pod, lost.About(w.name)))
+	})
 }
 
 func (w *Worker) runAction(action *hooks.Action, owed phase.Release) error {

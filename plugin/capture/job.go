@@ -18,6 +18,7 @@ import (
 	"github.com/rekindle-dev/rekindle/criu/task"
 	"github.com/rekindle-dev/rekindle/hooks"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
+	"github.com/rekindle-dev/rekindle/plugin/container/devices"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
@@ -71,6 +72,7 @@ type Job struct {
 	// Check sets these. standing and evidence are as of the last examination.
 	bundle   record.Bundle
 	layer    files.Layer
+	baseline devices.Baseline
 	freezer  kernel.Cgroup
 	claim    *claim
 	standing match.Standing
@@ -137,6 +139,12 @@ func (j *Job) Check(ctx context.Context) (err error) {
 	j.layer, err = files.OpenLayer(j.bundle.Rootfs)
 	if err != nil {
 		return reason.Unsupported.Because("%v", err)
+	}
+	if j.request.Result.Facts.Equipped {
+		j.baseline, err = j.dir.Baseline()
+		if err != nil {
+			return reason.Unsupported.Because("what came with the container's devices cannot be told from the rest: %v", err)
+		}
 	}
 	j.freezer, err = kernel.ProcessOf(j.request.Target.PID).Freezer()
 	if err != nil {
@@ -209,7 +217,7 @@ func (j *Job) holdRoot() error {
 	return nil
 }
 
-// Quiesce runs preCheckpoint, once the files that would release the application at once are gone.
+// Quiesce runs preCheckpoint, once the files that would release the application at once are gone. Then it sees to the GPU.
 func (j *Job) Quiesce(ctx context.Context) error {
 	ctx, cancel := j.withTimeout(ctx)
 	defer cancel()
@@ -230,7 +238,7 @@ func (j *Job) Quiesce(ctx context.Context) error {
 		return reason.PreCheckpointFailed.Because("preCheckpoint did not succeed within checkpointTimeoutSeconds: %v; "+
 			"check that the application handles it", err)
 	}
-	return nil
+	return asUnsupported(j.releaseGPU(ctx))
 }
 
 // Yield lets the node's other captures go ahead, beside this one.

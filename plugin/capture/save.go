@@ -11,6 +11,7 @@ import (
 
 	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/criu/image"
+	"github.com/rekindle-dev/rekindle/internal/disk"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/files"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
@@ -20,7 +21,8 @@ import (
 // save saves the frozen container's memory and files.
 func (j *Job) save(lock *os.File) error {
 	j.manifest.Created = time.Now()
-	j.manifest.HostMounts = slices.ContainsFunc(j.bundle.Mounts, func(m mounts.Mount) bool { return m.Kind == mounts.Host })
+	ofTheNode := func(m mounts.Mount) bool { return m.Kind == mounts.Host && !m.Driver }
+	j.manifest.HostMounts = slices.ContainsFunc(j.bundle.Mounts, ofTheNode)
 	// This is first, because the files that the next steps read may be under inotify.
 	descriptors, err := j.surveyDescriptors()
 	if err != nil {
@@ -32,6 +34,9 @@ func (j *Job) save(lock *os.File) error {
 	j.tokens = j.describe().Tokens()
 	relinked, err := j.survey()
 	if err != nil {
+		return err
+	}
+	if err := j.noteEquipment(); err != nil {
 		return err
 	}
 	if err := j.readAttributes(lock); err != nil {
@@ -71,6 +76,20 @@ func (j *Job) save(lock *os.File) error {
 	return j.saveFiles(held)
 }
 
+// noteEquipment tells a restore what to replace with the clone's own.
+func (j *Job) noteEquipment() error {
+	if !j.request.Result.Facts.Equipped {
+		return nil
+	}
+	if err := j.baseline.CheckUnwritten(j.root); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(j.draft.Images(), 0o700); err != nil {
+		return err
+	}
+	return disk.Write(j.draft.Equipment(), j.baseline.Equipment)
+}
+
 // comesBackUnchanged reports whether a clone finds the source's file at that path, and not a version of its own.
 func (j *Job) comesBackUnchanged(path string) bool {
 	m, _, inMount := j.bundle.Mounts.Locate(path)
@@ -97,7 +116,7 @@ func (j *Job) noteHeldFiles() (map[string][]string, error) {
 			j.manifest.Renewed = append(j.manifest.Renewed, file.Path)
 		case m.Kind == mounts.Scratch && file.Mode&unix.S_IFMT != unix.S_IFDIR:
 			inVolumes[m.Destination] = append(inVolumes[m.Destination], within)
-		case m.Outlives():
+		case m.Outlives() && !m.Driver: // the rules compare those, and their times differ from node to node
 			if err := j.noteExternalFile(file, m, within); err != nil {
 				return nil, err
 			}
@@ -139,7 +158,7 @@ func (j *Job) saveFiles(held map[string][]string) error {
 		}
 		omit[m.Source] = append(omit[m.Source], within)
 	}
-	if err := j.layer.Save(j.draft.Layer(), omit[""]); err != nil {
+	if err := j.layer.Since(j.baseline.Layer).Save(j.draft.Layer(), omit[""]); err != nil {
 		return fmt.Errorf("save the writable layer: %w", err)
 	}
 	for _, m := range j.bundle.Mounts {

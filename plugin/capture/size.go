@@ -21,9 +21,9 @@ const (
 func (j *Job) checkPresentSize() error { return j.checkSize(j.freezer.AllPIDs(), 0) }
 
 // checkSize estimates the snapshot, and holds that against the liveness probe and the store.
-// deleted is the size of the deleted files that the processes hold.
-func (j *Job) checkSize(pids []int, deleted int64) error {
-	size := anonymousMemory(pids) + deleted + j.layer.DiskUsage()
+// elsewhere is the size of the deleted files that the processes hold, or of what they have on a GPU.
+func (j *Job) checkSize(pids []int, elsewhere int64) error {
+	size := anonymousMemory(pids) + elsewhere + j.layer.DiskUsage()
 	for _, m := range j.bundle.Mounts {
 		if m.Kind == mounts.Scratch {
 			size += files.DiskUsage(m.Source)

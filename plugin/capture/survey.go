@@ -46,7 +46,7 @@ func (j *Job) survey() (relinked map[string]string, err error) {
 			}
 		}
 	}
-	config := criu.Config{UnixSockets: found.UnixSockets, WatchedPaths: j.watchedPaths(found.Watched)}
+	config := criu.Config{UnixSockets: found.UnixSockets, WatchedPaths: j.watchedPaths(found.Watched), Mounts: j.baseline.External()}
 	return relinked, config.Write(j.dir.CRIUConfig())
 }
 

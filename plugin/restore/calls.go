@@ -17,9 +17,13 @@ import (
 
 // Start handles the shim's start. Unless it reports the container as restored, the caller passes
 // the call on to the real runtime.
-func Start(state record.Root, call runc.Call) (restored bool, err error) {
+func Start(state record.Root, snapshots store.Store, call runc.Call) (restored bool, err error) {
 	result, err := state.Container(call.ID).Result()
-	if err != nil || !result.Restored {
+	if err != nil {
+		return false, nil
+	}
+	if !result.Restored {
+		noteBaseline(state.Container(call.ID), result, snapshots)
 		return false, nil
 	}
 	cgroup := kernel.Cgroup(result.Cgroup)

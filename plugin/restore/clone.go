@@ -37,6 +37,9 @@ func makeClone(ctx context.Context, c container, snap store.Snapshot, hierarchie
 	if err != nil {
 		return err
 	}
+	if err := adoptGPUs(ctx, c, snap.GPU); err != nil {
+		return err
+	}
 	actions := snap.Settings.RestoreActions()
 	if slices.ContainsFunc(actions, func(a hooks.Action) bool { return a.Signal != nil }) {
 		blocked.AwaitRunning(cgroup.AllPIDs())
@@ -46,7 +49,7 @@ func makeClone(ctx context.Context, c container, snap store.Snapshot, hierarchie
 	if untold != nil && (!snap.Is(snapshot.Kept) || errors.Is(untold, errExited)) {
 		return untold
 	}
-	c.result.Waiters = lookAtWaiters(cgroup, len(actions) > 0)
+	c.result.Waiters = lookAtWaiters(cgroup, len(actions) > 0 || snap.GPU != nil)
 	if err := freezeUntilStart(cgroup, pid); err != nil {
 		return err
 	}
@@ -92,6 +95,11 @@ func bringBack(
 		return fitAppArmor(c.Spec, dir)
 	})
 	laid := make(chan struct{})
+	var own equipment // set before laid is closed
+	runHooks := func() (err error) {
+		own, err = equip(ctx, c, hierarchies, undo)
+		return err
+	}
 	edited := inBackground(func() (editedImages, error) {
 		profile, err := linked()
 		if err == nil {
@@ -100,9 +108,15 @@ func bringBack(
 		if err != nil {
 			return editedImages{}, err
 		}
+		if c.result.Facts.Equipped {
+			<-laid
+			if err := own.fitTo(c.checkout.Dir()); err != nil {
+				return editedImages{}, err
+			}
+		}
 		return editImages(ctx, c, snap, profile, locator(c.Bundle, laid))
 	})
-	err = catchPanic(func() error { return layFiles(ctx, c, snap, undo) })
+	err = catchPanic(func() error { return layFiles(ctx, c, snap, runHooks, undo) })
 	close(laid)
 	undo.push(func() error {
 		if images, _ := edited(); images.deferred != nil {
@@ -130,6 +144,7 @@ func bringBack(
 	if err != nil {
 		return 0, err
 	}
+	images.mounts = append(images.mounts, own.mounts...)
 	if err := prepareGuard(c, mapped, &images.notes, undo); err != nil {
 		return 0, err
 	}

@@ -27,15 +27,23 @@ import (
 )
 
 // layFiles gives the container all the files that the clone is to find.
-func layFiles(ctx context.Context, c container, snap store.Snapshot, undo *undoStack) error {
+// runHooks finds the volumes filled and the root as the image has it, and the application's changes to the root come on top.
+func layFiles(ctx context.Context, c container, snap store.Snapshot, runHooks func() error, undo *undoStack) error {
 	if err := checkExternalFiles(c, snap); err != nil {
 		return err
 	}
-	if err := layLayer(ctx, c.Rootfs, c.checkout.Dir().Layer(), undo); err != nil {
+	layer, err := claimLayer(c.Rootfs, undo)
+	if err != nil {
 		return err
 	}
 	if err := layVolumes(ctx, c, snap, undo); err != nil {
 		return err
+	}
+	if err := runHooks(); err != nil {
+		return err
+	}
+	if err := layer.Lay(ctx, c.checkout.Dir().Layer()); err != nil {
+		return fmt.Errorf("bring back the writable layer: %w", err)
 	}
 	if err := writeIdentity(c, snap.ID, undo); err != nil {
 		return err
@@ -73,24 +81,22 @@ func claimIPC(spec *specs.Spec, imageDir string, undo *undoStack) error {
 	return nil
 }
 
-func layLayer(ctx context.Context, rootfs, tarFile string, undo *undoStack) error {
+// claimLayer returns the container's layer, which a failure resets.
+func claimLayer(rootfs string, undo *undoStack) (files.Layer, error) {
 	layer, err := files.OpenLayer(rootfs)
 	if err != nil {
-		return declined{reason.Unsupported.Because("%v", err)}
+		return layer, declined{reason.Unsupported.Because("%v", err)}
 	}
 	pristine, err := layer.Pristine()
 	if err != nil {
-		return err
+		return layer, err
 	}
 	if !pristine {
-		return declined{reason.Unsupported.Because(
+		return layer, declined{reason.Unsupported.Because(
 			"something on the node wrote to the container's root before its start, and a failed restore could not bring that back")}
 	}
 	undo.push(layer.Reset)
-	if err := layer.Lay(ctx, tarFile); err != nil {
-		return fmt.Errorf("bring back the writable layer: %w", err)
-	}
-	return nil
+	return layer, nil
 }
 
 func layVolumes(ctx context.Context, c container, snap store.Snapshot, undo *undoStack) error {

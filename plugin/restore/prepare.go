@@ -10,8 +10,10 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/rekindle-dev/rekindle/criu/gpu"
 	"github.com/rekindle-dev/rekindle/plugin/api/reason"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
+	"github.com/rekindle-dev/rekindle/plugin/container/devices"
 	"github.com/rekindle-dev/rekindle/plugin/container/kernel"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 	"github.com/rekindle-dev/rekindle/plugin/container/record"
@@ -99,9 +101,9 @@ func gatherFacts(c container) snapshot.Facts {
 	facts.Confinement = confinementFacts(c.Spec)
 	facts.Hostname = c.names.Host
 	facts.Stdin = facts.Stdin || isPipe(os.Stdin)
-	if hooks := c.Spec.Hooks; hooks != nil {
-		facts.CreateHooks = len(hooks.CreateContainer)+len(hooks.StartContainer) > 0
-	}
+	facts.Equipped = devices.Equipped(c.Spec)
+	facts.InjectedGPU = devices.Injected(c.Spec, c.result.Runc.Runtime, len(facts.GPUs) > 0)
+	facts.UnrunHooks = devices.UnrunHooks(c.Spec)
 	if !c.call.Restorable() {
 		facts.RuncFlags = c.call.Other
 	}
@@ -132,7 +134,7 @@ func takeFingerprint(c *container) error {
 		Spec: c.Spec, Mounts: c.Mounts, PodSysctls: podSysctls, Stdin: isPipe(os.Stdin),
 		Uncompared: c.describe(match.Use{}).Uncompared(),
 		Pod:        c.plan.Pod, Container: c.plan.Container, ImageDigest: c.plan.Image.ConfigDigest,
-		Request: c.plan.Request, Settings: c.plan.Settings, Lifecycle: c.plan.Lifecycle, Node: c.plan.Node,
+		Request: c.plan.Request, Settings: c.plan.Settings, Lifecycle: c.plan.Lifecycle, Node: c.plan.Node, GPUs: gpu.ThisNode,
 	})
 	if err != nil {
 		return err

@@ -35,7 +35,8 @@ func TestContainersThatRuncCannotRestore(t *testing.T) {
 		"remove hostUsers: false": check(nil, harmless, ownPIDs, specs.LinuxNamespace{Type: specs.UserNamespace}),
 		"remove hostPID":          check(nil, harmless),
 		"the node's process IDs":  check(nil, harmless, specs.LinuxNamespace{Type: specs.PIDNamespace, Path: "/proc/self/ns/pid"}),
-		"GPUs":                    check(&specs.Hooks{CreateContainer: make([]specs.Hook, 1)}, harmless, ownPIDs),
+		"poststart":               check(&specs.Hooks{Poststart: make([]specs.Hook, 1)}, harmless, ownPIDs),
+		"startContainer":          check(&specs.Hooks{StartContainer: make([]specs.Hook, 1)}, harmless, ownPIDs),
 		"--no-pivot":              check(nil, "--no-pivot", ownPIDs),
 	} {
 		if err == nil || reason.Of(err, reason.RestoreFailed).Reason != reason.Unsupported || !strings.Contains(err.Error(), says) {

@@ -30,17 +30,22 @@ func child(parent object, key string) object {
 	return parent[key].(object)
 }
 
-// amendSpec makes the container one that CRIU can dump, and returns its new spec. spec is the file's
-// content, to which the caller may have added environment variables. All else in the file stays as it is.
-func amendSpec(file string, spec *specs.Spec, criuConfig string) (*specs.Spec, error) {
+func readDocument(file string) (document object, _ error) {
 	content, err := os.ReadFile(file)
 	if err != nil {
 		return nil, err
 	}
-	var document object
 	decoder := json.NewDecoder(bytes.NewReader(content))
 	decoder.UseNumber() // a float cannot hold every limit, nor every argument of a system call
-	if err := decoder.Decode(&document); err != nil {
+	err = decoder.Decode(&document)
+	return document, err
+}
+
+// amendSpec makes the container one that CRIU can dump, and returns its new spec. spec is the file's
+// content, to which the caller may have added environment variables. All else in the file stays as it is.
+func amendSpec(file string, spec *specs.Spec, criuConfig string) (*specs.Spec, error) {
+	document, err := readDocument(file)
+	if err != nil {
 		return nil, err
 	}
 	child(document, "annotations")[criuConfigAnnotation] = criuConfig

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
@@ -57,8 +58,12 @@ type Facts struct {
 	HostNetwork   bool `json:"hostNetwork,omitempty"`
 	// GPUs are the names of such resources.
 	GPUs []string `json:"gpus,omitempty"`
-	// CreateHooks is set for OCI hooks that run inside the container.
-	CreateHooks bool `json:"createHooks,omitempty"`
+	// Equipped is set for a container with devices or their hooks, which each clone gets anew.
+	Equipped bool `json:"equipped,omitempty"`
+	// InjectedGPU is set if a GPU comes by another way than the OCI spec.
+	InjectedGPU bool `json:"injectedGPU,omitempty"`
+	// UnrunHooks are the kinds of its OCI hooks that a clone would not get.
+	UnrunHooks []string `json:"unrunHooks,omitempty"`
 	// RuncFlags are those of the create that a restore has no counterpart for.
 	RuncFlags []string `json:"runcFlags,omitempty"`
 	Confinement
@@ -99,6 +104,11 @@ func (f Facts) VolumeAt(destination string) PodVolume {
 		}
 	}
 	return PodVolume{Name: destination, Path: destination}
+}
+
+// HasVolumeAt reports whether the pod's spec has a volume for a mount.
+func (f Facts) HasVolumeAt(destination string) bool {
+	return slices.ContainsFunc(f.Volumes, func(v PodVolume) bool { return v.Path == path.Clean(destination) })
 }
 
 // Command stands for a command line, which may hold secrets.

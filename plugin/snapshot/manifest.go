@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/rekindle-dev/rekindle/criu/gpu"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/snapshot/fingerprint"
 )
@@ -73,6 +74,9 @@ type Manifest struct {
 	// PageFiles are the images that the mapped form maps, MappedBytes of them in all.
 	PageFiles   []string `json:"pageFiles,omitempty"`
 	MappedBytes uint64   `json:"mappedBytes,omitempty"`
+
+	// GPU is set if the state of GPUs is in the processes' memory.
+	GPU *gpu.Saved `json:"gpu,omitempty"`
 
 	Volumes []Volume `json:"volumes,omitempty"`
 	// Renewed are the held files that each pod has its own version of.

@@ -155,10 +155,12 @@ docs/support.md:
       [TestPodsThatAreNotCapturedAreToldWhy, TestContainersThatRuncCannotRestore]
     "`hostUsers: false`":
       [TestContainersThatRuncCannotRestore]
-    "A request for a GPU, which is any resource with `gpu` in its name or under `nvidia.com/`":
-      [TestWhatATemplateShows]
-    "OCI hooks that run in the container, as GPUs and other CDI devices add":
-      [TestContainersThatRuncCannotRestore]
+    "A GPU by legacy injection":
+      [TestDevicesThatAreRefused, TestInjected]
+    "An OCI hook of the kinds `startContainer` and `poststart`, or `prestart` or `createRuntime` beside `createContainer`":
+      [TestDevicesThatAreRefused, TestContainersThatRuncCannotRestore]
+    "A write to a tmpfs that a device's hook has mounted":
+      [TestDevicesThatAreRefused]
     "A runtime handler option that `runc restore` lacks, such as `NoPivotRoot`":
       [TestContainersThatRuncCannotRestore]
     "A read-only volume at `/snapshot-control`":

@@ -21,6 +21,8 @@ const (
 	NodeImage = image.Node
 	// TorchImage has PyTorch for the CPU, and test/workloads/python at /app.
 	TorchImage = image.Torch
+	// TorchCUDAImage is TorchImage for NVIDIA's GPUs. It can be built only on a machine with their driver.
+	TorchCUDAImage = image.TorchCUDA
 	// ServersImage has gunicorn, nginx, Redis, Tomcat and Perl, libraries of cryptography,
 	// test/workloads/python at /app, and a volume.
 	ServersImage = image.Servers

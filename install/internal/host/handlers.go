@@ -25,11 +25,7 @@ type Handlers struct {
 
 // Handlers asks containerd.
 func (c *Containerd) Handlers(ctx context.Context) (Handlers, error) {
-	var config struct{ Containerd Handlers }
-	response, err := c.runtime.Status(ctx, &runtimeapi.StatusRequest{Verbose: true})
-	if err == nil {
-		err = json.Unmarshal([]byte(response.GetInfo()["config"]), &config)
-	}
+	config, err := criConfig[struct{ Containerd Handlers }](ctx, c)
 	if err != nil {
 		return Handlers{}, fmt.Errorf("ask containerd for its handlers: %w", err)
 	}

@@ -32,6 +32,9 @@ func Needs(base string, settings ...settings.Container) []string {
 		if s.Memory != "" {
 			features = append(features, "memory="+string(s.Memory))
 		}
+		if s.GPU != "" {
+			features = append(features, "gpu="+string(s.GPU))
+		}
 		if s.OnRestoreFailure != "" {
 			features = append(features, "onRestoreFailure="+string(s.OnRestoreFailure))
 		}
@@ -45,8 +48,8 @@ func Needs(base string, settings ...settings.Container) []string {
 
 func allFeatures() []string {
 	features := Needs(FeatureRequests,
-		settings.Container{Memory: settings.MemoryAuto, OnRestoreFailure: settings.ColdStart},
-		settings.Container{Memory: settings.MemoryCopy, OnRestoreFailure: settings.Fail},
+		settings.Container{Memory: settings.MemoryAuto, OnRestoreFailure: settings.ColdStart, GPU: settings.GPUClosed},
+		settings.Container{Memory: settings.MemoryCopy, OnRestoreFailure: settings.Fail, GPU: settings.GPUCheckpoint},
 		settings.Container{Memory: settings.MemoryMap, Allow: settings.Allowances()})
 	features = append(features, FeatureLifecycles, FeatureCopies, FeatureRevocations, FeatureKeepState, FeatureSleep)
 	features = append(features, paths("", reflect.ValueOf(settings.Container{}), true)...)

@@ -94,6 +94,8 @@ const (
 	PostCheckpointFailed          Reason = "PostCheckpointFailed"
 	CaptureFailed                 Reason = "CaptureFailed"
 	CaptureInterrupted            Reason = "CaptureInterrupted"
+	// GPULost is only that of an event.
+	GPULost Reason = "GPULost"
 )
 
 // Reasons of a PodSnapshot or a ClusterLifecycle, beside those of a capture.

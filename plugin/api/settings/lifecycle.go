@@ -35,6 +35,7 @@ func (s Container) Over(base Container) Container {
 	}
 	s.OnRestoreFailure = cmp.Or(s.OnRestoreFailure, base.OnRestoreFailure)
 	s.Memory = cmp.Or(s.Memory, base.Memory)
+	s.GPU = cmp.Or(s.GPU, base.GPU)
 	if s.PerPodEnv == nil {
 		s.PerPodEnv = base.PerPodEnv
 	}

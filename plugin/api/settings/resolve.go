@@ -53,7 +53,10 @@ func (s *Container) fillDefaults() {
 	s.CheckpointTimeoutSeconds = cmp.Or(s.CheckpointTimeoutSeconds, defaultCheckpointTimeoutSeconds)
 	s.RestoreTimeoutSeconds = cmp.Or(s.RestoreTimeoutSeconds, defaultRestoreTimeoutSeconds)
 	s.Lifecycle.PostCheckpoint = cmp.Or(s.Lifecycle.PostCheckpoint, s.preset().release)
-	// Naming the file changes nothing, so it must not change the fingerprint either.
+	// Naming the default or the file changes nothing, so it must not change the fingerprint either.
+	if s.GPU == GPUClosed {
+		s.GPU = ""
+	}
 	if s.preset().implies(s.Lifecycle.PostRestore) {
 		s.Lifecycle.PostRestore = nil
 	}
@@ -103,6 +106,9 @@ func (s *Container) normalizeChoices() (err error) {
 	}
 	if s.Memory != "" && err == nil {
 		s.Memory, err = oneOf("memory", string(s.Memory), MemoryAuto, MemoryCopy, MemoryMap)
+	}
+	if s.GPU != "" && err == nil {
+		s.GPU, err = oneOf("gpu", string(s.GPU), GPUClosed, GPUCheckpoint)
 	}
 	return err
 }

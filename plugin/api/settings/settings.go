@@ -24,6 +24,8 @@ type Container struct {
 	Lifecycle        Lifecycle     `json:"lifecycle,omitzero"`
 	OnRestoreFailure FailurePolicy `json:"onRestoreFailure,omitempty"`
 	Memory           Memory        `json:"memory,omitempty"`
+	// GPU is "" in place of GPUClosed once the settings are resolved.
+	GPU GPU `json:"gpu,omitempty"`
 	// PerPodEnv names the variables that the application reads again after a restore, sorted.
 	PerPodEnv []string `json:"perPodEnv,omitempty"`
 	// Allow and IgnoreVolumes are what the user vouches for, sorted. A volume goes by its name or its mount's path.
@@ -62,6 +64,16 @@ const (
 	MemoryCopy Memory = "Copy"
 	// MemoryMap means MemoryAuto.
 	MemoryMap Memory = "Map"
+)
+
+// GPU says what a capture does about a GPU.
+type GPU string
+
+const (
+	// GPUClosed captures only processes that have none open.
+	GPUClosed GPU = "Closed"
+	// GPUCheckpoint has NVIDIA's driver save its state.
+	GPUCheckpoint GPU = "Checkpoint"
 )
 
 // ProbeFile returns the path of a file probe, and "" for any other.

@@ -15,6 +15,9 @@ type Settings struct {
 	// How a restore brings memory back. The default is Auto.
 	// +kubebuilder:validation:Enum=Auto;Copy;Map
 	Memory string `json:"memory,omitempty"`
+	// What a capture does about a GPU. The default is Closed, which needs it unopened. Checkpoint is experimental.
+	// +kubebuilder:validation:Enum=Closed;Checkpoint
+	GPU string `json:"gpu,omitempty"`
 	// The variables that the application reads again after a restore.
 	// +kubebuilder:validation:MaxItems=128
 	// +kubebuilder:validation:items:MaxLength=256

@@ -21,6 +21,7 @@ type Layer struct {
 	flags                     uintptr
 	options                   []string
 	top                       unix.Stat_t
+	since                     Stamps
 }
 
 var mountFlags = map[string]uintptr{

@@ -156,6 +156,28 @@ func TestSaveLeavesOut(t *testing.T) {
 	}
 }
 
+func TestSaveSinceStampsHasOnlyLaterChanges(t *testing.T) {
+	image, saved := newImage(t), tarPath(t)
+	source, from := container(t, image, "")
+	clone, to := container(t, image, "")
+	hook := func(d tree, device string) {
+		must(t, d.write("etc/conf", device), d.write("made/for-"+device, "x"), d.write("made/changed", device),
+			d.write("made/removed", device), d.write("made/deep/removed", device))
+	}
+	hook(source, "first")
+	stamps, err := from.Stamps()
+	must(t, err, source.write("made/new", "own"), os.Rename(source.at("made/new"), source.at("made/changed")),
+		os.Remove(source.at("made/removed")), os.RemoveAll(source.at("made/deep")), from.Since(stamps).Save(saved, nil))
+	hook(clone, "second")
+	must(t, to.Lay(t.Context(), saved))
+	for name, want := range map[string]string{
+		"etc/conf": "second", "made/for-first": "", "made/for-second": "x", "made/changed": "own",
+		"made/removed": "", "made/deep/removed": "",
+	} {
+		clone.expectContent(t, name, want)
+	}
+}
+
 func TestResetRemountsManyLayers(t *testing.T) {
 	snapshots := tree(newTree(t).at("container data"))
 	// containerd shortens the names like this when they would not fit in a page.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -44,7 +45,14 @@ func (l Layer) Save(tarFile string, omit []string) error {
 		return err
 	}
 	defer upper.close()
-	return save(tarFile, l.rootfs, omit, func(s *saver, merged node) error { return s.changes(".", upper, merged) })
+	return save(tarFile, l.rootfs, omit, func(s *saver, merged node) error {
+		s.unseen = maps.Clone(l.since)
+		s.listed = map[string]bool{}
+		if err := s.changes(".", upper, merged); err != nil {
+			return err
+		}
+		return s.removals()
+	})
 }
 
 func save(tarFile, source string, omit []string, walk func(*saver, node) error) error {
@@ -79,11 +87,18 @@ type saver struct {
 	only map[string]bool
 	// firstNames has the name under which each hard-linked file was saved.
 	firstNames map[inode]string
+	// For a layer, unseen are the stamps whose names have not been met, and listed the directories that were looked through.
+	unseen Stamps
+	listed map[string]bool
 }
 
 // changes takes the names from overlayfs' upper directory and the files from the merged view,
 // which is right even where the upper one holds only metadata.
 func (s *saver) changes(name string, upper, merged node) error {
+	unchanged := s.unchanged(name, upper)
+	if upper.kind() != unix.S_IFDIR && unchanged {
+		return nil
+	}
 	if upper.kind() != unix.S_IFDIR {
 		return s.entry(name, merged)
 	}
@@ -91,15 +106,18 @@ func (s *saver) changes(name string, upper, merged node) error {
 	if err != nil {
 		return fmt.Errorf("save %q: %w", name, err)
 	}
-	if slices.ContainsFunc(attributes, hidesLowerDir) && name != "." {
+	if slices.ContainsFunc(attributes, hidesLowerDir) && name != "." && !unchanged {
 		if err := s.deletion(name); err != nil {
 			return err
 		}
 		return s.tree(name, merged)
 	}
-	if err := s.entry(name, merged); err != nil {
-		return err
+	if !unchanged {
+		if err := s.entry(name, merged); err != nil {
+			return err
+		}
 	}
+	s.listed[name] = true
 	return s.children(name, upper, func(childName string, child node) error {
 		// A socket is not saved, but it may hide a file of the image.
 		if child.isWhiteout() || child.kind() == unix.S_IFSOCK {

@@ -99,6 +99,21 @@ func SummarizeContent(ctx context.Context, tree Tree, limits Limits) (Summary, e
 	return summarize(ctx, tree, limits.Entries, (*summarizer).addContent)
 }
 
+// SummarizeDriver is equal for a file of the same build of a driver, on any node. Its libraries are too large to read at
+// each start, so of those it takes the size and the beginning, which has the build ID.
+func SummarizeDriver(ctx context.Context, tree Tree) (Summary, error) {
+	const small, beginning = 1 << 20, 64 << 10
+	summary, err := summarize(ctx, tree, 1, func(s *summarizer, e entry) error {
+		fmt.Fprintln(s.sum, e.stat.Size)
+		if e.stat.Size > small {
+			e.stat.Size = beginning
+		}
+		return s.addContent(e)
+	})
+	summary.HasSocket = false // the driver's own daemons tell a process nothing that outlasts its use of the GPU
+	return summary, err
+}
+
 // WrittenSince reports whether a file with content has changed since a time, or that cannot be ruled out.
 func WrittenSince(ctx context.Context, tree Tree, maxEntries int, since time.Time) bool {
 	// The kernel stamps files by a coarser clock.

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -63,4 +64,26 @@ func HostNamesOf(spec *specs.Spec) (HostNames, error) {
 		return HostNames{}, fmt.Errorf("read the pod's hostname: %w", err)
 	}
 	return HostNames{unix.ByteSliceToString(names.Nodename[:]), unix.ByteSliceToString(names.Domainname[:])}, nil
+}
+
+// CopyMount returns a detached copy of one of the process's mounts, without those below it.
+func (p Process) CopyMount(path string) (mount *os.File, _ error) {
+	namespace, err := os.Open(p.file("ns/mnt"))
+	if err != nil {
+		return nil, err
+	}
+	defer namespace.Close()
+	err = <-thread.Go(func() error {
+		// A thread that shares its root with others cannot enter.
+		if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS)); err != nil {
+			return fmt.Errorf("enter the container's mount namespace: %w", err)
+		}
+		fd, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
+		if err != nil {
+			return &os.PathError{Op: "open_tree", Path: path, Err: err}
+		}
+		mount = os.NewFile(uintptr(fd), path)
+		return nil
+	})
+	return mount, err
 }

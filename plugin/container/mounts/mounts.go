@@ -46,6 +46,8 @@ type Mount struct {
 	FromImage bool
 	// PodShm is set for the /dev/shm that the pod's containers share, and Control for Rekindle's own control directory.
 	PodShm, Control bool
+	// Driver is set for a Host mount that came with a device: one file of its driver.
+	Driver bool
 }
 
 // ReadOnly reports whether the container cannot write to the mount.
@@ -83,6 +85,16 @@ func Classify(mounts []specs.Mount, rootfs string, owner Owner) (List, error) {
 		}
 	}
 	return classified, nil
+}
+
+// IsDriverFile reports whether a mount that is none of the pod's volumes is such as CDI adds for a driver.
+func (m Mount) IsDriverFile() bool {
+	info, err := os.Stat(m.Source)
+	if m.Kind != Host || err != nil {
+		return false
+	}
+	isNVIDIAsSocket := info.Mode().Type() == fs.ModeSocket && strings.Contains(m.Destination, "/nvidia-")
+	return info.Mode().IsRegular() && m.ReadOnly() || isNVIDIAsSocket
 }
 
 func (o Owner) fromImage(m specs.Mount) bool {

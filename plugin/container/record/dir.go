@@ -41,6 +41,9 @@ func (d Dir) CRIUConfig() string { return d.file("criu.conf") }
 // FreezeRecord exists while a capture may have the container frozen.
 func (d Dir) FreezeRecord() string { return d.file("freeze.json") }
 
+// GPURecord exists while a capture may have taken the container's GPU from it.
+func (d Dir) GPURecord() string { return d.file("gpu.json") }
+
 // BlindRecord lists the sockets in which a capture has seen an empty datagram.
 func (d Dir) BlindRecord() string { return d.file("blind.json") }
 

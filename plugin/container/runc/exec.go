@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -16,6 +17,10 @@ import (
 // Exec runs argv in the container with the user, limits and privileges of its init, and discards
 // the output. When ctx ends, so does the command.
 func (c Container) Exec(ctx context.Context, argv []string) error {
+	return c.exec(ctx, argv, nil, func(*exec.Cmd) {})
+}
+
+func (c Container) exec(ctx context.Context, argv, flags []string, connect func(*exec.Cmd)) error {
 	spec, err := c.Spec()
 	if err != nil {
 		return err
@@ -34,7 +39,8 @@ func (c Container) Exec(ctx context.Context, argv []string) error {
 		return err
 	}
 	log := filepath.Join(dir, runcLog)
-	cmd := c.command(append(logTo(log), "exec", "--process", process, c.ID)...)
+	cmd := c.command(slices.Concat(logTo(log), []string{"exec", "--process", process}, flags, []string{c.ID})...)
+	connect(cmd)
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -190,9 +190,11 @@ const runcLog = "runc.log"
 
 func logTo(path string) []string { return []string{"--log", path, "--log-format", "json"} }
 
+func (c Container) pidFile() string { return filepath.Join(c.Bundle, "init.pid") }
+
 // InitPID returns the PID of the container's first process, as the shim has had it written.
 func (c Container) InitPID() (int, error) {
-	text, err := os.ReadFile(filepath.Join(c.Bundle, "init.pid"))
+	text, err := os.ReadFile(c.pidFile())
 	if err != nil {
 		return 0, err
 	}

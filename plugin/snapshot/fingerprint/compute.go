@@ -13,6 +13,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/rekindle-dev/rekindle/criu/gpu"
 	"github.com/rekindle-dev/rekindle/plugin/api/settings"
 	"github.com/rekindle-dev/rekindle/plugin/container/mounts"
 )
@@ -34,6 +35,7 @@ type Input struct {
 	Settings               settings.Container
 	Lifecycle              LifecycleSpec
 	Node                   Node
+	GPUs                   gpu.Node
 }
 
 // Pod is the pod that a container belongs to.
@@ -82,6 +84,8 @@ func Compute(in Input) (f Fingerprint, perPod []ID, err error) {
 	b.addProcess(in.Spec.Process)
 	b.addEnv(in.Spec.Process.Env, in.Settings.ControlDirVariables())
 	b.addIsolation(in.Spec, in.PodSysctls)
+	b.addDevices(in.Spec)
+	b.addGPUs(in.Spec, in.GPUs, in.Settings.GPU == settings.GPUCheckpoint)
 	b.addLimits(in.Spec.Linux.Resources)
 	b.addCPUs(in.Spec.Linux.Resources, in.Node.CPUs)
 	b.addMounts(in.Mounts)

@@ -14,6 +14,12 @@ type Part struct {
 	Digest string `json:"digest"`
 	// AutomaticOnly parts do not count for a snapshot that is asked for by name.
 	AutomaticOnly bool `json:"automaticOnly,omitempty"`
+	// Exact is set where Digest is of the kinds of devices. It is of the devices themselves, which format 1 has as the Digest.
+	Exact string `json:"exact,omitempty"`
+}
+
+func (p Part) fits(other Part) bool {
+	return p.Digest == other.Digest || p.Exact != "" && p.Exact == other.Digest || other.Exact != "" && other.Exact == p.Digest
 }
 
 // Fingerprint holds a container's parts.
@@ -86,7 +92,7 @@ func (f Fingerprint) Key(scope Scope) string {
 func (f Fingerprint) Differences(other Fingerprint, scope Scope) Differences {
 	var names Differences
 	for id, part := range f {
-		if scope.counts(id, part) && other[id].Digest != part.Digest {
+		if scope.counts(id, part) && !part.fits(other[id]) {
 			names = append(names, id.String())
 		}
 	}

@@ -19,13 +19,14 @@ type countedSettings struct {
 	MaxAge                   settings.Duration      `json:"maxAge,omitempty"`
 	CheckpointTimeoutSeconds int32                  `json:"checkpointTimeoutSeconds,omitempty"`
 	RestoreTimeoutSeconds    int32                  `json:"restoreTimeoutSeconds,omitempty"`
+	GPU                      settings.GPU           `json:"gpu,omitempty"`
 }
 
 func counted(s settings.Container) countedSettings {
 	return countedSettings{
 		Name: s.Name, Probe: s.Probe, Lifecycle: s.Lifecycle, OnRestoreFailure: s.OnRestoreFailure, Memory: s.Memory,
 		PerPodEnv: s.PerPodEnv, Allow: s.Allow, IgnoreVolumes: s.IgnoreVolumes, MaxAge: s.MaxAge,
-		CheckpointTimeoutSeconds: s.CheckpointTimeoutSeconds, RestoreTimeoutSeconds: s.RestoreTimeoutSeconds,
+		CheckpointTimeoutSeconds: s.CheckpointTimeoutSeconds, RestoreTimeoutSeconds: s.RestoreTimeoutSeconds, GPU: s.GPU,
 	}
 }
 

@@ -35,9 +35,6 @@ func (b *builder) addIsolation(spec *specs.Spec, podSysctls map[string]string) {
 	add(b, "read-only-root", spec.Root.Readonly)
 	add(b, "masked-path-list", [][]string{sorted(linux.MaskedPaths), sorted(linux.ReadonlyPaths)})
 	add(b, "sysctl-list", []map[string]string{linux.Sysctl, podSysctls})
-	byPath := func(a, b specs.LinuxDevice) int { return cmp.Compare(a.Path, b.Path) }
-	add(b, "device-list", slices.SortedFunc(slices.Values(linux.Devices), byPath))
-	add(b, "oci-hook-list", spec.Hooks)
 	for _, ns := range linux.Namespaces {
 		sharing, err := sharingOf(ns)
 		b.fail(err)
@@ -83,7 +80,6 @@ func (b *builder) addLimits(resources *specs.LinuxResources) {
 	add(b, "memory-limit", limits.Memory)
 	add(b, "cpu-limit", limits.MilliCPU)
 	add(b, "process-limit", resources.Pids)
-	add(b, "device-access", resources.Devices)
 	hugePages := map[string]uint64{}
 	for _, limit := range resources.HugepageLimits {
 		if limit.Limit > 0 {

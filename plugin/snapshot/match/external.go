@@ -16,6 +16,9 @@ import (
 // at the clone's create. One with a name needs it as at the freeze.
 
 func (c Container) readExternal(m mounts.Mount) snapshot.Reading {
+	if m.Driver {
+		return read(longestReading, func(ctx context.Context) (files.Summary, error) { return files.SummarizeDriver(ctx, c.treeOf(m)) })
+	}
 	if c.Kept {
 		return c.readKept(m)
 	}

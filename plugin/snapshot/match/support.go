@@ -27,11 +27,13 @@ func judgeSupport(c Container, _ snapshot.Evidence) []Obstacle {
 	if c.HostPID {
 		refuse("the pod shares the node's process IDs, which a clone could not get back; remove hostPID")
 	}
-	for _, resource := range c.GPUs {
-		refuse("a GPU's state cannot be captured; remove %s", resource)
+	if c.InjectedGPU {
+		refuse("the container gets its GPU by legacy injection, which a restore would leave out; " +
+			"turn CDI on, with deviceListStrategy: cdi-cri in NVIDIA's device plugin, or cdi.enabled in its GPU Operator")
 	}
-	if c.CreateHooks {
-		refuse("the container has OCI hooks that a restore would not run, as GPUs and other CDI devices do; remove the device")
+	if len(c.UnrunHooks) > 0 {
+		refuse("the container has OCI hooks that a restore would not run as a cold start does: %s; "+
+			"remove them from the device's CDI spec, or from containerd's base spec", strings.Join(c.UnrunHooks, ", "))
 	}
 	if len(c.RuncFlags) > 0 {
 		refuse("the runtime handler passes %s, which a restore cannot honour; remove that option from containerd's config",

@@ -24,6 +24,9 @@ func (d Dir) Images() string { return d.file("checkpoint") }
 // Generators is what the capture found of random generators. It lies among the images, and so travels with them.
 func (d Dir) Generators() string { return filepath.Join(d.Images(), "generators.json") }
 
+// Equipment is what runc and the hooks made in a source with devices. It too lies among the images.
+func (d Dir) Equipment() string { return filepath.Join(d.Images(), "equipment.json") }
+
 // LateGenerators is what a restore found of them, in a snapshot whose capture did not search. It stays on this node.
 func (d Dir) LateGenerators() string { return d.file("generators.json") }
 

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	programs = []string{"rekindled", "rekindle-runtime", "rekindle-controller", "rekindle"}
+	programs = []string{"rekindled", "rekindle-runtime", "rekindle-cuda", "rekindle-controller", "rekindle"}
 	// PluginNames are those by which kubectl finds the plugin, and its completions.
 	PluginNames = []string{"kubectl-rekindle", "kubectl_complete-rekindle"}
 )

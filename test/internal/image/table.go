@@ -23,6 +23,7 @@ const (
 	Scratch   = "rekindle.test/scratch:latest"
 	Servers   = "rekindle.test/servers:latest"
 	Torch     = "rekindle.test/torch:latest"
+	TorchCUDA = "rekindle.test/torch-cuda:latest"
 )
 
 // A recipe makes a Debian layer, if it has packages, under a thin layer from the checkout.
@@ -96,6 +97,15 @@ var recipes = map[Name]recipe{
 	Torch: {
 		conda: condaSet{
 			packages: []string{"python=3.13", "pytorch=2.*=cpu_generic*"},
+			unneeded: []string{"lib/lib*san.so*", "lib/python*/site-packages/torch/include"},
+		},
+		packages: []string{"libcrypt1"},
+		app:      "test/workloads/python",
+		command:  []string{"python3"},
+	},
+	TorchCUDA: {
+		conda: condaSet{
+			packages: []string{"python=3.13", "pytorch=2.*=cuda*_generic*"},
 			unneeded: []string{"lib/lib*san.so*", "lib/python*/site-packages/torch/include"},
 		},
 		packages: []string{"libcrypt1"},

@@ -27,6 +27,7 @@ const (
 	Thawed    Step = "thawed"
 	Capture   Step = "capture"
 	Push      Step = "push"
+	GPU       Step = "gpu"
 )
 
 // An Entry is a line of the daemon's log.

@@ -12,14 +12,36 @@ import (
 	"github.com/rekindle-dev/rekindle/plugin/podspec"
 )
 
-func (e *Explanation) noteDevices(c podspec.Container) {
+func (e *Explanation) noteDevices(c podspec.Container, chosen settings.Container) {
 	for _, resource := range slices.Sorted(maps.Keys(c.Resources.Limits)) {
-		if !podspec.IsGPU(resource) && strings.Contains(string(resource), "/") {
+		if podspec.IsGPU(resource) {
+			e.noteGPU(c, resource, chosen)
+		} else if strings.Contains(string(resource), "/") {
 			e.note("container %q: if %s is a device, holding it open prevents a capture", c.Name, resource)
 		}
 	}
-	if len(c.Resources.Claims)+len(c.VolumeDevices) > 0 {
-		e.note("container %q: holding a claimed device open prevents a capture", c.Name)
+	if len(c.VolumeDevices) > 0 || len(c.Resources.Claims) > 0 && chosen.GPU != settings.GPUCheckpoint {
+		e.note("container %q: holding a claimed device open prevents a capture, unless gpu: Checkpoint can save it", c.Name)
+	}
+	if chosen.GPU == settings.GPUCheckpoint {
+		e.note("container %q: gpu: Checkpoint is experimental. Its memory limit must have room for all that is on the GPU, "+
+			"and with PyTorch or cuRAND it needs allow: [SharedRandom]", c.Name)
+	}
+}
+
+func (e *Explanation) noteGPU(c podspec.Container, resource corev1.ResourceName, chosen settings.Container) {
+	const later = "the GPU must be unopened at the capture. Give it a checkpointReadinessProbe that passes before that, " +
+		"and open the GPU in postCheckpoint and postRestore"
+	count := c.Resources.Limits[resource]
+	name := string(resource)
+	e.note("container %q: %s must reach it through CDI or as device nodes; `rekindle doctor` on the node checks that", c.Name, name)
+	switch {
+	case !strings.HasPrefix(name, "nvidia.com/") || strings.HasPrefix(name, "nvidia.com/mig-"):
+		e.note("container %q: %s. gpu: Checkpoint cannot save %s", c.Name, later, name)
+	case chosen.GPU != settings.GPUCheckpoint:
+		e.note("container %q: %s. Or set gpu: Checkpoint", c.Name, later)
+	case count.Value() > 1:
+		e.note("container %q: the state of several GPUs takes driver 590, and a start by cuda-checkpoint --launch-job", c.Name)
 	}
 }
 

@@ -46,7 +46,7 @@ func TestWhatATemplateShows(t *testing.T) {
 		{[]string{probe, "", auto, "rekindle.dev/restore-from: warm, rekindle.dev/containers: main"}, "false true NoReadinessProbe"},
 		{[]string{main, main + podName}, "false false PerPodValue"},
 		{[]string{main, main + podName, auto, `rekindle.dev/containers: "{name: main, perPodEnv: [POD]}"`}, "true true"},
-		{[]string{main, main + ", resources: {limits: {nvidia.com/gpu: 1}}"}, "false false Unsupported"},
+		{[]string{main, main + ", resources: {limits: {nvidia.com/gpu: 1}}"}, "true true"},
 		{
 			[]string{main, main + ", volumeMounts: [{name: a, mountPath: /snapshot-control/, readOnly: true}]"},
 			"false false Unsupported",

@@ -99,7 +99,7 @@ func (f *Facts) checkContainers(e *Explanation, w workload.Workload, request set
 	for _, name := range request.Select(sources.Containers, nil) {
 		container, _ := podspec.Find(pod, name)
 		choice := sources.Choose(name, container.NamedPorts())
-		e.noteDevices(container)
+		e.noteDevices(container, choice.Settings)
 		e.noteVolumes(container, choice.Settings)
 		e.noteProbes(container)
 		if choice.Mistake != nil {
