@@ -14,12 +14,13 @@ import (
 // The network lock stays off: it needs iptables, drops the source's packets during a dump, and
 // outlives a failed restore, which would leave the cold start unreachable. The ghost limit bounds
 // a file that is deleted and still open; CRIU's own is 1 MiB. Without force-irmap, a clone might
-// watch its source's files.
+// watch its source's files. The directory of plugins is one that has none: CRIU's own for CUDA would thaw the container.
 const baseConfig = `network-lock skip
 skip-in-flight
 ghost-limit 1G
 link-remap
 force-irmap
+libdir /proc/self/ns
 `
 
 // Config is what one dump or restore must be told. It wins over runc's own options.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -71,7 +72,8 @@ func run() error {
 
 func thaw() error {
 	cfg, _ := config.Load(config.Path) // a mistake elsewhere in it must not keep a container frozen
-	return capture.ThawAll(record.Root(cfg.StateDir))
+	records := record.Root(cfg.StateDir)
+	return errors.Join(capture.ThawAll(records), capture.ReturnGPUs(records))
 }
 
 // criuVersion does not stop the daemon, which must release waiting applications even without CRIU.

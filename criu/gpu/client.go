@@ -25,6 +25,11 @@ func Helper() (string, error) {
 	return helper, nil
 }
 
+// A DriverError is a failure that the helper has reported. After any other error, it may never have run.
+type DriverError string
+
+func (e DriverError) Error() string { return fmt.Sprintf("%s says %.300q", HelperName, string(e)) }
+
 // A Client runs one of the node's programs in a container, and returns its output.
 type Client func(ctx context.Context, program string, args ...string) ([]byte, error)
 
@@ -48,7 +53,7 @@ func (run Client) Do(ctx context.Context, action Action, saved Saved) (reply Rep
 		return reply, fmt.Errorf("read the reply of %s: %w", HelperName, err)
 	}
 	if reply.Failure != "" {
-		return reply, fmt.Errorf("%s says %.300q", HelperName, reply.Failure)
+		return reply, DriverError(reply.Failure)
 	}
 	return reply, nil
 }

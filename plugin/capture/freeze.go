@@ -167,17 +167,11 @@ func (r freezeRecord) kept() (bool, error) {
 	return err == nil, err
 }
 
-// ThawAll is Thaw and [ReturnGPU] for every container of the node.
+// ThawAll is Thaw for every container of the node.
 func ThawAll(records record.Root) error {
 	ids, err := records.Containers()
 	for _, id := range ids {
 		err = errors.Join(err, Thaw(records.Container(id)))
-	}
-	// A GPU can take long, so no thaw waits for one.
-	for _, id := range ids {
-		if _, gone := os.Stat(records.Container(id).FreezeRecord()); errors.Is(gone, fs.ErrNotExist) {
-			err = errors.Join(err, ReturnGPU(records.Container(id)))
-		}
 	}
 	return err
 }

@@ -110,7 +110,7 @@ func bringBack(
 		}
 		if c.result.Facts.Equipped {
 			<-laid
-			if err := own.fitTo(c.checkout.Dir()); err != nil {
+			if err := own.fitTo(c, snap); err != nil {
 				return editedImages{}, err
 			}
 		}

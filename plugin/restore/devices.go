@@ -81,9 +81,10 @@ func writeTrialSpec(c container, file string) error {
 }
 
 // fitTo edits the images. A snapshot of format 1 lists no equipment, and fits only a container with the very same devices.
-func (e equipment) fitTo(dir store.Dir) error {
+func (e equipment) fitTo(c container, snap store.Snapshot) error {
+	dir := c.checkout.Dir()
 	source, err := disk.Read[edit.Equipment](dir.Equipment())
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && c.result.Fingerprint.HasSameDevices(snap.Fingerprint) {
 		return nil
 	}
 	if err != nil {

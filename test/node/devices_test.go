@@ -68,7 +68,7 @@ func TestCloneHasItsOwnDevices(t *testing.T) {
 	const holds = `import ctypes; library = ctypes.CDLL('libcuda.so.1'); held = open('/opt/driver/bound')`
 	const changes = `
 os.remove('/etc/nvidia/removable'); open('/etc/nvidia/own', 'w').write('by the application')
-os.remove('/dev/core'); open('/dev/dri/own', 'w').write('by the application'); os.chmod('/dev/full', 0o600)`
+os.remove('/dev/stdin'); open('/dev/dri/own', 'w').write('by the application'); os.chmod('/dev/full', 0o600)`
 	for name, w := range map[string]*workload{
 		"changes of its own": newWorkload(t, warmProbe).setup(holds, changes),
 		"a read-only root":   newWorkload(t, warmProbe).setup(holds),
@@ -80,6 +80,7 @@ os.remove('/dev/core'); open('/dev/dri/own', 'w').write('by the application'); o
 			source := w.on(vendor, 0).source()
 			other := w.on(vendor, 1)
 			other.pod.Annotations[checkpointKey] = "again"
+			other.pod.Annotations["rekindle.dev/snapshot"] = "auto"
 			clone := other.clone()
 			assert.Equal(t, "the token", clone.token(), source.token())
 			clone.expect(observe.Capture, "Captured")

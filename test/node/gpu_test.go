@@ -52,7 +52,7 @@ func TestGPUStateMovesToAnotherGPU(t *testing.T) {
 	t.Parallel()
 	vendor := gpus.Declare(t, gpus.Driver)
 	w, control := cudaWorkload(t)
-	w.security().RunAsUser = &runtimeapi.Int64Value{Value: 1234}
+	w.security().Capabilities = &runtimeapi.Capability{DropCapabilities: []string{"ALL"}, AddCapabilities: []string{"CHOWN"}}
 	// The hooks use the GPU, and so would wait for ever if they came while it was locked.
 	w.setup(usesGPU, `
 import subprocess
@@ -70,7 +70,7 @@ def on_hook(event):
 	worker := eval[int](source, "worker.pid")
 	calls := func(names ...string) (lines []string) {
 		for _, name := range names {
-			lines = append(lines, name+" 1 by 1234", fmt.Sprint(name, " ", worker, " by 1234"))
+			lines = append(lines, name+" 1 by 0/1", fmt.Sprint(name, " ", worker, " by 0/1"))
 		}
 		return lines
 	}
@@ -178,6 +178,28 @@ func TestSourceGetsItsGPUBackOrIsEnded(t *testing.T) {
 			assert.Equal(t, "the calls", control.Calls(), c.calls)
 		})
 	}
+}
+
+func TestDriverIsCalledAsTheContainersUser(t *testing.T) {
+	t.Parallel()
+	w, control := cudaWorkload(t)
+	w.security().RunAsUser = &runtimeapi.Int64Value{Value: 1234}
+	control.Inject("checkpoint lies") // CRIU cannot dump such a user on every machine
+	w.on(gpus.Declare(t, gpus.Driver), 0).start().listening().awaitEvents("checkpointing", "failed")
+	want := strings.ReplaceAll(roundTrip+" ", " ", " 1 by 1234/0,")
+	assert.Equal(t, "the calls", strings.Join(control.Log(), ",")+",", want)
+}
+
+func TestSourceWithASlowDriverRunsOn(t *testing.T) {
+	t.Parallel()
+	w, control := cudaWorkload(t, "checkpointTimeoutSeconds: 4")
+	control.Inject("checkpoint waits")
+	r := w.on(gpus.Declare(t, gpus.Driver), 0).start()
+	r.expect(observe.Capture, "CaptureFailed", "did not answer")
+	control.Inject("")
+	r.awaitEvents("checkpointing", "failed")
+	r.check("array.step() == '" + secondStep() + "'")
+	assert.Equal(t, "the calls", control.Calls(), roundTrip)
 }
 
 // secondStep is the digest of gpu_array's words after two runs of its kernel.

@@ -95,7 +95,8 @@ func Kinds(spec *specs.Spec) (nodes, rules []string) {
 	allotted := Allotted(spec)
 	for _, device := range spec.Linux.Devices {
 		name := fmt.Sprint(device.Path, " ", device.Major, ":", device.Minor)
-		if slices.Contains(allotted, device) {
+		// Only its number tells which part of a GPU a MIG instance is.
+		if slices.Contains(allotted, device) && !strings.HasPrefix(device.Path, "/dev/nvidia-caps/") {
 			name = number.ReplaceAllString(device.Path, "N") + " " + modelOf(device)
 		}
 		nodes = append(nodes, fmt.Sprintln(name, device.Type, orZero(device.FileMode), orZero(device.UID), orZero(device.GID)))

@@ -158,8 +158,8 @@ func TestSaveLeavesOut(t *testing.T) {
 
 func TestSaveSinceStampsHasOnlyLaterChanges(t *testing.T) {
 	image, saved := newImage(t), tarPath(t)
-	source, from := container(t, image, "")
-	clone, to := container(t, image, "")
+	source, from := container(t, image, "redirect_dir=on")
+	clone, to := container(t, image, "redirect_dir=on")
 	hook := func(d tree, device string) {
 		must(t, d.write("etc/conf", device), d.write("made/for-"+device, "x"), d.write("made/changed", device),
 			d.write("made/removed", device), d.write("made/deep/removed", device))

@@ -95,7 +95,8 @@ type saver struct {
 // changes takes the names from overlayfs' upper directory and the files from the merged view,
 // which is right even where the upper one holds only metadata.
 func (s *saver) changes(name string, upper, merged node) error {
-	unchanged := s.unchanged(name, upper)
+	stamp := s.meet(name)
+	unchanged := stamp.describes(upper.stat)
 	if upper.kind() != unix.S_IFDIR && unchanged {
 		return nil
 	}
@@ -106,7 +107,7 @@ func (s *saver) changes(name string, upper, merged node) error {
 	if err != nil {
 		return fmt.Errorf("save %q: %w", name, err)
 	}
-	if slices.ContainsFunc(attributes, hidesLowerDir) && name != "." && !unchanged {
+	if slices.ContainsFunc(attributes, hidesLowerDir) && name != "." && !stamp.Opaque {
 		if err := s.deletion(name); err != nil {
 			return err
 		}

@@ -18,9 +18,13 @@ type Stamps map[string]Stamp
 type Stamp struct {
 	Inode   uint64 `json:"inode"`
 	Changed int64  `json:"changed"`
+	// Opaque is set for a directory that shows nothing of the image. With some options, overlayfs marks each new one so.
+	Opaque bool `json:"opaque,omitempty"`
 }
 
-func stampOf(stat unix.Stat_t) Stamp { return Stamp{stat.Ino, stat.Ctim.Nano()} }
+func (s Stamp) describes(stat unix.Stat_t) bool {
+	return s.Inode == stat.Ino && s.Changed == stat.Ctim.Nano()
+}
 
 // Stamps lists the layer of a container in which nothing runs.
 func (l Layer) Stamps() (Stamps, error) {
@@ -33,12 +37,27 @@ func (l Layer) Stamps() (Stamps, error) {
 		if len(stamps) == maxStamps {
 			return fmt.Errorf("the container's root has over %d new files before its start", maxStamps)
 		}
-		var stat unix.Stat_t
-		err = unix.Lstat(file, &stat)
-		stamps[file[len(l.upperDir)+1:]] = stampOf(stat)
+		stamps[file[len(l.upperDir)+1:]], err = stampOf(file)
 		return err
 	})
 	return stamps, err
+}
+
+func stampOf(file string) (Stamp, error) {
+	var stat unix.Stat_t
+	err := unix.Lstat(file, &stat)
+	stamp := Stamp{Inode: stat.Ino, Changed: stat.Ctim.Nano()}
+	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return stamp, err
+	}
+	n, err := openRoot(file)
+	if err != nil {
+		return stamp, err
+	}
+	defer n.close()
+	attributes, err := n.xattrNames()
+	stamp.Opaque = slices.ContainsFunc(attributes, hidesLowerDir)
+	return stamp, err
 }
 
 // Since returns a layer whose Save leaves out the files that are as their stamps say.
@@ -47,11 +66,11 @@ func (l Layer) Since(stamps Stamps) Layer {
 	return l
 }
 
-// unchanged notes that the layer still has a name, and reports whether that is the file that it was.
-func (s *saver) unchanged(name string, upper node) bool {
-	stamp, known := s.unseen[name]
+// meet notes that the layer still has a name. It returns its stamp, which is zero if there is none.
+func (s *saver) meet(name string) Stamp {
+	stamp := s.unseen[name]
 	delete(s.unseen, name)
-	return known && stamp == stampOf(upper.stat)
+	return stamp
 }
 
 // removals writes a deletion for each stamped file that has gone from a directory. overlayfs needs no whiteout for it.

@@ -26,10 +26,15 @@ func (b *builder) addDevices(spec *specs.Spec) {
 	add(b, "oci-hook-list", devices.HookKinds(spec))
 }
 
+// HasSameDevices reports whether the container has the very devices that a source of format 1 had.
+func (f Fingerprint) HasSameDevices(source Fingerprint) bool {
+	return f["device-list"].Exact == source["device-list"].Digest
+}
+
 // addGPUs covers what a process can learn of NVIDIA's GPUs, and compile for, without keeping one open.
 func (b *builder) addGPUs(spec *specs.Spec, node gpu.Node, savesState bool) {
 	minors := devices.CardMinors(spec)
-	if len(minors) == 0 || !devices.Equipped(spec) {
+	if len(minors) == 0 || !devices.Equipped(spec) && !savesState {
 		return
 	}
 	driver := node.Driver()

@@ -186,7 +186,7 @@ func (c Control) Inject(fault string) {
 	assert.Must(c.t, errors.Join(os.WriteFile(file+".new", []byte(fault), 0o644), os.Rename(file+".new", file)))
 }
 
-// Log has a line such as "lock 1 by 0" for each call so far, with the PID and the caller's user.
+// Log has a line such as "lock 1 by 0/400" for each call so far, with the PID, and the caller's user and capabilities.
 func (c Control) Log() []string {
 	c.t.Helper()
 	log, err := os.ReadFile(filepath.Join(c.Dir, "log"))

@@ -12,7 +12,7 @@ link)
 	ln -s "${2%::*}" "$root${2#*::}"
 	;;
 driver)
-	ln -s "libcuda.so.$2" "$root/opt/driver/libnvidia-ml.so.1"
+	ln -s "/opt/driver/libcuda.so.$2" "$root/usr/lib/libnvidia-ml.so.1"
 	ldconfig -r "$root" /opt/driver
 	mkdir -p "$root/etc/nvidia"
 	(cd "$root/dev" && echo nvidia[0-9]) >"$root/etc/nvidia/profile"
@@ -21,7 +21,7 @@ driver)
 	scratch=$(mktemp -d "$root/run/hook-XXXXXX")
 	mount -n -t tmpfs -o size=64k tmpfs "$scratch"
 	echo "params for $(cat "$root/etc/nvidia/profile")" >"$scratch/params"
-	mount -n --no-canonicalize -o bind,ro "$scratch/params" "$root/proc/loadavg"
+	mount -n --no-canonicalize -o bind "$scratch/params" "$root/proc/loadavg"
 	mount -n --no-canonicalize -o bind,ro "$0" "$root/opt/driver/bound"
 	;;
 fail-once)

@@ -12,6 +12,7 @@
 // It may also hold "gpu is virtual", "gpu is partitioned", "gpu is full" or "nvml fails".
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -19,6 +20,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -27,7 +29,7 @@ enum { RUNNING, LOCKED, CHECKPOINTED, FAILED, CHECKPOINTING, RESTORING };
 enum { MAX_GPUS = 4, MEMORY = 16 << 20 };
 
 typedef struct { unsigned char old[16], new[16]; } pair;
-typedef struct { char call[16], version[16]; unsigned uid, timeout, count; pair pairs[MAX_GPUS]; } request;
+typedef struct { char call[16], version[16]; unsigned uid, capabilities, timeout, count; pair pairs[MAX_GPUS]; } request;
 typedef struct { int result, state; } reply;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -106,7 +108,7 @@ static int carry_out(const request *r) {
 	while (step < 4 && strcmp(steps[step].call, r->call)) step++;
 	if (step == 4) return fault(r->call, "fails") ? UNKNOWN : 0;
 	int log = open("/stand-in/log", O_WRONLY | O_APPEND | O_CLOEXEC);
-	dprintf(log, "%s %d by %u\n", r->call, getpid(), r->uid);
+	dprintf(log, "%s %d by %u/%x\n", r->call, getpid(), r->uid, r->capabilities);
 	close(log);
 	if (state != steps[step].from) return ILLEGAL_STATE;
 	for (unsigned waited = 0; fault(r->call, "waits"); waited += 10) {
@@ -147,6 +149,9 @@ static int ask(int pid, const char *call, request r, int *found) {
 	int peer = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	strcpy(r.call, call);
 	strcpy(r.version, VERSION);
+	struct __user_cap_data_struct own[2];
+	syscall(SYS_capget, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3}, own);
+	r.capabilities = own[0].effective;
 	r.uid = getuid();
 	if (!connect(peer, (void *)&address, sizeof address) && send(peer, &r, sizeof r, MSG_NOSIGNAL) == sizeof r)
 		recv(peer, &answer, sizeof answer, MSG_WAITALL);
