@@ -96,10 +96,15 @@ func (s *search) scan(p *image.Process, held namedFiles, locked []uint32) error 
 	if len(statuses.paths) > 0 {
 		visitors = append(visitors, statuses.visit)
 	}
+	scan := p.Scan
+	// Inherited pages are older than the pod, and so than its tokens.
+	if len(visitors) == 0 {
+		scan = p.ScanWritten
+	}
 	if len(s.source.Tokens) > 0 {
 		visitors = append(visitors, func(addr uint64, block []byte) { s.tokens.visit(p, addr, block) })
 	}
-	if err := p.Scan(visitors...); err != nil {
+	if err := scan(visitors...); err != nil {
 		return err
 	}
 	if max(len(connections.uses), len(statuses.uses)) > maxOpenInodeUses {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 )
 
 // WordSize is that of a pointer, on both architectures.
@@ -114,7 +115,14 @@ type Visitor func(addr uint64, block []byte)
 // Scan shows the visitors all dumped memory that is private and writable, by rising address. With none, it reads nothing.
 //
 // It reads the page file and does not map it, so a file that is cut short or unreadable gives an error and no SIGBUS.
-func (p *Process) Scan(visitors ...Visitor) error {
+func (p *Process) Scan(visitors ...Visitor) error { return p.scan(p.Pages, visitors) }
+
+// ScanWritten is Scan without the pages that the process has inherited from an earlier dump.
+func (p *Process) ScanWritten(visitors ...Visitor) error {
+	return p.scan(slices.DeleteFunc(slices.Clone(p.Pages), func(r Run) bool { return r.File != p.pageFile }), visitors)
+}
+
+func (p *Process) scan(pages Runs, visitors []Visitor) error {
 	if len(visitors) == 0 {
 		return nil
 	}
@@ -123,7 +131,7 @@ func (p *Process) Scan(visitors ...Visitor) error {
 		if !area.Private || !area.Writable() {
 			continue
 		}
-		for _, r := range p.Pages.Within(area.Range) {
+		for _, r := range pages.Within(area.Range) {
 			for addr := r.Start; addr < r.End; addr += ScanBlock {
 				if err := p.ended(); err != nil {
 					return err
