@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/rekindle-dev/rekindle/criu/edit"
 	"github.com/rekindle-dev/rekindle/criu/image"
@@ -75,6 +76,10 @@ func (j *Job) writeNotes() (err error) {
 		Locate: image.InRoot(j.root), Frozen: j.frozen, Tokens: j.tokens, Attributes: j.attributes, Carried: j.carried,
 		Variables: fingerprint.PerPodVariables(j.bundle.Spec.Process.Env, renewed),
 		NextPID:   j.nextPID,
+	}
+	// A StatefulSet's next pod has the same name. Searching for that would read all of Python's memory twice.
+	if j.keeps() && strings.HasPrefix(j.manifest.Workload, "statefulset/") && !slices.Contains(renewed, "HOSTNAME") {
+		delete(source.Variables, "HOSTNAME")
 	}
 	j.evidence.HeldTokens, err = edit.WriteNotes(context.Background(), j.draft.Images(), source)
 	return err
