@@ -46,7 +46,8 @@ func (j *Job) survey() (relinked map[string]string, err error) {
 			}
 		}
 	}
-	config := criu.Config{UnixSockets: found.UnixSockets, WatchedPaths: j.watchedPaths(found.Watched), Mounts: j.baseline.External()}
+	config := criu.Config{UnixSockets: found.UnixSockets, WatchedPaths: j.watchedPaths(found.Watched)}
+	config.Mounts = j.baseline.External()
 	return relinked, config.Write(j.dir.CRIUConfig())
 }
 

@@ -227,6 +227,10 @@ docs/security.md:
       [TestPodThatTheDaemonHasNotSeenStartsCold]
     "Gain privileges or escape confinement through a restore":
       [TestNamedSnapshotKeepsItsNamespaceAndPrivileges, TestEachDifferenceStartsCold]
+    "Reach another pod's GPU through a restore":
+      [TestCloneHasItsOwnDevices]
+    "Run its libcuda as the node's root":
+      [TestGPUStateMovesToAnotherGPU, TestDriverIsCalledAsTheContainersUser]
     "Set an option of CRIU":
       [TestPodCannotSetCRIUOptions]
     "Have a file written outside the container":

@@ -91,7 +91,7 @@ os.remove('/dev/stdin'); open('/dev/dri/own', 'w').write('by the application'); 
 
 			back := w.on(vendor, 0)
 			back.pod.Annotations[restoreFromKey] = "again"
-			assert.Equal(t, "the equipment of the clone's clone", eval[string](back.clone(), equipment), eval[string](source, equipment))
+			assert.Equal(t, "the next clone's equipment", eval[string](back.clone(), equipment), eval[string](source, equipment))
 		})
 	}
 }
@@ -100,7 +100,8 @@ func TestDeviceWithoutHooks(t *testing.T) {
 	t.Parallel()
 	given := func(w *workload, number int, host string) *workload {
 		v := w.variant(t)
-		v.container.Devices = []*runtimeapi.Device{{HostPath: host, ContainerPath: fmt.Sprint("/dev/card", number), Permissions: "rw"}}
+		path := fmt.Sprint("/dev/card", number)
+		v.container.Devices = []*runtimeapi.Device{{HostPath: host, ContainerPath: path, Permissions: "rw"}}
 		return v
 	}
 	w := newWorkload(t, warmProbe)

@@ -7,6 +7,7 @@ import (
 )
 
 const fullLifecycle = `{checkpointReadinessProbe: {file: {path: /warm}}, onRestoreFailure: Fail, memory: Copy, ` +
+	`gpu: Checkpoint, ` +
 	`perPodEnv: [A], maxAge: 1h,
 lifecycle: {preCheckpoint: {file: {path: /a}}, postCheckpoint: {file: {path: /b}}, postRestore: {file: {path: /c}}},
 allow: [PostStart], ignoreVolumes: [logs], checkpointTimeoutSeconds: 5, restoreTimeoutSeconds: 6}`
@@ -31,10 +32,22 @@ func TestOverGoesFieldByField(t *testing.T) {
 	}
 }
 
+func TestClosedGPUOverridesAndIsTheDefault(t *testing.T) {
+	base, err := ParseLifecycle("{gpu: Checkpoint}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := mustResolve(t, mustParse(t, "{name: main, GPU: closed}").Over(base))
+	if toJSON(t, got) != toJSON(t, Defaults("main")) {
+		t.Errorf("merged = %s", toJSON(t, got))
+	}
+}
+
 func TestParseLifecycleSkipsNothing(t *testing.T) {
 	for spec, want := range map[string]string{
-		`{"lifecycle":{"preRestore":{}}}`:                        "preRestore",
-		`{"memory":"Lazy"}`:                                      "Lazy",
+		`{"lifecycle":{"preRestore":{}}}`: "preRestore",
+		`{"gpu":"Open"}`:                  "Checkpoint",
+		`{"memory":"Lazy"}`:               "Lazy",
 		`{"lifecycle":{"preCheckpoint":{"file":{"path":"/a"}}}}`: "paused",
 		`"too large"`: "must be a mapping",
 	} {

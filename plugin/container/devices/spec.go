@@ -43,6 +43,11 @@ func Allotted(spec *specs.Spec) (allotted []specs.LinuxDevice) {
 			allotted = append(allotted, device)
 		}
 	}
+	// A node has only one of a device such as /dev/fuse.
+	isNumbered := func(device specs.LinuxDevice) bool { return number.MatchString(device.Path) }
+	if !HasHooks(spec) && !slices.ContainsFunc(allotted, isNumbered) {
+		return nil
+	}
 	return allotted
 }
 

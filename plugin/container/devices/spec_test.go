@@ -36,11 +36,12 @@ func TestInjected(t *testing.T) {
 }
 
 func TestWhichDevicesMayBeOtherOnes(t *testing.T) {
-	privileged, block, hooked := specWith(), specWith(), specWith()
+	privileged, block, hooked, fuse := specWith(), specWith(), specWith(), specWith()
+	fuse.Linux.Devices[0].Path = "/dev/fuse"
 	privileged.Linux.Resources = &specs.LinuxResources{Devices: []specs.LinuxDeviceCgroup{{Allow: true, Access: "rwm"}}}
 	block.Linux.Devices[0].Type = "b"
 	hooked.Hooks = &specs.Hooks{CreateRuntime: make([]specs.Hook, 1)}
-	for name, spec := range map[string]*specs.Spec{"privileged": privileged, "a block device": block, "an early hook": hooked} {
+	for name, spec := range map[string]*specs.Spec{"privileged": privileged, "block": block, "hooked": hooked, "fuse": fuse} {
 		if Equipped(spec) {
 			t.Errorf("%s: a clone would get other devices", name)
 		}

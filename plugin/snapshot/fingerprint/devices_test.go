@@ -67,7 +67,7 @@ func TestGPUsOfOneKindAreAlike(t *testing.T) {
 func TestFormat1FitsOnlyTheSameDevices(t *testing.T) {
 	with := func(minor int64) (Fingerprint, []specs.LinuxDevice) {
 		f := newFixture(t)
-		f.Spec.Linux.Devices = []specs.LinuxDevice{{Path: "/dev/video", Type: "c", Major: 4000, Minor: minor}}
+		f.Spec.Linux.Devices = []specs.LinuxDevice{{Path: "/dev/video0", Type: "c", Major: 4000, Minor: minor}}
 		computed, _ := f.compute()
 		return computed, f.Spec.Linux.Devices
 	}

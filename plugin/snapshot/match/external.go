@@ -17,7 +17,9 @@ import (
 
 func (c Container) readExternal(m mounts.Mount) snapshot.Reading {
 	if m.Driver {
-		return read(longestReading, func(ctx context.Context) (files.Summary, error) { return files.SummarizeDriver(ctx, c.treeOf(m)) })
+		return read(longestReading, func(ctx context.Context) (files.Summary, error) {
+			return files.SummarizeDriver(ctx, c.treeOf(m))
+		})
 	}
 	if c.Kept {
 		return c.readKept(m)

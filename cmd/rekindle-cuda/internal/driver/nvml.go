@@ -84,7 +84,7 @@ func (d *Driver) Devices() (devices []gpu.Device, _ error) {
 // memoryInfo is nvmlMemory_v2_t, whose used bytes leave out what the driver has reserved.
 type memoryInfo struct {
 	version                     uint32
-	total, reserved, free, used uint64 //nolint:unused // they give the last its place
+	total, reserved, free, used uint64
 }
 
 func describe(nvml library, index uintptr) (gpu.Device, error) {
