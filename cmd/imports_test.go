@@ -89,6 +89,13 @@ func TestRuntimeLinksNoClient(t *testing.T) {
 	}
 }
 
+// The scheme of client-go's typed clients has every group of Kubernetes, and the daemon runs on every node.
+func TestDaemonLinksNoTypedClient(t *testing.T) {
+	if slices.Contains(goList(t, "-deps", "./cmd/rekindled"), "k8s.io/client-go/kubernetes/scheme") {
+		t.Error("rekindled links client-go's scheme; use newClient in nri/kube")
+	}
+}
+
 // The state machine is pure, so it has no use for a package that waits or does I/O.
 func TestPhaseImportsOnlyTypes(t *testing.T) {
 	allowed := []string{"maps", "reflect", "slices", "time", module + "hooks"}

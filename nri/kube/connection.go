@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/wait"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	typednodev1 "k8s.io/client-go/kubernetes/typed/node/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -36,7 +36,7 @@ const requestLimit = 30 * time.Second
 
 // connection holds the clients and the watches. Any of them may be nil.
 type connection struct {
-	core       *typedcorev1.CoreV1Client
+	core       *rest.RESTClient
 	metadata   metadata.Interface
 	pods       *watch[corev1.Pod]
 	nodes      *watch[corev1.Node]
@@ -68,20 +68,19 @@ func (c *Cluster) connect(ctx context.Context) (*connection, error) {
 	}
 	config.UserAgent = "rekindled"
 	config.QPS, config.Burst = 50, 100 // as kubelet's
-	config.ContentType = runtime.ContentTypeProtobuf
-	core, coreErr := typedcorev1.NewForConfig(config)
-	classes, classErr := typednodev1.NewForConfig(config)
+	core, coreErr := newClient(config, corev1.SchemeGroupVersion)
+	classes, classErr := newClient(config, nodev1.SchemeGroupVersion)
 	names, namesErr := metadata.NewForConfig(config)
-	kept, keptErr := newKeptClient(config)
+	kept, keptErr := newClient(config, v1alpha1.GroupVersion)
 	if err := errors.Join(coreErr, classErr, namesErr, keptErr); err != nil {
 		return nil, err
 	}
 	api := &connection{
 		core:       core,
 		metadata:   names,
-		pods:       watchSelected[corev1.Pod](core.RESTClient(), "pods", "spec.nodeName", c.nodeName),
-		nodes:      watchSelected[corev1.Node](core.RESTClient(), "nodes", "metadata.name", c.nodeName),
-		classes:    watchSelected[nodev1.RuntimeClass](classes.RESTClient(), "runtimeclasses", "metadata.name", podspec.RuntimeClass),
+		pods:       watchSelected[corev1.Pod](core, "pods", "spec.nodeName", c.nodeName),
+		nodes:      watchSelected[corev1.Node](core, "nodes", "metadata.name", c.nodeName),
+		classes:    watchSelected[nodev1.RuntimeClass](classes, "runtimeclasses", "metadata.name", podspec.RuntimeClass),
 		namespaces: watchNames(names.Resource(namespaces), "", "the snapshots of a deleted namespace stay"),
 		owners:     watchNames(names.Resource(podSnapshots), "", "no PodSnapshot is fetched"),
 
@@ -94,4 +93,24 @@ func (c *Cluster) connect(ctx context.Context) (*connection, error) {
 	api.states.ifForbidden = "no pod's state is kept"
 	c.api.Store(api)
 	return api, nil
+}
+
+// newClient stands in for client-go's typed clients. Those bring every group of Kubernetes into each node's memory.
+func newClient(config *rest.Config, group schema.GroupVersion) (*rest.RESTClient, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), nodev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.GroupVersion = &group
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.APIPath = "/apis"
+	if group == corev1.SchemeGroupVersion {
+		config.APIPath = "/api"
+	}
+	config.ContentType = runtime.ContentTypeProtobuf
+	if group == v1alpha1.GroupVersion {
+		config.ContentType = runtime.ContentTypeJSON // custom resources have no other
+	}
+	return rest.RESTClientFor(config)
 }

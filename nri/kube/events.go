@@ -119,7 +119,8 @@ func (r *Reporter) send(ctx context.Context, kind string, about metav1.Object, e
 		version = "v1"
 	}
 	sum := sha256.Sum256([]byte(e.key))
-	_, err := r.cluster.api.Load().core.Events(cmp.Or(about.GetNamespace(), metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
+	request := r.cluster.api.Load().core.Post().Namespace(cmp.Or(about.GetNamespace(), metav1.NamespaceDefault)).Resource("events")
+	err := request.Body(&corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", prefix, sum[:8])},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: version, Kind: kind, Namespace: about.GetNamespace(), Name: about.GetName(), UID: about.GetUID(),
@@ -127,7 +128,7 @@ func (r *Reporter) send(ctx context.Context, kind string, about metav1.Object, e
 		Type: eventType(e.Reason), Reason: string(e.Reason), Message: clip(e.Message),
 		Source:         corev1.EventSource{Component: "rekindled", Host: r.cluster.nodeName},
 		FirstTimestamp: metav1.NewTime(e.at), LastTimestamp: metav1.NewTime(e.at), Count: 1,
-	}, metav1.CreateOptions{})
+	}).Do(ctx).Error()
 	if apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return nil
 	}

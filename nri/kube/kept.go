@@ -7,9 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/v1alpha1"
@@ -18,20 +15,6 @@ import (
 const keptStates = "keptstates"
 
 var errNotConnected = errors.New("rekindled has no connection to an API server")
-
-// newKeptClient speaks JSON, as custom resources have no other form.
-func newKeptClient(config *rest.Config) (*rest.RESTClient, error) {
-	scheme := runtime.NewScheme()
-	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
-	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion) // for the errors
-	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
-	config.ContentType = runtime.ContentTypeJSON
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	return rest.RESTClientFor(config)
-}
 
 // KeptState asks the API server, and returns nil if there is none.
 func (c *Cluster) KeptState(ctx context.Context, key cache.ObjectName) (*v1alpha1.KeptState, error) {
@@ -92,7 +75,8 @@ func (c *Cluster) LivePod(ctx context.Context, ref PodRef) (*corev1.Pod, error) 
 	if core == nil {
 		return nil, errNotConnected
 	}
-	pod, err := core.Pods(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	pod := &corev1.Pod{}
+	err := core.Get().Namespace(ref.Namespace).Resource("pods").Name(ref.Name).Do(ctx).Into(pod)
 	if apierrors.IsNotFound(err) || err == nil && refOf(pod) != ref {
 		return nil, nil
 	}

@@ -5,10 +5,9 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rekindle-dev/rekindle/plugin/api/exchange"
@@ -90,7 +89,7 @@ func Withdraw(ctx context.Context, kubeconfig, nodeName string) error {
 	if err != nil {
 		return err
 	}
-	client, err := typedcorev1.NewForConfig(config)
+	client, err := newClient(config, corev1.SchemeGroupVersion)
 	if err != nil {
 		return err
 	}
@@ -106,8 +105,9 @@ func Withdraw(ctx context.Context, kubeconfig, nodeName string) error {
 	return deleteInventories(ctx, names, nodeName, nil)
 }
 
-func patchNode(ctx context.Context, client *typedcorev1.CoreV1Client, name string, patch []byte) (*corev1.Node, error) {
+func patchNode(ctx context.Context, client *rest.RESTClient, name string, patch []byte) (*corev1.Node, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
-	return client.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	node := &corev1.Node{}
+	return node, client.Patch(types.MergePatchType).Resource("nodes").Name(name).Body(patch).Do(ctx).Into(node)
 }

@@ -59,8 +59,8 @@ func (r *Reporter) patch(ctx context.Context, pod *corev1.Pod, set exchange.Anno
 	if err != nil {
 		return err
 	}
-	pods := r.cluster.api.Load().core.Pods(pod.Namespace)
-	_, err = pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{}, "status")
+	request := r.cluster.api.Load().core.Patch(types.StrategicMergePatchType).Namespace(pod.Namespace).Resource("pods")
+	err = request.Name(pod.Name).SubResource("status").Body(body).Do(ctx).Error()
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
