@@ -56,7 +56,7 @@ pinned_images.sandbox = %q`, c.CNIPlugins, image.Pause)
 	if c.ContainerdLine == "1.7" {
 		version = 2
 		plugin = "io.containerd.grpc.v1.cri"
-		places = fmt.Sprintf("cni.bin_dir = %q\nsandbox_image = %q", c.CNIPlugins, image.Pause)
+		places = fmt.Sprintf("cni.bin_dir = %q\nsandbox_image = %q\nenable_cdi = true", c.CNIPlugins, image.Pause)
 	} else if c.ContainerdLine != "" {
 		version = 3
 	}
