@@ -17,13 +17,13 @@ var ThisNode = Node{os.DirFS("/")}
 
 const driverDir = "proc/driver/nvidia"
 
-// The open and the closed module word their line differently.
-var versionPattern = regexp.MustCompile(`NVRM version:.*? (\d+\.\d+(\.\d+)?) `)
+// The open and the closed module word their line differently. It is no variable, which each start of the runtime would compile.
+const versionPattern = `NVRM version:.*? (\d+\.\d+(\.\d+)?) `
 
 // Driver is "" if none is loaded.
 func (n Node) Driver() Version {
 	text, _ := fs.ReadFile(n, driverDir+"/version")
-	if match := versionPattern.FindSubmatch(text); match != nil {
+	if match := regexp.MustCompile(versionPattern).FindSubmatch(text); match != nil {
 		return Version(match[1])
 	}
 	return ""

@@ -84,9 +84,6 @@ func (j *Job) noteEquipment() error {
 	if err := j.baseline.CheckUnwritten(j.root); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(j.draft.Images(), 0o700); err != nil {
-		return err
-	}
 	return disk.Write(j.draft.Equipment(), j.baseline.Equipment)
 }
 

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
@@ -44,7 +45,7 @@ func Allotted(spec *specs.Spec) (allotted []specs.LinuxDevice) {
 		}
 	}
 	// A node has only one of a device such as /dev/fuse.
-	isNumbered := func(device specs.LinuxDevice) bool { return number.MatchString(device.Path) }
+	isNumbered := func(device specs.LinuxDevice) bool { return number().MatchString(device.Path) }
 	if !HasHooks(spec) && !slices.ContainsFunc(allotted, isNumbered) {
 		return nil
 	}
@@ -93,7 +94,12 @@ func asksWrapper(spec *specs.Spec) bool {
 	return asks
 }
 
-var number = regexp.MustCompile(`\d+`)
+// The runtime starts for every call to runc, so a pattern is compiled only for a container that has devices.
+func pattern(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
+
+var number = pattern(`\d+`)
 
 // Kinds describes the container's devices, and its rules for them, without all that tells one of a kind from another.
 func Kinds(spec *specs.Spec) (nodes, rules []string) {
@@ -102,7 +108,7 @@ func Kinds(spec *specs.Spec) (nodes, rules []string) {
 		name := fmt.Sprint(device.Path, " ", device.Major, ":", device.Minor)
 		// Only its number tells which part of a GPU a MIG instance is.
 		if slices.Contains(allotted, device) && !strings.HasPrefix(device.Path, "/dev/nvidia-caps/") {
-			name = number.ReplaceAllString(device.Path, "N") + " " + modelOf(device)
+			name = number().ReplaceAllString(device.Path, "N") + " " + modelOf(device)
 		}
 		nodes = append(nodes, fmt.Sprintln(name, device.Type, orZero(device.FileMode), orZero(device.UID), orZero(device.GID)))
 	}
@@ -144,21 +150,21 @@ func HookKinds(spec *specs.Spec) *specs.Hooks {
 	hooks := *spec.Hooks
 	hooks.CreateContainer = slices.Clone(hooks.CreateContainer)
 	for i, hook := range hooks.CreateContainer {
-		namesDevice := func(argument string) bool { return devicePath.MatchString(argument) }
+		namesDevice := func(argument string) bool { return devicePath().MatchString(argument) }
 		hooks.CreateContainer[i].Args = slices.DeleteFunc(slices.Clone(hook.Args), namesDevice)
 	}
 	return &hooks
 }
 
 // devicePath matches an argument such as /dev/dri/card1, --path=/dev/dri or ../card1::/dev/dri/by-path/x, and no script.
-var devicePath = regexp.MustCompile(`^(\S*[:=])?/dev/\S+$`)
+var devicePath = pattern(`^(\S*[:=])?/dev/\S+$`)
 
-var nvidiaCard = regexp.MustCompile(`^/dev/nvidia\d+$`)
+var nvidiaCard = pattern(`^/dev/nvidia\d+$`)
 
 // CardMinors lists the minor numbers of the container's NVIDIA GPUs.
 func CardMinors(spec *specs.Spec) (minors []int64) {
 	for _, device := range spec.Linux.Devices {
-		if nvidiaCard.MatchString(device.Path) {
+		if nvidiaCard().MatchString(device.Path) {
 			minors = append(minors, device.Minor)
 		}
 	}

@@ -26,11 +26,19 @@ type Driver struct {
 
 type library uintptr
 
+func (l library) symbol(name string) (uintptr, error) {
+	address, err := purego.Dlsym(uintptr(l), name)
+	if err != nil {
+		return 0, fmt.Errorf("the driver's library has no %s", name)
+	}
+	return address, nil
+}
+
 // function binds a symbol to the Go type F.
 func function[F any](in library, name string) (bound F, _ error) {
-	address, err := purego.Dlsym(uintptr(in), name)
+	address, err := in.symbol(name)
 	if err != nil {
-		return bound, fmt.Errorf("the driver's library has no %s", name)
+		return bound, err
 	}
 	purego.RegisterFunc(&bound, address)
 	return bound, nil

@@ -42,9 +42,9 @@ func loadNVML() (library, error) {
 //
 //go:uintptrescapes
 func callNVML(nvml library, name string, arguments ...uintptr) error {
-	address, err := purego.Dlsym(uintptr(nvml), name)
+	address, err := nvml.symbol(name)
 	if err != nil {
-		return fmt.Errorf("the driver's library has no %s", name)
+		return err
 	}
 	result, _, _ := purego.SyscallN(address, arguments...)
 	return checkNVML(name, int32(result))
